@@ -1,0 +1,1 @@
+"""Arguments and printing only. Commands import what they run when they run."""

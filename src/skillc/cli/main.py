@@ -1,0 +1,54 @@
+"""The `skillc` command."""
+
+import importlib
+import io
+import os
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from skillc.cli import commands
+from skillc.cli.shared import report_failure
+from skillc.errors import SkillcError
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"skillc {version('skillc')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Compile OpenAPI specs into agent skills, and run them."""
+
+
+def create_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    return app
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        create_app()(prog_name="skillc")
+    except SkillcError as error:
+        report_failure(error)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        report_failure(SkillcError(f"{place}{error.strerror or error}"))
+        sys.exit(SkillcError.exit_code)

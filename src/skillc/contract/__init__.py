@@ -1,0 +1,1 @@
+"""The frozen, typed description of a skill, read from its published openapi.json."""

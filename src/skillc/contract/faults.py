@@ -1,0 +1,185 @@
+"""Why a value misses its schema, worded so that a model can mend its call.
+
+A message quotes the schema and never the value. Only `Fault.steps` can hold the caller's text:
+the keys that lead to the value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jsonschema_rs import ValidationError
+
+from skillc.contract.schemas import Schema, Steps
+from skillc.diagnostics import suggestion
+from skillc.jsonvalue import Json, dumps, json_type, lookup, pointer
+
+SOURCE_PATTERN = "x-skillc-source-pattern"
+TIMED_PATTERN = "x-skillc-timed-pattern"
+
+_MOST_LISTED = 30
+_WORDING = {
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be greater than {}",
+    "exclusiveMaximum": "must be less than {}",
+    "multipleOf": "must be a multiple of {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+    "minProperties": "must have at least {} properties",
+    "maxProperties": "must have at most {} properties",
+    "minContains": "must have at least {} items of the kind that `contains` describes",
+    "maxContains": "must have at most {} items of the kind that `contains` describes",
+    "contains": "must have an item of the kind that `contains` describes",
+    "const": "must be {}",
+    "uniqueItems": "must not hold the same item twice",
+    "unevaluatedItems": "has more items than are allowed",
+}
+_FORMAT_EXAMPLES = {
+    "date": "2026-01-31",
+    "date-time": "2026-01-31T09:30:00Z",
+    "time": "09:30:00Z",
+    "duration": "P1DT12H",
+    "email": "name@example.com",
+    "uri": "https://example.com/page",
+    "uuid": "3fa85f64-5717-4562-b3fc-2c963f66afa6",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    steps: Steps
+    rule: str
+    """The JSON Schema keyword that failed."""
+    message: str
+
+    @property
+    def location(self) -> str:
+        return pointer(*self.steps)
+
+    def below(self, *steps: str | int) -> "Fault":
+        return Fault((*steps, *self.steps), self.rule, self.message)
+
+
+def explain(error: ValidationError, root: Schema, value: Json) -> Iterator[Fault]:
+    steps = _steps_in(value, error.instance_path)
+    details = error.kind.as_dict()
+    rule = str(error.schema_path[-1]) if error.schema_path else "schema"
+    owner = _owner(root, error.schema_path)
+    if "context" in details:
+        yield from _explain_union(steps, rule, details["context"], root, value)
+    elif "property" in details:
+        reason = "is required" if rule == "required" else _required_by(owner, details["property"])
+        yield Fault((*steps, details["property"]), rule, reason)
+    elif rule in ("additionalProperties", "unevaluatedProperties") and (
+        keys := details.get("unexpected") or _keys_of_closed(owner, rule, lookup(value, steps))
+    ):
+        for key in keys:
+            yield Fault((*steps, key), rule, _not_allowed(key, owner))
+    elif isinstance(details.get("error"), ValidationError):
+        for fault in explain(details["error"], root, ""):
+            yield Fault(steps, "propertyNames", f"has a property whose name {fault.message}")
+    elif error.kind.name == "falseSchema":
+        yield Fault(steps, "not", "is not allowed")
+    else:
+        yield Fault(steps, *_plain_wording(rule, owner, error))
+
+
+def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> tuple[str, str]:
+    stated = owner.get(rule)
+    if rule in ("pattern", TIMED_PATTERN) and SOURCE_PATTERN in owner:
+        return "pattern", f"must match the pattern {owner[SOURCE_PATTERN]}"
+    if rule == "type" and stated:
+        wanted = stated if isinstance(stated, str) else " or ".join(stated)
+        return rule, f"must be of type {wanted}, not {json_type(error.instance)}"
+    if rule == "enum" and stated:
+        more = ", ..." if len(stated) > _MOST_LISTED else ""
+        return rule, f"must be one of {', '.join(map(dumps, stated[:_MOST_LISTED]))}{more}"
+    if rule == "format" and stated:
+        example = f", such as {_FORMAT_EXAMPLES[stated]}" if stated in _FORMAT_EXAMPLES else ""
+        return rule, f"must have the format {stated}{example}"
+    if rule == "not" and stated == {}:
+        hiding = next((key for key in ("readOnly", "writeOnly") if owner.get(key)), None)
+        return (hiding, f"is {hiding}: leave it out") if hiding else (rule, "is not allowed")
+    if rule == "not":
+        return rule, f"must not match {dumps(stated)[:200]}"
+    if rule in _WORDING and rule in owner:
+        return rule, _WORDING[rule].format(dumps(stated))
+    return rule, error.message
+
+
+def _explain_union(
+    steps: Steps, rule: str, branches: list[list[ValidationError]], root: Schema, value: Json
+) -> Iterator[Fault]:
+    if not all(branches):
+        yield Fault(steps, rule, "must fit exactly one alternative, but fits several")
+        return
+    options = [
+        [fault for error in branch[:_MOST_LISTED] for fault in explain(error, root, value)]
+        for branch in branches
+    ]
+
+    def is_other_kind(fault: Fault, rules: tuple[str, ...], depth: int) -> bool:
+        return fault.rule in rules and len(fault.steps) == len(steps) + depth
+
+    # The alternative that the caller meant has the right type and, failing that, the right tag.
+    for rules, depth in ((("type",), 0), (("const", "enum"), 1)):
+        close = [each for each in options if not any(is_other_kind(f, rules, depth) for f in each)]
+        options = close or options
+    if len(options) == 1:
+        yield from options[0]
+        return
+    summaries = dict.fromkeys(
+        " and ".join(_summary(fault, len(steps)) for fault in option[:3]) for option in options
+    )
+    listed = "; or ".join(list(summaries)[:10])
+    yield Fault(steps, rule, f"fits none of the alternatives: {listed}"[:1000])
+
+
+def _summary(fault: Fault, depth: int) -> str:
+    """Names a property only where the name is certainly the schema's."""
+    inside = fault.steps[depth:]
+    if not inside:
+        return f"it {fault.message}"
+    if fault.rule == "required":
+        return f"{inside[-1]} {fault.message}"
+    return f"a value in it {fault.message}"
+
+
+def _steps_in(value: Json, path: list[str | int]) -> Steps:
+    """jsonschema-rs reports a key of digits as a number."""
+    steps: list[str | int] = []
+    for step in path:
+        if isinstance(value, dict) and str(step) in value:
+            steps.append(str(step))
+        elif isinstance(value, list) and isinstance(step, int):
+            steps.append(step)
+        else:
+            break
+        value = value[steps[-1]]
+    return tuple(steps)
+
+
+def _owner(root: Schema, schema_path: list[str | int]) -> dict[str, Any]:
+    node: Any = root
+    for step in schema_path[:-1]:
+        node = node[int(step)] if isinstance(node, list) else node.get(str(step), {})
+    return node if isinstance(node, dict) else {}
+
+
+def _keys_of_closed(owner: dict[str, Any], rule: str, instance: Json) -> list[str]:
+    return list(instance) if owner.get(rule) is False and isinstance(instance, dict) else []
+
+
+def _required_by(owner: dict[str, Any], name: str) -> str:
+    causes = [key for key, needs in owner.get("dependentRequired", {}).items() if name in needs]
+    return f"is required when {' or '.join(causes)} is given" if causes else "is required"
+
+
+def _not_allowed(key: str, owner: dict[str, Any]) -> str:
+    known = owner.get("properties", {})
+    if not known or len(known) > 5 * _MOST_LISTED:
+        return "is not an allowed property"
+    return f"is not an allowed property; {suggestion(key[:100], known)}"

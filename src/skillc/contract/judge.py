@@ -1,0 +1,146 @@
+"""The only judge of whether a value fits a schema."""
+
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+
+from skillc.contract.faults import SOURCE_PATTERN, TIMED_PATTERN, Fault, explain
+from skillc.contract.patterns import Clock, compile_pattern, literal
+from skillc.contract.schemas import Schema, Schemas, with_subschemas
+from skillc.contract.views import Direction, view
+from skillc.jsonvalue import Json, descendants
+
+# jsonschema-rs builds every error before it yields the first, so larger values get only one.
+_MOST_VALUES_EXPLAINED = 10_000
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+_clock: ContextVar[Clock] = ContextVar("clock")
+
+
+class Judge:
+    """Hands out validators for the schemas of one document."""
+
+    def __init__(self, schemas: Schemas, pattern_seconds: float = 0.25) -> None:
+        self._schemas = schemas
+        self._pattern_seconds = pattern_seconds
+        self._validators: dict[tuple[int, Direction], tuple[Schema, Validator]] = {}
+
+    def validator(self, schema: Schema, direction: Direction) -> "Validator":
+        """Kept for as long as the judge, by the identity of `schema`."""
+        key = (id(schema), direction)
+        if key not in self._validators:
+            standalone = view(self._schemas, schema, direction)
+            self._validators[key] = schema, Validator(standalone, self._pattern_seconds)
+        return self._validators[key][1]
+
+
+class Validator:
+    """Judges plain JSON values against a schema that stands alone."""
+
+    def __init__(self, schema: Schema, pattern_seconds: float = 0.25) -> None:
+        self.schema = schema
+        self._pattern_seconds = pattern_seconds
+        self._timed = self._timed_keys = False
+        self._prepared = self._prepare(schema, lambda _: [])
+        self._compiled = _compile(self._prepared)
+
+    def accepts(self, value: Json) -> bool:
+        return not self.faults(value, 1) if self._timed else self._compiled.is_valid(value)
+
+    def faults(self, value: Json, most: int = 100) -> list[Fault]:
+        if not self._timed:
+            return _faults(self._compiled, self._prepared, value, most)
+        clock = Clock(self._pattern_seconds)
+        _clock.set(clock)
+        prepared, compiled = self._prepared, self._compiled
+        if self._timed_keys:
+            keys = {key for each in descendants(value) if isinstance(each, dict) for key in each}
+            prepared = self._prepare(self.schema, lambda fits: [k for k in keys if fits(k)])
+            try:
+                compiled = _compile(prepared)
+            except ValueError:  # More keys than a pattern can list.
+                clock.left = 0
+        found = _faults(compiled, prepared, value, most)
+        if clock.left > 0:
+            return found
+        steps = next((fault.steps for fault in found if fault.rule == "pattern"), ())
+        return [Fault(steps, "pattern", "takes too long to match; send less text")]
+
+    def _prepare(
+        self, schema: Schema, matching: Callable[[Callable[[str], bool]], list[str]]
+    ) -> Schema:
+        """The schema with its patterns as the engines need them."""
+        if not isinstance(schema, dict):
+            return schema
+        prepared = with_subschemas(schema, lambda _, inner: self._prepare(inner, matching))
+        if "pattern" in prepared:
+            prepared[SOURCE_PATTERN] = source = prepared.pop("pattern")
+            pattern = compile_pattern(source)
+            if pattern.linear:
+                prepared["pattern"] = pattern.spelled_out
+            else:
+                prepared[TIMED_PATTERN], self._timed = source, True
+
+        def key_pattern(source: str) -> str:
+            pattern = compile_pattern(source)
+            if pattern.linear:
+                return pattern.spelled_out
+            # No hook times patternProperties, so the keys that match are listed for each value.
+            self._timed = self._timed_keys = True
+            keys = matching(lambda key: pattern.search(key, _clock.get()))
+            return f"^(?:{'|'.join(map(literal, keys))})$" if keys else "a^"
+
+        if "patternProperties" in prepared:
+            groups: dict[str, list[Schema]] = {}
+            for source, inner in prepared["patternProperties"].items():
+                groups.setdefault(key_pattern(source), []).append(inner)
+            prepared["patternProperties"] = {key: {"allOf": each} for key, each in groups.items()}
+        return prepared
+
+
+class _TimedPattern:
+    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
+        self._pattern = compile_pattern(value)
+
+    def validate(self, instance: Json) -> None:
+        if isinstance(instance, str) and not self._pattern.search(instance, _clock.get()):
+            raise ValueError("no match")
+
+
+def _is_base64(text: str) -> bool:
+    return len(text) % 4 == 0 and _BASE64.fullmatch(text) is not None
+
+
+def _compile(schema: Schema) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(
+        schema,
+        validate_formats=True,
+        formats={"byte": _is_base64},
+        offline=True,
+        mask="the value",
+        email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
+        pattern_options=jsonschema_rs.RegexOptions(),
+        keywords={TIMED_PATTERN: _TimedPattern},
+    )
+
+
+def _faults(
+    compiled: jsonschema_rs.Draft202012Validator, schema: Schema, value: Json, most: int
+) -> list[Fault]:
+    if compiled.is_valid(value):
+        return []
+    errors: list[jsonschema_rs.ValidationError] = []
+    if most > 1 and sum(1 for _ in islice(descendants(value), _MOST_VALUES_EXPLAINED + 1)) <= (
+        _MOST_VALUES_EXPLAINED
+    ):
+        errors += compiled.iter_errors(value)
+    else:
+        try:
+            compiled.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            errors.append(error)
+    explained = (fault for error in errors for fault in explain(error, schema, value))
+    return list(dict.fromkeys(islice(explained, most))) or [Fault((), "schema", "is not valid")]

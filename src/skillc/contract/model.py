@@ -1,0 +1,189 @@
+"""What a contract says. Every `pointer` is a JSON Pointer into the owning `Api.document`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from skillc.contract.judge import Judge
+from skillc.contract.schemas import Schema, Schemas
+from skillc.jsonvalue import DEFAULT_DEPTH, DEFAULT_DIGITS, Json
+
+Place = Literal["path", "query", "headers", "cookies"]
+PLACES: tuple[Place, ...] = ("path", "query", "headers", "cookies")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+
+# How a published contract marks skillc's changes to it.
+BEARER_SCHEME = "skillcBearer"
+ADDED_MARK = "x-skillc-added"
+"""True on a response that the spec did not have."""
+AUTHORED_MARK = "x-skillc-authored"
+"""On a response that skillc's errors were merged into: the response as the spec had it."""
+
+
+def essence(media_type: str) -> str:
+    """A media type without its parameters, in lower case."""
+    return media_type.partition(";")[0].strip().lower()
+
+
+def is_json(media_type: str) -> bool:
+    name = essence(media_type)
+    return name == "application/json" or name.endswith("+json")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`x-skill.limits`: what one call may bring."""
+
+    body_bytes: int = 1024 * 1024
+    depth: int = DEFAULT_DEPTH
+    number_digits: int = DEFAULT_DIGITS
+    errors: int = 100
+    pattern_ms: int = 250
+    """Time for all patterns that need backtracking, for one value."""
+    reply_bytes: int = 16 * 1024 * 1024
+    """A handler's answer, or an upstream's."""
+    rows: int = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Media:
+    media_type: str
+    schema: Schema
+    pointer: str
+    """Of the schema, which is `True` where the spec gives none."""
+
+    @cached_property
+    def is_json(self) -> bool:
+        return is_json(self.media_type)
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A request parameter or a response header."""
+
+    name: str
+    place: Place
+    required: bool
+    schema: Schema
+    pointer: str
+    schema_pointer: str
+    style: str
+    explode: bool
+    media_type: str | None
+    """Set where the value is described by `content` instead of a style."""
+    description: str
+    pii: bool | None
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    required: bool
+    content: tuple[Media, ...]
+    description: str
+    pointer: str
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    status: str
+    """Such as `201`, `4XX` or `default`."""
+    content: tuple[Media, ...]
+    headers: tuple[Parameter, ...]
+    description: str
+    pointer: str
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    name: str
+    """The handler's name: unique in its API."""
+    operation_id: str | None
+    method: str
+    """Upper case."""
+    path: str
+    pointer: str
+    summary: str
+    description: str
+    parameters: tuple[Parameter, ...]
+    body: Body | None
+    responses: tuple[Response, ...]
+    """As authored: without skillc's own errors."""
+    security: tuple[Mapping[str, tuple[str, ...]], ...]
+    """Alternatives, each from scheme names to scopes."""
+    timeout: float
+    agent: bool
+    writes: bool
+
+    def parameters_in(self, place: Place) -> tuple[Parameter, ...]:
+        return tuple(each for each in self.parameters if each.place == place)
+
+    def response_for(self, status: int) -> Response | None:
+        by_status = self._responses_by_status
+        return (
+            by_status.get(str(status))
+            or by_status.get(f"{status // 100}XX")
+            or by_status.get("default")
+        )
+
+    @cached_property
+    def success(self) -> Response | None:
+        """The response that a handler's bare value answers with."""
+        successes = (each for each in self.responses if each.status.startswith("2"))
+        return next(successes, self._responses_by_status.get("default"))
+
+    @cached_property
+    def scopes(self) -> tuple[frozenset[str], ...]:
+        """A caller of a skill must hold every scope in one of these sets."""
+        return tuple(frozenset(each.get(BEARER_SCHEME, ())) for each in self.security)
+
+    @cached_property
+    def _responses_by_status(self) -> dict[str, Response]:
+        return {each.status: each for each in self.responses}
+
+
+@dataclass(frozen=True, eq=False)
+class Api:
+    """One OpenAPI 3.1 document in one file: a skill's, or an upstream's."""
+
+    document: Json
+    schemas: Schemas
+    operations: Mapping[str, Operation]
+    """By name, in the document's order."""
+    limits: Limits
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.schemas, self.limits.pattern_ms / 1000)
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    name: str
+    sql: str
+    params: Mapping[str, Schema]
+    rows: Literal["one", "many"] | None
+    columns: Mapping[str, Schema]
+    writes: bool
+    description: str
+    pointer: str
+
+
+@dataclass(frozen=True, eq=False)
+class Database:
+    dialect: Literal["portable", "postgres"]
+    ddl: str
+    """The text of the file that `schema` names."""
+    queries: Mapping[str, Query]
+
+
+@dataclass(frozen=True, eq=False)
+class Contract(Api):
+    skill_id: str
+    version: int
+    types: Literal["wire", "rich"]
+    strict: bool
+    database: Database | None
+    upstreams: Mapping[str, Api]
+    """Each holds only the operations that the skill may call."""
+    settings: Mapping[str, Schema]

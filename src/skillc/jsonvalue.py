@@ -1,0 +1,206 @@
+"""JSON that loses nothing: strict reading, exact numbers, and writing them back.
+
+A plain JSON value is built from dict, list, str, bool, None, int, float and Decimal. A number is a
+Decimal only where a float would change it.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import cache
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+Json: TypeAlias = Any
+
+DEFAULT_DEPTH = 100
+DEFAULT_DIGITS = 1000
+
+_LARGEST_EXACT_FLOAT = 2.0**53
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class MalformedJson(ValueError):
+    """Says what is wrong without quoting the input."""
+
+
+def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
+    """The number that `text`, written with a fraction or an exponent, stands for."""
+    if len(text) <= 15 and "e" not in text and "E" not in text:
+        return float(text)
+    _, _, exponent = text.lower().partition("e")
+    if len(text) > digits or abs(int(exponent or 0)) > digits:
+        raise _too_long(digits)
+    near, exact = float(text), Decimal(text)
+    return near if abs(near) < _LARGEST_EXACT_FLOAT and Decimal(repr(near)) == exact else exact
+
+
+def as_decimal(number: float | Decimal) -> Decimal:
+    """A float stands for its shortest spelling, not for its binary value."""
+    return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
+
+
+def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> Json:
+    try:
+        text = data if isinstance(data, str) else data.decode().removeprefix("\ufeff")
+        value = _decoder(digits).decode(text)
+    except UnicodeDecodeError as error:
+        raise MalformedJson(f"byte {error.start} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise MalformedJson(f"{error.msg} at line {error.lineno}, column {error.colno}") from None
+    except RecursionError:
+        raise _too_deep(depth) from None
+    if text.count("[") + text.count("{") > depth or _SURROGATE_ESCAPE.search(text):
+        ensure_plain(value, depth=depth, digits=digits)
+    return value
+
+
+def dumps(value: Json, *, indent: int | None = None) -> str:
+    try:
+        return _encoder(indent).encode(value)
+    except TypeError:  # The standard encoder cannot write a Decimal as a number.
+        return "".join(_pieces(value, indent, 0))
+
+
+def ensure_plain(value: Json, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> None:
+    """Refuses a Python value that `loads` could not have returned."""
+    level, remaining = [value], depth
+    while level:
+        below: list[Json] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                if not item.isascii() and _SURROGATE.search(item):
+                    raise MalformedJson("a string holds half of a surrogate pair")
+            elif kind is dict or kind is list:
+                if not remaining:
+                    raise _too_deep(depth)
+                below += item
+                if kind is dict:
+                    if not all(type(key) is str for key in item):
+                        raise MalformedJson("an object has a key that is not a string")
+                    below += item.values()
+            elif item is not None and kind is not bool:
+                _ensure_number(item, digits)
+        level, remaining = below, remaining - 1
+
+
+def descendants(value: Json) -> Iterator[Json]:
+    """The value and every value inside it."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        yield item
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+
+
+def json_type(value: Json) -> str:
+    """The narrowest JSON Schema type of a value: 2.0 is an integer."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return "boolean"
+        case int() | float() | Decimal():
+            return "integer" if value == int(value) else "number"
+        case str():
+            return "string"
+    return "array" if isinstance(value, list) else "object"
+
+
+def pointer(*steps: str | int) -> str:
+    """The JSON Pointer for these steps; append it to another pointer to go deeper."""
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+def steps_of(reference: str) -> list[str]:
+    """The steps of a JSON Pointer, or of a `#/...` reference."""
+    path = unquote(reference[1:]) if reference.startswith("#") else reference
+    return [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
+
+
+def lookup(document: Json, steps: Iterable[str | int]) -> Json:
+    for step in steps:
+        document = document[int(step) if isinstance(document, list) else step]
+    return document
+
+
+def _ensure_number(value: object, digits: int) -> None:
+    if type(value) is int:
+        too_long = value.bit_length() > digits and abs(value) >= 10**digits
+    elif type(value) is float and math.isfinite(value):
+        too_long = False
+    elif type(value) is Decimal and value.is_finite():
+        too_long = abs(value.adjusted()) > 2 * digits or len(value.as_tuple().digits) > digits
+    elif type(value) in (float, Decimal):
+        raise MalformedJson("NaN and infinity are not JSON")
+    else:
+        raise MalformedJson(f"a value of type {type(value).__name__} is not JSON")
+    if too_long:
+        raise _too_long(digits)
+
+
+def _too_deep(depth: int) -> MalformedJson:
+    return MalformedJson(f"values are nested more than {depth} levels deep")
+
+
+def _too_long(digits: int) -> MalformedJson:
+    return MalformedJson(f"a number has more than {digits} digits")
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise MalformedJson("an object has the same key twice")
+    return members
+
+
+def _constant(name: str) -> None:
+    raise MalformedJson(f"{name} is not JSON")
+
+
+@cache
+def _decoder(digits: int) -> json.JSONDecoder:
+    def integer(text: str) -> int:
+        if len(text) > digits and len(text.lstrip("-")) > digits:
+            raise _too_long(digits)
+        return int(text)
+
+    return json.JSONDecoder(
+        object_pairs_hook=_object,
+        parse_int=integer,
+        parse_float=lambda text: exact_number(text, digits),
+        parse_constant=_constant,
+    )
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    separators = (",", ":" if indent is None else ": ")
+    return json.JSONEncoder(
+        ensure_ascii=False, allow_nan=False, indent=indent, separators=separators
+    )
+
+
+def _pieces(value: Json, indent: int | None, level: int) -> Iterator[str]:
+    encoder = _encoder(indent)
+    if isinstance(value, Decimal):
+        yield str(value)
+    elif isinstance(value, dict | list) and value:
+        outer = "" if indent is None else "\n" + " " * (indent * level)
+        inner = outer + " " * (indent or 0)
+        opening, closing = "{}" if isinstance(value, dict) else "[]"
+        for index, item in enumerate(value):
+            yield ("," if index else opening) + inner
+            if isinstance(value, dict):
+                yield encoder.encode(item) + encoder.key_separator
+            yield from _pieces(value[item] if isinstance(value, dict) else item, indent, level + 1)
+        yield outer + closing
+    else:
+        yield encoder.encode(value)

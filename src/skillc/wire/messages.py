@@ -1,0 +1,43 @@
+"""A call's arguments and its reply, as plain JSON values under their wire names."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Final
+
+from skillc.contract.model import Place
+from skillc.jsonvalue import Json
+
+
+class Absent(Enum):
+    """No body at all, which differs from the JSON value null."""
+
+    ABSENT = "absent"
+
+
+ABSENT: Final = Absent.ABSENT
+
+
+@dataclass(slots=True)
+class Arguments:
+    body: Json = ABSENT
+    """Bytes where the media type is not JSON."""
+    path: dict[str, Json] = field(default_factory=dict)
+    query: dict[str, Json] = field(default_factory=dict)
+    headers: dict[str, Json] = field(default_factory=dict)
+    cookies: dict[str, Json] = field(default_factory=dict)
+    media_type: str | None = None
+    """Left out, it is the operation's first one that suits the body."""
+
+    def at(self, place: Place) -> dict[str, Json]:
+        values: dict[str, Json] = getattr(self, place)
+        return values
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    body: Json = None
+    """Bytes where the media type is not JSON."""
+    headers: dict[str, Json] = field(default_factory=dict)
+    media_type: str | None = None
+    """Once checked, None means that there is no body."""

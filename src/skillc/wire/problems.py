@@ -1,0 +1,106 @@
+"""skillc's own errors, as RFC 9457 problems."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+from skillc.contract.faults import Fault
+from skillc.jsonvalue import Json
+
+MEDIA_TYPE = "application/problem+json"
+
+CODES: Mapping[str, tuple[int, str]] = {
+    "malformed_request": (400, "The request cannot be read."),
+    "unauthenticated": (401, "The request has no valid credentials."),
+    "forbidden": (403, "The caller lacks a scope that this operation needs."),
+    "not_found": (404, "There is no such skill or path."),
+    "method_not_allowed": (405, "The path does not have this method."),
+    "too_large": (413, "The body is too large."),
+    "unsupported_media_type": (415, "The operation does not take this media type."),
+    "validation_failed": (422, "The request does not fit the spec."),
+    "handler_failed": (500, "The skill failed."),
+    "invalid_response": (500, "The skill's answer did not fit the spec and was withheld."),
+    "not_implemented": (501, "The operation is not implemented yet."),
+    "upstream_failed": (502, "A service that the skill needs failed."),
+    "upstream_contract_violation": (502, "A service that the skill needs broke its contract."),
+    "unavailable": (503, "The skill is unavailable for now."),
+    "timeout": (504, "The skill did not answer in time."),
+}
+
+SCHEMA: Json = {
+    "type": "object",
+    "description": "An error from skillc itself (RFC 9457).",
+    "required": ["title", "status", "code", "detail", "call_id"],
+    "properties": {
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "code": {"type": "string", "enum": list(CODES)},
+        "detail": {"type": "string"},
+        "call_id": {"type": "string"},
+        "errors": {
+            "type": "array",
+            "items": {
+                "type": "object",
+                "required": ["location", "rule", "message"],
+                "properties": {
+                    "location": {"type": "string"},
+                    "rule": {"type": "string"},
+                    "message": {"type": "string"},
+                },
+            },
+        },
+    },
+}
+
+
+class Problem(Exception):
+    """A call that skillc refuses or cannot finish.
+
+    `detail` never quotes the caller or the handler. From status 500 on, neither it nor `faults`
+    leaves the server: they are for the log, as are `evidence` and the exception's cause.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        detail: str = "",
+        *,
+        faults: Sequence[Fault] = (),
+        headers: Mapping[str, str] | None = None,
+        evidence: Mapping[str, Json] | None = None,
+    ) -> None:
+        self.code = code
+        self.status, standard_detail = CODES[code]
+        self.detail = detail or standard_detail
+        self.faults = faults
+        self.evidence = evidence or {}
+        """More facts for the log's record, already free of personal data."""
+        self.headers = _STANDARD_HEADERS.get(code, {}) | dict(headers or {})
+        listed = "".join(f"\n  {fault.location}: {fault.message}" for fault in faults)
+        super().__init__(f"{code}: {self.detail}{listed}")
+
+    @property
+    def errors(self) -> list[dict[str, str]]:
+        return [
+            {"location": fault.location, "rule": fault.rule, "message": fault.message}
+            for fault in self.faults
+        ]
+
+    def document(self, call_id: str) -> Json:
+        """What the caller is told."""
+        is_callers = self.status < 500
+        document = {
+            # Python 3.13 renamed the phrases of 413 and 422.
+            "title": _TITLES.get(self.status) or HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "code": self.code,
+            "detail": self.detail if is_callers else CODES[self.code][1],
+            "call_id": call_id,
+        }
+        return document | {"errors": self.errors} if is_callers and self.faults else document
+
+
+_STANDARD_HEADERS = {
+    "unauthenticated": {"WWW-Authenticate": "Bearer"},
+    "unavailable": {"Retry-After": "1"},
+}
+_TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}

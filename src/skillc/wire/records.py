@@ -1,0 +1,57 @@
+"""What the log keeps of a call. Every value in a record is already masked."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from skillc.jsonvalue import Json
+
+
+@dataclass(slots=True)
+class Action:
+    """One thing that a handler did to the world."""
+
+    kind: Literal["query", "transaction", "upstream"]
+    name: str
+    writes: bool
+    input: Json = None
+    outcome: str = "started"
+    """Stays `started` in the log where the server died before the action ended."""
+    output: Json = None
+    duration_ms: float | None = None
+    simulated: bool = False
+
+
+@dataclass(slots=True)
+class CallRecord:
+    call_id: str
+    time: float
+    """When the call arrived, in seconds since 1970."""
+    user_id: str | None = None
+    skill_id: str | None = None
+    version: int | None = None
+    code_hash: str | None = None
+    operation: str | None = None
+    input: Json = None
+    output: Json = None
+    status: int | None = None
+    """None while the call runs."""
+    duration_ms: float | None = None
+    error: Json = None
+    read_only: bool = False
+    actions: list[Action] = field(default_factory=list)
+
+
+class Log(Protocol):
+    async def write(self, record: CallRecord) -> None:
+        """Returns once the record is durable, in place of an earlier one with its call_id."""
+
+
+class Journal(Protocol):
+    """One call's view of its record."""
+
+    async def starting(self, action: Action) -> None:
+        """Adds the action, which the caller completes in place when it ends.
+
+        A writing action is durable on return. If it cannot be, this raises the Problem
+        `unavailable`, and the action must not be sent.
+        """
