@@ -1,0 +1,1 @@
+"""Lint and breaking-change rules, as records."""

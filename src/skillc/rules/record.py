@@ -1,0 +1,46 @@
+"""The one shape that every rule has, and from which its reference page is derived."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillc.diagnostics import Severity
+
+if TYPE_CHECKING:
+    from skillc.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    """Stable, in lower case with hyphens: settings and waivers name it."""
+    reason: str
+    hint: str
+    severity: Severity = "error"
+
+
+class Finding(NamedTuple):
+    pointer: str
+    """Into the published contract."""
+    message: str
+    hint: str = ""
+    """Replaces the rule's hint."""
+
+
+Check = Callable[["Spec"], Iterable[Finding]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LintRule(Rule):
+    check: Check
+    strictness: bool = False
+    """An error in a strict skill and a warning in any other."""
+
+
+def lint_rule(
+    rule_id: str, reason: str, hint: str, *, severity: Severity = "error", strictness: bool = False
+) -> Callable[[Check], LintRule]:
+    """Turns the decorated check into its rule."""
+    return lambda check: LintRule(
+        rule_id, reason, hint, severity, check=check, strictness=strictness
+    )

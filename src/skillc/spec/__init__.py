@@ -1,0 +1,1 @@
+"""From a skill's files to its published contract."""
