@@ -1,0 +1,58 @@
+"""What sqlglot can tell about a declared query."""
+
+import logging
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from skillc.effects.statement import statements
+
+CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+READS = (exp.Query, exp.Values)
+# A read-only transaction refuses these, or they act outside it.
+_WRITING_FUNCTIONS = frozenset({"nextval", "setval", "pg_notify"})
+
+# sqlglot warns of what it keeps unparsed; lint reports that, with its place.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+class UnreadableSql(ValueError):
+    pass
+
+
+@lru_cache(maxsize=1024)
+def parse(sql: str) -> tuple[exp.Expr, ...]:
+    """One tree for each statement. The trees are shared: do not change them."""
+    return tuple(_parse(each.text(lambda _: "$1")) for each in statements(sql))
+
+
+def writes(sql: str, dialect: str) -> bool:
+    """Whatever is not known to only read counts as a write, in either dialect."""
+    try:
+        trees = parse(sql)
+    except UnreadableSql:
+        return True
+    return len(trees) != 1 or not _only_reads(trees[0])
+
+
+def _parse(text: str) -> exp.Expr:
+    try:
+        # Portable SQL is a part of PostgreSQL's; lint asks SQLite itself about the rest.
+        return sqlglot.parse_one(text, read="postgres")
+    except ParseError as error:
+        near = error.errors[0].get("highlight") if error.errors else None
+        raise UnreadableSql(f"syntax error near {near!r}" if near else "syntax error") from None
+    except SqlglotError:
+        raise UnreadableSql("a quote or a comment is not closed") from None
+    except RecursionError:
+        raise UnreadableSql("it is nested too deeply") from None
+
+
+def _only_reads(tree: exp.Expr) -> bool:
+    return (
+        isinstance(tree, READS)
+        and tree.find(*CHANGES, exp.Into, exp.Lock) is None
+        and _WRITING_FUNCTIONS.isdisjoint(f.name.lower() for f in tree.find_all(exp.Anonymous))
+    )
