@@ -1,0 +1,1 @@
+"""Versions, bundles, keys and the log, on SQLite and PostgreSQL."""

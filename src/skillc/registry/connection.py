@@ -1,0 +1,97 @@
+"""What the registry asks of a database, the same for SQLite and PostgreSQL.
+
+Statements use `?`. In rows, JSON is text and a time is the text that `timestamp` gives.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from skillc.errors import SkillcError
+
+Row = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+class RegistryUnavailable(SkillcError):
+    """The database cannot be reached or used. The message holds no password."""
+
+
+class ConnectionLost(RegistryUnavailable):
+    """A new connection may well work."""
+
+
+class Connection(ABC):
+    """Commits each statement unless it is inside `transaction`. For one thread at a time."""
+
+    dialect: str
+    place: str
+    """Names the database in messages."""
+
+    @abstractmethod
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        """Raises Refusal for what the registry's own rules forbid, or RegistryUnavailable."""
+
+    @abstractmethod
+    def script(self, sql: str) -> None: ...
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def now(self) -> datetime:
+        """By the clock that fills the tables' times."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Makes the running statement fail. For another thread to call."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Starts a transaction that no other change to the versions runs beside."""
+
+    @abstractmethod
+    def _sign(self, actor: str | None, note: str | None) -> None:
+        """Sets what the history says of this transaction's changes."""
+
+    def value(self, sql: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        return next((next(iter(row.values())) for row in self.rows(sql, *values)), None)
+
+    @contextmanager
+    def transaction(self, actor: str | None = None, note: str | None = None) -> Iterator[None]:
+        try:
+            self._begin()
+            if actor:
+                self._sign(storable(actor), note and storable(note))
+            yield
+            if actor:
+                self._sign(None, None)
+            self.rows("COMMIT")
+        except BaseException:
+            with suppress(SkillcError):
+                self.rows("ROLLBACK")
+            raise
+
+
+def timestamp(moment: datetime) -> str:
+    """In UTC and of fixed width, so that SQLite can compare it as text."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def storable(text: str) -> str:
+    """With U+FFFD for NUL and for half a surrogate pair, which PostgreSQL cannot hold."""
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
+
+
+def storable_json(text: str) -> str:
+    """The same for what `jsonvalue.dumps` wrote."""
+    return storable(_ESCAPED_NUL.sub("\\1\ufffd", text) if "\\u0000" in text else text)

@@ -1,0 +1,81 @@
+"""A connection to the embedded registry."""
+
+import sqlite3
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from skillc.errors import Refusal
+from skillc.registry.connection import Connection, RegistryUnavailable, Row, storable
+
+
+class SqliteConnection(Connection):
+    dialect = "sqlite"
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self.place = str(path)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._raw = sqlite3.connect(
+                path, timeout=patience, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._use_wal(time.monotonic() + patience)
+                self._raw.execute("PRAGMA synchronous = FULL")
+            except sqlite3.Error:
+                self._raw.close()
+                raise
+        except (OSError, sqlite3.Error) as error:
+            raise RegistryUnavailable(f"cannot open the registry in {path}: {error}") from None
+        self._raw.row_factory = sqlite3.Row
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        bound = [storable(each) if isinstance(each, str) else each for each in values]
+        try:
+            return [dict(row) for row in self._raw.execute(sql, bound)]
+        except sqlite3.Error as error:
+            if str(error).startswith("skillc: "):
+                raise Refusal(str(error).removeprefix("skillc: ")) from None
+            raise RegistryUnavailable(f"the registry in {self.place}: {error}") from None
+
+    def script(self, sql: str) -> None:
+        # `executescript` would commit the open transaction first.
+        statement = ""
+        for line in sql.splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                self.rows(statement)
+                statement = ""
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def abort(self) -> None:
+        with suppress(sqlite3.Error):
+            self._raw.interrupt()
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def _begin(self) -> None:
+        self.rows("BEGIN IMMEDIATE")
+
+    def _sign(self, actor: str | None, note: str | None) -> None:
+        self.rows("DELETE FROM skillc_author")
+        if actor:
+            self.rows("INSERT INTO skillc_author VALUES (?, ?)", actor, note)
+
+    def _use_wal(self, deadline: float) -> None:
+        # SQLite does not wait for this lock, which two first connections can both want.
+        while True:
+            try:
+                self._raw.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)

@@ -1,0 +1,252 @@
+"""Values as the log may keep them: personal unless the spec says otherwise.
+
+Every function takes any Python value, also a rejected one, and returns plain JSON of bounded size.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from traceback import walk_tb
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import PLACES, Api, Media, Operation, Parameter, essence
+from skillc.contract.schemas import Schema, Schemas
+from skillc.jsonvalue import Json, descendants, json_type, pointer
+from skillc.wire.disclosure import SCALARS, Rule, rulebook
+from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.wire.problems import Problem
+
+MOST_VALUES = 500
+MOST_ITEMS = 20
+MOST_MEMBERS = 100
+MOST_DEPTH = 16
+MOST_CHARACTERS = 256
+MOST_FAULTS = 20
+MOST_FRAMES = 40
+MOST_CAUSES = 8
+
+_KINDS = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
+_LARGEST_SHOWN = 10**MOST_CHARACTERS
+
+
+def mask(schemas: Schemas, schema: Schema, value: Json, pii: bool | None = None) -> Json:
+    """`pii` is an `x-pii` from outside the schema. Work is kept by the identity of `schema`."""
+    if pii:
+        return summary(value)
+    return _Walk().value([(rulebook(schemas).root(schema), pii is False)], value, 0)
+
+
+def summary(value: object) -> str | None:
+    """The type and the length."""
+    if isinstance(value, str | list | dict):
+        return f"<{_kind(value)}:{len(value)}>"
+    if isinstance(value, bytes):
+        return f"<bytes:{len(value)}>"
+    return None if value is None else f"<{_kind(value)}>"
+
+
+def mask_arguments(api: Api, operation: Operation, arguments: Arguments) -> Json:
+    masked = {
+        place: _parameters(api, operation.parameters_in(place), given)
+        for place in PLACES
+        if (given := arguments.at(place))
+    }
+    if arguments.body is not ABSENT:
+        content = operation.body.content if operation.body else ()
+        masked["body"] = _body(api, content, arguments.media_type, arguments.body)
+    return masked
+
+
+def mask_reply(api: Api, operation: Operation, reply: Reply) -> Json:
+    """The headers and the body. The status has a place of its own in a record."""
+    response = operation.response_for(reply.status) if isinstance(reply.status, int) else None
+    masked: dict[str, Json] = {}
+    if reply.headers:
+        masked["headers"] = _parameters(api, response.headers if response else (), reply.headers)
+    if reply.body is not None:
+        content = response.content if response else ()
+        masked["body"] = _body(api, content, reply.media_type, reply.body)
+    return masked
+
+
+def mask_faults(api: Api, operation: Operation | None, faults: Sequence[Fault]) -> Json:
+    """A location keeps the names that the spec has. Its other keys are the caller's text."""
+    known = _vocabulary(api)
+
+    def location(fault: Fault) -> str:
+        steps = fault.steps[: 2 * MOST_DEPTH]
+        return pointer(
+            *(s if isinstance(s, int) or s in known else f"<key:{len(s)}>" for s in steps)
+        )
+
+    return [
+        {"location": location(fault), "rule": fault.rule, "message": fault.message[:1000]}
+        for fault in faults[:MOST_FAULTS]
+    ]
+
+
+def mask_exception(error: BaseException) -> Json:
+    """The type, the frames (innermost last) and the causes, without source text or values."""
+    chain = [error]
+    for each in chain:
+        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
+        grouped = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for inner in (*grouped[:MOST_CAUSES], cause):
+            if inner is not None and len(chain) <= MOST_CAUSES:
+                chain += [] if any(inner is seen for seen in chain) else [inner]
+    first, *causes = map(_exception, chain)
+    return first | {"causes": causes} if causes else first
+
+
+def _exception(error: BaseException) -> dict[str, Json]:
+    frames = list(walk_tb(error.__traceback__))[-MOST_FRAMES:]
+    # A handler can raise skillc's exceptions too, with any words.
+    by_handler = bool(frames) and str(frames[-1][0].f_globals.get("__name__")).startswith("skills.")
+    kind = type(error)
+    try:
+        text = error.detail if isinstance(error, Problem) else str(error)
+    except Exception:  # noqa: BLE001 - __str__ may be a handler's code.
+        text = ""
+    is_ours = not by_handler and (kind is Problem or kind.__module__ == "skillc.effects.port")
+    return {
+        "type": f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")[:200],
+        "message": text[:1000] if is_ours else summary(text),
+        "frames": [
+            {
+                "file": frame.f_code.co_filename[-300:],
+                "line": line,
+                "function": frame.f_code.co_name,
+            }
+            for frame, line in frames
+        ],
+    }
+
+
+_Readings = list[tuple[Rule, bool]]
+"""Each rule that may apply to a value, and whether an `x-pii: false` stands above it."""
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self._left = MOST_VALUES
+
+    def value(self, readings: _Readings, value: Json, depth: int) -> Json:
+        self._left -= 1
+        kind = _kind(value)
+        settled = _settle(readings, value, kind)
+        if settled is None or value is None:
+            return summary(value)
+        if type(value) in SCALARS:
+            return _scalar(settled, value, kind)
+        if type(value) not in (dict, list) or depth == MOST_DEPTH or self._left < 0:
+            return summary(value)
+        if all(rule.lists(value) and not rule.describes_members for rule, _ in settled):
+            return self._members([(rule, True) for rule, _ in settled], value, depth + 1)
+        opened = (kind in r.types and (public or r.describes_members) for r, public in settled)
+        if not any(opened):
+            return summary(value)
+        settled = [(rule, public and kind in rule.types) for rule, public in settled]
+        return self._members(settled, value, depth + 1)
+
+    def _members(self, readings: _Readings, value: Json, depth: int) -> Json:
+        if type(value) is list:
+            items = [
+                self.value([(rule.item(index), public) for rule, public in readings], item, depth)
+                for index, item in enumerate(value[:MOST_ITEMS])
+                if self._left > 0
+            ]
+            return [*items, f"<{more} more>"] if (more := len(value) - len(items)) else items
+        masked: dict[str, Json] = {}
+        for number, (key, member) in enumerate(islice(value.items(), MOST_MEMBERS), 1):
+            if self._left <= 0 or type(key) is not str:
+                break
+            below = [(rule.member(key), public) for rule, public in readings]
+            if len(below) > 1:
+                below = [each for each in below if not each[0].impossible] or below
+            shown = _shows_key(readings, key) and (
+                not below[0][0].impossible or key in readings[0][0].names
+            )
+            masked[key if shown else f"<key {number}:{len(key)}>"] = self.value(
+                below, member, depth
+            )
+        return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
+
+
+def _settle(readings: _Readings, value: Json, kind: str) -> _Readings | None:
+    """The readings with their unions resolved, or None where nothing may be shown."""
+    settled: _Readings = []
+    for rule, public in readings:
+        if rule.private or kind == "other":
+            return None
+        if not rule.unions:
+            settled.append((rule, public or rule.public))
+        elif alternatives := rule.alternatives(value, kind):
+            settled += ((each, public or each.public) for each in alternatives)
+        else:
+            return None
+    return settled if len(settled) == 1 else list(dict.fromkeys(settled))
+
+
+def _scalar(readings: _Readings, value: Json, kind: str) -> Json:
+    for rule, public in readings:
+        if not (rule.lists(value) or (public and rule.fits(value))):
+            return summary(value)
+    if kind == "string":
+        return (
+            value if len(value) <= MOST_CHARACTERS else f"{value[:MOST_CHARACTERS]}{summary(value)}"
+        )
+    return value if -_LARGEST_SHOWN < value < _LARGEST_SHOWN else summary(value)
+
+
+def _shows_key(readings: _Readings, key: str) -> bool:
+    if any(key in rule.names for rule, _ in readings):
+        return True
+    settled = _settle([(rule.keys, public) for rule, public in readings], key, "string")
+    return settled is not None and _scalar(settled, key, "string") is key
+
+
+def _kind(value: object) -> str:
+    if kind := _KINDS.get(type(value)):
+        return kind
+    is_finite = (type(value) is float and math.isfinite(value)) or (
+        type(value) is Decimal and value.is_finite() and value.adjusted() < 10_000
+    )
+    return json_type(value) if is_finite or value is None else "other"
+
+
+def _parameters(api: Api, declared: Iterable[Parameter], given: Mapping[str, Json]) -> Json:
+    if not isinstance(given, dict):
+        return summary(given)
+    known = {each.name: each for each in declared}
+    known |= {name.lower(): each for name, each in known.items() if each.place == "headers"}
+    masked: dict[str, Json] = {}
+    for number, (key, value) in enumerate(islice(given.items(), MOST_MEMBERS), 1):
+        name = str(key)
+        if parameter := known.get(name) or known.get(name.lower()):
+            masked[parameter.name] = mask(api.schemas, parameter.schema, value, parameter.pii)
+        else:
+            masked[f"<key {number}:{len(name)}>"] = summary(value)
+    return masked
+
+
+def _body(api: Api, content: Sequence[Media], media_type: str | None, body: Json) -> Json:
+    wanted = essence(media_type) if isinstance(media_type, str) else None
+    named = [each for each in content if essence(each.media_type) == wanted]
+    book = rulebook(api.schemas)
+    readings = [(book.root(each.schema), False) for each in named or content]
+    return _Walk().value(readings, body, 0) if readings else summary(body)
+
+
+@lru_cache(maxsize=256)
+def _vocabulary(api: Api) -> frozenset[str]:
+    names = {*PLACES, "body", "status", "media_type", "params", "rows"}
+    for node in descendants(api.document):
+        if isinstance(node, dict):
+            for keyword in ("properties", "required", "headers", "params", "columns"):
+                if isinstance(node.get(keyword), dict | list):
+                    names.update(each for each in node[keyword] if isinstance(each, str))
+            if "in" in node and isinstance(node.get("name"), str):
+                names.add(node["name"])
+    return frozenset(names)
