@@ -14,6 +14,8 @@ from skillc.errors import SkillcError
 
 Row = dict[str, Any]
 
+LARGEST_VERSION = 2**31 - 1
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 

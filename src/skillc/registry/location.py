@@ -33,7 +33,7 @@ def is_postgres(url: str) -> bool:
 
 
 def connect(url: str, *, create: bool = True, patience: float = 30) -> Connection:
-    """A connection to a registry in today's format. `patience` is the wait for locks, in seconds."""
+    """A connection to a registry in today's format, which waits `patience` seconds for locks."""
     connection: Connection
     if is_postgres(url):
         require_extra("postgres", "psycopg")

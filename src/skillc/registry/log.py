@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, cast
 
 from skillc.errors import SkillcError
 from skillc.jsonvalue import dumps
-from skillc.registry.connection import Connection, RegistryUnavailable, storable_json, timestamp
+from skillc.registry.connection import (
+    LARGEST_VERSION,
+    Connection,
+    RegistryUnavailable,
+    storable_json,
+    timestamp,
+)
 from skillc.registry.line import Line
 from skillc.wire.records import Action, CallRecord
 
@@ -29,7 +35,6 @@ JSON_COLUMNS = COLUMNS[-4:]
 
 _ACTION_FIELDS = tuple(each.name for each in fields(Action))
 _IDLE_SECONDS = 30
-_LARGEST_VERSION = 2**31 - 1
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":
@@ -144,7 +149,7 @@ def _as_json(record: CallRecord) -> str:
     # These can come from a refused call's URL, and must not fail the records beside them.
     if record.skill_id:
         row["skill_id"] = record.skill_id[:200]
-    if record.version is not None and abs(record.version) > _LARGEST_VERSION:
+    if record.version is not None and abs(record.version) > LARGEST_VERSION:
         row["version"] = None
     return storable_json(dumps(row))
 

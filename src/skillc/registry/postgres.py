@@ -86,9 +86,11 @@ class PostgresConnection(Connection):
         return datetime.fromisoformat(self.value("SELECT now()"))
 
     def abort(self) -> None:
-        with suppress(OSError, psycopg.Error):
-            with socket.socket(fileno=os.dup(self._raw.fileno())) as line:
-                line.shutdown(socket.SHUT_RDWR)
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.socket(fileno=os.dup(self._raw.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._raw.close()

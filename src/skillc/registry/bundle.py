@@ -1,0 +1,175 @@
+"""A released version's sources and generated code, as bytes that depend on nothing else.
+
+Format 1 is a ZIP archive without compression, times or permissions, sorted by name:
+
+    bundle.json         format, skill_id, version and code_hash
+    parsed.json         the spec's sources as code_hash sees them
+    sources/...         the spec's files, by their path in the project
+    templates/...       template overrides
+    skills/<id>/...     the handler package
+    generated/<id>/...  the generated package, with the contract
+"""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from skillc.contract.model import Contract
+from skillc.contract.reader import load_contract
+from skillc.errors import Refusal
+from skillc.jsonvalue import Json, dumps, loads
+
+FORMAT = 1
+MOST_BYTES = 64 * 1024 * 1024
+MOST_FILES = 10_000
+
+_MANIFEST = "bundle.json"
+_PARSED = "parsed.json"
+
+
+class BadBundle(Refusal):
+    """What is stored is not what was released, or cannot be run by this skillc."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    skill_id: str
+    version: int
+    code_hash: str
+    digest: str
+    """SHA-256 of `content`. An approval is for this."""
+    content: bytes
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def build(
+        cls,
+        contract: Contract,
+        *,
+        parsed: Json,
+        sources: Mapping[str, bytes],
+        templates: Mapping[str, bytes],
+        handlers: Mapping[str, bytes],
+        generated: Mapping[str, bytes],
+    ) -> "Bundle":
+        manifest = {
+            "format": FORMAT,
+            "skill_id": contract.skill_id,
+            "version": contract.version,
+            "code_hash": _code_hash(parsed, templates, handlers),
+        }
+        folders = {
+            "sources": sources,
+            "templates": templates,
+            f"skills/{contract.skill_id}": handlers,
+            f"generated/{contract.skill_id}": generated,
+        }
+        files = {_MANIFEST: dumps(manifest).encode(), _PARSED: dumps(parsed).encode()}
+        for folder, inside in folders.items():
+            files |= {f"{folder}/{name}": data for name, data in inside.items()}
+        content = _archive(files)
+        return cls.read(content, digest_of(content))
+
+    @classmethod
+    def read(cls, content: bytes, digest: str) -> "Bundle":
+        """Checks the digest, the format, every file's name and the code_hash."""
+        if digest_of(content) != digest:
+            raise BadBundle("the bundle was changed: it no longer has its digest")
+        try:
+            files = _files(content)
+            manifest = loads(files[_MANIFEST])
+            if manifest["format"] != FORMAT:
+                raise BadBundle(
+                    f"the bundle has format {manifest['format']}, "
+                    f"and this skillc knows formats up to {FORMAT}: upgrade skillc"
+                )
+            named = manifest["skill_id"], manifest["version"], manifest["code_hash"]
+            bundle = cls(*named, digest, content, files)
+            found = _code_hash(
+                read_document(files[_PARSED]), bundle.below("templates"), bundle.handlers
+            )
+            if (bundle.contract.skill_id, bundle.contract.version, found) != named:
+                raise BadBundle("the bundle's sources do not have its code_hash")
+        except (zipfile.BadZipFile, LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise BadBundle(f"the bundle cannot be read ({type(error).__name__})") from None
+        return bundle
+
+    @cached_property
+    def contract(self) -> Contract:
+        return load_contract(self.generated["openapi.json"])
+
+    @property
+    def handlers(self) -> dict[str, bytes]:
+        return self.below(f"skills/{self.skill_id}")
+
+    @property
+    def generated(self) -> dict[str, bytes]:
+        return self.below(f"generated/{self.skill_id}")
+
+    def below(self, folder: str) -> dict[str, bytes]:
+        prefix = f"{folder}/"
+        return {k.removeprefix(prefix): v for k, v in self.files.items() if k.startswith(prefix)}
+
+    def unpack(self, folder: Path) -> None:
+        """Writes `skills/<id>` and `generated/<id>`, read-only, into an empty or new folder."""
+        for name, data in self.files.items():
+            if name.startswith((f"skills/{self.skill_id}/", f"generated/{self.skill_id}/")):
+                path = folder / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("xb") as file:
+                    file.write(data)
+                path.chmod(0o444)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_document(text: str | bytes) -> Json:
+    """Stored JSON. It passed the limits on its way in, but JSONB writes exponents out."""
+    return loads(text, depth=500, digits=4000)
+
+
+def _code_hash(parsed: Json, templates: Mapping[str, bytes], handlers: Mapping[str, bytes]) -> str:
+    from skillc.spec.code_hash import hash_sources
+
+    return hash_sources(parsed, templates, handlers)
+
+
+def _archive(files: Mapping[str, bytes]) -> bytes:
+    _check_size(len(files), sum(map(len, files.values())))
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in sorted(files):
+            entry = zipfile.ZipInfo(_checked(name))
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, files[name])
+    return buffer.getvalue()
+
+
+def _files(content: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        entries = archive.infolist()
+        _check_size(len(entries), sum(entry.file_size for entry in entries))
+        files = {_checked(entry.orig_filename): archive.read(entry) for entry in entries}
+    if len(files) < len(entries):
+        raise BadBundle("the bundle holds two files of one name")
+    return files
+
+
+def _check_size(count: int, size: int) -> None:
+    if count > MOST_FILES or size > MOST_BYTES:
+        raise BadBundle(
+            f"a bundle holds at most {MOST_FILES:,} files and {MOST_BYTES:,} bytes; "
+            f"this one has {count:,} and {size:,}"
+        )
+
+
+def _checked(name: str) -> str:
+    if not name.isprintable() or "\\" in name or {"", ".", ".."} & set(name.split("/")):
+        raise BadBundle(f"a bundle cannot hold a file named {name!r}")
+    return name

@@ -1,0 +1,104 @@
+"""API keys. A key has 256 random bits, so a plain SHA-256 of it is safe to store."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from skillc.errors import Refusal, SkillcError
+from skillc.jsonvalue import dumps, loads
+from skillc.project import id_fault
+from skillc.registry.connection import Connection, Row, timestamp
+
+PREFIX = "skc_"
+
+_KEY = re.compile(rf"{PREFIX}([0-9a-f]{{12}})_[0-9a-f]{{64}}")
+_COLUMNS = "key_id, user_id, scopes, created_at, expires_at, revoked_at"
+
+
+@dataclass(frozen=True)
+class Key:
+    key_id: str
+    """The key's first part, which is not secret."""
+    user_id: str
+    scopes: tuple[str, ...]
+    created_at: str
+    expires_at: str | None
+    revoked_at: str | None
+
+    def state(self, now: datetime) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timestamp(now) else "valid"
+
+
+def create(
+    db: Connection, user_id: str, scopes: Sequence[str], expires: datetime | None = None
+) -> str:
+    """The key itself, which nothing can show again."""
+    check_name("USER", user_id)
+    for scope in scopes:
+        skill_id, colon, name = scope.partition(":")
+        if id_fault(skill_id) or (colon and not name) or not scope.isprintable():
+            raise SkillcError(
+                f"{scope!r} is not a scope; give a skill's id, <id>:<scope> or skillc:review, "
+                "each with its own --scope"
+            )
+    key_id = secrets.token_hex(6)
+    key = f"{PREFIX}{key_id}_{secrets.token_hex(32)}"
+    db.rows(
+        "INSERT INTO skillc_keys (key_id, key_hash, user_id, scopes, expires_at) "
+        "VALUES (?, ?, ?, ?, ?)",
+        *(key_id, _hash(key), user_id, dumps(sorted(set(scopes))), expires and timestamp(expires)),
+    )
+    return key
+
+
+def check_name(label: str, name: str) -> None:
+    if not name.strip() or not name.isprintable() or len(name) > 200:
+        raise SkillcError(f"{label} must be a name of 1 to 200 printable characters")
+
+
+def is_key(token: str) -> bool:
+    return _KEY.fullmatch(token) is not None
+
+
+def find(db: Connection, token: str) -> Key | None:
+    """The key, unless it is unknown, revoked or expired."""
+    for row in db.rows(f"SELECT {_COLUMNS} FROM skillc_keys WHERE key_hash = ?", _hash(token)):
+        key = _key(row)
+        if not key.revoked_at and (not key.expires_at or key.state(db.now()) == "valid"):
+            return key
+    return None
+
+
+def every(db: Connection) -> list[Key]:
+    rows = db.rows(f"SELECT {_COLUMNS} FROM skillc_keys ORDER BY created_at, key_id")
+    return list(map(_key, rows))
+
+
+def revoke(db: Connection, *, key: str | None = None, user_id: str | None = None) -> list[Key]:
+    """One key, given as itself or by its id, or all of a user's. Returns those keys."""
+    whole = _KEY.fullmatch(key or "")
+    column, value = ("key_id", whole[1] if whole else key) if key else ("user_id", user_id)
+    rows = db.rows(
+        f"UPDATE skillc_keys SET revoked_at = coalesce(revoked_at, ?) WHERE {column} = ? "
+        f"RETURNING {_COLUMNS}",
+        *(timestamp(db.now()), value),
+    )
+    if not rows:
+        # A mistyped key is still nearly a secret, so it is not quoted.
+        what = "there is no such key" if key else f"the user {user_id!r} has no key"
+        raise Refusal(f"{what}; `skillc keys list` shows their ids and users")
+    return list(map(_key, rows))
+
+
+def _hash(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def _key(row: Row) -> Key:
+    scopes = loads(row["scopes"])
+    return Key(**row | {"scopes": tuple(scopes) if isinstance(scopes, list) else ()})

@@ -1,0 +1,196 @@
+"""The life of a version. The database enforces the rules; this asks it and words the refusals."""
+
+from dataclasses import dataclass
+
+from skillc.diagnostics import suggestion
+from skillc.errors import Refusal
+from skillc.jsonvalue import dumps
+from skillc.registry.bundle import BadBundle, Bundle, read_document
+from skillc.registry.connection import LARGEST_VERSION, Connection, Row, storable_json
+
+_ONE = "skill_id = ? AND version = ?"
+
+
+@dataclass(frozen=True)
+class Switch:
+    skill_id: str
+    before: int | None
+    after: int | None
+
+
+def store(db: Connection, bundle: Bundle, actor: str) -> str:
+    """Stores the row and the bundle where they are missing, and returns the stored digest."""
+    key = bundle.skill_id, bundle.version
+    with db.transaction(actor):
+        if digest := check_storable(db, bundle):
+            return digest
+        if not db.rows(f"SELECT 1 FROM skills WHERE {_ONE}", *key):
+            db.rows(
+                "INSERT INTO skills (skill_id, version, schema, code_hash, active_flag) "
+                "VALUES (?, ?, ?, ?, false)",
+                *(*key, _row_schema(bundle), bundle.code_hash),
+            )
+        db.rows(
+            "INSERT INTO skillc_bundles (skill_id, version, digest, content) VALUES (?, ?, ?, ?)",
+            *(*key, bundle.digest, bundle.content),
+        )
+    return bundle.digest
+
+
+def check_storable(db: Connection, bundle: Bundle) -> str | None:
+    """Refuses other content under a released number. Returns the digest of a stored bundle."""
+    rows = db.rows(
+        "SELECT code_hash, schema, digest FROM skills "
+        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE}",
+        *(bundle.skill_id, bundle.version),
+    )
+    if not rows:
+        return None
+    row, name = rows[0], f"{bundle.skill_id} version {bundle.version}"
+    if row["code_hash"] != bundle.code_hash:
+        last = db.value("SELECT max(version) FROM skills WHERE skill_id = ?", bundle.skill_id)
+        raise Refusal(
+            f"{name} is already released with other content; "
+            f"set x-skill.version to {last + 1} and run `skillc generate`"
+        )
+    if row["digest"] is None and not _has_schema(row, bundle):
+        raise Refusal(
+            f"the row of {name} has these sources but another contract; release it with the "
+            "skillc version and project settings that wrote its migration, or as a new version"
+        )
+    digest: str | None = row["digest"]
+    return digest
+
+
+def load(db: Connection, skill_id: str, version: int, *, approved: bool = False) -> Bundle | None:
+    """The bundle, checked against itself and its row. None if there is no such version."""
+    if not 0 <= version <= LARGEST_VERSION:
+        return None
+    rows = db.rows(
+        "SELECT code_hash, schema, digest, content FROM skills "
+        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE}",
+        *(skill_id, version),
+    )
+    if not rows:
+        return None
+    row, name = rows[0], f"{skill_id} version {version}"
+    if row["digest"] is None:
+        raise BadBundle(f"{name} has no bundle; run `skillc release {skill_id}`")
+    try:
+        content = row["content"]
+        bundle = Bundle.read(content if isinstance(content, bytes) else b"", row["digest"])
+    except BadBundle as error:
+        raise BadBundle(f"{name}: {error}") from None
+    if (bundle.skill_id, bundle.version, bundle.code_hash) != (skill_id, version, row["code_hash"]):
+        raise BadBundle(f"{name}: the bundle does not have the row's code_hash")
+    if not _has_schema(row, bundle):
+        raise BadBundle(f"{name}: the row's schema is not the bundle's contract")
+    if approved and not approvers(db, bundle):
+        raise Refusal(
+            f"{name} is not approved; run `skillc approve {skill_id} {version} --by NAME`"
+        )
+    return bundle
+
+
+def require(db: Connection, skill_id: str, version: int, *, approved: bool = False) -> Bundle:
+    if bundle := load(db, skill_id, version, approved=approved):
+        return bundle
+    released = ", ".join(map(str, _released(db, skill_id)))
+    raise Refusal(f"{skill_id} has no version {version}; it has {released}")
+
+
+def approvers(db: Connection, bundle: Bundle) -> list[str]:
+    rows = db.rows(
+        f"SELECT approved_by FROM skillc_approvals WHERE {_ONE} AND digest = ? "
+        "ORDER BY approved_at",
+        *(bundle.skill_id, bundle.version, bundle.digest),
+    )
+    return [row["approved_by"] for row in rows]
+
+
+def approve(db: Connection, bundle: Bundle, by: str, note: str | None = None) -> None:
+    with db.transaction(by, note):
+        db.rows(
+            "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
+            "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            *(bundle.skill_id, bundle.version, bundle.digest, by),
+        )
+
+
+def active_version(db: Connection, skill_id: str) -> int | None:
+    version: int | None = db.value(
+        "SELECT version FROM skills WHERE skill_id = ? AND active_flag", skill_id
+    )
+    return version
+
+
+def activate(
+    db: Connection, skill_id: str, version: int, actor: str, note: str | None = None
+) -> Switch:
+    require(db, skill_id, version, approved=True)
+    with db.transaction(actor, note):
+        return _switch(db, skill_id, version)
+
+
+def rollback(db: Connection, skill_id: str, actor: str, note: str | None = None) -> Switch:
+    """To the version that was last active, other than the one that is now."""
+    with db.transaction(actor, f"rollback: {note}" if note else "rollback"):
+        _released(db, skill_id)
+        earlier = db.value(
+            "SELECT version FROM skillc_history JOIN skills USING (skill_id, version) "
+            "WHERE skill_id = ? AND event = 'deactivated' AND NOT active_flag "
+            "ORDER BY skillc_history.id DESC LIMIT 1",
+            skill_id,
+        )
+        if earlier is None:
+            raise Refusal(
+                f"no other version of {skill_id} has been active; "
+                f"`skillc disable {skill_id}` takes it out of service"
+            )
+        require(db, skill_id, earlier, approved=True)
+        return _switch(db, skill_id, earlier)
+
+
+def disable(db: Connection, skill_id: str, actor: str, note: str | None = None) -> Switch:
+    with db.transaction(actor, note):
+        _released(db, skill_id)
+        return _switch(db, skill_id, None)
+
+
+def skill_ids(db: Connection) -> list[str]:
+    return sorted(row["skill_id"] for row in db.rows("SELECT DISTINCT skill_id FROM skills"))
+
+
+def unknown_skill(db: Connection, skill_id: str) -> Refusal:
+    return Refusal(f"no skill {skill_id!r} is released; {suggestion(skill_id, skill_ids(db))}")
+
+
+def _released(db: Connection, skill_id: str) -> list[int]:
+    rows = db.rows("SELECT version FROM skills WHERE skill_id = ? ORDER BY version", skill_id)
+    if not rows:
+        raise unknown_skill(db, skill_id)
+    return [row["version"] for row in rows]
+
+
+def _switch(db: Connection, skill_id: str, version: int | None) -> Switch:
+    before = active_version(db, skill_id)
+    if version is None:
+        db.rows(
+            "UPDATE skills SET active_flag = false WHERE skill_id = ? AND active_flag", skill_id
+        )
+    else:
+        db.rows(f"UPDATE skills SET active_flag = true WHERE {_ONE}", skill_id, version)
+    if active_version(db, skill_id) != version:
+        raise Refusal("row-level security does not let this role change the table skills")
+    return Switch(skill_id, before, version)
+
+
+def _row_schema(bundle: Bundle) -> str:
+    return storable_json(dumps(bundle.contract.document))
+
+
+def _has_schema(row: Row, bundle: Bundle) -> bool:
+    try:
+        return bool(read_document(row["schema"]) == read_document(_row_schema(bundle)))
+    except (ValueError, AttributeError):  # SQLite lets a column hold anything.
+        return False
