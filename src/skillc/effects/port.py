@@ -51,6 +51,12 @@ class DatabaseUnavailable(DatabaseError):
     code = "unavailable"
 
 
+class QueryTimeout(DatabaseError):
+    """The statement ran too long. An open transaction is lost with it."""
+
+    code = "timeout"
+
+
 class UpstreamError(EffectError):
     """The upstream could not be reached, or answered with a failure."""
 
@@ -59,6 +65,20 @@ class UpstreamError(EffectError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message, status)
         self.status = status
+
+
+class UpstreamRefused(UpstreamError):
+    """The upstream answered with a status that its spec declares and that is not a success."""
+
+    status: int
+
+    def __init__(self, message: str, status: int, body: Json = None) -> None:
+        super().__init__(message, status)
+        self.args = (message, status, body)
+        self.body = body
+
+    def __repr__(self) -> str:
+        return f"UpstreamRefused({self.args[0]!r}, {self.status})"
 
 
 class UpstreamTimeout(UpstreamError):

@@ -1,0 +1,183 @@
+"""A declared query: the values that may go in, and the rows that may come out."""
+
+import base64
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Literal
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import Contract, Query
+from skillc.contract.schemas import Schema
+from skillc.effects.limits import seconds_for
+from skillc.effects.port import DatabaseError, EffectRefused
+from skillc.effects.statement import statements
+from skillc.jsonvalue import Json, MalformedJson, ensure_plain, exact_number, loads
+from skillc.wire.masking import mask, mask_faults
+
+Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
+Row = Mapping[str, object]
+
+_KINDS: tuple[tuple[set[str], Kind], ...] = (
+    ({"string"}, "text"),
+    ({"integer"}, "integer"),
+    ({"integer", "number"}, "number"),
+    ({"boolean"}, "boolean"),
+    ({"array", "object"}, "json"),
+)
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
+_LARGEST_INTEGER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: list[Row]
+    """At most one more than the query may return."""
+    count: int
+
+
+class DeclaredQuery:
+    def __init__(self, contract: Contract, query: Query) -> None:
+        self._contract, self._query = contract, query
+        self.name, self.writes, self.returns = query.name, query.writes, query.rows
+        self.seconds = seconds_for(contract, query.pointer)
+        self.most_rows = 1 if query.rows == "one" else contract.limits.rows
+        found = statements(query.sql)
+        if len(found) != 1 or not set(found[0].parameters) <= query.params.keys():
+            raise EffectRefused(f"query {self.name} is not one statement with declared parameters")
+        self.statement = found[0]
+        self.kinds = {name: self._kind(schema) for name, schema in query.params.items()}
+        self._column_kinds = {name: self._kind(schema) for name, schema in query.columns.items()}
+        self._defaults = {
+            name: contract.schemas.annotation(schema, "default")
+            for name, schema in query.params.items()
+            if any("default" in part for part in contract.schemas.conjuncts(schema))
+        }
+        self._params = _closed_object(query.params)
+        self.row = _closed_object(query.columns)
+        self._answer: Schema = {"type": "array", "items": self.row}
+
+    def checked(self, params: Json) -> dict[str, Json]:
+        """The values to bind."""
+        limits = self._contract.limits
+        try:
+            ensure_plain(params, depth=limits.depth, digits=limits.number_digits)
+        except MalformedJson as error:
+            raise EffectRefused(f"query {self.name}: {error}") from None
+        values = self._defaults | params if isinstance(params, dict) else params
+        if faults := self._contract.judge.validator(self._params, "request").faults(values, 5):
+            raise EffectRefused(f"query {self.name}: parameter {self._described(faults)}")
+        return {name: self._bound(name, value) for name, value in values.items()}
+
+    def answer(self, result: Result) -> Json:
+        if self.returns is None:
+            return result.count
+        if len(result.rows) > self.most_rows:
+            raise DatabaseError(
+                f"query {self.name} gave more rows than its limit of {self.most_rows}"
+            )
+        rows = [self._plain_row(row) for row in result.rows]
+        if faults := self._contract.judge.validator(self._answer, "response").faults(rows, 5):
+            raise DatabaseError(f"query {self.name}: row {self._described(faults)}")
+        return rows if self.returns == "many" else next(iter(rows), None)
+
+    def masked_params(self, params: Json) -> Json:
+        return mask(self._contract.schemas, self._params, params)
+
+    def masked_answer(self, answer: Json) -> Json:
+        if self.returns is None:
+            return {"count": answer}
+        rows = answer if self.returns == "many" else [] if answer is None else [answer]
+        return {"count": len(rows), "rows": mask(self._contract.schemas, self._answer, rows)}
+
+    def _kind(self, schema: Schema) -> Kind:
+        schemas = self._contract.schemas
+        types = schemas.types(schema) - {"null"}
+        kind: Kind = next((kind for allowed, kind in _KINDS if types <= allowed), "mixed")
+        is_instant = any(part.get("format") == "date-time" for part in schemas.describers(schema))
+        return "instant" if kind == "text" and is_instant else kind
+
+    def _bound(self, name: str, value: Json) -> Json:
+        kind = self.kinds[name]
+        if value is not None and kind == "integer":
+            if not -_LARGEST_INTEGER - 1 <= value <= _LARGEST_INTEGER:
+                raise DatabaseError(f"query {self.name}: parameter {name} exceeds 64 bits")
+            return int(value)
+        if value is not None and kind == "instant":
+            # One width and one zone, so that text sorts like time.
+            return _in_utc(value, "microseconds")
+        return value
+
+    def _plain_row(self, row: Row) -> dict[str, Json]:
+        # PostgreSQL folds unquoted names to lower case.
+        found = {**{name.lower(): value for name, value in row.items()}, **row}
+        plain = {}
+        for name, kind in self._column_kinds.items():
+            if name not in found and name.lower() not in found:
+                raise DatabaseError(f"query {self.name} gave no column {name}")
+            try:
+                plain[name] = _plain(found[name if name in found else name.lower()], kind)
+            except ValueError:
+                raise DatabaseError(f"query {self.name}: column {name} is not JSON") from None
+        return plain
+
+    def _described(self, faults: list[Fault]) -> str:
+        masked = mask_faults(self._contract, None, faults)
+        return "; ".join(f"{each['location']}: {each['message']}" for each in masked)
+
+
+def _closed_object(members: Mapping[str, Schema]) -> Schema:
+    return {
+        "type": "object",
+        "properties": dict(members),
+        "required": list(members),
+        "additionalProperties": False,
+    }
+
+
+def _plain(value: object, kind: Kind) -> Json:
+    """The one JSON value for whichever form a driver gave."""
+    match value:
+        case None | dict():
+            return value
+        case bool():
+            return int(value) if kind in ("integer", "number") else value
+        case int():
+            return bool(value) if kind == "boolean" and value in (0, 1) else value
+        case Decimal() if kind == "text":
+            return format(value, "f")
+        case float() | Decimal():
+            if not math.isfinite(value):
+                raise ValueError("not finite")
+            return int(value) if value == int(value) else exact_number(str(value))
+        case str() if kind == "json":
+            return loads(value)
+        case str():
+            return _in_utc(value, "auto") if kind == "instant" else value
+        case datetime():
+            return _in_utc(value.isoformat(), "auto")
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return f"PT{value.total_seconds():f}".rstrip("0").rstrip(".") + "S"
+        case bytes():
+            return base64.b64encode(value).decode()
+        case list() | tuple():
+            return [_plain(item, "mixed") for item in value]
+    return str(value)
+
+
+def _in_utc(text: str, timespec: str) -> str:
+    """A time without a zone is UTC already. What Python cannot hold stays as it is."""
+    if not _INSTANT.match(text):
+        return text
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        if moment.tzinfo:
+            moment = moment.astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        return text
+    return moment.isoformat(timespec=timespec) + "Z"
