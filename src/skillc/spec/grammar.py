@@ -1,0 +1,137 @@
+"""Which kind of object stands where in an OpenAPI document.
+
+Only these places are followed, so a `$ref` inside an example or an enum stays data. Malformed
+parts are passed over: validation reports them.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, METHODS
+from skillc.contract.schemas import Steps, subschemas
+from skillc.jsonvalue import Json, pointer
+
+SECTIONS = {
+    "schema": "schemas",
+    "response": "responses",
+    "parameter": "parameters",
+    "example": "examples",
+    "body": "requestBodies",
+    "header": "headers",
+    "security scheme": "securitySchemes",
+    "link": "links",
+    "callback": "callbacks",
+    "path item": "pathItems",
+}
+"""The kinds that a reference may stand for, and their sections under `components`."""
+
+_VALUE = {"schema": "schema", "content": "{media", "examples": "{example"}
+# `{kind` is a map of that kind, `[kind` a list, and `*` any key but an extension.
+_FIELDS: dict[str, dict[str, str]] = {
+    "document": {
+        "info": "info",
+        "x-skill": "skill",
+        "paths": "paths",
+        "webhooks": "{path item",
+        "components": "components",
+    },
+    "components": {section: "{" + kind for kind, section in SECTIONS.items()},
+    "paths": {"*": "path item"},
+    "path item": {"parameters": "[parameter", **dict.fromkeys(METHODS, "operation")},
+    "operation": {
+        "parameters": "[parameter",
+        "requestBody": "body",
+        "responses": "responses",
+        "callbacks": "{callback",
+    },
+    "callback": {"*": "path item"},
+    "parameter": _VALUE,
+    "header": _VALUE,
+    "body": {"content": "{media"},
+    "media": {"schema": "schema", "examples": "{example", "encoding": "{encoding"},
+    "encoding": {"headers": "{header"},
+    "responses": {"*": "response"},
+    "response": {
+        "headers": "{header",
+        "content": "{media",
+        "links": "{link",
+        AUTHORED_MARK: "response",
+    },
+    "skill": {"database": "database", "upstreams": "{upstream", "settings": "{schema"},
+    "database": {"queries": "{query"},
+    "query": {"params": "{schema", "columns": "{schema"},
+}
+
+
+class Site(NamedTuple):
+    kind: str
+    pointer: str
+    node: dict[str, Any]
+    parent_kind: str = ""
+
+
+def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[Steps, str, Json]]:
+    """The objects directly inside this one, each with its steps and its kind."""
+    if kind == "schema":
+        yield from ((steps, kind, inner) for steps, inner in subschemas(node))
+        return
+    fields = _FIELDS.get(kind, {})
+    for key, value in node.items():
+        inner = fields.get(key) or ("" if key.startswith("x-") else fields.get("*", ""))
+        if inner[:1] == "{" and isinstance(value, dict):
+            yield from (((key, name), inner[1:], each) for name, each in value.items())
+        elif inner[:1] == "[" and isinstance(value, list):
+            yield from (((key, index), inner[1:], each) for index, each in enumerate(value))
+        elif inner[:1].isalpha():
+            yield (key,), inner, value
+
+
+def walk(node: Json, kind: str = "document", at: str = "") -> Iterator[Site]:
+    """Every object, before those inside it. The caller may change each as it comes."""
+    pending = [Site(kind, at, node)]
+    while pending:
+        site = pending.pop()
+        if isinstance(site.node, dict):
+            yield site
+            pending += reversed(
+                [
+                    Site(inner_kind, site.pointer + pointer(*steps), inner, site.kind)
+                    for steps, inner_kind, inner in children(site.kind, site.node)
+                ]
+            )
+
+
+def authored_sites(document: Json) -> list[Site]:
+    """The objects of a published contract, without the responses that skillc added or merged."""
+    sites, skipped, kept = [], "\0", "\0"
+    for site in walk(document):
+        inside = site.pointer + "/"
+        if inside.startswith(skipped) and not inside.startswith(kept):
+            continue
+        if site.node.get(ADDED_MARK) is True or (
+            site.kind == "response" and AUTHORED_MARK in site.node
+        ):
+            skipped, kept = inside, inside + AUTHORED_MARK + "/"
+        else:
+            sites.append(site)
+    return sites
+
+
+# Published objects list their keywords in one order, however the author arranged or merged them.
+_ORDER = """
+    openapi info jsonSchemaDialect servers x-skill $ref operationId name in title summary
+    description version tags deprecated type format const enum default minimum exclusiveMinimum
+    maximum exclusiveMaximum multipleOf minLength maxLength pattern minItems maxItems uniqueItems
+    minProperties maxProperties readOnly writeOnly required style explode security parameters
+    requestBody paths webhooks components schema additionalProperties properties prefixItems items
+    allOf anyOf oneOf if then else headers content responses
+"""
+_RANKS = {key: rank for rank, key in enumerate(_ORDER.split())}
+
+
+def in_order(kind: str, node: dict[str, Any]) -> dict[str, Any]:
+    """A copy with its keywords in the published order."""
+    if "*" in _FIELDS.get(kind, ()):
+        return dict(node)
+    keys = sorted(node, key=lambda k: (_RANKS.get(k, len(_RANKS)), "" if k in METHODS else k))
+    return {key: node[key] for key in keys}

@@ -1,0 +1,124 @@
+"""The two ways in which a published contract differs from its spec: access, and skillc's errors."""
+
+import hashlib
+from collections.abc import Callable, Container
+from copy import deepcopy
+from typing import Any
+
+from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, BEARER_SCHEME, Operation, essence
+from skillc.contract.reader import follow, read_api
+from skillc.contract.schemas import REFERENCE_PREFIX
+from skillc.jsonvalue import Json, dumps, lookup, pointer, steps_of
+from skillc.spec.document import Document
+from skillc.spec.grammar import in_order, walk
+from skillc.wire import problems
+
+_BEARER = {"type": "http", "scheme": "bearer", "description": "A key or a token for the gateway."}
+_COVERING = (problems.MEDIA_TYPE, "application/*", "*/*")
+_PROBLEM_HEADERS = {401: "WWW-Authenticate", 503: "Retry-After"}
+
+
+def publish(document: Document, skill_id: str) -> dict[str, Any]:
+    value = document.value
+    operations = read_api(value).operations.values()
+    for site in walk(value):
+        if site.kind in ("path item", "operation"):
+            site.node.pop("servers", None)
+            site.node.pop("security", None)
+    value.setdefault("components", {})["securitySchemes"] = {BEARER_SCHEME: dict(_BEARER)}
+    value["servers"] = [{"url": f"/skills/{skill_id}"}]
+    value["security"] = [{BEARER_SCHEME: [skill_id]}]
+    errors = _Errors(document)
+    for operation in operations:
+        node = lookup(value, steps_of(operation.pointer))
+        node["security"] = _security(operation, skill_id)
+        for status in _statuses(operation, bool(value["x-skill"].get("upstreams"))):
+            errors.add(node.setdefault("responses", {}), operation.pointer + "/responses", status)
+    return in_order("document", value)
+
+
+def _security(operation: Operation, skill_id: str) -> list[Json]:
+    alternatives = dict.fromkeys(
+        tuple(sorted({f"{skill_id}:{scope}" for scopes in each.values() for scope in scopes}))
+        for each in operation.security or ({},)
+    )
+    return [{BEARER_SCHEME: [skill_id, *scopes]} for scopes in alternatives]
+
+
+def _statuses(operation: Operation, has_upstreams: bool) -> list[int]:
+    statuses = {400, 401, 403, 404, 500, 501, 503, 504}
+    if operation.body:
+        statuses |= {413, 415}
+    if operation.body or operation.parameters:
+        statuses.add(422)
+    if has_upstreams:
+        statuses.add(502)
+    return sorted(statuses)
+
+
+def _free(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+class _Errors:
+    """Merges skillc's errors into responses. Equal results share one component."""
+
+    def __init__(self, document: Document) -> None:
+        self._document, self._origins = document.value, document.origins
+        components = self._document["components"]
+        schemas = components.setdefault("schemas", {})
+        name = _free("SkillcProblem", schemas)
+        schemas[name] = deepcopy(problems.SCHEMA) | {ADDED_MARK: True}
+        self._problem = REFERENCE_PREFIX + name
+        self._responses = components.setdefault("responses", {})
+        self._shared: dict[tuple[str, str], str] = {}
+
+    def add(self, responses: dict[str, Any], at: str, status: int) -> None:
+        key = str(status)
+        covering = next((k for k in (key, f"{key[0]}XX", "default") if k in responses), None)
+        if covering is None:
+            responses[key] = self._share(f"Skillc{status}", "", lambda: self._own(status))
+            return
+        listed, listed_at = responses[covering], at + pointer(covering)
+        if covering == key and "$ref" not in listed:
+            responses[key] = self._merged(listed, listed_at) | {AUTHORED_MARK: listed}
+            self._origins[listed_at + pointer(AUTHORED_MARK)] = self._origins.of(listed_at)
+            return
+        mark = {AUTHORED_MARK: listed} if covering == key else {ADDED_MARK: True}
+        spelled = dumps(listed)
+        digest = hashlib.sha256(spelled.encode()).hexdigest()[:8]
+        own_name = steps_of(listed["$ref"])[-1] if "$ref" in listed else digest
+        name = f"{own_name}OrSkillc" if covering == key else f"SkillcOr{own_name}"
+        responses[key] = self._share(name, spelled, lambda: self._merged(listed, listed_at) | mark)
+
+    def _share(self, name: str, spelled: str, build: Callable[[], Json]) -> Json:
+        if (name, spelled) not in self._shared:
+            free = self._shared[name, spelled] = _free(name, self._responses)
+            self._responses[free] = build()
+        return {"$ref": "#" + pointer("components", "responses", self._shared[name, spelled])}
+
+    def _own(self, status: int) -> Json:
+        codes = [f"`{code}`: {text}" for code, (s, text) in problems.CODES.items() if s == status]
+        response: Json = {"description": " ".join(codes)}
+        if status in _PROBLEM_HEADERS:
+            response["headers"] = {_PROBLEM_HEADERS[status]: {"schema": {"type": "string"}}}
+        content = {problems.MEDIA_TYPE: {"schema": {"$ref": self._problem}}}
+        return response | {"content": content, ADDED_MARK: True}
+
+    def _merged(self, listed: Json, at: str) -> dict[str, Any]:
+        """A response that allows all that the authored one did, and skillc's problem."""
+        merged: dict[str, Any] = deepcopy(follow(self._document, listed, at)[0])
+        for name, header in merged.get("headers", {}).items():
+            header, _ = follow(self._document, header, "")
+            if header.get("required"):  # skillc's own errors do not send it.
+                merged["headers"][name] = deepcopy(header) | {"required": False}
+        content = merged.setdefault("content", {})
+        names = [name for each in _COVERING for name in content if essence(name) == each]
+        schema: Json = {"$ref": self._problem}
+        if names:
+            schema = {"anyOf": [deepcopy(content[names[0]].get("schema", True)), schema]}
+        name = names[0] if names and essence(names[0]) == _COVERING[0] else _COVERING[0]
+        content[name] = content.get(name, {}) | {"schema": schema}
+        return merged

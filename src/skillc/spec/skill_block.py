@@ -1,0 +1,89 @@
+"""Completes `x-skill`: defaults, the database's schema, and the upstreams' documents."""
+
+from pathlib import Path
+from typing import Any
+
+from skillc.diagnostics import suggestion
+from skillc.jsonvalue import Json, pointer
+from skillc.project import id_fault
+from skillc.spec.document import Document, load_document
+from skillc.spec.files import Files, Origins, Unresolved
+
+
+def complete_skill(
+    files: Files, document: Document, skill_id: str, *, strict: bool, validate: bool
+) -> None:
+    """Passes over malformed parts, which have been reported."""
+    origins = document.origins
+    skill = {"id": skill_id, "version": 1, "types": "wire", "strict": strict}
+    skill = document.value["x-skill"] = skill | _map(document.value, "x-skill")
+    database = _map(skill, "database")
+    for steps, names, reserved in (
+        (("upstreams",), _map(skill, "upstreams"), ""),
+        (("settings",), _map(skill, "settings"), "database_url"),
+        (("database", "queries"), _map(database, "queries"), ""),
+    ):
+        for name in names:
+            if fault := id_fault(name, reserved):
+                origin = origins.of(pointer("x-skill", *steps, name))
+                files.report(
+                    origin, "extension", f"{name!r} cannot be a name: {fault}", "rename it"
+                )
+    if isinstance(skill.get("database"), dict):
+        _complete_database(files, origins, database)
+    for name, upstream in _map(skill, "upstreams").items():
+        if isinstance(upstream, dict):
+            at = pointer("x-skill", "upstreams", name)
+            _complete_upstream(files, origins, upstream, at, validate)
+
+
+def _map(node: Json, key: str) -> dict[str, Any]:
+    return node[key] if isinstance(node.get(key), dict) else {}
+
+
+def _named_file(origins: Origins, at: str, name: str) -> Path:
+    if Path(name).is_absolute():
+        raise Unresolved(f"{name!r} is an absolute path", "write it relative to this file")
+    if "://" in name:
+        hint = "save a copy in the spec's folder, and name it by its relative path"
+        raise Unresolved(f"{name!r} is remote, and skillc fetches nothing", hint)
+    return origins.of(at).source.path.parent / name
+
+
+def _complete_database(files: Files, origins: Origins, database: dict[str, Any]) -> None:
+    database.setdefault("dialect", "portable")
+    at = "/x-skill/database/schema"
+    if isinstance(database.get("schema"), str) and database["schema"]:
+        try:
+            source = files.read(_named_file(origins, at, database["schema"]), parse=False)
+            database["ddl"] = source.text
+        except Unresolved as fault:
+            files.report(origins.of(at), "reference", fault.message, fault.hint)
+        origins["/x-skill/database/ddl"] = origins.of(at)
+    if not files.faults:
+        for query in _map(database, "queries").values():
+            from skillc.spec.sql import writes
+
+            query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
+
+
+def _complete_upstream(
+    files: Files, origins: Origins, upstream: dict[str, Any], at: str, validate: bool
+) -> None:
+    name, listed = upstream.get("spec"), upstream.get("operations")
+    if not (name and isinstance(name, str) and isinstance(listed, list)):
+        return
+    try:
+        only = {each for each in listed if isinstance(each, str)}
+        path = _named_file(origins, at, name)
+        loaded = load_document(files, path, only=only, validate=validate)
+    except Unresolved as fault:
+        files.report(origins.of(at + "/spec"), "reference", fault.message, fault.hint)
+        return
+    for index, operation in enumerate(listed):
+        if isinstance(operation, str) and operation not in loaded.operation_ids:
+            origin = origins.of(at + pointer("operations", index))
+            hint = suggestion(operation, loaded.operation_ids)
+            files.report(origin, "extension", f"{name} has no operation {operation!r}", hint)
+    upstream["document"] = loaded.value
+    origins.update({f"{at}/document{inner}": origin for inner, origin in loaded.origins.items()})
