@@ -1,0 +1,132 @@
+# Checks every change. A branch named hotfix/<skill id> or hotfix/<skill id>/<anything> is also
+# released, fuzzed on staging and, once a reviewer approves, activated.
+#
+# Set these in the repository's settings:
+#   SKILLC_SOURCE         variable: where pip gets skillc, such as git+https://HOST/PATH.git@TAG
+# and for hotfixes:
+#   SKILLC_GATEWAY        variable: the gateway's URL
+#   SKILLC_DATABASE_URL   secret of the environments staging and production: the registry
+#   SKILLC_TOKEN          secret of staging: a key with skillc:review and the skill's scopes
+#   required reviewers    on the environment production
+name: skillc
+
+on:
+  pull_request:
+  push:
+    branches: [main, master, "hotfix/**"]
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - &checkout
+        uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - &python
+        uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - &install
+        name: Install skillc
+        env:
+          SKILLC_SOURCE: ${{ vars.SKILLC_SOURCE }}
+        # skillc is not on PyPI: a package of that name there would be somebody else's.
+        run: |
+          pip install "skillc[all] @ ${SKILLC_SOURCE:?set this repository variable to a URL of skillc}"
+          if [ -f requirements.txt ]; then pip install -r requirements.txt; fi
+      - &semgrep
+        name: Install semgrep in an environment of its own
+        run: pipx install semgrep==1.190.0
+      - name: Check
+        env:
+          # What a pull request is merged into, what a hotfix leaves, or what a push replaces.
+          BASE: >-
+            ${{ github.event.pull_request.base.sha
+            || startsWith(github.ref_name, 'hotfix/') && format('origin/{0}', github.event.repository.default_branch)
+            || github.event.before }}
+        run: |
+          base=()
+          if [[ "$BASE" =~ [^0] ]]; then  # all zeros on the first push
+            commit=$(git merge-base HEAD "$BASE" || echo "$BASE")
+            base=(--base "$commit")
+          fi
+          skillc check "${base[@]}" --require all --format github \
+            --markdown "$GITHUB_STEP_SUMMARY" --junit reports/skillc.xml --sarif reports/skillc.sarif
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: skillc-reports
+          path: reports/
+
+  stage:
+    if: github.event_name == 'push' && startsWith(github.ref_name, 'hotfix/')
+    needs: check
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    environment: staging
+    outputs:
+      skill: ${{ steps.release.outputs.skill }}
+      version: ${{ steps.release.outputs.version }}
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - *semgrep
+      - name: Release
+        id: release
+        env:
+          SKILLC_DATABASE_URL: ${{ secrets.SKILLC_DATABASE_URL }}
+        run: |
+          : "${SKILLC_DATABASE_URL:?set this secret, or the release would go to a registry on the runner}"
+          skill=$(cut -d/ -f2 <<<"$GITHUB_REF_NAME")
+          version=$(skillc release --format json -- "$skill" | jq -e .version)
+          printf 'skill=%s\nversion=%s\n' "$skill" "$version" >>"$GITHUB_OUTPUT"
+      - name: Keep the migration, to be committed
+        uses: actions/upload-artifact@v6
+        with:
+          name: migrations
+          path: migrations/
+      - name: Fuzz on staging
+        env:
+          GATEWAY: ${{ vars.SKILLC_GATEWAY }}
+          SKILLC_TOKEN: ${{ secrets.SKILLC_TOKEN }}
+          SKILL: ${{ steps.release.outputs.skill }}
+          VERSION: ${{ steps.release.outputs.version }}
+        run: skillc fuzz "$SKILL" --url "${GATEWAY:?set SKILLC_GATEWAY}/staging/$SKILL/$VERSION"
+
+  activate:
+    needs: stage
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    environment: production # the job waits here for a reviewer
+    permissions:
+      actions: read
+      contents: read
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - name: Record the approval and activate
+        env:
+          GH_TOKEN: ${{ github.token }}
+          SKILLC_DATABASE_URL: ${{ secrets.SKILLC_DATABASE_URL }}
+          SKILL: ${{ needs.stage.outputs.skill }}
+          VERSION: ${{ needs.stage.outputs.version }}
+        # An environment without reviewers does not wait, so look for the person who approved.
+        run: |
+          reviewer=$(gh api "repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/approvals" |
+            jq -r 'map(select(.state == "approved" and any(.environments[]; .name == "production")))
+                   | .[0].user.login // empty')
+          : "${reviewer:?nobody approved: give the environment production required reviewers}"
+          skillc approve "$SKILL" "$VERSION" --by "$reviewer"
+          skillc activate "$SKILL" "$VERSION"
