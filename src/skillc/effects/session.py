@@ -43,7 +43,7 @@ class Session:
         return await found.call(self._recorder, operation, arguments, self._read_only)
 
     async def close(self) -> None:
-        """Rolls back an open transaction, and refuses whatever the handler's tasks ask for later."""
+        """Rolls back an open transaction, and refuses whatever stray tasks ask for later."""
         if database := vars(self).get("_database"):
             await database.close()
         self._recorder.is_closed = True
