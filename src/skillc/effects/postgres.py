@@ -125,10 +125,12 @@ class PostgresConnection:
 
     async def _plan(self, query: DeclaredQuery) -> Plan:
         """Integers are 64 bits wide, as in SQLite, unless a function only takes narrow ones."""
+        number = "float8" if self._is_portable else "numeric"
+        casts: dict[Kind, str] = {"boolean": "boolean", "number": number}
         for integer in ("bigint", "integer"):
-            sql, slots = _numbered(query, integer)
+            sql, slots = _numbered(query, casts | {"integer": integer})
             if sql.upper().startswith("CALL "):  # PREPARE does not take it.
-                return Plan(*_numbered(query, None), frozenset())
+                return Plan(*_numbered(query, {}), frozenset())
             try:
                 types = await self._parameter_types(sql)
             except psycopg.Error as error:
@@ -173,13 +175,10 @@ def run_undeclared(url: str, sql: str, params: dict[str, object]) -> list[dict[s
         return cursor.fetchall() if cursor.description else []
 
 
-def _numbered(query: DeclaredQuery, integer: str | None) -> tuple[str, tuple[Placeholder, ...]]:
+def _numbered(
+    query: DeclaredQuery, casts: Mapping[Kind, str]
+) -> tuple[str, tuple[Placeholder, ...]]:
     """The SQL with $1, $2 and so on. Text stays untyped, so it fits dates, UUIDs and enums too."""
-    casts: Mapping[Kind, str | None] = {
-        "integer": integer,
-        "number": "numeric",
-        "boolean": "boolean",
-    }
     slots: dict[Placeholder, int] = {}
 
     def spell(slot: Placeholder) -> str:
