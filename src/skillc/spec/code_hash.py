@@ -58,7 +58,8 @@ def _holds_the_tool(project: Project) -> bool:
 
 
 def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
-    found, seen = {}, set()
+    found: dict[str, bytes] = {}
+    seen: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(each for each in folders if each[0] != "." and each != "__pycache__")
         paths = [Path(parent, n) for n in names if n[0] != "." and not n.endswith(_LEFT_BY_TOOLS)]

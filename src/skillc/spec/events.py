@@ -130,7 +130,8 @@ def _yaml_events(text: str) -> Iterator[Event]:
     documents, at_root = 0, False
     try:
         for event in yaml.parse(text.translate(hide) if hide else text, _LOADER):
-            position = (event.start_mark.line + 1, event.start_mark.column + 1)
+            mark = event.start_mark
+            position = (mark.line + 1, mark.column + 1) if mark else (1, 1)
             if isinstance(event, yaml.DocumentStartEvent):
                 at_root = True
             elif isinstance(event, yaml.CollectionEndEvent):

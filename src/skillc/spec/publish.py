@@ -46,11 +46,9 @@ def _security(operation: Operation, skill_id: str) -> list[Json]:
 
 
 def _statuses(operation: Operation, has_upstreams: bool) -> list[int]:
-    statuses = {400, 401, 403, 404, 500, 501, 503, 504}
+    statuses = {400, 401, 403, 404, 422, 500, 501, 503, 504}
     if operation.body:
         statuses |= {413, 415}
-    if operation.body or operation.parameters:
-        statuses.add(422)
     if has_upstreams:
         statuses.add(502)
     return sorted(statuses)

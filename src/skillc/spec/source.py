@@ -201,4 +201,4 @@ def _number(text: str, form: str | None) -> int | float | Decimal:
         return int(text, 10 if form == "integer" else 0)
     number = exact_number(text)
     # 2.0 is the integer 2, as tools that convert between YAML and JSON also see it.
-    return int(number) if abs(number) < 2**64 and number == int(number) else number
+    return int(number) if -(2**64) < number < 2**64 and number == int(number) else number

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from skillc.spec.grammar import Site
 EXTENSIONS_SCHEMA = Path(__file__).with_name("extensions.schema.json")
 
 _ON_OPERATIONS = ("operation",)
-_HOMES = {
+EXTENSIONS = {
     "x-skill": ("document",),
     "x-timeout": _ON_OPERATIONS,
     "x-agent": _ON_OPERATIONS,
@@ -26,6 +25,7 @@ _HOMES = {
     "x-pii": ("schema", "parameter", "header"),
     "x-lint-ignore": (),
 }
+"""The kinds of object on which each has an effect. None are listed where all are meant."""
 _INSIDE_SKILL = ("skill", "database", "query", "upstream")
 _TEXT = {"type": "string"}
 _SCHEMA_OBJECT = {
@@ -86,7 +86,7 @@ def extension_faults(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Findi
     """An upstream's document was not written for skillc, so less is asked of it."""
     for kind, at, node, _ in sites:
         for key in [key for key in node if key.startswith("x-") and kind not in _INSIDE_SKILL]:
-            here, homes = at + pointer(key), _HOMES.get(key)
+            here, homes = at + pointer(key), EXTENSIONS.get(key)
             if homes is not None and (kind in homes or (of_skill and not homes)):
                 yield from _extension_checker(key).faults(node[key], here)
             elif homes and of_skill:
@@ -95,12 +95,6 @@ def extension_faults(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Findi
             elif key.startswith("x-skillc-") and (of_skill or kind != "response"):
                 hint = "remove it; skillc writes such keys into the contracts that it publishes"
                 yield Finding(here, f"{key} is reserved", hint)
-
-
-def misspelt_extension(key: str) -> str | None:
-    """The extension of skillc's that this unknown key is a slip away from."""
-    close = get_close_matches(key.lower().replace("_", "-"), _HOMES, n=1, cutoff=0.85)
-    return close[0] if close and key not in _HOMES else None
 
 
 def _dialect_faults(site: Site, keyword: str) -> Iterator[Finding]:
