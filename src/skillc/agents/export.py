@@ -1,0 +1,78 @@
+"""What `skillc export` writes. Nothing here touches the disk but `write`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skillc.agents.n8n.package import package
+from skillc.agents.providers import Provider, crowding, offer
+from skillc.agents.remote import base_url
+from skillc.agents.skill_md import skill_folder
+from skillc.agents.tools import offered_tools
+from skillc.diagnostics import Diagnostic, Findings
+from skillc.emit.templates import Templates
+from skillc.jsonvalue import dumps
+from skillc.project import Project
+from skillc.spec.load import load_spec
+from skillc.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Export:
+    files: dict[str, str]
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        for name, text in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode())
+
+
+def load_specs(project: Project, ids: Sequence[str] | None) -> list[Spec]:
+    """Reports the faults of every spec, not only of the first."""
+    specs, faults = [], []
+    for skill_id in project.select(ids):
+        try:
+            specs.append(load_spec(project, skill_id))
+        except Findings as findings:
+            faults += findings.diagnostics
+    if faults:
+        raise Findings(faults)
+    return specs
+
+
+def tool_definitions(specs: Sequence[Spec], provider: Provider, strict: bool) -> Export:
+    tools = [(spec, tool) for spec in specs for tool in offered_tools(spec.contract)]
+    offers = offer([tool.definition for _, tool in tools], provider, strict)
+    diagnostics = [
+        spec.diagnostic(
+            "tool-not-strict",
+            f"{tool.operation.operation_id or tool.operation.name} cannot be a strict tool: "
+            f"{offers[tool.name].shortfall}",
+            tool.operation.pointer,
+            severity="warning",
+            hint=f"{tool.name} is exported without the strict flag; its calls are still validated",
+        )
+        for spec, tool in tools
+        if offers[tool.name].shortfall
+    ]
+    if crowded := crowding(provider, len(tools)):
+        hint = "export fewer skills, or choose among the tools for each request"
+        diagnostics.append(Diagnostic("too-many-tools", crowded, severity="warning", hint=hint))
+    text = dumps([each.definition for each in offers.values()], indent=2) + "\n"
+    return Export({"tools.strict.json" if strict else "tools.json": text}, diagnostics)
+
+
+def skill_folders(specs: Sequence[Spec], templates: Templates) -> Export:
+    export = Export({})
+    for spec in specs:
+        if offered_tools(spec.contract):
+            export.files.update(skill_folder(spec.contract, templates))
+        else:
+            message = f"{spec.contract.skill_id} offers no operation to a model, and gets no folder"
+            export.diagnostics.append(spec.diagnostic("no-tools", message, "", severity="note"))
+    return export
+
+
+def n8n_package(specs: Sequence[Spec], templates: Templates, url: str) -> Export:
+    return Export(package([spec.contract for spec in specs], templates, base_url(url)))

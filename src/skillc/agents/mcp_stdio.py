@@ -1,0 +1,97 @@
+"""MCP over standard input and output, for desktop clients."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any, cast
+
+import anyio
+from mcp.server.lowlevel import NotificationOptions
+from mcp.server.stdio import stdio_server
+
+from skillc.agents.mcp_server import Source, ToolServer
+from skillc.agents.remote import GatewayError, Remote
+from skillc.agents.results import error_result
+from skillc.agents.sent import Sent, malformed, wrap
+from skillc.contract.model import Limits
+from skillc.jsonvalue import Json, MalformedJson, dumps
+from skillc.runtime.service import Caller
+
+_MOST_LINE_BYTES = 64 * 1024 * 1024
+
+
+class Stdio:
+    """Takes the standard streams for good. Make it before any handler is imported.
+
+    From then on, whatever is printed goes to standard error, and standard input is empty.
+    """
+
+    def __init__(self) -> None:
+        self._input = os.fdopen(os.dup(0), "rb", closefd=False)
+        self._output = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n", closefd=False)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    async def serve(self, source: Source, caller: Caller) -> None:
+        """Until the client closes its side."""
+        server = ToolServer(source, lambda _: caller)
+        options = server.sdk.create_initialization_options(NotificationOptions(tools_changed=True))
+        lines = cast(Any, self._lines())  # The SDK only iterates over its "file".
+        async with (
+            server.announcing_changes(),
+            stdio_server(lines, anyio.wrap_file(self._output)) as (incoming, outgoing),
+        ):
+            await server.sdk.run(incoming, outgoing, options)
+
+    async def _lines(self) -> AsyncIterator[str]:
+        loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes](1)
+
+        def read() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                while True:
+                    line = self._read_line()
+                    asyncio.run_coroutine_threadsafe(lines.put(line), loop).result()
+                    if not line:
+                        return
+
+        # A daemon, so that a blocked read does not keep an interrupted process alive.
+        threading.Thread(target=read, daemon=True).start()
+        while line := await lines.get():
+            if line.strip():
+                yield (wrap(line) or line).decode(errors="replace")
+
+    def _read_line(self) -> bytes:
+        """What is cut off an overlong line leaves it invalid, so the SDK refuses it."""
+        line = rest = self._input.readline(_MOST_LINE_BYTES)
+        while len(rest) == _MOST_LINE_BYTES and not rest.endswith(b"\n"):
+            line, rest = line[:1000], self._input.readline(_MOST_LINE_BYTES)
+        return line
+
+
+class Relay:
+    """A gateway's tools. The gateway knows the caller by the token, and judges every call."""
+
+    poll_seconds = 2.0
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._listed = remote.tools()  # A wrong address or token shows at once.
+
+    async def state(self) -> object:
+        with suppress(GatewayError):  # The next request will report it.
+            self._listed = await asyncio.to_thread(self._remote.tools)
+        return self._listed
+
+    async def tools(self, caller: Caller) -> list[dict[str, Json]]:
+        return await asyncio.to_thread(self._remote.tools)
+
+    async def call(self, caller: Caller, name: str, sent: Sent) -> dict[str, Json]:
+        try:
+            arguments = dumps(sent.arguments(Limits(depth=400, number_digits=4000)))
+        except MalformedJson as error:
+            return error_result(malformed(error).document(""))
+        return await asyncio.to_thread(self._remote.call, name, arguments)
