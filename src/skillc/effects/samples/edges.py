@@ -8,6 +8,7 @@ from itertools import cycle, islice
 
 from skillc.contract.schemas import Schema
 from skillc.effects.samples import scalars
+from skillc.effects.samples.matching import LONGEST_TEXT
 from skillc.effects.samples.shapes import Shape
 from skillc.effects.samples.values import NoSample, Sampler, Spot
 from skillc.jsonvalue import Json, as_decimal, dumps, json_type
@@ -90,7 +91,7 @@ def _number_edges(shape: Shape, base: Json) -> Iterator[Edge]:
 
 def _text_edges(sampler: Sampler, shape: Shape, base: str, spot: Spot) -> Iterator[Edge]:
     rules: list[Schema] = [part for part in shape.parts if "pattern" in part or "format" in part]
-    for keyword, size in _sizes(shape, "Length", scalars.LONGEST_TEXT):
+    for keyword, size in _sizes(shape, "Length", LONGEST_TEXT):
         tried = (scalars.text(shape, spot.name, sampler.rng, n, size) for n in range(1, 6))
         sized = [each for each in islice(tried, 5 if rules else 0) if len(each) == size]
         fallback = sized[0] if sized else base[:size].ljust(size, base[-1:] or "x")

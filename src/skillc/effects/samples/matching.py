@@ -10,6 +10,8 @@ from random import Random
 
 from skillc.contract.patterns import Clock, Pattern, compile_pattern
 
+LONGEST_TEXT = 200_000
+
 _TOKEN = re.compile(
     r"\[[^\]]*\]|\(\?\(\w+\)\\g<\w+>\)|\(\?i\)|\((?:\?(?:P<\w+>|<?[=!]|i?:))?"
     r"|(?:[*+?]|\{\d+(?:,\d*)?\})[?+]?|\\x\w{2}|\\U\w{8}|\\z|."
@@ -84,7 +86,7 @@ class _Parsed:
         labels: tuple[str, ...] = ()
         if token[-1] != ":":
             self._groups += 1
-            labels = str(self._groups), token[4:-1]
+            labels = str(self._groups), token[4:-1] or str(self._groups)
         return _Piece(branches=self._branches(tokens, wanted), labels=labels)
 
 
@@ -111,6 +113,9 @@ def matching_text(source: str, rng: Random, length: int, *, plain: bool = True) 
     """As near to `length` as the pattern allows. `plain` keeps to letters and digits if it can."""
     parsed = _parse(source)
     captured: dict[str, str] = {}
+
+    if parsed.root.span[0] > LONGEST_TEXT:
+        return ""
 
     def character(members: str) -> str:
         pools = [[c for c in members if c in _PLAIN]] if plain or rng.random() < 0.7 else []

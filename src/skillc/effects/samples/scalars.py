@@ -10,11 +10,9 @@ from random import Random
 from uuid import UUID
 
 from skillc.contract.names import snake_case
-from skillc.effects.samples.matching import matching_text, shortest_match
+from skillc.effects.samples.matching import LONGEST_TEXT, matching_text, shortest_match
 from skillc.effects.samples.shapes import Shape
 from skillc.jsonvalue import DEFAULT_DIGITS, Json, exact_number
-
-LONGEST_TEXT = 200_000
 
 
 def _date(rng: Random) -> str:
@@ -67,7 +65,7 @@ def text(shape: Shape, name: str, rng: Random, attempt: int, length: int | None 
     """Later attempts trade plausibility for variety."""
     least, most = shape.sizes("Length") if length is None else (length, length)
     least = min(least, LONGEST_TEXT)
-    patterns = shape.stated("pattern")
+    patterns = [each for each in shape.stated("pattern") if shortest_match(each) <= LONGEST_TEXT]
     form = next((each for each in shape.stated("format") if each in _FORMATS), "")
     if patterns and attempt % 4 and not (form and attempt % 2 == 0):
         source = rng.choice(patterns)

@@ -73,6 +73,7 @@ class Sampler:
         self._spent = 0
         self._careful = False
         self._stuck_at: tuple[str | int, ...] = ()
+        self._hopeless: set[tuple[int, ...]] = set()
 
     def fits(self, given: Sequence[Schema], value: Json) -> bool:
         return all(self.api.judge.validator(each, self.direction).accepts(value) for each in given)
@@ -80,7 +81,7 @@ class Sampler:
     def confirmed(self, given: Sequence[Schema], spot: Spot, first_attempt: int = 0) -> Json:
         """A validator for each container is costly, so they are judged only if the whole fails."""
         for self._careful in (False, True):
-            self._spent, self._stuck_at = 0, ()
+            self._spent, self._stuck_at, self._hopeless = 0, (), set()
             with suppress(NoSample):
                 value = self._value(given, spot, first_attempt)
                 if self._careful or self.fits(given, value):
@@ -92,6 +93,8 @@ class Sampler:
         )
 
     def _value(self, given: Sequence[Schema], spot: Spot, first_attempt: int = 0) -> Json:
+        if (identity := tuple(map(id, given))) in self._hopeless:
+            raise NoSample
         attempts = range(first_attempt, first_attempt + _ATTEMPTS)
         failed_inside = 0
         for attempt in attempts if len(spot.steps) < _DEEPEST else ():
@@ -110,6 +113,7 @@ class Sampler:
             unjudged = not self._careful and isinstance(value, dict | list)
             if unjudged or self.fits(given, value):
                 return value
+        self._hopeless.add(identity)
         self._stuck_at = self._stuck_at if failed_inside else spot.steps
         raise NoSample
 
@@ -120,16 +124,19 @@ class Sampler:
         def is_null(option: list[Schema]) -> bool:
             return any(self.api.schemas.types(each) == {"null"} for each in option)
 
+        def apart(option: list[Schema], options: Options) -> list[Schema]:
+            """For branches that overlap: this one, and a way to miss each of the others."""
+            others = (self.choices.opposites(each[0]) for each in options if each is not option)
+            return option + [miss for ways in islice(others, 8) for miss in self.rng.choice(ways)]
+
         def choose(part: Part) -> Iterator[Options]:
             for options in self.choices.decisions(part):
-                if attempt > 1:
+                if attempt > 3 and attempt % 2 and "oneOf" in part and all(options):
+                    yield shuffled([apart(each, options) for each in options]) + options
+                elif attempt > 1:
                     yield shuffled(options)
                 else:
                     yield sorted(shuffled(options), key=self.choices.weight if lean else is_null)
-            if attempt > 3 and attempt % 2:
-                # Overlapping branches: try to miss each, which the chosen one contradicts.
-                for branch in part.get("oneOf", ())[:8]:
-                    yield shuffled([*self.choices.opposites(branch), []])
 
         lean = self._is_lean(spot)
         return shapes(self.api.schemas, given, self.direction, choose)
@@ -219,6 +226,8 @@ class Sampler:
         ]
         skipped = shape.prefix_length if needed and attempt % 2 else 0
         least = max(least, skipped + len(needed))
+        if least > _MOST_CANDIDATES:
+            raise NoSample
         usual = shape.prefix_length or self.rng.randint(1, 2)
         size = min(most, max(least, 0 if self._is_lean(spot) or attempt % 3 == 1 else usual))
         items: list[Json] = []
