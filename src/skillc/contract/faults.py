@@ -18,7 +18,7 @@ SOURCE_PATTERN = "x-skillc-source-pattern"
 TIMED_PATTERN = "x-skillc-timed-pattern"
 
 _MOST_LISTED = 30
-_WORDING = {
+WORDING = {
     "minimum": "must be at least {}",
     "maximum": "must be at most {}",
     "exclusiveMinimum": "must be greater than {}",
@@ -105,8 +105,8 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
         return (hiding, f"is {hiding}: leave it out") if hiding else (rule, "is not allowed")
     if rule == "not":
         return rule, f"must not match {dumps(stated)[:200]}"
-    if rule in _WORDING and rule in owner:
-        return rule, _WORDING[rule].format(dumps(stated))
+    if rule in WORDING and rule in owner:
+        return rule, WORDING[rule].format(dumps(stated))
     return rule, error.message
 
 

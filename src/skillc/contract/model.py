@@ -116,7 +116,7 @@ class Operation:
     writes: bool
 
     def parameters_in(self, place: Place) -> tuple[Parameter, ...]:
-        return tuple(each for each in self.parameters if each.place == place)
+        return self._parameters_by_place[place]
 
     def response_for(self, status: int) -> Response | None:
         by_status = self._responses_by_status
@@ -136,6 +136,10 @@ class Operation:
     def scopes(self) -> tuple[frozenset[str], ...]:
         """A caller of a skill must hold every scope in one of these sets."""
         return tuple(frozenset(each.get(BEARER_SCHEME, ())) for each in self.security)
+
+    @cached_property
+    def _parameters_by_place(self) -> dict[Place, tuple[Parameter, ...]]:
+        return {place: tuple(p for p in self.parameters if p.place == place) for place in PLACES}
 
     @cached_property
     def _responses_by_status(self) -> dict[str, Response]:

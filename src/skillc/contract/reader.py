@@ -24,6 +24,7 @@ from skillc.contract.model import (
     Place,
     Query,
     Response,
+    essence,
 )
 from skillc.contract.names import settle, snake_case
 from skillc.contract.schemas import Schemas
@@ -83,7 +84,7 @@ def read_api(document: Json, limits: Limits | None = None) -> Api:
     names = settle({key: snake_case(key, "operation") for key in found}, _RESERVED_NAMES)
     return Api(
         document=document,
-        schemas=Schemas(document.get("components", {}).get("schemas", {})),
+        schemas=_schemas(document),
         operations={names[key]: _operation(document, names[key], *found[key]) for key in found},
         limits=limits or Limits(),
     )
@@ -166,11 +167,27 @@ def _content(owner: Json, at: str) -> tuple[Media, ...]:
     )
 
 
+def _body_content(document: Json, owner: Json, at: str) -> tuple[Media, ...]:
+    """JSON that arrives under a range such as `*/*` is still held to the range's schema."""
+    content = _content(owner, at)
+    by_type = {essence(media.media_type): media for media in content}
+    ranged = by_type.get("application/*") or by_type.get("*/*")
+    if not ranged or "application/json" in by_type:
+        return content
+    if "string" in _schemas(document).types(ranged.schema):
+        return content
+    return (Media("application/json", ranged.schema, ranged.pointer), *content)
+
+
+def _schemas(document: Json) -> Schemas:
+    return Schemas(document.get("components", {}).get("schemas", {}))
+
+
 def _body(document: Json, operation: Json, operation_at: str) -> Body | None:
     if "requestBody" not in operation:
         return None
     raw, at = follow(document, operation["requestBody"], operation_at + "/requestBody")
-    content = _content(raw, at)
+    content = _body_content(document, raw, at)
     return (
         Body(raw.get("required", False), content, raw.get("description", ""), at)
         if content
@@ -192,7 +209,8 @@ def _responses(document: Json, operation: Json, operation_at: str) -> Iterator[R
             for name, header in raw.get("headers", {}).items()
             if name.lower() != "content-type"
         )
-        yield Response(status, _content(raw, at), headers, raw.get("description", ""), at)
+        content = _body_content(document, raw, at)
+        yield Response(status, content, headers, raw.get("description", ""), at)
 
 
 def _database(raw: Json) -> Database:

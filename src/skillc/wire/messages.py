@@ -17,6 +17,10 @@ class Absent(Enum):
 ABSENT: Final = Absent.ABSENT
 
 
+class Misspelled(ValueError):
+    """Stands in for a parameter whose text breaks its style, until all faults are listed."""
+
+
 @dataclass(slots=True)
 class Arguments:
     body: Json = ABSENT
@@ -41,3 +45,5 @@ class Reply:
     headers: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
     """Once checked, None means that there is no body."""
+    content: bytes = field(default=b"", repr=False, compare=False)
+    """Once checked, the body as it is sent."""

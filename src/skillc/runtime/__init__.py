@@ -1,0 +1,59 @@
+"""The names that handlers and generated code import.
+
+Stored bundles import these on every later skillc, so none of them may go or change.
+"""
+
+from skillc.effects.port import (
+    ConstraintViolation,
+    DatabaseError,
+    DatabaseUnavailable,
+    EffectError,
+    EffectRefused,
+    QueryTimeout,
+    UpstreamContractViolation,
+    UpstreamError,
+    UpstreamRefused,
+    UpstreamTimeout,
+)
+from skillc.runtime.binding import BaseResponse, Parameters, Skill
+from skillc.runtime.context import (
+    OMITTED,
+    BaseContext,
+    BaseDatabase,
+    BaseUpstream,
+)
+from skillc.runtime.models import Fields, InvalidValue, Model, Nullable
+from skillc.runtime.published import Published
+from skillc.runtime.scalars import Number
+from skillc.runtime.typed import read_as
+from skillc.wire.messages import Reply
+from skillc.wire.problems import Problem
+
+__all__ = [
+    "OMITTED",
+    "BaseContext",
+    "BaseDatabase",
+    "BaseResponse",
+    "BaseUpstream",
+    "ConstraintViolation",
+    "DatabaseError",
+    "DatabaseUnavailable",
+    "EffectError",
+    "EffectRefused",
+    "Fields",
+    "InvalidValue",
+    "Model",
+    "Nullable",
+    "Number",
+    "Parameters",
+    "Problem",
+    "Published",
+    "QueryTimeout",
+    "Reply",
+    "Skill",
+    "UpstreamContractViolation",
+    "UpstreamError",
+    "UpstreamRefused",
+    "UpstreamTimeout",
+    "read_as",
+]

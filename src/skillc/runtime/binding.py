@@ -1,0 +1,160 @@
+"""Connects plain arguments and replies to a typed handler."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import PLACES, Contract, Operation
+from skillc.jsonvalue import Json, MalformedJson, ensure_plain
+from skillc.runtime.calls import Call, as_problem
+from skillc.runtime.context import BaseContext
+from skillc.runtime.models import InvalidValue
+from skillc.runtime.plain import to_plain
+from skillc.runtime.published import Published
+from skillc.runtime.typed import Read, reader_for
+from skillc.wire.checks import check_arguments, check_reply, validation_failed
+from skillc.wire.messages import ABSENT, Arguments, Misspelled, Reply
+from skillc.wire.problems import Problem
+
+Parameters = Mapping[str, Json] | None
+
+
+class BaseResponse:
+    """An answer with its status, headers or media type spelled out."""
+
+    def __init__(
+        self,
+        status: int,
+        body: object = None,
+        headers: object = None,
+        media_type: str | None = None,
+    ) -> None:
+        self.status = status
+        self.body = body
+        self.headers = headers
+        self.media_type = media_type
+
+
+class Skill:
+    """A skill's generated types, by operation."""
+
+    def __init__(
+        self, published: Published, context: type[BaseContext], requests: Mapping[str, type]
+    ) -> None:
+        self._published = published
+        self._context = context
+        self._requests = requests
+        self._readers: dict[str, dict[str, Read]] = {}
+
+    @property
+    def contract(self) -> Contract:
+        return self._published.contract
+
+    @property
+    def folder(self) -> Path:
+        return self._published.folder
+
+    def context(self, call: Call) -> BaseContext:
+        return self._context(
+            user_id=call.user_id,
+            call_id=call.call_id,
+            read_only=call.read_only,
+            settings=call.settings,
+            effects=call.effects,
+        )
+
+    async def call(
+        self,
+        name: str,
+        handlers: object,
+        ctx: BaseContext,
+        body: Json,
+        path: Parameters,
+        query: Parameters,
+        headers: Parameters,
+        cookies: Parameters,
+        media_type: str | None,
+    ) -> Reply:
+        """What a wrapper does: validate, call the handler, validate. Raises Problem."""
+        contract = self.contract
+        operation = contract.operations[name]
+        given = Arguments(
+            body,
+            dict(path or ()),
+            dict(query or ()),
+            dict(headers or ()),
+            dict(cookies or ()),
+            media_type,
+        )
+        self._ensure_plain(given)
+        arguments = check_arguments(contract, operation, given)
+        return check_reply(
+            contract, operation, await self._run(handlers, operation, ctx, arguments)
+        )
+
+    async def invoke(
+        self, handlers: object, operation: Operation, call: Call, arguments: Arguments
+    ) -> Reply:
+        """Only the typed part, for a caller that does the checks itself. Raises Problem."""
+        return await self._run(handlers, operation, self.context(call), arguments)
+
+    async def _run(
+        self, handlers: object, operation: Operation, ctx: BaseContext, arguments: Arguments
+    ) -> Reply:
+        request = self._request(operation, arguments)
+        handler = getattr(handlers, operation.name, None)
+        if handler is None:
+            raise Problem("not_implemented")
+        try:
+            returned = await handler(request, ctx)
+        except (Exception, SystemExit) as error:
+            raise as_problem(error) from error
+        try:
+            return self._reply(operation, returned)
+        except ValueError as error:
+            cause = error if isinstance(error, MalformedJson) else "a number is too long"
+            fault = Fault(("body",), "json", f"is not JSON: {cause}")
+            raise Problem("invalid_response", faults=[fault]) from None
+
+    def _ensure_plain(self, arguments: Arguments) -> None:
+        limits = self.contract.limits
+        parts = [part for place in PLACES for item in arguments.at(place).items() for part in item]
+        values = [each for each in parts if not isinstance(each, Misspelled)]
+        if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
+            values.append(arguments.body)
+        try:
+            ensure_plain(values, depth=limits.depth + 1, digits=limits.number_digits)
+        except MalformedJson as error:
+            raise Problem("malformed_request", f"The arguments cannot be read: {error}.") from None
+
+    def _request(self, operation: Operation, arguments: Arguments) -> object:
+        request_class = self._requests[operation.name]
+        if operation.name not in self._readers:
+            declared = inspect.get_annotations(request_class, eval_str=True)
+            self._readers[operation.name] = {k: reader_for(each) for k, each in declared.items()}
+        parts: dict[str, Any] = {}
+        for name, read in self._readers[operation.name].items():
+            value = getattr(arguments, name)
+            try:
+                parts[name] = None if value is ABSENT else read(value)
+            except InvalidValue as error:
+                faults = [fault.below(name) for fault in error.faults]
+                raise validation_failed(self.contract, faults) from None
+        return request_class(**parts)
+
+    def _reply(self, operation: Operation, returned: object) -> Reply:
+        if not isinstance(returned, BaseResponse):
+            status = operation.success.status if operation.success else ""
+            returned = BaseResponse(int(status) if status.isdigit() else 200, returned)
+        body, depth = returned.body, self.contract.limits.depth
+        headers = to_plain(returned.headers, depth) if returned.headers else {}
+        if not isinstance(headers, dict) or not isinstance(returned.media_type, str | None):
+            raise MalformedJson("its headers are no mapping, or its media type is no string")
+        return Reply(
+            to_plain(returned.status, 0),
+            bytes(body) if isinstance(body, bytes | bytearray) else to_plain(body, depth),
+            {name: value for name, value in headers.items() if value is not None},
+            returned.media_type,
+        )

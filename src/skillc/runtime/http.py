@@ -1,0 +1,170 @@
+"""A Service over HTTP."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import TypeAlias
+from urllib.parse import quote
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Scope
+
+from skillc.contract.model import PLACES, Contract, Operation
+from skillc.jsonvalue import MalformedJson, dumps, loads
+from skillc.runtime.service import Answer, Caller, Service
+from skillc.wire import problems
+from skillc.wire.checks import too_large, unsupported_media_type
+from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
+from skillc.wire.encoding import header_bytes, header_value
+from skillc.wire.media import find_media
+from skillc.wire.messages import Arguments
+from skillc.wire.paths import PathTable
+from skillc.wire.problems import Problem
+
+Identity: TypeAlias = tuple[str, Collection[str] | None] | None
+Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
+"""From a request to its user and scopes, or to None where it has no valid credentials."""
+
+CALL_ID_HEADER = "X-Call-Id"
+# The server frames the message itself.
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+
+
+def raw_path(scope: Scope) -> str:
+    """The whole path, percent-encoded as it was sent."""
+    raw: bytes | None = scope.get("raw_path")
+    return quote(scope["path"]) if raw is None else header_text(raw.partition(b"?")[0])
+
+
+async def identified(identify: Identify, request: Request) -> Caller:
+    found = identify(request)
+    identity = await found if inspect.isawaitable(found) else found
+    if identity is None:
+        raise Problem("unauthenticated")
+    return identity if isinstance(identity, Caller) else Caller(*identity)
+
+
+def problem_response(problem: Problem, call_id: str) -> Response:
+    content = dumps(problem.document(call_id)).encode(errors="replace")
+    headers = {**problem.headers, CALL_ID_HEADER: call_id}
+    return Response(content, problem.status, headers, problems.MEDIA_TYPE)
+
+
+def answer_response(answer: Answer, operation: Operation | None = None) -> Response:
+    reply = answer.reply
+    if reply is None:
+        return problem_response(answer.problem or Problem("handler_failed"), answer.call_id)
+    response = Response(reply.content, reply.status)
+    lines = response.raw_headers
+    lines.append((b"x-call-id", answer.call_id.encode()))
+    if reply.media_type:
+        lines.append((b"content-type", header_bytes(reply.media_type)))
+    if reply.headers and operation and (declared := operation.response_for(reply.status)):
+        for header in declared.headers:
+            name = header.name.lower()
+            if header.name in reply.headers and name not in _FRAMING_HEADERS:
+                text = header_value(header, reply.headers[header.name])
+                lines.append((name.encode(), header_bytes(text)))
+    return response
+
+
+class Endpoint:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.paths = PathTable(service.contract.operations.values())
+        self._readers: dict[Operation, _RequestReader] = {}
+
+    async def respond(
+        self, request: Request, path: str, identify: Identify, read_only: bool = False
+    ) -> Response:
+        """`path` is the percent-encoded part that the spec describes."""
+        return answer_response(*await self.answer(request, path, identify, read_only))
+
+    async def answer(
+        self, request: Request, path: str, identify: Identify, read_only: bool = False
+    ) -> tuple[Answer, Operation | None]:
+        caller = None
+        try:
+            caller = await identified(identify, request)
+            operation, segments = self.paths.find(request.method, path)
+        except Problem as problem:
+            return await self.service.refuse(problem, caller, read_only=read_only), None
+        if operation not in self._readers:
+            self._readers[operation] = _RequestReader(self.service.contract, operation)
+        reader = self._readers[operation]
+        answer = await self.service.call(
+            operation, caller, lambda: reader.read(request, segments), read_only
+        )
+        return answer, operation
+
+
+class _RequestReader:
+    def __init__(self, contract: Contract, operation: Operation) -> None:
+        self._contract = contract
+        self._operation = operation
+        self._path, self._query, self._headers, self._cookies = (
+            ParametersDecoder(contract, operation.parameters_in(place), "request")
+            for place in PLACES
+        )
+
+    async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
+        arguments, scope = Arguments(), request.scope
+        if self._path:
+            arguments.path = self._path.from_path(segments)
+        if self._query:
+            query = header_text(scope["query_string"]).replace("+", "%20")
+            arguments.query = self._query.from_pairs(split_pairs(query, "&"))
+        if self._headers:
+            arguments.headers = self._headers.from_headers(scope["headers"])
+        if self._cookies:
+            lines = b";".join(line for name, line in scope["headers"] if name == b"cookie")
+            pairs = split_pairs(header_text(lines), ";")
+            unquoted = {name: [_unquoted(each) for each in pairs[name]] for name in pairs}
+            arguments.cookies = self._cookies.from_pairs(unquoted)
+        if self._operation.body:
+            await self._read_body(request, arguments)
+        return arguments
+
+    async def _read_body(self, request: Request, arguments: Arguments) -> None:
+        operation, limits = self._operation, self._contract.limits
+        headers = dict(request.scope["headers"])
+        media_type = headers.get(b"content-type", b"").decode("latin-1")
+        content = await read_limited(request, limits.body_bytes)
+        if content is None:
+            raise too_large(self._contract)
+        declared = operation.body.content if operation.body else ()
+        stated = media_type or "application/octet-stream"
+        media = find_media(declared, stated)
+        if not content and (media is None or media.is_json or not media_type):
+            return
+        if media is None:
+            raise unsupported_media_type(operation)
+        if headers.get(b"content-encoding", b"identity").lower() != b"identity":
+            raise Problem("unsupported_media_type", "Send the body without a Content-Encoding.")
+        arguments.body, arguments.media_type = content, stated
+        if media.is_json:
+            try:
+                arguments.body = loads(content, depth=limits.depth, digits=limits.number_digits)
+            except MalformedJson as error:
+                raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
+
+
+async def read_limited(request: Request, limit: int) -> bytes | None:
+    """The body, or None as soon as it is known to have more than `limit` bytes."""
+    announced = request.headers.get("content-length", "")
+    if announced.isdecimal() and (len(announced) > 20 or int(announced) > limit):
+        return None
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                return None
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise Problem("malformed_request", "The body ended early.") from None
+    return b"".join(chunks)
+
+
+def _unquoted(cookie: str) -> str:
+    return cookie[1:-1] if len(cookie) > 1 and cookie[0] == cookie[-1] == '"' else cookie

@@ -1,0 +1,109 @@
+"""The base classes of generated models. They type values; the spec's JSON Schema judges them."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.fields import FieldInfo
+
+from skillc.contract.faults import Fault
+from skillc.jsonvalue import Json, MalformedJson, ensure_plain
+from skillc.runtime.published import SchemaAt
+
+_T = TypeVar("_T")
+_KEEPS_NULL = "None is sent as null"
+
+Nullable: TypeAlias = Annotated[_T | None, _KEEPS_NULL]
+"""An optional field that allows null. In any other optional field, None means absent."""
+
+
+class InvalidValue(ValueError):
+    """What `Model.parse` raises. The message names places and rules, not values."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        self.faults = faults
+        super().__init__("; ".join(f"{f.location or 'the value'} {f.message}" for f in faults))
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    attribute: str
+    wire_name: str
+    annotation: Any
+    default: Callable[[], Any]
+    sends_none: bool
+
+
+class Fields(BaseModel):
+    """Typed values under Python names: parameters, a row, settings."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True, protected_namespaces=())
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **values: Any) -> None:
+            """Takes Python names. Everywhere else, a key is a wire name and nothing else."""
+            for member in members_of(type(self)):
+                if not member.sends_none and values.get(member.attribute, ...) is None:
+                    del values[member.attribute]
+            self.__pydantic_validator__.validate_python(values, self_instance=self, by_name=True)
+
+        # Without this mark pydantic would send wire data through the constructor too.
+        __init__.__pydantic_base_init__ = True
+
+    def dump(self) -> dict[str, Json]:
+        """The plain JSON value, as it is sent."""
+        from skillc.runtime.plain import to_plain
+
+        dumped: dict[str, Json] = to_plain(self)
+        return dumped
+
+
+class Model(Fields):
+    """An object that the spec describes."""
+
+    __schema__: ClassVar[SchemaAt]
+
+    @classmethod
+    def parse(cls, value: Json) -> Self:
+        """The model for a plain JSON value, which must fit the schema exactly."""
+        from skillc.runtime.typed import read_as
+
+        limits = cls.__schema__.api.limits
+        try:
+            ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
+        except MalformedJson as error:
+            raise InvalidValue([Fault((), "json", f"is not plain JSON: {error}")]) from None
+        if faults := cls.__schema__.faults(value):
+            raise InvalidValue(faults)
+        if not isinstance(value, dict):
+            raise InvalidValue([Fault((), "type", "must be an object to become a model")])
+        parsed: Self = read_as(cls, value)
+        return parsed
+
+
+def members_of(model: type[Fields]) -> tuple[Member, ...]:
+    members: tuple[Member, ...] | None = model.__dict__.get("__members__")
+    if members is None:
+        annotations: dict[str, Any] = {}
+        for base in reversed(model.__mro__[: model.__mro__.index(Fields)]):
+            if base is not Model:
+                annotations |= inspect.get_annotations(base, eval_str=True)
+        members = tuple(
+            _member(name, annotations[name], info) for name, info in model.model_fields.items()
+        )
+        type.__setattr__(model, "__members__", members)
+    return members
+
+
+def _member(attribute: str, annotation: Any, info: FieldInfo) -> Member:
+    # pydantic has not read the alias yet where the annotation names a later class.
+    marks = get_args(annotation)[1:] if hasattr(annotation, "__metadata__") else ()
+    aliases = (mark.alias for mark in marks if isinstance(mark, FieldInfo))
+    wire_name = next((alias for alias in aliases if alias is not None), attribute)
+    fixed = None if info.is_required() else info.default
+    default: Any = info.default_factory or (lambda: fixed)
+    sends_none = info.is_required() or _KEEPS_NULL in marks
+    return Member(attribute, wire_name, annotation, default, sends_none)

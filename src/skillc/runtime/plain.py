@@ -1,0 +1,82 @@
+"""Whatever a handler gives back, as a plain JSON value."""
+
+import re
+from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJson, exact_number
+from skillc.runtime.models import Fields, members_of
+from skillc.runtime.scalars import LongFloat
+
+_TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
+_ALREADY_PLAIN = frozenset({str, int, bool, type(None)})
+
+
+def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
+    """Raises MalformedJson for what JSON cannot hold."""
+    if type(value) in _ALREADY_PLAIN:
+        return value
+    if isinstance(value, Fields | list | tuple | Mapping):
+        if depth < 1:
+            raise MalformedJson("values are nested too deep")
+        if isinstance(value, Fields):
+            return _model(value, depth - 1)
+        if isinstance(value, list | tuple):
+            return [to_plain(item, depth - 1) for item in value]
+        return {_key(key): to_plain(member, depth - 1) for key, member in value.items()}
+    return _scalar(value, depth)
+
+
+def _model(model: Fields, depth: int) -> dict[str, Json]:
+    members: dict[str, Json] = {}
+    attributes, given = model.__dict__, model.__pydantic_fields_set__
+    for member in members_of(type(model)):
+        value = attributes.get(member.attribute)
+        if value is None:
+            if member.sends_none and member.attribute in given:
+                members[member.wire_name] = None
+        # A default that was changed in place counts as set.
+        elif member.attribute in given or value != member.default():
+            is_plain = type(value) in _ALREADY_PLAIN
+            members[member.wire_name] = value if is_plain else to_plain(value, depth)
+    for key, value in (model.__pydantic_extra__ or {}).items():
+        members.setdefault(_key(key), to_plain(value, depth))
+    return members
+
+
+def _key(key: object) -> str:
+    plain = key if type(key) is str else to_plain(key, 0)
+    if not isinstance(plain, str):
+        raise MalformedJson("an object has a key that is not a string")
+    return plain
+
+
+def _scalar(value: Any, depth: int) -> Json:
+    match value:
+        case LongFloat():
+            return value.exact
+        case Enum():
+            return to_plain(value.value, depth)
+        case float() | Decimal():
+            text = repr(float(value)) if isinstance(value, float) else str(value)
+            if not text[-1].isdigit() or "NaN" in text:
+                raise MalformedJson("NaN and infinity are not JSON")
+            return int(text) if text.lstrip("-").isdigit() else exact_number(text)
+        case datetime():
+            text = _TRAILING_ZEROS.sub(r"\1", value.isoformat())
+            return text.removesuffix("+00:00") + "Z" if text.endswith("+00:00") else text
+        case date():
+            return value.isoformat()
+        case UUID() | str():
+            return str(value)
+        case int():
+            return int(value)
+        case BaseModel():
+            return to_plain(value.model_dump(by_alias=True), depth)
+    raise MalformedJson(f"a value of type {type(value).__name__} is not JSON")

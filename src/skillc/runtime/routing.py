@@ -1,0 +1,126 @@
+"""The FastAPI router that generated `routes.py` modules fill."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.routing import APIRoute
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Match
+from starlette.types import Scope
+
+from skillc.contract.model import METHODS, Operation
+from skillc.effects.world import World
+from skillc.runtime.binding import Skill
+from skillc.runtime.calls import Call
+from skillc.runtime.http import Endpoint, Identify, raw_path
+from skillc.runtime.service import Service
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.paths import PathTable
+from skillc.wire.problems import Problem
+from skillc.wire.records import Log
+
+__all__ = ["Identify", "Log", "SkillRouter", "World"]
+
+Wrapper = Callable[..., Awaitable[Reply]]
+
+_REST = "skill_path"
+_UNDESCRIBED_METHODS = ("QUERY", "CONNECT")
+
+
+class _AnyPath(PathConvertor):
+    regex = "(?s:.*)"  # A parameter may hold a line break.
+
+
+register_url_convertor("skillc_path", _AnyPath())
+
+
+class SkillRouter(APIRouter):
+    """Answers on the spec's paths, below whatever prefix it is included with.
+
+    Starlette matches decoded paths in order of declaration and wants parameter names that are
+    identifiers. OpenAPI differs on all three, so one route matches by the spec's own table.
+    """
+
+    def __init__(
+        self,
+        skill: Skill,
+        handlers: object,
+        wrappers: Mapping[tuple[str, str], Wrapper],
+        *,
+        identify: Identify,
+        log: Log | None = None,
+        world: World | None = None,
+    ) -> None:
+        contract = skill.contract
+
+        async def run(operation: Operation, call: Call, arguments: Arguments) -> Reply:
+            wrapper = wrappers.get((operation.method, operation.path))
+            if wrapper is None:
+                raise Problem("not_implemented")
+            return await wrapper(handlers, skill.context(call), **_keywords(arguments))
+
+        @asynccontextmanager
+        async def lifespan(_: object) -> AsyncIterator[None]:
+            try:
+                yield
+            finally:
+                await self.service.world.aclose()
+
+        async def respond(request: Request) -> Response:
+            path = _own_path(request.scope, request.path_params[_REST])
+            return await endpoint.respond(request, path, identify)
+
+        super().__init__(lifespan=lifespan)
+        world = world or World.configured(contract, os.environ, Path(".skillc"))
+        self.service = Service(contract, run, world=world, log=log, code_hash=_code_hash(skill))
+        endpoint = Endpoint(self.service)
+        self.add_api_route(
+            f"/{{{_REST}:skillc_path}}",
+            respond,
+            methods=[*map(str.upper, METHODS), *_UNDESCRIBED_METHODS],
+            name=contract.skill_id,
+            include_in_schema=False,
+            route_class_override=_route_class(endpoint.paths),
+        )
+
+
+def _route_class(paths: PathTable) -> type[APIRoute]:
+    class SpecRoute(APIRoute):
+        def matches(self, scope: Scope) -> tuple[Match, Scope]:
+            match, child = super().matches(scope)
+            if match is Match.NONE or paths.match(_own_path(scope, child["path_params"][_REST])):
+                return match, child
+            return Match.NONE, {}
+
+    return SpecRoute
+
+
+def _own_path(scope: Scope, decoded_rest: str) -> str:
+    """The path below the router's prefix, still percent-encoded."""
+    prefix_segments = scope["path"].count("/") - decoded_rest.count("/")
+    return "/" + raw_path(scope).split("/", prefix_segments)[-1]
+
+
+def _keywords(arguments: Arguments) -> dict[str, Any]:
+    return {
+        "body": arguments.body,
+        "path": arguments.path,
+        "query": arguments.query,
+        "headers": arguments.headers,
+        "cookies": arguments.cookies,
+        "media_type": arguments.media_type,
+    }
+
+
+def _code_hash(skill: Skill) -> str | None:
+    """Only the registry row holds it, so that a handler edit changes no other generated file."""
+    row = skill.folder / "migration.sql"
+    found = row.is_file() and re.search(r"code_hash: ([0-9a-f]{64})", row.read_text("utf-8"))
+    return found[1] if found else None

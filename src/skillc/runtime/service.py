@@ -1,0 +1,216 @@
+"""The one pipeline: authorise, validate, run, validate, log.
+
+Routes, the gateway and MCP differ only in how a call arrives and in the `Run` that they bring.
+"""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from skillc.contract.model import Contract, Operation
+from skillc.effects.world import World
+from skillc.runtime.calls import Call, Run, as_problem
+from skillc.wire.checks import check_arguments, check_reply
+from skillc.wire.masking import mask_arguments, mask_exception, mask_faults, mask_reply
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.problems import Problem
+from skillc.wire.records import Action, CallRecord, Log
+
+__all__ = ["Answer", "Call", "Caller", "Run", "Service", "checked", "may_call", "refuse"]
+
+_console = logging.getLogger("skillc")
+_CANCELLED_STATUS = 499
+
+
+class Caller(NamedTuple):
+    user_id: str
+    scopes: Collection[str] | None
+    """None stands for every scope."""
+
+
+@dataclass(slots=True)
+class Answer:
+    """Holds either a reply or a problem."""
+
+    call_id: str
+    reply: Reply | None = None
+    problem: Problem | None = None
+    actions: Collection[Action] = ()
+
+
+def may_call(caller: Caller, operation: Operation) -> bool:
+    held = caller.scopes
+    return held is None or any(needed and needed.issubset(held) for needed in operation.scopes)
+
+
+def checked(contract: Contract, run: Run) -> Run:
+    """For a `Run` that does not go through the generated wrappers."""
+
+    async def run_checked(operation: Operation, call: Call, arguments: Arguments) -> Reply:
+        reply = await run(operation, call, check_arguments(contract, operation, arguments))
+        return check_reply(contract, operation, reply)
+
+    return run_checked
+
+
+async def refuse(log: Log | None, problem: Problem, caller: Caller | None = None) -> Answer:
+    """Answers, and logs, a call that reached no skill."""
+    return await _Recording(log, caller).finish(None, problem)
+
+
+class Service:
+    """One version of one skill, ready for calls."""
+
+    def __init__(
+        self,
+        contract: Contract,
+        run: Run,
+        *,
+        world: World,
+        log: Log | None = None,
+        code_hash: str | None = None,
+    ) -> None:
+        self.contract = contract
+        self.world = world
+        self.log = log
+        self.code_hash = code_hash
+        self._run = run
+        self._cleanups: set[asyncio.Task[Answer]] = set()
+
+    async def call(
+        self,
+        operation: Operation,
+        caller: Caller,
+        arguments: Arguments | Callable[[], Awaitable[Arguments]],
+        read_only: bool = False,
+    ) -> Answer:
+        """`arguments` may be a function, so that nothing is read for a caller without access."""
+        recording = self._recording(caller, operation, read_only)
+        record, reply, problem = recording.record, None, None
+        try:
+            if not may_call(caller, operation):
+                raise _forbidden(operation)
+            if not isinstance(arguments, Arguments):
+                arguments = await arguments()
+            if self.log:
+                record.input = mask_arguments(self.contract, operation, arguments)
+            reply = await self._attempt(operation, recording, arguments)
+        except Problem as error:
+            problem = error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                self._record_cancelled(recording)
+                raise
+            problem = as_problem(error)
+        except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
+            problem = as_problem(error)
+        if self.log and reply:
+            record.output = mask_reply(self.contract, operation, reply)
+        if self.log and problem and problem.faults:
+            record.error = {"errors": mask_faults(self.contract, operation, problem.faults)}
+        return await recording.finish(reply, problem)
+
+    async def refuse(
+        self,
+        problem: Problem,
+        caller: Caller | None = None,
+        operation: Operation | None = None,
+        read_only: bool = False,
+    ) -> Answer:
+        """Answers, and logs, a call that is refused before it can run."""
+        return await self._recording(caller, operation, read_only).finish(None, problem)
+
+    def _recording(
+        self, caller: Caller | None, operation: Operation | None, read_only: bool
+    ) -> "_Recording":
+        recording = _Recording(self.log, caller)
+        record = recording.record
+        record.skill_id, record.version = self.contract.skill_id, self.contract.version
+        record.code_hash, record.read_only = self.code_hash, read_only
+        record.operation = operation.name if operation else None
+        return recording
+
+    async def _attempt(
+        self, operation: Operation, recording: "_Recording", arguments: Arguments
+    ) -> Reply:
+        record = recording.record
+        settings = self.world.settings
+        session = self.world.session(recording, record.read_only)
+        call = Call(record.call_id, record.user_id or "", record.read_only, settings, session)
+        deadline = asyncio.timeout(operation.timeout)
+        try:
+            async with deadline:
+                reply = await self._run(operation, call, arguments)
+        except Exception:
+            if not deadline.expired():
+                raise
+        finally:
+            await session.close()
+        # Checked here too, since a handler may swallow its cancellation.
+        if deadline.expired():
+            raise Problem("timeout", f"The call took more than {operation.timeout:g} s.")
+        return reply
+
+    def _record_cancelled(self, recording: "_Recording") -> None:
+        """The caller has gone, and this task may not wait for anything more."""
+        task = asyncio.create_task(recording.finish(None, None))
+        self._cleanups.add(task)
+        task.add_done_callback(self._cleanups.discard)
+
+
+class _Recording:
+    """A call's record on its way into the log."""
+
+    def __init__(self, log: Log | None, caller: Caller | None) -> None:
+        self.record = CallRecord(str(uuid.uuid4()), time.time(), caller.user_id if caller else None)
+        self._log = log
+        self._started = time.perf_counter()
+        self._log_failure: Problem | None = None
+
+    async def starting(self, action: Action) -> None:
+        self.record.actions.append(action)
+        if action.writes and not action.simulated:
+            await self._write()
+            if self._log_failure:
+                action.outcome = "not_sent"
+                raise self._log_failure
+
+    async def finish(self, reply: Reply | None, problem: Problem | None) -> Answer:
+        record = self.record
+        problem = self._log_failure or problem
+        record.duration_ms = round((time.perf_counter() - self._started) * 1000, 3)
+        record.status = problem.status if problem else reply.status if reply else _CANCELLED_STATUS
+        if problem:
+            self._describe(problem)
+        await self._write()
+        problem = self._log_failure or problem
+        return Answer(record.call_id, None if problem else reply, problem, record.actions)
+
+    def _describe(self, problem: Problem) -> None:
+        record = self.record
+        record.error = {"code": problem.code, "detail": problem.detail, **(record.error or {})}
+        if problem.__cause__ and problem.status >= 500:
+            record.error["exception"] = mask_exception(problem.__cause__)
+        record.error |= problem.evidence
+        if self._log is None and problem.status == 500:
+            _console.error("call %s failed: %s", record.call_id, record.error)
+
+    async def _write(self) -> None:
+        if self._log is None:
+            return
+        try:
+            await self._log.write(self.record)
+        except Exception as error:  # noqa: BLE001 - no call goes on without its record
+            _console.error(
+                "call %s: the log failed (%s)", self.record.call_id, type(error).__name__
+            )
+            self._log_failure = Problem("unavailable", "The log cannot be written.")
+
+
+def _forbidden(operation: Operation) -> Problem:
+    needed = " or ".join(" and ".join(sorted(scopes)) for scopes in operation.scopes)
+    return Problem("forbidden", f"This operation needs the scopes {needed}.")

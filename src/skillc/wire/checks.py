@@ -1,0 +1,149 @@
+"""Holds a call's arguments and its reply to the spec."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import PLACES, Api, Operation, Parameter, Place, Response
+from skillc.contract.views import Direction
+from skillc.diagnostics import suggestion
+from skillc.jsonvalue import Json, dumps
+from skillc.wire.encoding import header_value
+from skillc.wire.media import body_faults, charset_of, default_media_type, find_media
+from skillc.wire.messages import ABSENT, Arguments, Misspelled, Reply
+from skillc.wire.problems import Problem
+
+_UNSENDABLE_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|\A[ \t]|[ \t]\Z")
+_WITHOUT_BODY = (204, 205, 304)
+
+
+def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
+    """The arguments with their media type settled and headers spelled as the spec does."""
+    faults: list[Fault] = []
+    checked = Arguments(given.body)
+    for place in PLACES:
+        declared, values = operation.parameters_in(place), given.at(place)
+        if declared or values:
+            setattr(checked, place, _parameters(api, declared, place, values, "request", faults))
+    if given.body is ABSENT:
+        if operation.body and operation.body.required:
+            faults.append(Fault(("body",), "required", "is required"))
+    elif operation.body is None:
+        faults.append(Fault(("body",), "not", "is not allowed: this operation takes no body"))
+    else:
+        content = operation.body.content
+        checked.media_type = given.media_type or default_media_type(content, given.body)
+        media = find_media(content, checked.media_type)
+        if media is None:
+            raise unsupported_media_type(operation)
+        if isinstance(given.body, bytes) and len(given.body) > api.limits.body_bytes:
+            raise too_large(api)
+        faults += body_faults(api, media, checked.media_type, given.body, "request")
+    if faults:
+        raise validation_failed(api, faults)
+    return checked
+
+
+def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
+    """The reply, ready to send."""
+    status = given.status
+    response = operation.response_for(status) if type(status) is int else None
+    if response is None or not 200 <= status <= 599:
+        declared = ", ".join(each.status for each in operation.responses)
+        raise _invalid([Fault(("status",), "status", f"must be a declared status ({declared})")])
+    faults: list[Fault] = []
+    checked = Reply(status)
+    if response.headers or given.headers:
+        checked.headers = _reply_headers(api, response, given.headers, faults)
+    is_empty = given.body is None and operation.method == "HEAD"
+    if response.content and status not in _WITHOUT_BODY and not is_empty:
+        faults += _reply_body(api, response, given, checked)
+    elif given.body is not None:
+        faults.append(Fault(("body",), "not", "is not allowed: this response has no body"))
+    if faults:
+        raise _invalid(faults[: api.limits.errors])
+    return checked
+
+
+def validation_failed(api: Api, faults: Sequence[Fault]) -> Problem:
+    most = api.limits.errors
+    detail = f"The request does not fit the spec. Only the first {most} faults are listed."
+    return Problem("validation_failed", detail if len(faults) >= most else "", faults=faults[:most])
+
+
+def unsupported_media_type(operation: Operation) -> Problem:
+    content = operation.body.content if operation.body else ()
+    listed = " or ".join(media.media_type for media in content)
+    return Problem("unsupported_media_type", f"Send the body with the Content-Type {listed}.")
+
+
+def too_large(api: Api) -> Problem:
+    return Problem("too_large", f"The body may have at most {api.limits.body_bytes} bytes.")
+
+
+def _invalid(faults: Sequence[Fault]) -> Problem:
+    return Problem("invalid_response", faults=faults)
+
+
+def _parameters(
+    api: Api,
+    declared: Sequence[Parameter],
+    place: Place,
+    values: Mapping[str, Json],
+    direction: Direction,
+    faults: list[Fault],
+) -> dict[str, Json]:
+    if place == "headers":
+        spelling = {each.name.lower(): each.name for each in declared}
+        values = {spelling.get(name.lower(), name): value for name, value in values.items()}
+    checked = {}
+    for parameter in declared:
+        if parameter.name in values:
+            checked[parameter.name] = value = values[parameter.name]
+            if isinstance(value, Misspelled):
+                found = [Fault((), "style", str(value))]
+            else:
+                validator = api.judge.validator(parameter.schema, direction)
+                found = validator.faults(value, api.limits.errors)
+            faults += (fault.below(place, parameter.name) for fault in found)
+        elif parameter.required:
+            faults.append(Fault((place, parameter.name), "required", "is required"))
+    if len(checked) < len(values):
+        known = [each.name for each in declared]
+        for name in [name for name in values if name not in checked][: api.limits.errors]:
+            message = f"is not declared; {suggestion(name[:100], known)}"
+            faults.append(Fault((place, name), "additionalProperties", message))
+    return checked
+
+
+def _reply_headers(
+    api: Api, response: Response, given: Mapping[str, Json], faults: list[Fault]
+) -> dict[str, Json]:
+    headers = _parameters(api, response.headers, "headers", given, "response", faults)
+    for header in response.headers:
+        if header.name in headers and not is_sendable(header_value(header, headers[header.name])):
+            message = "must not hold control characters, or start or end with a space"
+            faults.append(Fault(("headers", header.name), "format", message))
+    return headers
+
+
+def is_sendable(header_text: str) -> bool:
+    return _UNSENDABLE_HEADER.search(header_text) is None
+
+
+def _reply_body(api: Api, response: Response, given: Reply, checked: Reply) -> list[Fault]:
+    media_type = given.media_type or default_media_type(response.content, given.body)
+    media = find_media(response.content, media_type) if is_sendable(media_type) else None
+    if media is None:
+        return [Fault(("media_type",), "content", "must be a declared media type")]
+    body = given.body
+    try:
+        if isinstance(body, str) and not media.is_json:
+            body = body.encode(charset_of(media_type))
+        content = body if isinstance(body, bytes) else dumps(body).encode()
+    except (ValueError, LookupError):
+        return [Fault(("body",), "type", "holds a value that cannot be encoded")]
+    if len(content) > api.limits.reply_bytes:
+        return [Fault(("body",), "size", f"must have at most {api.limits.reply_bytes} bytes")]
+    checked.body, checked.media_type, checked.content = body, media_type, content
+    return body_faults(api, media, media_type, body, "response")

@@ -1,0 +1,106 @@
+"""The caller's side of HTTP: arguments to a request, and an answer to a reply."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import Api, Operation, Place, is_json
+from skillc.jsonvalue import MalformedJson, dumps, loads
+from skillc.wire.checks import is_sendable
+from skillc.wire.decoding import ParametersDecoder
+from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
+from skillc.wire.media import default_media_type, find_media
+from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.wire.paths import PLACEHOLDER
+from skillc.wire.problems import Problem
+
+
+@dataclass(frozen=True)
+class EncodedRequest:
+    method: str
+    target: str
+    """The percent-encoded path and query."""
+    headers: dict[str, str]
+    """Each character stands for one byte, as in Latin-1."""
+    body: bytes | None
+
+
+def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest:
+    """Does not judge the arguments, but raises Problem for a value that HTTP cannot carry."""
+    headers = {}
+    for parameter in operation.parameters_in("headers"):
+        if parameter.name in arguments.headers:
+            text = header_value(parameter, arguments.headers[parameter.name])
+            if not is_sendable(text):
+                message = "must not hold control characters, or start or end with a space"
+                raise _unsendable("headers", parameter.name, message)
+            headers[parameter.name] = header_bytes(text).decode("latin-1")
+    if cookies := _pairs(operation, arguments, "cookies"):
+        headers["Cookie"] = "; ".join(cookies)
+    body = None
+    if arguments.body is not ABSENT and operation.body:
+        content = operation.body.content
+        headers["Content-Type"] = arguments.media_type or default_media_type(
+            content, arguments.body
+        )
+        is_bytes = isinstance(arguments.body, bytes)
+        body = arguments.body if is_bytes else dumps(arguments.body).encode()
+    query = "&".join(_pairs(operation, arguments, "query"))
+    target = _path(operation, arguments) + (f"?{query}" if query else "")
+    return EncodedRequest(operation.method, target, headers, body)
+
+
+def decode_reply(
+    api: Api, operation: Operation, status: int, headers: Mapping[str, str], body: bytes
+) -> Reply:
+    """Unchecked. Undeclared headers are passed over; unreadable JSON raises `invalid_response`."""
+    response = operation.response_for(status)
+    reply = Reply(status)
+    if response is None:
+        return reply
+    try:
+        lines = [(name.encode(), text.encode()) for name, text in headers.items()]
+        reply.headers = ParametersDecoder(api, response.headers, "response").from_headers(lines)
+        if response.content and operation.method != "HEAD" and status not in (204, 205, 304):
+            stated = (text for name, text in headers.items() if name.lower() == "content-type")
+            reply.media_type = next(stated, "application/octet-stream")
+            media = find_media(response.content, reply.media_type)
+            depth, digits = api.limits.depth, api.limits.number_digits
+            is_structured = media.is_json if media else is_json(reply.media_type)
+            reply.body = loads(body, depth=depth, digits=digits) if is_structured else body
+    except (MalformedJson, Problem) as error:
+        cause = error.detail if isinstance(error, Problem) else error
+        fault = Fault((), "json", f"cannot be read: {cause}")
+        raise Problem("invalid_response", faults=[fault]) from None
+    return reply
+
+
+def _pairs(operation: Operation, arguments: Arguments, place: Place) -> list[str]:
+    values = arguments.at(place)
+    given = (each for each in operation.parameters_in(place) if each.name in values)
+    return [pair for each in given for pair in form_pairs(each, values[each.name])]
+
+
+def _path(operation: Operation, arguments: Arguments) -> str:
+    parameters = {each.name: each for each in operation.parameters_in("path")}
+
+    def spelled(name: str) -> str:
+        if name not in arguments.path or name not in parameters:
+            raise _unsendable("path", name, "is required")
+        text = path_value(parameters[name], arguments.path[name])
+        # Such a value would lead to another path.
+        if re.fullmatch(r"(\.|%2E){0,2}", text):
+            raise _unsendable("path", name, "must not be empty, . or ..")
+        return text
+
+    pieces = PLACEHOLDER.split(operation.path)
+    return "".join(
+        spelled(piece) if index % 2 else quote(piece, safe="/%:@!$&'()*+,;=")
+        for index, piece in enumerate(pieces)
+    )
+
+
+def _unsendable(place: Place, name: str, message: str) -> Problem:
+    return Problem("validation_failed", faults=[Fault((place, name), "style", message)])

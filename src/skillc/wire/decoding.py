@@ -1,0 +1,186 @@
+"""The text of paths, queries, headers and cookies to parameter values, in every OpenAPI style."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from urllib.parse import unquote
+
+from skillc.contract.model import Api, Parameter, is_json
+from skillc.contract.views import Direction
+from skillc.jsonvalue import Json, MalformedJson, loads
+from skillc.wire.messages import ABSENT, Misspelled
+from skillc.wire.problems import Problem
+from skillc.wire.textual import TextReader, Texts
+
+Pairs = Mapping[str, list[str]]
+"""Decoded names, each with its values still percent-encoded."""
+
+_DELIMITERS = {"spaceDelimited": re.compile("%20| "), "pipeDelimited": re.compile(r"%7[cC]|\|")}
+_COMMA = re.compile(",")
+_DOT = re.compile(r"\.")
+_ANY_COMMA = re.compile(",|%2[cC]")
+_BRACKETS = re.compile(r"(\[[^\[\]]*\])+")
+
+
+def split_pairs(text: str, separator: str) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for piece in text.split(separator):
+        if piece := piece.strip():
+            name, _, value = piece.partition("=")
+            pairs.setdefault(unquote(name), []).append(value)
+    return pairs
+
+
+def header_text(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
+
+
+class ParametersDecoder:
+    """Decodes the parameters of one place. Whatever the spec does not declare is passed over."""
+
+    def __init__(self, api: Api, declared: Sequence[Parameter], direction: Direction) -> None:
+        self._decoders = [_Decoder(api, parameter, direction) for parameter in declared]
+        claimed = {name for each in self._decoders for name in each.names}
+        deep = tuple(f"{each.name}[" for each in declared if each.style == "deepObject")
+        self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
+
+    def __bool__(self) -> bool:
+        return bool(self._decoders)
+
+    def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
+        return self._each(lambda each: each.from_path(segments.get(each.parameter.name)))
+
+    def from_pairs(self, pairs: Pairs) -> dict[str, Json]:
+        return self._each(lambda each: each.from_pairs(pairs, self._is_unclaimed))
+
+    def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
+        lines: dict[str, list[bytes]] = {}
+        for name, line in headers:
+            lines.setdefault(name.decode("latin-1").lower(), []).append(line)
+        return self._each(lambda each: each.from_lines(lines.get(each.parameter.name.lower())))
+
+    def _each(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
+        values = {}
+        for decoder in self._decoders:
+            try:
+                value = decode(decoder)
+            except Misspelled as fault:
+                value = fault
+            except (MalformedJson, UnicodeDecodeError) as error:
+                cause = error if isinstance(error, MalformedJson) else "it is not UTF-8"
+                name = decoder.parameter.name
+                raise Problem("malformed_request", f"The parameter {name}: {cause}.") from None
+            if value is not ABSENT:
+                values[decoder.parameter.name] = value
+        return values
+
+
+class _Decoder:
+    def __init__(self, api: Api, parameter: Parameter, direction: Direction) -> None:
+        self.parameter = parameter
+        self._limits = api.limits
+        self._reader = reader = TextReader(api, parameter.schema, direction)
+        self._is_json = parameter.media_type is not None and is_json(parameter.media_type)
+        self._is_array = parameter.media_type is None and reader.wants("array")
+        self._is_object = parameter.media_type is None and reader.wants("object")
+        self._is_spread = self._is_object and parameter.explode and parameter.style != "deepObject"
+        self._unescape: Callable[[str], str] = str if parameter.place == "headers" else _unescape
+        self.names = list(reader.members) if self._is_spread else [parameter.name]
+
+    def from_lines(self, lines: list[bytes] | None) -> Json:
+        if lines is None:
+            return ABSENT
+        texts = list(map(header_text, lines))
+        if self._is_array or self._is_object:
+            pieces = [piece.strip() for text in texts for piece in text.split(",")]
+            return self._delimited(",".join(pieces), _COMMA)
+        return self._single(texts[0]) if len(texts) == 1 else texts
+
+    def from_path(self, text: str | None) -> Json:
+        if text is None:
+            return ABSENT
+        style = self.parameter.style
+        if style == "simple":
+            return self._delimited(text, _COMMA)
+        prefix = "." if style == "label" else ";"
+        rest, found = re.subn(f"(?i)^({re.escape(prefix)}|%{ord(prefix):02x})", "", text)
+        if not found:
+            raise Misspelled(f"must start with '{prefix}', as its {style} style says")
+        if style == "label":
+            return self._delimited(rest, _DOT if self.parameter.explode else _COMMA)
+        pairs = split_pairs(rest if "=" in rest else re.sub("%3[dD]", "=", rest, count=1), ";")
+        return self.from_pairs(pairs, lambda _: True, everything=True)
+
+    def from_pairs(
+        self, pairs: Pairs, is_unclaimed: Callable[[str], bool], everything: bool = False
+    ) -> Json:
+        name = self.parameter.name
+        if self.parameter.style == "deepObject" and (tree := self._bracketed(pairs)):
+            return self._reader.read(tree)
+        if self._is_spread and (name not in pairs or self._reader.types <= {"object", "null"}):
+            members, takes_any = self._reader.members, self._reader.takes_any_key or everything
+            keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
+            spread: dict[str, Texts] = {key: self._texts(pairs[key]) for key in keys}
+            # An empty object has no spelling in this style.
+            is_implied = self.parameter.required and self._reader.accepts({})
+            return self._reader.read(spread) if spread or is_implied else ABSENT
+        if name not in pairs:
+            return ABSENT
+        if self.parameter.explode and self._is_array:
+            return self._reader.read(self._texts(pairs[name]))
+        if len(pairs[name]) > 1:
+            raise Misspelled("must be given only once")
+        return self._delimited(pairs[name][0], _DELIMITERS.get(self.parameter.style, _COMMA))
+
+    def _single(self, text: str) -> Json:
+        if self._is_json:
+            return loads(text, depth=self._limits.depth, digits=self._limits.number_digits)
+        return self._reader.read(text)
+
+    def _delimited(self, text: str, delimiter: re.Pattern[str]) -> Json:
+        if not self._is_array and not self._is_object:
+            return self._single(self._unescape(text))
+        readings = [self._structure(delimiter.split(text) if text else [])]
+        if not self._reader.types <= {"array", "object"}:
+            readings.insert(len(delimiter.findall(text)), self._single(self._unescape(text)))
+        if delimiter is _COMMA and "," not in text and self.parameter.place != "headers":
+            # Many clients escape the delimiter too.
+            readings.append(self._structure(_ANY_COMMA.split(text)))
+        return next(filter(self._reader.accepts, readings), readings[0])
+
+    def _structure(self, pieces: list[str]) -> Json:
+        if self._is_object and self.parameter.explode and all("=" in each for each in pieces):
+            pieces = [half for each in pieces for half in each.split("=", 1)]
+        elif not self._is_object or self.parameter.explode or len(pieces) % 2:
+            return self._reader.read_items(self._texts(pieces))
+        texts = list(map(self._unescape, pieces))
+        members: dict[str, Texts] = dict(zip(texts[::2], texts[1::2], strict=True))
+        if 2 * len(members) < len(texts):
+            raise Misspelled("must not have the same key twice")
+        return self._reader.read(members)
+
+    def _bracketed(self, pairs: Pairs) -> dict[str, Texts]:
+        tree: dict[str, Texts] = {}
+        name = self.parameter.name
+        for key, values in pairs.items():
+            if not key.startswith(name + "["):
+                continue
+            if not _BRACKETS.fullmatch(key, len(name)) or key.count("[") > self._limits.depth:
+                raise Misspelled(f"must be spelled {name}[key]=value")
+            *outer, last = key[len(name) + 1 : -1].removesuffix("][").split("][")
+            branch: Texts = tree
+            for step in outer:
+                branch = branch.setdefault(step, {}) if isinstance(branch, dict) else branch
+            if not isinstance(branch, dict) or last in branch:
+                raise Misspelled("must not have the same key twice")
+            branch[last] = self._texts(values)
+        return tree
+
+    def _texts(self, escaped: list[str]) -> list[Texts]:
+        return [self._unescape(each) for each in escaped]
+
+
+def _unescape(text: str) -> str:
+    return unquote(text, errors="strict")

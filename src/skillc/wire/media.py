@@ -1,0 +1,83 @@
+"""Which declared media type a body falls under, and whether it fits."""
+
+from collections.abc import Sequence
+from email.message import Message
+from functools import lru_cache
+
+from skillc.contract.faults import Fault
+from skillc.contract.model import Api, Media, essence
+from skillc.contract.views import Direction
+from skillc.jsonvalue import Json
+
+
+def find_media(content: Sequence[Media], media_type: str) -> Media | None:
+    """The most specific entry that covers `media_type`."""
+    for media in content:
+        if media.media_type == media_type:
+            return media
+    name = essence(media_type)
+    for wanted in (name, name.partition("/")[0] + "/*", "*/*"):
+        for media in content:
+            if essence(media.media_type) == wanted:
+                return media
+    return None
+
+
+def default_media_type(content: Sequence[Media], body: Json) -> str:
+    """The first entry that suits the body, with a range made concrete."""
+    suited = (media for media in content if media.is_json != isinstance(body, bytes))
+    name = next(suited, content[0]).media_type
+    if "*" not in name:
+        return name
+    return "text/plain" if name.startswith("text/") else "application/octet-stream"
+
+
+def body_faults(
+    api: Api, media: Media, media_type: str, body: Json, direction: Direction
+) -> list[Fault]:
+    if media.is_json == isinstance(body, bytes):
+        wanted = "a JSON value, not bytes" if media.is_json else "bytes"
+        faults = [Fault((), "type", f"must be {wanted} for {media.media_type}")]
+    elif media.is_json:
+        faults = api.judge.validator(media.schema, direction).faults(body, api.limits.errors)
+    elif api.schemas.types(media.schema) != {"string"}:
+        faults = []
+    elif essence(media_type).startswith("text/") and not _is_binary(api, media):
+        faults = _text_faults(api, media, media_type, body, direction)
+    else:
+        faults = _size_faults(api, media, body)
+    return [fault.below("body") for fault in faults]
+
+
+@lru_cache(maxsize=64)
+def charset_of(media_type: str) -> str:
+    message = Message()
+    message["Content-Type"] = media_type
+    return message.get_content_charset("utf-8")
+
+
+def _is_binary(api: Api, media: Media) -> bool:
+    return bool(api.schemas.annotation(media.schema, "format") == "binary")
+
+
+def _text_faults(
+    api: Api, media: Media, media_type: str, body: bytes, direction: Direction
+) -> list[Fault]:
+    try:
+        charset = charset_of(media_type)
+        if not charset.startswith(("utf", "iso", "latin", "windows", "us-ascii", "ascii", "cp")):
+            raise LookupError(charset)  # Python has codecs that are no charsets, and slow.
+        text = body.decode(charset)
+        return api.judge.validator(media.schema, direction).faults(text, api.limits.errors)
+    except (LookupError, ValueError):
+        return [Fault((), "type", "must be text in UTF-8, or in the charset that is named")]
+
+
+def _size_faults(api: Api, media: Media, body: bytes) -> list[Fault]:
+    faults = []
+    for part in api.schemas.conjuncts(media.schema):
+        if len(body) > part.get("maxLength", len(body)):
+            faults.append(Fault((), "maxLength", f"must have at most {part['maxLength']} bytes"))
+        if len(body) < part.get("minLength", 0):
+            faults.append(Fault((), "minLength", f"must have at least {part['minLength']} bytes"))
+    return faults
