@@ -109,9 +109,9 @@ class Transaction:
         if not self.is_open:
             work.close()
             raise DatabaseError("the transaction was rolled back by an earlier failure")
-        self._running = asyncio.create_task(work)
+        self._running = running = asyncio.create_task(work)
         try:
-            return await asyncio.shield(self._running)
+            return await asyncio.shield(running)
         except BaseException as error:
             if isinstance(error, fatal) or not isinstance(error, DatabaseError):
                 self.abandon()

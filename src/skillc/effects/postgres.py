@@ -64,8 +64,9 @@ class PostgresConnection:
         """`plans` is shared by the connections to one database."""
         try:
             options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+            options["client_encoding"] = "UTF8"
             raw: psycopg.AsyncConnection[Row] = await psycopg.AsyncConnection.connect(
-                **options | {"client_encoding": "UTF8"},
+                **options,
                 autocommit=True,
                 prepare_threshold=None,
                 cursor_factory=psycopg.AsyncRawCursor,

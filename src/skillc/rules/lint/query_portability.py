@@ -140,8 +140,8 @@ def _unportable(tree: exp.Expr, database: Database) -> Iterator[tuple[str, str]]
         elif isinstance(node, exp.EQ | exp.NEQ) and node.expression.is_number:
             if isinstance(node.this, exp.Column) and node.this.name.lower() in booleans:
                 yield "a number for a boolean", "use TRUE or FALSE"
-        elif isinstance(node, exp.StrictProperty | exp.Glob):
-            yield "STRICT" if isinstance(node, exp.StrictProperty) else "GLOB", ""
+        elif isinstance(node, exp.StrictProperty | exp.Glob | exp.Interval):
+            yield node.key.removesuffix("property").upper(), ""
 
 
 def _is_decimal(node: exp.Expr, decimals: frozenset[str]) -> bool:

@@ -1,0 +1,422 @@
+"""Every test that takes `world` runs on SQLite and on PostgreSQL."""
+
+import asyncio
+import sqlite3
+from contextlib import closing, suppress
+
+import psycopg
+import pytest
+
+from skillc.effects.port import (
+    ConstraintViolation,
+    DatabaseError,
+    DatabaseUnavailable,
+    EffectRefused,
+    QueryTimeout,
+)
+from skillc.effects.turns import Turns
+from skillc.effects.world import World
+from skillc.wire.problems import Problem
+from support.effects import Journal, spec_of
+
+TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
+DDL = """
+CREATE TABLE notes (text TEXT NOT NULL UNIQUE CHECK (text <> 'bad'));
+CREATE TABLE tags (note TEXT REFERENCES notes (text));
+CREATE TABLE late (note TEXT REFERENCES notes (text) DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE things (flag BOOLEAN, big BIGINT, ratio DOUBLE PRECISION, price NUMERIC(8, 2),
+    day DATE, moment TIMESTAMPTZ, naive TIMESTAMP, id UUID, doc JSONB, list TEXT);
+"""
+THING = {
+    "flag": {"type": "boolean"},
+    "big": INTEGER,
+    "ratio": {"type": "number"},
+    "price": {"type": "number"},
+    "day": {"type": "string", "format": "date"},
+    "moment": {"type": "string", "format": "date-time"},
+    "naive": {"type": "string", "format": "date-time"},
+    "id": {"type": "string", "format": "uuid"},
+    "doc": {"type": "object"},
+    "list": {"type": ["array", "null"]},
+}
+ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) "
+
+
+def rows(how, sql, params=None, **columns):
+    return {"sql": sql, "rows": how, "columns": columns, "params": params or {}}
+
+
+QUERIES = {
+    "add": {
+        "sql": "INSERT INTO notes (text) VALUES (:text); -- :not_a_parameter",
+        "params": {"text": {"type": ["string", "null"], "maxLength": 60}},
+    },
+    "tag": {"sql": "INSERT INTO tags VALUES (:text)", "params": {"text": TEXT}},
+    "tag_late": {"sql": "INSERT INTO late VALUES (:text)", "params": {"text": TEXT}},
+    "copy": {"sql": "WITH n AS (SELECT text FROM notes) INSERT INTO tags SELECT text FROM n"},
+    "add_short": rows(
+        "one",
+        "INSERT INTO notes VALUES (:text) RETURNING text",
+        {"text": TEXT},
+        text=TEXT | {"maxLength": 5},
+    ),
+    "texts": rows("many", "SELECT text FROM notes ORDER BY text", text=TEXT),
+    "only": rows("one", "SELECT text FROM notes", text=TEXT),
+    "search": rows(
+        "many",
+        "SELECT substr(text, 1, :width) || ' :100%' AS shortText FROM notes "
+        "WHERE :prefix IS NULL OR text LIKE :prefix || '%' ORDER BY text",
+        {
+            "prefix": {"type": ["string", "null"], "default": None},
+            "width": INTEGER | {"default": 2},
+        },
+        shortText=TEXT,
+    ),
+    "add_thing": {
+        "sql": f"INSERT INTO things VALUES ({', '.join(f':{name}' for name in THING)})",
+        "params": THING,
+    },
+    "thing": rows("one", "SELECT * FROM things", **THING),
+    "total": rows("one", "SELECT SUM(big) * :by AS n FROM things", {"by": INTEGER}, n=INTEGER),
+    "endless": rows("many", ENDLESS + "SELECT n FROM c", n=INTEGER),
+    "slow": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER),
+    "limited": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER) | {"timeout": 0.1},
+}
+
+
+@pytest.fixture(scope="module")
+def contract(tmp_path_factory):
+    skill = {"limits": {"rows": 100}, "database": {"schema": "schema.sql", "queries": QUERIES}}
+    return spec_of(tmp_path_factory.mktemp("notes"), skill, {"schema.sql": DDL}).contract
+
+
+@pytest.fixture(scope="module")
+def shared_url(postgres):
+    return postgres.create_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def environ(request):
+    if request.param == "sqlite":
+        return {}
+    url = request.getfixturevalue("shared_url")
+    with psycopg.connect(url) as database:
+        database.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public;" + DDL)
+    return {"SKILL_NOTES__DATABASE_URL": url}
+
+
+@pytest.fixture
+async def world(contract, environ, tmp_path):
+    world = World.configured(contract, environ, tmp_path)
+    yield world
+    await world.aclose()
+
+
+@pytest.fixture
+def journal():
+    return Journal()
+
+
+@pytest.fixture
+async def session(world, journal):
+    session = world.session(journal)
+    yield session
+    await session.close()
+
+
+async def stored(world):
+    return [row["text"] for row in await world.session(Journal()).query("texts", {})]
+
+
+async def test_every_query_prepares_without_running(world):
+    await world.prepare()
+    assert await stored(world) == []
+
+
+async def test_values_are_bound_and_the_log_has_only_their_size(world, session, journal):
+    text = "'); DROP TABLE notes; -- %s $1 :text ü"
+    assert await session.query("add", {"text": text}) == 1
+    assert await session.query("only", {}) == {"text": text}
+    assert await session.query("copy", {}) == 1
+    added, read, _ = journal.actions
+    assert (added.writes, added.input, added.output) == (
+        True,
+        {"text": "<string:38>"},
+        {"count": 1},
+    )
+    assert (read.writes, read.outcome, read.duration_ms > 0) == (False, "ok", True)
+    assert "DROP" not in journal.text
+
+
+async def test_optional_filters_defaults_and_like_mean_the_same(session):
+    for text in ("apple", "Avocado", "berry"):
+        await session.query("add", {"text": text})
+    assert len(await session.query("search", {})) == 3
+    assert await session.query("search", {"prefix": "a"}) == [{"shortText": "ap :100%"}]
+
+
+async def test_columns_give_the_same_python_values(session):
+    thing = {
+        "flag": True,
+        "big": 2**61,
+        "ratio": 0.1,
+        "price": 10,
+        "day": "2026-01-31",
+        "moment": "2026-01-31T09:30:00+02:00",
+        "naive": "2026-01-31T09:30:00.25-01:00",
+        "id": "3fa85f64-5717-4562-b3fc-2c963f66afa6",
+        "doc": {"a": [1, 2.5, None]},
+        "list": ["x", 1],
+    }
+    await session.query("add_thing", thing)
+    in_utc = {"moment": "2026-01-31T07:30:00Z", "naive": "2026-01-31T10:30:00.250000Z"}
+    assert repr(await session.query("thing", {})) == repr(thing | in_utc)
+    assert repr(await session.query("total", {"by": 2.0})) == repr({"n": 2**62})
+    with pytest.raises(DatabaseError, match="64 bits"):
+        await session.query("total", {"by": 2**63})
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("SECRET", {}),
+        (["add"], {}),
+        ("add", {}),
+        ("add", ["SECRET"]),
+        ("add", {"text": 7}),
+        ("add", {"text": "SECRET" * 20}),
+        ("add", {"text": "a", "SECRET": 1}),
+        ("add", {"text": b"SECRET"}),
+    ],
+)
+async def test_what_is_not_declared_is_refused(contract, journal, name, params):
+    with pytest.raises(EffectRefused) as caught:
+        await World.scratch(contract).session(journal).query(name, params)
+    assert [(each.outcome, each.writes) for each in journal.actions] == [("refused", False)]
+    assert "SECRET" not in journal.text + str(caught.value)
+
+
+async def test_a_caught_violation_leaves_the_transaction_usable(world, session, journal):
+    await session.begin()
+    await session.query("add", {"text": "SECRET"})
+    attempts = [
+        ("add", "SECRET", "unique"),
+        ("add", None, "not_null"),
+        ("add", "bad", "check"),
+        ("tag", "SECRET2", "foreign_key"),
+    ]
+    for name, text, kind in attempts:
+        with pytest.raises(ConstraintViolation) as caught:
+            await session.query(name, {"text": text})
+        assert caught.value.kind == kind
+    await session.query("add", {"text": "b"})
+    assert await stored(world) == []
+    await session.commit()
+    assert await stored(world) == ["SECRET", "b"]
+    assert "SECRET" not in journal.text
+    assert (journal.actions[-1].name, journal.actions[-1].writes) == ("commit", True)
+
+
+async def test_a_violation_at_commit_undoes_everything(world, session):
+    await session.begin()
+    await session.query("add", {"text": "a"})
+    await session.query("tag_late", {"text": "missing"})
+    with pytest.raises(ConstraintViolation):
+        await session.commit()
+    await session.query("add", {"text": "b"})
+    assert await stored(world) == ["b"]
+
+
+async def test_rows_are_checked_and_a_write_with_bad_rows_is_undone(world, session):
+    assert await session.query("only", {}) is None
+    with pytest.raises(DatabaseError, match="at most 5 characters"):
+        await session.query("add_short", {"text": "too long"})
+    assert await session.query("add_short", {"text": "a"}) == {"text": "a"}
+    await session.query("add", {"text": "b"})
+    with pytest.raises(DatabaseError, match="limit of 1"):
+        await session.query("only", {})
+    await session.begin()
+    with pytest.raises(DatabaseError, match="limit of 100"):
+        await session.query("endless", {})
+    await session.query("add", {"text": "c"})
+    await session.commit()
+    assert await stored(world) == ["a", "b", "c"]
+
+
+async def test_a_statement_timeout_loses_the_transaction(world, session):
+    await session.begin()
+    await session.query("add", {"text": "a"})
+    with pytest.raises(QueryTimeout):
+        await session.query("limited", {})
+    with pytest.raises(DatabaseError, match="rolled back"):
+        await session.query("add", {"text": "b"})
+    with pytest.raises(DatabaseError, match="rolled back"):
+        await session.commit()
+    await session.query("add", {"text": "c"})
+    assert await stored(world) == ["c"]
+
+
+async def test_cancelling_in_the_middle_of_a_query_rolls_back(world, session, journal):
+    turns = Turns(session)
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as deadline, turns.transaction():
+            await turns.query("add", {"text": "a"})
+            deadline.reschedule(asyncio.get_running_loop().time() + 0.1)
+            await turns.query("slow", {})
+    assert journal.steps[-2:] == [("slow", "cancelled"), ("rollback", "ok")]
+    # This waits for the first transaction's lock on the same text.
+    await world.session(Journal()).query("add", {"text": "a"})
+    assert await stored(world) == ["a"]
+
+
+async def test_cancelling_at_any_moment_leaks_no_connection(world):
+    async def call(session, text):
+        turns = Turns(session)
+        try:
+            async with turns.transaction():
+                await turns.query("add", {"text": f"{text}a"})
+                await turns.query("add", {"text": f"{text}b"})
+        finally:
+            await session.close()
+
+    await world.prepare()
+    for number in range(40):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(call(world.session(Journal()), number), number * 0.0003)
+    await asyncio.gather(*(call(world.session(Journal()), f"last{n}") for n in range(10)))
+    texts = await stored(world)
+    assert {t[:-1] for t in texts if t[-1] == "a"} == {t[:-1] for t in texts if t[-1] == "b"}
+    assert sum(text.startswith("last") for text in texts) == 20
+
+
+async def test_closing_rolls_back_and_ends_access(world, session, journal):
+    await session.begin()
+    await session.query("add", {"text": "a"})
+    await session.close()
+    assert journal.steps[-1] == ("rollback", "ok")
+    with pytest.raises(EffectRefused, match="ended"):
+        await session.query("add", {"text": "b"})
+    await world.session(Journal()).query("add", {"text": "c"})
+    assert await stored(world) == ["c"]
+
+
+async def test_nested_and_concurrent_transactions_in_one_call(world, session):
+    turns = Turns(session)
+
+    async def attempt(text, fails):
+        with suppress(KeyError):
+            async with turns.transaction():
+                await asyncio.gather(*(turns.query("add", {"text": text + n}) for n in "12"))
+                if fails:
+                    raise KeyError
+
+    await asyncio.gather(attempt("a", True), turns.query("add", {"text": "b"}), attempt("c", False))
+    async with turns.transaction():
+        await asyncio.gather(attempt("d", False), attempt("e", True))
+    assert await stored(world) == ["b", "c1", "c2", "d1", "d2"]
+    with pytest.raises(EffectRefused, match="no transaction"):
+        await session.commit()
+
+
+async def test_nothing_is_written_without_its_record(world, session, journal):
+    await session.begin()
+    await session.query("add", {"text": "a"})
+    journal.is_broken = True
+    with pytest.raises(Problem):
+        await session.commit()
+    with pytest.raises(Problem):
+        await session.query("add", {"text": "b"})
+    assert await stored(world) == []
+
+
+async def test_staging_reads_real_rows_and_simulates_writes(world, session):
+    await session.query("add", {"text": "real"})
+    staging = world.session(journal := Journal(), read_only=True)
+    await staging.begin()
+    assert await staging.query("add", {"text": "a"}) == 1
+    assert await staging.query("add_short", {"text": "b"}) == {"text": "b"}
+    assert await staging.query("texts", {}) == [{"text": "real"}]
+    with pytest.raises(EffectRefused):
+        await staging.query("add", {"text": 1})
+    await staging.commit()
+    assert [each.name for each in journal.actions if each.simulated] == ["add", "add_short"]
+    assert await stored(world) == ["real"]
+
+
+async def test_the_database_itself_refuses_a_write_that_passes_for_a_read(world, session):
+    world.database.query("add").writes = False
+    with pytest.raises(DatabaseError, match=r"(?i)readonly"):
+        await session.query("add", {"text": "a"})
+    assert await stored(world) == []
+
+
+async def test_postgres_may_restart(contract, postgres, postgres_url, tmp_path):
+    with psycopg.connect(postgres_url) as database:
+        database.execute(DDL)
+    world = World.configured(contract, {"SKILL_NOTES__DATABASE_URL": postgres_url}, tmp_path)
+    await asyncio.gather(*(stored(world) for _ in range(5)))
+    session = world.session(Journal())
+    await session.begin()
+    await session.query("add", {"text": "lost"})
+    postgres.stop()
+    postgres.start()
+    assert await stored(world) == []
+    with pytest.raises(DatabaseUnavailable):
+        await session.commit()
+    postgres.stop()
+    try:
+        with pytest.raises(DatabaseUnavailable, match="Connection refused"):
+            await stored(world)
+    finally:
+        postgres.start()
+    await session.query("add", {"text": "kept"})
+    assert await stored(world) == ["kept"]
+    await world.aclose()
+
+
+async def test_a_configured_sqlite_file_gets_no_schema(contract, tmp_path):
+    path = tmp_path / "own.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE notes (text TEXT)")
+    world = World.configured(contract, {"SKILL_NOTES__DATABASE_URL": f"sqlite:///{path}"}, tmp_path)
+    assert await stored(world) == []
+    with pytest.raises(DatabaseError, match="no such table: tags"):
+        await world.session(Journal()).query("tag", {"text": "a"})
+    await world.aclose()
+
+
+async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path):
+    words = {"type": "array", "items": TEXT}
+    queries = {
+        "add": rows(
+            "one",
+            "INSERT INTO posts (tags, raw, price) VALUES (:tags, :raw, :price::numeric * 1.19) "
+            "RETURNING id, tags, raw, price, make_interval(days => :days) AS span, $$:a;$$ AS said",
+            {"tags": words, "raw": words, "price": {"type": "number"}, "days": INTEGER},
+            id=INTEGER,
+            tags=words,
+            raw=words,
+            price=TEXT,
+            span={"type": "string", "format": "duration"},
+            said=TEXT,
+        ),
+        "find": {
+            "sql": "SELECT FROM posts WHERE id = ANY(:ids)",
+            "params": {"ids": {"type": "array"}},
+        },
+    }
+    ddl = "CREATE TABLE posts (id SERIAL, tags TEXT[], raw JSONB, price NUMERIC(8, 2))"
+    database = {"dialect": "postgres", "schema": "schema.sql", "queries": queries}
+    world = World.scratch(spec_of(tmp_path, {"database": database}, {"schema.sql": ddl}).contract)
+    try:
+        session = world.session(Journal())
+        given = {"tags": ["a,b", '"'], "raw": ["c"]}
+        row = await session.query("add", given | {"price": 0.1, "days": 1})
+        assert row == given | {"id": 1, "price": "0.12", "span": "PT86400S", "said": ":a;"}
+        assert await session.query("find", {"ids": [1, 2]}) == 1
+        assert await session.query("find", {"ids": []}) == 0
+        assert await world.sql("SELECT id % 2 AS n FROM posts WHERE id = :id", id=1) == [{"n": 1}]
+    finally:
+        await world.aclose()
+    with pytest.raises(psycopg.OperationalError):
+        psycopg.connect(world.database.url)
