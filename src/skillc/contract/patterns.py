@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import regex
 
 _ANY = r"\x00-\U0010FFFF"
+_LARGEST_UNROLLED = 100_000
 _WORD = "0-9A-Za-z_"
 _SETS = {
     "d": "0-9",
@@ -99,6 +100,8 @@ def compile_pattern(source: str) -> Pattern:
             {"pattern": spelled_out}, pattern_options=jsonschema_rs.RegexOptions()
         )
     except ValueError:
+        if _unrolled_size(source) > _LARGEST_UNROLLED:
+            raise BadPattern("its counts are too large; use minLength and maxLength") from None
         pattern = Pattern(spelled_out, linear=False)
         pattern.search("", Clock(1))
         return pattern
@@ -115,6 +118,23 @@ def literal(text: str) -> str:
         else rf"\U{ord(c):08X}"
         for c in text
     )
+
+
+def _unrolled_size(source: str) -> int:
+    """`regex` copies what a count repeats, as often as its minimum says."""
+    groups: list[list[int]] = [[]]
+    for match in _TOKEN.finditer(source):
+        token = match.group()
+        if token.startswith("(") and not token.endswith(")"):
+            groups.append([])
+        elif token == ")" and len(groups) > 1:
+            inside = sum(groups.pop())
+            groups[-1].append(inside)
+        elif match.lastgroup == "syntax" and token.startswith("{") and groups[-1]:
+            groups[-1][-1] *= max(1, int(token[1:-1].partition(",")[0][:12]))
+        else:
+            groups[-1].append(1)
+    return sum(map(sum, groups))
 
 
 def _spell_token(match: re.Match[str]) -> str:

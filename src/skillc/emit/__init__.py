@@ -1,0 +1,1 @@
+"""From a contract to generated files: pure but for `writer` and `cache`."""

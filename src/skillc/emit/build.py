@@ -1,0 +1,112 @@
+"""A skill's files, from its spec. Nothing is written here."""
+
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from skillc.diagnostics import Diagnostic
+from skillc.emit.effects_view import query_views, shapes_in_effects, upstream_views
+from skillc.emit.hints import Hints
+from skillc.emit.layout import HANDLERS, NAMES, header, read_names
+from skillc.emit.literals import docstring
+from skillc.emit.migration import row_view
+from skillc.emit.models_view import ModelsView, class_names, shapes_in_models
+from skillc.emit.operations_view import (
+    OperationView,
+    operation_view,
+    shapes_in_operations,
+)
+from skillc.emit.rendering import Renderer, tidied
+from skillc.emit.signatures import project_contract
+from skillc.emit.stubs import HandlersModule
+from skillc.jsonvalue import dumps
+from skillc.project import Project
+from skillc.spec.code_hash import code_hash, handler_files
+from skillc.spec.model import Spec
+
+_MODULES = ("models.py", "operations.py", "wrappers.py", "routes.py")
+_NAMES_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Build:
+    generated: dict[str, str]
+    """By name in generated/<id>/."""
+    handlers: dict[Path, bytes]
+    """Handler files that are new, or have gained stubs."""
+    diagnostics: list[Diagnostic]
+
+
+def build_skill(project: Project, spec: Spec) -> dict[str, str]:
+    return build(project, spec).generated
+
+
+def build(project: Project, spec: Spec) -> Build:
+    contract = spec.contract
+    skill_id = contract.skill_id
+    signatures = project_contract(contract)
+    definitions = signatures.definitions
+    names = class_names(definitions, read_names(project.generated / skill_id))
+    shapes = chain(
+        shapes_in_models(definitions),
+        shapes_in_operations(signatures.operations),
+        shapes_in_effects(signatures),
+    )
+    hints = Hints(shapes, {each.label: names[key] for key, each in definitions.items()})
+    operations = [operation_view(each, hints) for each in signatures.operations]
+    values = {
+        "contract": contract,
+        "skill_id": skill_id,
+        "models": ModelsView(definitions, names, hints),
+        "operations": operations,
+        "queries": query_views(signatures, hints),
+        "upstreams": upstream_views(signatures, hints),
+        "settings": signatures.settings and hints.of(signatures.settings, module="models"),
+    }
+    renderer = Renderer(project)
+    stubs = _Stubs(project, skill_id, operations)
+    modules = {name: header("#") + renderer.render(name, values) for name in _MODULES}
+    modules = tidied(modules | stubs.render(renderer, values))
+    handlers = stubs.files(modules.pop(HANDLERS, ""))
+    home = project.handlers / skill_id
+    written = {path.name: content for path, content in handlers.items() if path.parent == home}
+    digest = code_hash(project, spec, handler_files(project, skill_id) | written)
+    generated = {
+        "__init__.py": header("#") + docstring(f"The skill {skill_id}.") + "\n",
+        **modules,
+        "openapi.json": dumps(contract.document, indent=2) + "\n",
+        NAMES: dumps({"format": _NAMES_FORMAT, "classes": dict(sorted(names.items()))}, indent=2)
+        + "\n",
+        "migration.sql": header("--")
+        + f"-- code_hash: {digest}\n"
+        + renderer.render("migration.sql", values | {"row": row_view(contract, digest)}),
+    }
+    return Build(generated, handlers, stubs.findings)
+
+
+class _Stubs:
+    def __init__(self, project: Project, skill_id: str, operations: list[OperationView]) -> None:
+        self._path = project.handlers / skill_id / HANDLERS
+        self._module = None
+        self._missing = operations
+        self.findings: list[Diagnostic] = []
+        if self._path.exists():
+            source = self._path.read_bytes()
+            self._module = HandlersModule.parse(source, project.relative(self._path), skill_id)
+            names = [each.name for each in operations]
+            missing = set(self._module.missing(names))
+            self._missing = [each for each in operations if each.name in missing]
+            self.findings += self._module.findings(set(names))
+
+    def render(self, renderer: Renderer, values: dict[str, object]) -> dict[str, str]:
+        if self._module and not self._missing:
+            return {}
+        module = self._module.stub_module_name() if self._module else "operations"
+        own = {"operations": self._missing, "module": module, "is_new": self._module is None}
+        return {HANDLERS: renderer.render(HANDLERS, values | own)}
+
+    def files(self, text: str) -> dict[Path, bytes]:
+        if self._module:
+            return {self._path: self._module.with_stubs(text)} if self._missing else {}
+        markers = (folder / "__init__.py" for folder in self._path.parents[:2])
+        return {path: b"" for path in markers if not path.exists()} | {self._path: text.encode()}

@@ -1,0 +1,133 @@
+"""Adds stubs to a handlers module. It only ever inserts lines."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from skillc.diagnostics import Diagnostic, Findings, Location, Severity
+
+_STUB_MODULE = "operations"
+
+
+@dataclass(frozen=True)
+class HandlersModule:
+    source: bytes
+    tree: ast.Module
+    path: str
+    skill_id: str
+
+    @classmethod
+    def parse(cls, source: bytes, path: str, skill_id: str) -> "HandlersModule":
+        try:
+            return cls(source, ast.parse(source), path, skill_id)
+        except (SyntaxError, ValueError) as error:
+            line, column = getattr(error, "lineno", None) or 1, getattr(error, "offset", None) or 1
+            found = Diagnostic(
+                "handler-syntax",
+                f"the handlers are not valid Python: {getattr(error, 'msg', error)}",
+                Location(path, line, max(column, 1)),
+                hint="mend the file, and save it as UTF-8; nothing was changed",
+                skill=skill_id,
+            )
+            raise Findings([found]) from None
+
+    def missing(self, operations: Collection[str]) -> list[str]:
+        """None after `import *`, where a stub could hide a real handler."""
+        bound = set(_bound_names(self.tree))
+        return [] if "*" in bound else [name for name in operations if name not in bound]
+
+    def stub_module_name(self) -> str:
+        """What generated.<id>.operations is, or can be, called here."""
+        if imported := self._imported_as():
+            return imported
+        name, bound = _STUB_MODULE, set(_bound_names(self.tree))
+        while name in bound:
+            name += "_"
+        return name
+
+    def with_stubs(self, stubs: str) -> bytes:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(self.source).readline)
+        newline = "\r\n" if b"\r\n" in self.source else "\n"
+        lines = io.StringIO(self.source.decode(encoding), newline="").readlines()
+        if lines and not lines[-1].endswith(("\n", "\r")):
+            lines[-1] += newline
+        if not self._imported_as():
+            name = self.stub_module_name()
+            renamed = "" if name == _STUB_MODULE else f" as {name}"
+            statement = f"from generated.{self.skill_id} import {_STUB_MODULE}{renamed}{newline}"
+            lines.insert(self._import_line(len(lines)), statement)
+        blank = len(lines) - len("".join(lines).rstrip().splitlines())
+        text = "".join(lines) + ("\n" * (2 - blank) + stubs).replace("\n", newline)
+        return text.encode(encoding, errors="backslashreplace")
+
+    def findings(self, operations: Collection[str]) -> Iterator[Diagnostic]:
+        for node in self.tree.body:
+            if isinstance(node, ast.FunctionDef) and node.name in operations:
+                message = f"the handler {node.name} is not a coroutine"
+                yield self._at(node, "handler-not-async", message, "write it as `async def`")
+            elif _is_handler(node) and (name := getattr(node, "name", "")) not in operations:
+                message = f"the handler {name} has no operation in the spec and is never called"
+                hint = "delete it, or rename it if its operation was renamed"
+                yield self._at(node, "handler-without-operation", message, hint)
+            elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                message = "no stubs are added, since `import *` may bring any handler"
+                yield self._at(node, "handler-star-import", message, "import each by its name")
+
+    def _at(
+        self, node: ast.stmt, rule: str, message: str, hint: str, severity: Severity = "warning"
+    ) -> Diagnostic:
+        place = Location(self.path, node.lineno, node.col_offset + 1)
+        return Diagnostic(rule, message, place, severity, hint, self.skill_id)
+
+    def _imported_as(self) -> str | None:
+        for node in self.tree.body:
+            if isinstance(node, ast.ImportFrom) and node.module == f"generated.{self.skill_id}":
+                for alias in node.names:
+                    if alias.name == _STUB_MODULE:
+                        return alias.asname or alias.name
+        return None
+
+    def _import_line(self, last: int) -> int:
+        """Before the other imports of generated code, or else after the leading ones."""
+        line = 0 if self.tree.body else last
+        for index, node in enumerate(self.tree.body):
+            is_docstring = index == 0 and ast.get_docstring(self.tree) is not None
+            is_own = isinstance(node, ast.ImportFrom) and (node.module or "").startswith(
+                "generated"
+            )
+            if is_own or not (is_docstring or isinstance(node, ast.Import | ast.ImportFrom)):
+                start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+                return max(line, start - 1) if is_own or not line else line
+            line = node.end_lineno or line
+        return line
+
+
+def _is_handler(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.AsyncFunctionDef) or node.name.startswith("_"):
+        return False
+    arguments = [*node.args.posonlyargs, *node.args.args]
+    if len(arguments) != 2:
+        return False
+    if arguments[0].annotation is None:
+        return arguments[0].arg == "request"
+    # A helper that takes another handler's request is named unlike its annotation.
+    wanted = re.sub(r"[\W_]", "", ast.unparse(arguments[0].annotation)).lower()
+    return wanted.endswith(node.name.replace("_", "") + "request")
+
+
+def _bound_names(node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        match child:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield child.name
+            case ast.alias():
+                yield child.asname or child.name.partition(".")[0]
+            case ast.Name(ctx=ast.Store()):
+                yield child.id
+            case ast.Lambda() | ast.comprehension():
+                pass
+            case _:
+                yield from _bound_names(child)

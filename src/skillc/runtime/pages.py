@@ -1,0 +1,31 @@
+"""The pages that describe skills."""
+
+from collections.abc import Collection
+
+from fastapi.openapi.docs import get_swagger_ui_html
+from starlette.responses import HTMLResponse, Response
+
+from skillc.contract.model import Contract
+from skillc.jsonvalue import dumps
+
+
+def spec_page(contract: Contract) -> Response:
+    return Response(dumps(contract.document), media_type="application/json")
+
+
+def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response:
+    """Swagger UI for one skill, below links to all. An id needs no escaping."""
+    if not skill_ids:
+        return HTMLResponse("<!DOCTYPE html><title>Skills</title><p>There are no skills.")
+    shown = chosen if chosen in skill_ids else min(skill_ids)
+    page = get_swagger_ui_html(
+        openapi_url=f"specs/{shown}.json",
+        title=f"{shown} - skillc",
+        swagger_favicon_url="data:,",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    links = " | ".join(
+        f'<a href="?skill={each}">{each}</a> (<a href="specs/{each}.json">contract</a>)'
+        for each in sorted(skill_ids)
+    )
+    return HTMLResponse(bytes(page.body).replace(b"<body>", f"<body><nav>{links}</nav>".encode()))

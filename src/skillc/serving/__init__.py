@@ -1,0 +1,1 @@
+"""The working tree in one process, for development: `serve`, `mcp` and `fuzz`."""

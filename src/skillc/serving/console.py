@@ -1,0 +1,35 @@
+"""Shows a developer each call as it is logged, and so with its values masked."""
+
+import sys
+
+from skillc.diagnostics.printers import printable
+from skillc.jsonvalue import Json
+from skillc.wire.records import CallRecord, Log
+
+_FRAMES_SHOWN = 6
+
+
+class ConsoleLog:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    async def write(self, record: CallRecord) -> None:
+        await self._log.write(record)
+        if record.status is not None:
+            print(*map(printable, describe(record)), sep="\n", file=sys.stderr, flush=True)
+
+
+def describe(record: CallRecord) -> list[str]:
+    error = record.error or {}
+    name = ".".join(filter(None, (record.skill_id, record.operation)))
+    words = (record.status, error.get("code"), name, f"{record.duration_ms:.0f} ms", record.call_id)
+    lines = [" ".join(map(str, filter(None, words)))]
+    lines += (f"  {each['location']}: {each['message']}" for each in error.get("errors", ()))
+    return lines + _exception_lines(error.get("exception"))
+
+
+def _exception_lines(exception: Json) -> list[str]:
+    if not exception:
+        return []
+    frames = [f"    {frame}" for frame in exception["frames"][-_FRAMES_SHOWN:]]
+    return [f"  {exception['type']}: {exception['message']}", *frames]
