@@ -1,0 +1,1 @@
+"""The production server: authentication, version switching and the sandbox."""
