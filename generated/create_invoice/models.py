@@ -21,7 +21,7 @@ class NewInvoice(Model):
     lines: list[Line]
     """What is charged for (Positionen).
 
-    Must have at least 1 items; must have at most 100 items.
+    Must have at least 1 item; must have at most 100 items.
     """
     order_reference: Text | None = None
     """The customer's own order number (Bestellnummer)."""
@@ -40,7 +40,7 @@ class Invoice(Model):
     api_status: ApiStatus
     customer: Customer
     lines: list[Line]
-    """Must have at least 1 items; must have at most 100 items."""
+    """Must have at least 1 item; must have at most 100 items."""
     order_reference: Text | None = None
     issue_date: date
     """Rechnungsdatum.
@@ -63,7 +63,7 @@ class Invoice(Model):
     vat: list[VatShare]
     """One entry for each VAT rate in use, highest first.
 
-    Must have at least 1 items; must have at most 3 items.
+    Must have at least 1 item; must have at most 3 items.
     """
     vat_total: Amount
     gross_total: Amount
@@ -137,7 +137,7 @@ class CreateInvoiceHeaders(Fields):
     """A new unique text for each invoice, such as a UUID, and the same one for each
     retry.
 
-    Must have at least 1 characters; must have at most 128 characters; must match
+    Must have at least 1 character; must have at most 128 characters; must match
     ^[A-Za-z0-9._:-]+$.
     """
 
@@ -252,11 +252,14 @@ class BillingSendInvoiceHeaders(Fields):
     """The headers of send_invoice."""
 
     idempotency_key: Annotated[str, Field(alias="Idempotency-Key")]
-    """Must have at least 1 characters; must have at most 128 characters."""
+    """Must have at least 1 character; must have at most 128 characters."""
 
 
 VatRate: TypeAlias = int
-"""German VAT (Umsatzsteuer) in percent. 19 is standard, 7 reduced and 0 exempt."""
+"""German VAT (Umsatzsteuer) in percent. 19 is standard, 7 reduced and 0 exempt.
+
+Must be one of [19,7,0].
+"""
 
 Amount: TypeAlias = Decimal
 """Euros, exact to the cent.
@@ -282,6 +285,6 @@ Must have at most 24 characters; must match ^[A-Z]{1,8}-[0-9]{4}-[0-9]{6,10}$.
 Text: TypeAlias = str
 """One line of text.
 
-Must have at least 1 characters; must have at most 200 characters; must match
+Must have at least 1 character; must have at most 200 characters; must match
 ^[^\\x00-\\x1f\\x7f]*$.
 """

@@ -52,13 +52,11 @@ class Database(BaseDatabase):
         gross_cents: int,
     ) -> int:
         """INSERT INTO invoices (invoice_id, user_id, idempotency_key, request_digest,
-          invoice_number, customer, order_reference, issue_date, service_date,
-        due_date,
-          gross_cents, api_status)
-        VALUES (:invoice_id, :user_id, :idempotency_key, :request_digest,
-          :invoice_number, :customer, :order_reference, :issue_date, :service_date,
-        :due_date,
-          :gross_cents, 'pending')
+        invoice_number, customer, order_reference, issue_date, service_date,
+        due_date, gross_cents, api_status) VALUES (:invoice_id, :user_id,
+        :idempotency_key, :request_digest, :invoice_number, :customer,
+        :order_reference, :issue_date, :service_date, :due_date, :gross_cents,
+        'pending')
         """
         return await self._count(
             "add_invoice",
@@ -88,9 +86,8 @@ class Database(BaseDatabase):
         vat_rate: models.VatRate,
     ) -> int:
         """INSERT INTO invoice_lines (invoice_id, line_number, description, quantity,
-          unit_price_cents, vat_rate)
-        VALUES (:invoice_id, :line_number, :description, :quantity,
-        :unit_price_cents, :vat_rate)
+        unit_price_cents, vat_rate) VALUES (:invoice_id, :line_number, :description,
+        :quantity, :unit_price_cents, :vat_rate)
         """
         return await self._count(
             "add_line",
@@ -120,9 +117,8 @@ class Database(BaseDatabase):
         self, *, invoice_id: models.InvoiceId, user_id: str
     ) -> models.FindInvoiceRow | None:
         """SELECT invoice_number, customer, order_reference, issue_date, service_date,
-        due_date,
-          api_status
-        FROM invoices WHERE invoice_id = :invoice_id AND user_id = :user_id
+        due_date, api_status FROM invoices WHERE invoice_id = :invoice_id AND user_id
+        = :user_id
         """
         return await self._one(
             "find_invoice",

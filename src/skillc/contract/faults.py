@@ -37,6 +37,7 @@ WORDING = {
     "uniqueItems": "must not hold the same item twice",
     "unevaluatedItems": "has more items than are allowed",
 }
+_SINGULARS = {"characters": "character", "items": "item", "properties": "property"}
 _FORMAT_EXAMPLES = {
     "date": "2026-01-31",
     "date-time": "2026-01-31T09:30:00Z",
@@ -61,6 +62,14 @@ class Fault:
 
     def below(self, *steps: str | int) -> "Fault":
         return Fault((*steps, *self.steps), self.rule, self.message)
+
+
+def worded(keyword: str, stated: Json) -> str:
+    """What a keyword of WORDING demands."""
+    sentence = WORDING[keyword].format(dumps(stated))
+    for plural, singular in _SINGULARS.items():
+        sentence = sentence.replace(f" 1 {plural}", f" 1 {singular}")
+    return sentence
 
 
 def explain(error: ValidationError, root: Schema, value: Json) -> Iterator[Fault]:
@@ -106,7 +115,7 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
     if rule == "not":
         return rule, f"must not match {dumps(stated)[:200]}"
     if rule in WORDING and rule in owner:
-        return rule, WORDING[rule].format(dumps(stated))
+        return rule, worded(rule, stated)
     return rule, error.message
 
 

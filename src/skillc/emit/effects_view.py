@@ -78,7 +78,7 @@ def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
         row = hints.of(signature.row, module="models")
         result = f"list[{row}]" if query.rows == "many" else f"{row} | None"
         call = f"await self._{query.rows}({literal(query.name)}, {row}, {values})"
-    note = docstring(query.description, query.sql, indent=8)
+    note = docstring(query.description, " ".join(query.sql.split()), indent=8)
     return MethodView(name, ["*", *parameters] if parameters else [], result, note, call)
 
 

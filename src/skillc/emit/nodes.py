@@ -1,9 +1,9 @@
 """Schemas together with their places, which give classes their names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from skillc.contract.faults import WORDING
+from skillc.contract.faults import WORDING, worded
 from skillc.contract.names import pascal_case
 from skillc.contract.schemas import Schemas, referenced_name
 from skillc.jsonvalue import dumps, lookup, pointer, steps_of
@@ -12,7 +12,6 @@ _STEP_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Bod
 _NAMED_BY_NEXT_STEP = ("properties", "headers")
 _NUMBERED = {"oneOf": "Option", "anyOf": "Option", "prefixItems": "Item"}
 _SKIPPING_NEXT_STEP = ("allOf", "content", "patternProperties", "components")
-_NOTED = WORDING | {"pattern": "must match {}", "format": "must have the format {}"}
 
 
 class Node(NamedTuple):
@@ -83,11 +82,18 @@ def notes_on(nodes: Sequence[Node]) -> tuple[str, str]:
     """A description, and the constraints that a type cannot say."""
     schemas = [node.schema for node in nodes if isinstance(node.schema, dict)]
     described = (each["description"] for each in reversed(schemas) if "description" in each)
-    rules = [
-        wording.format(each[keyword] if keyword in ("pattern", "format") else dumps(each[keyword]))
-        for each in schemas
-        for keyword, wording in _NOTED.items()
-        if each.get(keyword, False) is not False and keyword != "unevaluatedItems"
-    ]
+    rules = (rule for each in schemas for rule in _rules(each))
     sentence = "; ".join(dict.fromkeys(rules))
     return next(described, ""), sentence and f"M{sentence[1:]}."
+
+
+def _rules(schema: dict[str, Any]) -> Iterator[str]:
+    for keyword in WORDING:
+        if schema.get(keyword, False) is not False and keyword != "unevaluatedItems":
+            yield worded(keyword, schema[keyword])
+    if "pattern" in schema:
+        yield f"must match {schema['pattern']}"
+    if "format" in schema:
+        yield f"must have the format {schema['format']}"
+    if not all(isinstance(each, str) for each in schema.get("enum", ())):
+        yield f"must be one of {dumps(schema['enum'])}"

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from skillc.runtime.http import Identify, answer_response, identified
 from skillc.runtime.pages import docs_page, spec_page
 from skillc.runtime.routing import SkillRouter
-from skillc.runtime.service import refuse
+from skillc.runtime.service import Service, refuse
 from skillc.wire.problems import Problem
 from skillc.wire.records import Log
 
@@ -20,7 +20,7 @@ def create_app(
 ) -> FastAPI:
     """Its lifespan closes each skill's world. `log` and `identify` are for paths of no skill."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    services = {}
+    services: dict[str, Service] = {}
 
     async def not_found(request: Request) -> Response:
         caller = await identified(identify, request) if identify else None

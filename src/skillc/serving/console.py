@@ -31,5 +31,5 @@ def describe(record: CallRecord) -> list[str]:
 def _exception_lines(exception: Json) -> list[str]:
     if not exception:
         return []
-    frames = [f"    {frame}" for frame in exception["frames"][-_FRAMES_SHOWN:]]
-    return [f"  {exception['type']}: {exception['message']}", *frames]
+    frames = ("    {file}:{line} in {function}".format_map(each) for each in exception["frames"])
+    return [f"  {exception['type']}: {exception['message']}", *list(frames)[-_FRAMES_SHOWN:]]
