@@ -35,6 +35,7 @@ _EFFECT_ERRORS: dict[str, type[port.EffectError]] = {
 }
 _CODES = ("not_implemented", "invalid_response", *(kind.code for kind in _EFFECT_ERRORS.values()))
 _NAME = re.compile(r"[\w./<>:+-]{1,300}")
+_BUNDLE_FOLDER = re.compile(r".*/skillc-bundles-\w+/\w+/")
 _SUMMARY = re.compile(r"<string:[0-9]{1,12}>")
 _NOT_JSON = re.compile(r"is not JSON: [A-Za-z_ ,]{1,100}")
 
@@ -119,7 +120,7 @@ def _exception(claim: dict[str, Json], told: Collection[str]) -> dict[str, Json]
     is_safe = isinstance(message, str) and (message in told or _SUMMARY.fullmatch(message))
     frames = [
         {
-            "file": _name(frame.get("file")),
+            "file": _BUNDLE_FOLDER.sub("", _name(frame.get("file"))),
             "line": line if type(line := frame.get("line")) is int and 0 < line < 10**6 else None,
             "function": _name(frame.get("function")),
         }

@@ -1,0 +1,139 @@
+"""The gateway's routes, as a plain ASGI app. Only the health checks are open."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skillc.agents.mcp_http import McpEndpoint
+from skillc.gateway import metrics
+from skillc.gateway.access import REVIEW_SCOPE, Access, holds, require
+from skillc.gateway.staging import READ_ONLY_HEADER, Staging, effects_header
+from skillc.gateway.switchboard import Switchboard
+from skillc.gateway.version import Host, Version
+from skillc.runtime.calls import as_problem
+from skillc.runtime.http import answer_response, raw_path
+from skillc.runtime.pages import docs_page, spec_page
+from skillc.runtime.service import Caller, refuse
+from skillc.wire.problems import Problem
+from skillc.wire.records import CallRecord, Log
+
+_SKILL = re.compile(r"/skills/([^/]+)(/.*)?")
+_STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
+_SPEC = re.compile(r"/specs/([^/]+)\.json")
+_CALLER = "skillc.gateway.caller"
+
+_console = logging.getLogger("skillc")
+
+
+class Gateway:
+    def __init__(
+        self,
+        host: Host,
+        access: Access,
+        switchboard: Switchboard,
+        staging: Staging,
+        log: metrics.MeteredLog,
+    ) -> None:
+        self._host, self._access, self._log = host, access, log
+        self._switchboard, self._staging = switchboard, staging
+        self.mcp = McpEndpoint(lambda: switchboard.serving, _known_caller, log)
+        self.is_stopping = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path, caller = Request(scope, receive), raw_path(scope), None
+        response: ASGIApp
+        try:
+            if path in ("/healthz", "/readyz") and request.method in ("GET", "HEAD"):
+                response = self._health(path)
+            else:
+                caller = scope[_CALLER] = await self._access.identify(scope)
+                response = await self._route(request, path, caller)
+        except Problem as problem:
+            response = await self._refuse(problem, path, caller)
+        except Exception as error:  # noqa: BLE001 - its text must not reach the console
+            _console.error("a request failed with %s; the log has it", type(error).__name__)
+            response = await self._refuse(as_problem(error), path, caller)
+        await response(scope, receive, send)
+
+    def _health(self, path: str) -> Response:
+        if path == "/healthz" or (self._switchboard.is_ready and not self.is_stopping):
+            return JSONResponse({"status": "ok"})
+        # Not logged, since it is the log's database that may be down.
+        return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
+
+    async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
+        if found := _SKILL.fullmatch(path):
+            endpoint = self._serving(found[1], caller).endpoint
+            return await endpoint.respond(request, found[2] or "", _known_caller)
+        if found := _STAGED.fullmatch(path):
+            require(caller, REVIEW_SCOPE)
+            if not holds(caller, found[1]):
+                raise Problem("forbidden", "This needs the skill's id as a scope.")
+            version = await self._staging.version(found[1], int(found[2]))
+            answer, operation = await version.endpoint.answer(
+                request, found[3] or "", _known_caller, read_only=True
+            )
+            response = answer_response(answer, operation)
+            response.raw_headers += [READ_ONLY_HEADER, effects_header(answer.actions)]
+            return response
+        if path == "/mcp":
+            return self.mcp
+        response = self._page(request, path, caller)
+        if request.method not in ("GET", "HEAD"):
+            raise Problem("method_not_allowed", headers={"Allow": "GET, HEAD"})
+        return response
+
+    def _page(self, request: Request, path: str, caller: Caller) -> Response:
+        if found := _SPEC.fullmatch(path):
+            contract = self._serving(found[1], caller).contract
+            require(caller, contract.skill_id)
+            return spec_page(contract)
+        if path == "/docs":
+            visible = [each for each in self._switchboard.serving if holds(caller, each)]
+            return docs_page(visible, request.query_params.get("skill"))
+        if path == "/metrics":
+            shown = metrics.Metrics(self._log.registry, self._host, self._switchboard, caller)
+            return Response(shown.text(), media_type=metrics.MEDIA_TYPE)
+        if path in ("/healthz", "/readyz"):
+            return self._health(path)
+        raise Problem("not_found")
+
+    def _serving(self, skill_id: str, caller: Caller) -> Version:
+        if version := self._switchboard.serving.get(skill_id):
+            return version
+        if skill_id not in self._switchboard.wanted:
+            raise Problem("not_found")
+        require(caller, skill_id)
+        why = self._switchboard.errors.get(skill_id, "it is still warming")
+        raise Problem("unavailable", f"The active version is not serving: {why}")
+
+    async def _refuse(self, problem: Problem, path: str, caller: Caller | None) -> Response:
+        found = _SKILL.fullmatch(path) or _STAGED.fullmatch(path) or _SPEC.fullmatch(path)
+        skill_id = found[1] if found else ""
+        if path.startswith("/skills/") and (version := self._switchboard.serving.get(skill_id)):
+            return answer_response(await version.refuse(problem, caller))
+        # Any other name is only the caller's text, which the log does not keep.
+        is_known = skill_id in self._switchboard.wanted or (caller and holds(caller, skill_id))
+        log = _About(self._log, skill_id) if skill_id and is_known else self._log
+        return answer_response(await refuse(log, problem, caller))
+
+
+@dataclass
+class _About:
+    """Files a refusal under a skill that has no version to refuse it."""
+
+    log: Log
+    skill_id: str
+
+    async def write(self, record: CallRecord) -> None:
+        record.skill_id = self.skill_id
+        await self.log.write(record)
+
+
+def _known_caller(request: Request) -> Caller:
+    caller: Caller = request.scope[_CALLER]
+    return caller

@@ -1,0 +1,117 @@
+"""Prometheus metrics. Every label comes from a released contract, never from a request."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from skillc.gateway.access import METRICS_SCOPE, holds
+from skillc.gateway.switchboard import Switchboard
+from skillc.gateway.version import Host
+from skillc.runtime.service import Caller
+from skillc.wire.records import CallRecord, Log
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+class MeteredLog:
+    """Every call and every refusal ends in the log, so this is where they are counted."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=self.registry)
+        labels = ("skill", "operation", "mode")
+        calls = prometheus.Counter(
+            "skillc_calls", "Answered calls.", (*labels, "status"), registry=self.registry
+        )
+        seconds = prometheus.Histogram(
+            "skillc_call_seconds",
+            "From a call's arrival until its record is written.",
+            labels,
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        self._calls, self._seconds = cache(calls.labels), cache(seconds.labels)
+        self._violations = prometheus.Counter(
+            "skillc_sandbox_violations",
+            "Calls that the sandbox ended.",
+            ("skill", "rule"),
+            registry=self.registry,
+        )
+        self._failures = prometheus.Counter(
+            "skillc_log_failures", "Records that could not be written.", registry=self.registry
+        )
+
+    async def write(self, record: CallRecord) -> None:
+        try:
+            await self._log.write(record)
+        except Exception:
+            self._failures.inc()
+            self._count(record, 503)
+            raise
+        self._count(record, record.status)
+
+    def _count(self, record: CallRecord, status: int | None) -> None:
+        if record.duration_ms is None:
+            return  # The call is still running.
+        skill = record.skill_id if record.skill_id and record.code_hash else ""
+        labels = skill, record.operation or "", "staging" if record.read_only else "live"
+        self._calls(*labels, status).inc()
+        self._seconds(*labels).observe(record.duration_ms / 1000)
+        if record.error and "violation" in record.error:
+            self._violations.labels(skill, record.error["violation"]["rule"]).inc()
+
+
+@dataclass
+class Metrics(Collector):
+    """What one caller may see: everything with `skillc:metrics`, and else its own skills."""
+
+    counted: prometheus.CollectorRegistry
+    host: Host
+    switchboard: Switchboard
+    caller: Caller
+
+    def text(self) -> bytes:
+        return prometheus.generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        for family in (*self.counted.collect(), *self._gauges()):
+            family.samples = [
+                sample
+                for sample in family.samples
+                if not sample.name.endswith("_created") and self._may_see(sample.labels)
+            ]
+            if family.samples:
+                yield family
+
+    def _may_see(self, labels: dict[str, str]) -> bool:
+        skill = labels.get("skill")
+        return holds(self.caller, METRICS_SCOPE) or bool(skill and holds(self.caller, skill))
+
+    def _gauges(self) -> Iterator[Metric]:
+        connected = self.switchboard.is_connected
+        yield GaugeMetricFamily("skillc_registry_up", "1 if the last poll worked.", connected)
+        running, workers = Counter[str](), Counter[str]()
+        for version in self.host.versions:
+            running[version.contract.skill_id] += version.calls
+            workers[version.contract.skill_id] += version.pool.size
+        states = self.switchboard.states()
+        serving = {state.skill_id: state.serving or 0 for state in states}
+        failed = {state.skill_id: int(state.error is not None) for state in states}
+        for name, description, values in (
+            ("skillc_calls_running", "Calls that have not been answered yet.", running),
+            ("skillc_workers", "Worker processes.", workers),
+            ("skillc_serving_version", "The version that answers, or 0.", serving),
+            ("skillc_start_failed", "1 while the active version does not start.", failed),
+        ):
+            family = GaugeMetricFamily(name, description, labels=["skill"])
+            for skill_id, value in sorted(values.items()):
+                family.add_metric([skill_id], value)
+            yield family

@@ -1,0 +1,130 @@
+"""Supabase's access tokens: JWTs signed with a published key, or with the shared secret."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import httpx
+import jwt
+
+from skillc.errors import SkillcError
+from skillc.runtime.service import Caller
+from skillc.wire.problems import Problem
+
+_ISSUER, _AUDIENCE = "SKILLC_JWT_ISSUER", "SKILLC_JWT_AUDIENCE"
+_SECRET, _JWKS_URL = "SKILLC_JWT_SECRET", "SKILLC_JWT_JWKS_URL"
+_PUBLIC_ALGORITHMS = ("ES256", "RS256", "EdDSA")
+_SHORTEST_SECRET = 32
+_LONGEST_USER_ID = 200
+_KEYS_FRESH_SECONDS = 600
+_KEYS_USABLE_SECONDS = 3600
+_FETCH_PAUSE_SECONDS = 5
+
+_console = logging.getLogger("skillc")
+
+
+class Tokens:
+    def __init__(self, issuer: str, audience: str, secret: str, jwks_url: str) -> None:
+        self._issuer, self._audience, self._secret = issuer, audience, secret
+        self._keys = _PublishedKeys(jwks_url) if jwks_url else None
+
+    @classmethod
+    def configured(cls, environ: Mapping[str, str]) -> "Tokens | None":
+        """None where the environment names no issuer: then no token is accepted."""
+        issuer, audience, secret, jwks_url = (
+            environ.get(name, "").strip() for name in (_ISSUER, _AUDIENCE, _SECRET, _JWKS_URL)
+        )
+        if not issuer:
+            if audience or secret or jwks_url:
+                raise SkillcError(f"{_ISSUER} is not set, and tokens cannot be checked without it")
+            return None
+        if secret and len(secret) < _SHORTEST_SECRET:
+            raise SkillcError(f"{_SECRET} must have at least {_SHORTEST_SECRET} characters")
+        source = _JWKS_URL if jwks_url else _ISSUER
+        if not secret and not jwks_url:
+            jwks_url = f"{issuer.rstrip('/')}/.well-known/jwks.json"
+        if jwks_url and not _is_protected(jwks_url):
+            raise SkillcError(f"{source} must be an https:// URL, since keys are fetched from it")
+        return cls(issuer, audience or "authenticated", secret, jwks_url)
+
+    async def verify(self, token: str) -> tuple[Caller, float] | None:
+        """The caller, and when the token expires, in seconds since 1970."""
+        try:
+            header = jwt.get_unverified_header(token)
+            key = await self._key_for(header.get("alg"), header.get("kid"))
+            if not key:
+                return None
+            claims = jwt.decode(
+                token,
+                key,
+                algorithms=[header["alg"]],
+                issuer=self._issuer,
+                audience=self._audience,
+                # The issuer's clock may be ahead, and `iat` protects nothing.
+                options={"require": ["exp", "iss", "aud", "sub"], "verify_iat": False},
+            )
+            expires = float(claims["exp"])
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
+            return None
+        user_id = claims["sub"]
+        is_named = 0 < len(user_id) <= _LONGEST_USER_ID and user_id.isprintable()
+        if claims.get("is_anonymous") or not is_named:
+            return None
+        # Users can edit their own user_metadata. Only an administrator can edit this.
+        match claims.get("app_metadata"):
+            case {"scopes": list(listed)}:
+                scopes = frozenset(each for each in listed if isinstance(each, str))
+            case _:
+                scopes = frozenset()
+        return Caller(user_id, scopes), expires
+
+    async def _key_for(self, algorithm: object, key_id: str | None) -> str | jwt.PyJWK | None:
+        if algorithm == "HS256":
+            return self._secret
+        if algorithm in _PUBLIC_ALGORITHMS and self._keys:
+            key = await self._keys.find(key_id)
+            return key if key and key.algorithm_name == algorithm else None
+        return None
+
+
+class _PublishedKeys:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._fetched = self._tried = -math.inf
+        self._fetching = asyncio.Lock()
+
+    async def find(self, key_id: str | None) -> jwt.PyJWK | None:
+        if key_id not in self._keys or time.monotonic() - self._fetched > _KEYS_FRESH_SECONDS:
+            async with self._fetching:
+                # The pause keeps made-up key ids from hammering the issuer.
+                if time.monotonic() - self._tried > _FETCH_PAUSE_SECONDS:
+                    await self._fetch()
+        if time.monotonic() - self._fetched > _KEYS_USABLE_SECONDS:
+            raise Problem("unavailable", "The keys that sign tokens cannot be fetched.")
+        return self._keys.get(key_id)
+
+    async def _fetch(self) -> None:
+        try:
+            async with asyncio.timeout(5), httpx.AsyncClient() as client:
+                listed = (await client.get(self._url)).raise_for_status().json()["keys"]
+            # An empty list withdraws every key, but PyJWT would call it an error.
+            keys = jwt.PyJWKSet(listed).keys if listed != [] else []
+            self._keys = {key.key_id: key for key in keys if key.public_key_use in (None, "sig")}
+            self._fetched = time.monotonic()
+        except Exception as error:  # noqa: BLE001 - whatever is wrong, the old keys stay for now
+            _console.warning("the keys for tokens cannot be fetched (%s)", type(error).__name__)
+        finally:
+            self._tried = time.monotonic()
+
+
+def _is_protected(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return is_local or (parts.scheme == "https" and bool(parts.hostname))
