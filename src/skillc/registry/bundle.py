@@ -2,7 +2,7 @@
 
 Format 1 is a ZIP archive without compression, times or permissions, sorted by name:
 
-    bundle.json         format, skill_id, version and code_hash
+    bundle.json         format, skill_id, version, code_hash, and the project's check settings
     parsed.json         the spec's sources as code_hash sees them
     sources/...         the spec's files, by their path in the project
     templates/...       template overrides
@@ -51,6 +51,7 @@ class Bundle:
         contract: Contract,
         *,
         parsed: Json,
+        settings: Mapping[str, Json],
         sources: Mapping[str, bytes],
         templates: Mapping[str, bytes],
         handlers: Mapping[str, bytes],
@@ -61,6 +62,7 @@ class Bundle:
             "skill_id": contract.skill_id,
             "version": contract.version,
             "code_hash": _code_hash(parsed, templates, handlers),
+            "settings": settings,
         }
         folders = {
             "sources": sources,
@@ -89,9 +91,7 @@ class Bundle:
                 )
             named = manifest["skill_id"], manifest["version"], manifest["code_hash"]
             bundle = cls(*named, digest, content, files)
-            found = _code_hash(
-                read_document(files[_PARSED]), bundle.below("templates"), bundle.handlers
-            )
+            found = _code_hash(bundle.parsed, bundle.below("templates"), bundle.handlers)
             if (bundle.contract.skill_id, bundle.contract.version, found) != named:
                 raise BadBundle("the bundle's sources do not have its code_hash")
         except (zipfile.BadZipFile, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -101,6 +101,15 @@ class Bundle:
     @cached_property
     def contract(self) -> Contract:
         return load_contract(self.generated["openapi.json"])
+
+    @property
+    def parsed(self) -> Json:
+        return read_document(self.files[_PARSED])
+
+    @property
+    def settings(self) -> Mapping[str, Json]:
+        """The tables of `[tool.skillc]` that could have relaxed lint or scan at release."""
+        return dict(loads(self.files[_MANIFEST])["settings"])
 
     @property
     def handlers(self) -> dict[str, bytes]:

@@ -46,6 +46,8 @@ def create(
                 f"{scope!r} is not a scope; give a skill's id, <id>:<scope> or skillc:review, "
                 "each with its own --scope"
             )
+    if expires and expires <= db.now():
+        raise SkillcError("--expires must lie in the future")
     key_id = secrets.token_hex(6)
     key = f"{PREFIX}{key_id}_{secrets.token_hex(32)}"
     db.rows(
@@ -101,4 +103,5 @@ def _hash(key: str) -> str:
 
 def _key(row: Row) -> Key:
     scopes = loads(row["scopes"])
-    return Key(**row | {"scopes": tuple(scopes) if isinstance(scopes, list) else ()})
+    row["scopes"] = tuple(scopes) if isinstance(scopes, list) else ()
+    return Key(**row)

@@ -22,13 +22,14 @@ from skillc.registry.connection import (
     timestamp,
 )
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "skillc",
     "connect_timeout": 4,
     "keepalives_idle": 15,
     "keepalives_interval": 5,
     "keepalives_count": 3,
 }
+_FIXED: dict[str, Any] = {"client_encoding": "utf8"}
 
 
 class PostgresConnection(Connection):
@@ -44,7 +45,7 @@ class PostgresConnection(Connection):
                 autocommit=True,
                 prepare_threshold=None,
                 row_factory=dict_row,
-                **_DEFAULTS | settings | {"client_encoding": "utf8"},
+                **_DEFAULTS | settings | _FIXED,
             )
         except (psycopg.Error, UnicodeError) as error:
             reason = str(error).partition("\n")[0]

@@ -86,6 +86,7 @@ class Rule:
         self._listed = min(lists, key=len, default=None)
         self._scalars = {_key(each) for each in self._listed or () if type(each) in SCALARS}
         self._boolean = "boolean" in self.types and any("type" in part for part in certain)
+        self.is_plain = not (self.private or self.public or self.unions or lists or self._boolean)
 
     def lists(self, value: Json) -> bool:
         """Whether the value is one of the few that the schema itself spells out."""
@@ -114,9 +115,9 @@ class Rule:
         return settled
 
     def member(self, key: str) -> "Rule":
+        if known := self._below.get(key):
+            return known
         declared = key in self.names
-        if declared and key in self._below:
-            return self._below[key]
         clock = Clock(_PATTERN_SECONDS)
         matched = tuple(p for p in self._patterns if compile_pattern(p).search(key, clock))
         if clock.left <= 0:

@@ -28,6 +28,7 @@ MOST_FRAMES = 40
 MOST_CAUSES = 8
 
 _KINDS = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
+_SIZED = (str, list, dict, bytes)
 _LARGEST_SHOWN = 10**MOST_CHARACTERS
 
 
@@ -40,15 +41,13 @@ def mask(schemas: Schemas, schema: Schema, value: Json, pii: bool | None = None)
 
 def summary(value: object) -> str | None:
     """The type and the length."""
-    if isinstance(value, str | list | dict):
-        return f"<{_kind(value)}:{len(value)}>"
-    if isinstance(value, bytes):
-        return f"<bytes:{len(value)}>"
+    if isinstance(value, _SIZED):
+        return f"<{'bytes' if isinstance(value, bytes) else _kind(value)}:{len(value)}>"
     return None if value is None else f"<{_kind(value)}>"
 
 
 def mask_arguments(api: Api, operation: Operation, arguments: Arguments) -> Json:
-    masked = {
+    masked: dict[str, Json] = {
         place: _parameters(api, operation.parameters_in(place), given)
         for place in PLACES
         if (given := arguments.at(place))
@@ -133,6 +132,30 @@ class _Walk:
         self._left = MOST_VALUES
 
     def value(self, readings: _Readings, value: Json, depth: int) -> Json:
+        if len(readings) == 1:
+            return self._by_one(*readings[0], value, depth)
+        return self._by_all(readings, value, depth)
+
+    def _by_one(self, rule: Rule, public: bool, value: Json, depth: int) -> Json:
+        """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
+        kind = type(value)
+        if rule.is_plain and not public:
+            if kind in SCALARS:
+                self._left -= 1
+                return f"<string:{len(value)}>" if kind is str else summary(value)
+            if (
+                kind is dict
+                and "object" in rule.types
+                and 0 < len(value) < min(self._left, MOST_MEMBERS)
+                and depth < MOST_DEPTH
+                and rule.names.issuperset(value)
+            ):
+                self._left -= 1
+                by_one, member, depth = self._by_one, rule.member, depth + 1
+                return {k: by_one(member(k), False, inner, depth) for k, inner in value.items()}
+        return self._by_all([(rule, public)], value, depth)
+
+    def _by_all(self, readings: _Readings, value: Json, depth: int) -> Json:
         self._left -= 1
         kind = _kind(value)
         settled = _settle(readings, value, kind)
@@ -140,37 +163,34 @@ class _Walk:
             return summary(value)
         if type(value) in SCALARS:
             return _scalar(settled, value, kind)
-        if type(value) not in (dict, list) or depth == MOST_DEPTH or self._left < 0:
+        if depth == MOST_DEPTH or self._left < 0:
             return summary(value)
         if all(rule.lists(value) and not rule.describes_members for rule, _ in settled):
-            return self._members([(rule, True) for rule, _ in settled], value, depth + 1)
-        opened = (kind in r.types and (public or r.describes_members) for r, public in settled)
-        if not any(opened):
+            settled = [(rule, True) for rule, _ in settled]
+        if not any(kind in r.types and (public or r.describes_members) for r, public in settled):
             return summary(value)
         settled = [(rule, public and kind in rule.types) for rule, public in settled]
-        return self._members(settled, value, depth + 1)
+        return (self._items if kind == "array" else self._members)(settled, value, depth + 1)
+
+    def _items(self, readings: _Readings, value: Json, depth: int) -> Json:
+        items = [
+            self.value([(rule.item(index), public) for rule, public in readings], item, depth)
+            for index, item in enumerate(value[:MOST_ITEMS])
+            if self._left > 0
+        ]
+        return [*items, f"<{more} more>"] if (more := len(value) - len(items)) else items
 
     def _members(self, readings: _Readings, value: Json, depth: int) -> Json:
-        if type(value) is list:
-            items = [
-                self.value([(rule.item(index), public) for rule, public in readings], item, depth)
-                for index, item in enumerate(value[:MOST_ITEMS])
-                if self._left > 0
-            ]
-            return [*items, f"<{more} more>"] if (more := len(value) - len(items)) else items
         masked: dict[str, Json] = {}
         for number, (key, member) in enumerate(islice(value.items(), MOST_MEMBERS), 1):
             if self._left <= 0 or type(key) is not str:
                 break
             below = [(rule.member(key), public) for rule, public in readings]
-            if len(below) > 1:
-                below = [each for each in below if not each[0].impossible] or below
-            shown = _shows_key(readings, key) and (
-                not below[0][0].impossible or key in readings[0][0].names
-            )
-            masked[key if shown else f"<key {number}:{len(key)}>"] = self.value(
-                below, member, depth
-            )
+            allowed = [each for each in below if not each[0].impossible]
+            is_declared = any(key in rule.names for rule, _ in readings)
+            is_shown = is_declared or (allowed and _shows_key(readings, key))
+            name = key if is_shown else f"<key {number}:{len(key)}>"
+            masked[name] = self.value(allowed or below, member, depth)
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
 
 
@@ -201,8 +221,6 @@ def _scalar(readings: _Readings, value: Json, kind: str) -> Json:
 
 
 def _shows_key(readings: _Readings, key: str) -> bool:
-    if any(key in rule.names for rule, _ in readings):
-        return True
     settled = _settle([(rule.keys, public) for rule, public in readings], key, "string")
     return settled is not None and _scalar(settled, key, "string") is key
 
@@ -210,9 +228,9 @@ def _shows_key(readings: _Readings, key: str) -> bool:
 def _kind(value: object) -> str:
     if kind := _KINDS.get(type(value)):
         return kind
-    is_finite = (type(value) is float and math.isfinite(value)) or (
-        type(value) is Decimal and value.is_finite() and value.adjusted() < 10_000
-    )
+    if type(value) is float and math.isfinite(value):
+        return "integer" if value.is_integer() else "number"
+    is_finite = type(value) is Decimal and value.is_finite() and value.adjusted() < 10_000
     return json_type(value) if is_finite or value is None else "other"
 
 

@@ -94,7 +94,7 @@ BEGIN
     );
     CREATE TABLE skillc_calls (
         call_id text PRIMARY KEY,
-        time timestamptz NOT NULL,
+        time timestamptz(3) NOT NULL,
         user_id text,
         skill_id text,
         version integer,
@@ -107,7 +107,7 @@ BEGIN
         output jsonb,
         error jsonb,
         actions jsonb,
-        logged_at timestamptz NOT NULL DEFAULT now()
+        logged_at timestamptz(3) NOT NULL DEFAULT now()
     );
     CREATE INDEX ON skillc_calls (time);
     CREATE INDEX ON skillc_calls (logged_at);

@@ -1,0 +1,150 @@
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import pytest
+
+from skillc.effects.scratch_postgres import ScratchPostgres
+from skillc.registry import calls
+from skillc.registry.client import RegistryClient
+from skillc.registry.connection import RegistryUnavailable
+from skillc.registry.location import connect, is_postgres, opened
+from skillc.registry.log import open_log
+from skillc.wire.records import Action, CallRecord
+from support.registries import plain_connection, sql
+
+
+def record(call_id, **facts):
+    return CallRecord(call_id, time.time(), **facts)
+
+
+def stored(url, **wanted):
+    with opened(url) as db:
+        return list(calls.read(db, calls.Filter(**wanted)))
+
+
+async def test_a_record_is_there_when_write_returns_and_replaces_its_earlier_self(url):
+    log = open_log(url)
+    action = Action("query", "add_note", writes=True, input={"text": "<string:3>"})
+    call = CallRecord("a", 1_800_000_000.25, "agent", "notes", 2, "hash", "add", actions=[action])
+    await log.write(call)
+    assert [(r["status"], r["actions"][0]["outcome"]) for r in stored(url)] == [(None, "started")]
+
+    action.outcome, call.status, call.duration_ms = "ok", 201, 1.5
+    call.output = {"total": Decimal("12345678901234567890.01"), "count": 10**30, "paid": True}
+    await log.write(call)
+    [found] = stored(url)
+    assert found["time"] == "2027-01-15T08:00:00.250Z"
+    assert (found["status"], found["duration_ms"], found["output"]) == (201, 1.5, call.output)
+    assert (found["actions"][0]["outcome"], found["read_only"]) == ("ok", False)
+    await log.aclose()
+
+
+async def test_odd_text_fails_neither_its_own_record_nor_its_neighbours(url):
+    log = open_log(url)
+    text = "nul\0 half\ud800 \\u0000 \\\0 '%s?"
+    odd = record("odd", user_id=text, skill_id="x" * 9000, version=10**12, input={text: text})
+    await asyncio.gather(*map(log.write, [record("a"), odd, record("b"), record("a", status=200)]))
+    found = {each["call_id"]: each for each in stored(url)}
+    kept = "nul\ufffd half\ufffd \\u0000 \\\ufffd '%s?"
+    assert (found["odd"]["user_id"], found["odd"]["input"]) == (kept, {kept: kept})
+    assert (found["a"]["status"], len(found)) == (200, 3)
+    await log.aclose()
+
+
+async def test_records_that_wait_together_share_a_commit_and_are_read_in_pages(url):
+    log = open_log(url, seconds=60)
+    await asyncio.gather(*(log.write(CallRecord(f"{n:04}", n // 700)) for n in range(2500)))
+    assert [each["call_id"] for each in stored(url)] == [f"{n:04}" for n in range(2500)]
+    assert sql(url, "SELECT count(DISTINCT logged_at) FROM skillc_calls")[0][0] < 250
+    with opened(url) as db:
+        assert [r["call_id"] for r in calls.read(db, calls.Filter(), 2)] == ["2498", "2499"]
+        assert calls.prune(db, calls.Filter()) == 2500
+    await log.aclose()
+
+
+def test_one_log_serves_event_loops_in_turn_and_side_by_side(url):
+    log = open_log(url, seconds=60)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: asyncio.run(log.write(record(str(n)))), range(20)))
+    asyncio.run(log.aclose())
+    asyncio.run(log.write(record("after closing")))
+    asyncio.run(log.aclose())
+    assert len(stored(url)) == 21
+
+
+async def test_a_cancelled_call_does_not_cancel_its_neighbours(url):
+    log = open_log(url)
+    tasks = [asyncio.create_task(log.write(record(name))) for name in "ab"]
+    await asyncio.sleep(0)
+    tasks[0].cancel()
+    await tasks[1]
+    assert len(stored(url)) == 2
+    await log.aclose()
+
+
+async def test_a_locked_log_fails_the_write_for_good_and_then_recovers(url):
+    connect(url).close()
+    log = open_log(url, seconds=1)
+    with plain_connection(url) as other:
+        other.execute("BEGIN; LOCK skillc_calls" if is_postgres(url) else "BEGIN IMMEDIATE")
+        with pytest.raises(RegistryUnavailable):
+            await log.write(record("refused"))
+        await log.aclose()
+    await log.write(record("later"))
+    assert [each["call_id"] for each in stored(url)] == ["later"]
+    await log.aclose()
+
+
+async def test_a_server_that_stops_answering_fails_every_caller(postgres_url):
+    port = postgres_url.rpartition(":")[2].partition("/")[0]
+    is_silent, links = False, []
+
+    async def carry(reader, writer):
+        while data := await reader.read(65536):
+            if not is_silent:
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        links.append(asyncio.current_task())
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(reader, to_server), carry(from_server, writer))
+
+    connect(postgres_url).close()
+    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+        relayed = postgres_url.replace(f":{port}/", f":{server.sockets[0].getsockname()[1]}/")
+        log, client = open_log(relayed, seconds=2), RegistryClient(relayed, seconds=2)
+        for is_silent in (False, True, False):
+            work = log.write(record(str(len(links)))), client.active()
+            results = await asyncio.gather(*work, return_exceptions=True)
+            assert [isinstance(each, RegistryUnavailable) for each in results] == [is_silent] * 2
+        await log.aclose()
+        await client.aclose()
+        await asyncio.gather(*links, return_exceptions=True)
+
+
+async def test_the_first_write_and_poll_after_a_restart_succeed(postgres):
+    with ScratchPostgres() as cluster:
+        log, client = open_log(cluster.url(), seconds=60), RegistryClient(cluster.url(), seconds=60)
+        for name in ("before", "after"):
+            await log.write(record(name))
+            assert await client.active() == {}
+            cluster.stop()
+            cluster.start()
+        cluster.stop()
+        for work in (log.write(record("down")), client.active()):
+            with pytest.raises(RegistryUnavailable, match="cannot reach the registry") as raised:
+                await work
+            assert cluster.url().split(":")[2].partition("@")[0] not in str(raised.value)
+        cluster.start()
+        await log.write(record("back"))
+        assert [each["call_id"] for each in stored(cluster.url())] == ["before", "after", "back"]
+        await log.aclose()
+        await client.aclose()
+
+
+def test_sqlite_commits_are_durable_and_do_not_block_readers(tmp_path):
+    with opened(f"sqlite:///{tmp_path}/new/registry.db") as db:
+        assert (db.value("PRAGMA journal_mode"), db.value("PRAGMA synchronous")) == ("wal", 2)

@@ -1,0 +1,199 @@
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillc.contract.reader import read_api
+from skillc.contract.schemas import Schemas
+from skillc.effects.port import UpstreamError
+from skillc.jsonvalue import dumps, ensure_plain
+from skillc.wire.masking import mask, mask_arguments, mask_exception, mask_faults, mask_reply
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.problems import Problem
+
+MARK = "MARKER"
+HIDDEN = "<string:6>"
+STRING = {"type": "string"}
+PUBLIC = {"type": "string", "x-pii": False}
+PRIVATE = {"x-pii": True}
+TREE = {"$ref": "#/components/schemas/Tree"}
+
+
+def having(**properties):
+    return {"type": "object", "properties": properties}
+
+
+SCHEMAS = Schemas({"Tree": having(ok={"type": "boolean"}, next=TREE), "Public": PUBLIC})
+PET = {"oneOf": [having(kind={"const": "cat"}, a=PUBLIC), having(kind={"const": "dog"}, a=STRING)]}
+
+CASES = {
+    "a string": (STRING, MARK, HIDDEN),
+    "a number": ({"type": "number"}, Decimal("1.5"), "<number>"),
+    "no schema": (True, {MARK: 1}, "<object:1>"),
+    "a boolean without a schema": (True, True, "<boolean>"),
+    "a boolean": ({"type": ["boolean", "string"]}, False, False),
+    "not a boolean": ({"type": ["boolean", "string"]}, MARK, HIDDEN),
+    "an enum": ({"enum": ["a", 2]}, 2, 2),
+    "not in the enum": ({"enum": ["a"]}, MARK, HIDDEN),
+    "true is not 1": ({"enum": [1]}, True, "<boolean>"),
+    "a const object": ({"const": {"a": [1]}}, {"a": [1]}, {"a": [1]}),
+    "a private enum": ({"enum": [MARK], "x-pii": True}, MARK, HIDDEN),
+    "public": ({"$ref": "#/components/schemas/Public"}, "a", "a"),
+    "public, but private here": ({"$ref": "#/components/schemas/Public"} | PRIVATE, MARK, HIDDEN),
+    "public, but rejected": (PUBLIC | {"maxLength": 3}, MARK, HIDDEN),
+    "public, but of another type": (PUBLIC, {MARK: MARK}, "<object:1>"),
+    "private above public": (having(a=PUBLIC) | PRIVATE, {"a": MARK}, "<object:1>"),
+    "private below public": (
+        having(a=PRIVATE) | {"x-pii": False},
+        {"a": MARK, "b": [1]},
+        {"a": HIDDEN, "b": [1]},
+    ),
+    "an extra key": (having(a=PUBLIC), {"a": "x", MARK: MARK}, {"a": "x", "<key 2:6>": HIDDEN}),
+    "an extra key of a closed public object": (
+        {"x-pii": False, "additionalProperties": False},
+        {MARK: MARK},
+        {"<key 1:6>": HIDDEN},
+    ),
+    "a map": ({"additionalProperties": {"type": "boolean"}}, {MARK: True}, {"<key 1:6>": True}),
+    "listed keys": ({"propertyNames": {"enum": ["en"]}}, {"en": MARK}, {"en": HIDDEN}),
+    "private keys": (
+        {"x-pii": False, "propertyNames": PRIVATE},
+        {MARK: 1},
+        {"<key 1:6>": 1},
+    ),
+    "a pattern before additionalProperties": (
+        {"patternProperties": {"^M": STRING}, "additionalProperties": PUBLIC},
+        {MARK: MARK, "b": "x"},
+        {"<key 1:6>": HIDDEN, "<key 2:1>": "x"},
+    ),
+    "a tuple": ({"prefixItems": [STRING], "items": PUBLIC}, [MARK, "x"], [HIDDEN, "x"]),
+    "nullable": ({"anyOf": [{"enum": ["a"]}, {"type": "null"}]}, "a", "a"),
+    "a union that may be either": ({"anyOf": [PUBLIC, STRING]}, MARK, HIDDEN),
+    "a union told by type": ({"anyOf": [PUBLIC, {"type": "integer"}]}, "a", "a"),
+    "a union told by tag": (PET, {"kind": "cat", "a": "x"}, {"kind": "cat", "a": "x"}),
+    "its other branch": (PET, {"kind": "dog", "a": MARK}, {"kind": "dog", "a": HIDDEN}),
+    "a wrong tag": (PET, {"kind": MARK, "a": MARK}, {"kind": HIDDEN, "a": HIDDEN}),
+    "a conditional hides": (
+        having(a=PUBLIC) | {"if": {}, "then": having(a=PRIVATE)},
+        {"a": MARK},
+        {"a": HIDDEN},
+    ),
+    "a conditional does not reveal": ({"if": False, "then": PUBLIC}, MARK, HIDDEN),
+    "recursion": (TREE, {"next": {"ok": True}}, {"next": {"ok": True}}),
+    "bytes": (PUBLIC, b"abc", "<bytes:3>"),
+    "not JSON": ({"x-pii": False}, [float("nan"), object()], ["<other>", "<other>"]),
+}
+
+
+@pytest.mark.parametrize(("schema", "value", "expected"), CASES.values(), ids=CASES)
+def test_what_the_log_keeps(schema, value, expected):
+    for _ in ("compiled", "kept"):
+        assert dumps(mask(SCHEMAS, schema, value)) == dumps(expected)
+
+
+def test_the_result_is_bounded():
+    loop = {}
+    loop["next"] = loop
+    wide = {str(n): ["x" * 5000] * 1000 for n in range(1000)}
+    for value in (loop, wide, 10**5000, "x" * 10**6, [[[[1] * 50] * 50] * 50] * 50):
+        assert len(dumps(mask(SCHEMAS, {"x-pii": False}, value))) < 200_000
+
+
+KEYS = st.sampled_from(["a", "b", MARK])
+VALUES = st.recursive(
+    st.sampled_from([MARK, "a", True, None, 1, 2.5, b"MARKER", ValueError(MARK)]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner),
+    max_leaves=8,
+)
+
+
+def around(inner):
+    return st.one_of(
+        *(st.fixed_dictionaries({k: inner}) for k in ("items", "additionalProperties", "then")),
+        *(
+            st.fixed_dictionaries({k: st.tuples(inner, inner).map(list)})
+            for k in ("anyOf", "allOf")
+        ),
+        st.builds(having, a=inner, b=inner),
+        st.fixed_dictionaries({"propertyNames": inner, "patternProperties": st.just({"R": True})}),
+    )
+
+
+LEAVES = [True, False, STRING, TREE, {"type": "boolean"}, {"enum": ["a", 1]}, {"const": {"a": 1}}]
+PUBLIC_BUT_NOT_FOR_THE_MARK = {"x-pii": False, "type": "string", "maxLength": 3}
+
+
+@settings(max_examples=300)
+@given(st.recursive(st.sampled_from([*LEAVES, PUBLIC_BUT_NOT_FOR_THE_MARK]), around), VALUES)
+def test_no_schema_lets_a_value_through_that_it_does_not_allow(schema, value):
+    masked = mask(SCHEMAS, schema, value)
+    ensure_plain(masked)
+    assert MARK not in dumps(masked)
+
+
+def content(schema):
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+API = read_api(
+    {
+        "paths": {
+            "/notes": {
+                "post": {
+                    "parameters": [
+                        {"name": "page", "in": "query", "schema": STRING, "x-pii": False},
+                        {"name": "X-Sex", "in": "header", "schema": {"enum": [MARK]}} | PRIVATE,
+                    ],
+                    "requestBody": content(having(tags={"additionalProperties": STRING})),
+                    "responses": {"2XX": content(having(state=PUBLIC))},
+                }
+            }
+        }
+    }
+)
+[OPERATION] = API.operations.values()
+
+
+def test_arguments_and_replies():
+    arguments = Arguments({"tags": MARK}, query={"page": "2", MARK: MARK}, headers={"x-sex": MARK})
+    assert mask_arguments(API, OPERATION, arguments) == {
+        "query": {"page": "2", "<key 2:6>": HIDDEN},
+        "headers": {"X-Sex": HIDDEN},
+        "body": {"tags": HIDDEN},
+    }
+    assert mask_reply(API, OPERATION, Reply(201, {"state": "ok"})) == {"body": {"state": "ok"}}
+    assert mask_reply(API, OPERATION, Reply(404, {"state": MARK}, {MARK: 1})) == {
+        "headers": {"<key 1:6>": "<integer>"},
+        "body": "<object:1>",
+    }
+
+
+def test_a_fault_keeps_only_the_spec_s_names():
+    validator = API.judge.validator(OPERATION.body.content[0].schema, "request")
+    faults = [fault.below("body") for fault in validator.faults({"tags": {MARK: 1}})]
+    [masked] = mask_faults(API, OPERATION, faults)
+    assert (masked["location"], masked["rule"]) == ("/body/tags/<key:6>", "type")
+
+
+def raised_by(module, error):
+    code = compile("def handler():\n    raise error  # MARKER\nhandler()", "handlers.py", "exec")
+    with pytest.raises(type(error)) as raised:
+        exec(code, {"__name__": module, "error": error})  # noqa: S102
+    return raised.value
+
+
+def test_an_exception_keeps_its_frames_and_causes_but_not_its_words():
+    error = KeyError(MARK)
+    error.add_note(MARK)
+    error.__cause__ = ExceptionGroup(MARK, [OSError(MARK), error])
+    masked = mask_exception(raised_by("skills.notes.handlers", error))
+    assert masked["frames"][-1] == {"file": "handlers.py", "line": 2, "function": "handler"}
+    assert [each["type"] for each in masked["causes"]] == ["ExceptionGroup", "OSError"]
+    assert MARK not in dumps(masked)
+
+
+@pytest.mark.parametrize("make", [UpstreamError, lambda text: Problem("timeout", text)])
+def test_skillc_s_own_messages_are_kept_unless_a_handler_wrote_them(make):
+    assert mask_exception(raised_by("skillc.effects", make("slow")))["message"] == "slow"
+    assert mask_exception(raised_by("skills.notes.handlers", make(MARK)))["message"] == HIDDEN
