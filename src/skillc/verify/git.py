@@ -1,4 +1,4 @@
-"""A project as it was at a git commit. Only reads: the index and the working tree stay as they are."""
+"""A project as it was at a git commit. The index and the working tree are only read."""
 
 import os
 import subprocess
@@ -54,7 +54,7 @@ class Base:
         return cls(ref, commit, root, PurePosixPath(os.fsdecode(prefix)))
 
     def changed_files(self) -> list[Path]:
-        """What differs in the project's folder now, whether committed, staged, untracked or gone."""
+        """What differs in the project's folder now: committed, staged, untracked or gone."""
         compare = ("diff", "--name-only", "--no-renames", "--no-ext-diff", "--relative", "-z")
         listed = _output(_run(self.root, *compare, self.commit, "--"))
         listed += _output(_run(self.root, "ls-files", "--others", "--exclude-standard", "-z"))
