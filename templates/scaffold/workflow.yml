@@ -77,6 +77,7 @@ jobs:
     outputs:
       skill: ${{ steps.release.outputs.skill }}
       version: ${{ steps.release.outputs.version }}
+      digest: ${{ steps.release.outputs.digest }}
     steps:
       - *checkout
       - *python
@@ -89,8 +90,8 @@ jobs:
         run: |
           : "${SKILLC_DATABASE_URL:?set this secret, or the release would go to a registry on the runner}"
           skill=$(cut -d/ -f2 <<<"$GITHUB_REF_NAME")
-          version=$(skillc release --format json -- "$skill" | jq -e .version)
-          printf 'skill=%s\nversion=%s\n' "$skill" "$version" >>"$GITHUB_OUTPUT"
+          skillc release --by "$GITHUB_ACTOR" --format json -- "$skill" |
+            jq -r '"skill=\(.skill)", "version=\(.version)", "digest=\(.digest)"' >>"$GITHUB_OUTPUT"
       - name: Keep the migration, to be committed
         uses: actions/upload-artifact@v6
         with:
@@ -103,6 +104,14 @@ jobs:
           SKILL: ${{ steps.release.outputs.skill }}
           VERSION: ${{ steps.release.outputs.version }}
         run: skillc fuzz "$SKILL" --url "${GATEWAY:?set SKILLC_GATEWAY}/staging/$SKILL/$VERSION"
+      - name: Show the reviewer what changes
+        env:
+          SKILLC_DATABASE_URL: ${{ secrets.SKILLC_DATABASE_URL }}
+          SKILL: ${{ steps.release.outputs.skill }}
+          VERSION: ${{ steps.release.outputs.version }}
+        run: |
+          skillc approve "$SKILL" "$VERSION" --by "$GITHUB_ACTOR" --dry-run |
+            sed 's/^/    /' >>"$GITHUB_STEP_SUMMARY"
 
   activate:
     needs: stage
@@ -122,11 +131,12 @@ jobs:
           SKILLC_DATABASE_URL: ${{ secrets.SKILLC_DATABASE_URL }}
           SKILL: ${{ needs.stage.outputs.skill }}
           VERSION: ${{ needs.stage.outputs.version }}
+          DIGEST: ${{ needs.stage.outputs.digest }}
         # An environment without reviewers does not wait, so look for the person who approved.
         run: |
           reviewer=$(gh api "repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/approvals" |
             jq -r 'map(select(.state == "approved" and any(.environments[]; .name == "production")))
                    | .[0].user.login // empty')
           : "${reviewer:?nobody approved: give the environment production required reviewers}"
-          skillc approve "$SKILL" "$VERSION" --by "$reviewer"
-          skillc activate "$SKILL" "$VERSION"
+          skillc approve "$SKILL" "$VERSION" --by "$reviewer" --digest "$DIGEST"
+          skillc activate "$SKILL" "$VERSION" --by "$reviewer"

@@ -1,3 +1,5 @@
+"""`skillc scan`."""
+
 from typing import Annotated
 
 import typer
@@ -26,8 +28,8 @@ RequiredScanners = Annotated[
 ]
 
 
-@app.command(rich_help_panel=CI)
-def scan(
+@app.command("scan", rich_help_panel=CI)
+def scan_command(
     ids: SkillIds = None,
     require: RequiredScanners = None,
     output: FindingsFormatOption = FindingsFormat.TEXT,

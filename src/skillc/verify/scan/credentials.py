@@ -11,7 +11,7 @@ _KINDS = (
     r"|(?<!page_)(?<!next_)(?<!cursor_)(?<!sync_)(?<!continuation_)token|authorization)"
 )
 _NAMES_A_CREDENTIAL = re.compile(rf"{_KINDS}_?\d*$")
-_MENTIONS_A_CREDENTIAL = re.compile(rf"{_KINDS}(_|$)")
+_MENTIONS_A_CREDENTIAL = re.compile(rf"{_KINDS}(_|\d|$)")
 _PLACEHOLDER = re.compile(
     r"[<\[].*[>\]]|.*\{.*\}.*|\$\w+|(.)\1*|\W*|None|True|False|null|true|false"
 )
@@ -33,7 +33,7 @@ def mentions_a_credential(name: str) -> bool:
 
 def is_credential(name: str, value: str) -> bool:
     """Whether writing `value` under `name` gives a credential away."""
-    if len(value) < 4 or _PLACEHOLDER.fullmatch(value):
+    if len(value) < 4 or not mentions_a_credential(name) or _PLACEHOLDER.fullmatch(value[:500]):
         return False
     spoken = re.fullmatch(r"[A-Za-z_ .,'!?-]+", value)
     # A label, a message or the name of a field: INVALID_TOKEN = "invalid_token".
@@ -41,7 +41,7 @@ def is_credential(name: str, value: str) -> bool:
         return False
     if names_a_credential(name):
         return not (spoken and " " in value and "phrase" not in name.lower())
-    return mentions_a_credential(name) and bool(_TOKEN_LIKE.fullmatch(value))
+    return bool(_TOKEN_LIKE.fullmatch(value))
 
 
 def name_before(value: str, code: str) -> str:

@@ -5,6 +5,7 @@ lines that assign a call's result, paths that contain "swagger", and files that 
 """
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from skillc.verify.scan import credentials
 from skillc.verify.scan.findings import SECRET, Finding
 from skillc.verify.scan.named_values import NamedValue, named_values
-from skillc.verify.scan.programs import need_module
+from skillc.verify.scan.programs import need_module, too_slow
 from skillc.verify.scan.settings import Settings
 from skillc.verify.scan.sources import Source
 
@@ -28,7 +29,7 @@ _SAMPLE_PASSWORD = re.compile(r"(?i)pass(word)?|secret|\W*|.*[{<$%].*")
 
 def run(sources: Sequence[Source], folder: Path, settings: Settings) -> Iterator[Finding]:
     need_module("detect_secrets")
-    detectors = _Detectors()
+    detectors = _Detectors(settings)
     for source in sources:
         for line, kind, secret in detectors.search(source):
             column = source.lines[line - 1].find(secret) + 1 if line <= len(source.lines) else 1
@@ -39,7 +40,7 @@ def run(sources: Sequence[Source], folder: Path, settings: Settings) -> Iterator
 
 
 class _Detectors:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
         from detect_secrets.plugins.base import RegexBasedDetector
         from detect_secrets.plugins.high_entropy_strings import HighEntropyStringsPlugin
@@ -49,6 +50,8 @@ class _Detectors:
         self._formats = [each for each in every if isinstance(each, RegexBasedDetector)]
         self._entropies = [each for each in every if isinstance(each, HighEntropyStringsPlugin)]
         self._known: dict[str, list[tuple[str, str]]] = {}
+        self._settings = settings
+        self._deadline = time.monotonic() + settings.timeout
 
     def search(self, source: Source) -> Iterator[tuple[int, str, str]]:
         """The line, kind and value of each secret."""
@@ -57,21 +60,23 @@ class _Detectors:
                 yield number, kind, secret
         for named in named_values(source):
             for kind, secret in self._of_known_format(named.value):
-                if not any(secret in line for line in source.lines[named.line - 1 :]):
+                if secret not in source.text:
                     yield named.line, kind, secret  # spelt with escapes, or in pieces
             if kind := self._suspicion(named, source.is_code):
                 yield named.line, kind, named.value
 
-    def _of_known_format(self, text: str) -> list[tuple[str, str]]:
+    def _of_known_format(self, text: str) -> Iterator[tuple[str, str]]:
         text = text.strip()
-        if text not in self._known:
-            self._known[text] = [
-                (detector.secret_type, secret)
-                for start in range(0, len(text), _STEP)
-                for detector in self._formats
-                for secret in _matches(detector, text[start : start + _PIECE])
-            ]
-        return self._known[text]
+        for piece in (text[start : start + _PIECE] for start in range(0, len(text), _STEP)):
+            if piece not in self._known:
+                if time.monotonic() > self._deadline:
+                    raise too_slow(self._settings)
+                self._known[piece] = [
+                    (detector.secret_type, secret)
+                    for detector in self._formats
+                    for secret in _matches(detector, piece)
+                ]
+            yield from self._known[piece]
 
     def _suspicion(self, named: NamedValue, in_code: bool) -> str:
         if not named.is_example and credentials.is_credential(named.name, named.value):

@@ -36,6 +36,10 @@ def find_program(name: str, chosen: str, settings: Settings) -> str:
     )
 
 
+def too_slow(settings: Settings) -> NotRun:
+    return NotRun(f"it took longer than {settings.timeout} s (timeout in [tool.skillc.scan])")
+
+
 def json_report(
     command: Sequence[str],
     folder: Path,
@@ -64,8 +68,7 @@ def json_report(
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            limit = f"{settings.timeout} s (timeout in [tool.skillc.scan])"
-            raise NotRun(f"it took longer than {limit}") from None
+            raise too_slow(settings) from None
     if process.returncode not in exit_codes:
         raise NotRun(f"it crashed with exit code {process.returncode}")
     try:

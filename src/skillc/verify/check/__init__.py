@@ -1,0 +1,1 @@
+"""The gate: every check of a project in one run, with one verdict."""
