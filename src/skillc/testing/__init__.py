@@ -1,1 +1,29 @@
-"""Helpers for the tests of a skillc project."""
+"""Helpers for the tests of a skillc project.
+
+pytest imports this package at start-up in every project, so its names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillc.effects.port import UpstreamError, UpstreamTimeout
+    from skillc.testing.client import SkillClient
+    from skillc.testing.fuzzing import fuzz
+    from skillc.wire.messages import Reply
+
+__all__ = ["Reply", "SkillClient", "UpstreamError", "UpstreamTimeout", "fuzz"]
+
+_HOMES = {
+    "Reply": "skillc.wire.messages",
+    "SkillClient": "skillc.testing.client",
+    "UpstreamError": "skillc.effects.port",
+    "UpstreamTimeout": "skillc.effects.port",
+    "fuzz": "skillc.testing.fuzzing",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

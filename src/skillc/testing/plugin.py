@@ -1,1 +1,51 @@
-"""The pytest plug-in."""
+"""The pytest plug-in. Outside a skillc project it does nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from skillc.testing.client import SkillClient
+
+_roots: list[Path] = []
+"""Of the running pytest sessions, which can nest."""
+
+
+def project_root() -> Path | None:
+    """Where to look for the project, even after a test has changed the current folder."""
+    return _roots[-1] if _roots else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Early, so that a conftest.py can import `generated` and `skills` too."""
+    from skillc.errors import SkillcError
+    from skillc.project import Project
+
+    try:
+        project = Project.find(early_config.rootpath)
+    except SkillcError:
+        return  # A test that needs the project gets this error when it asks for it.
+    from skillc.serving.imports import make_importable
+
+    make_importable(project)
+    _roots.append(project.root)
+    early_config.add_cleanup(lambda: _roots.remove(project.root))
+
+
+@pytest.fixture
+def skill_client() -> Iterator[Callable[..., "SkillClient"]]:
+    """Starts a skill on a scratch database with mocked upstreams, until the test ends."""
+    from skillc.testing.client import SkillClient
+
+    with ExitStack() as stack:
+
+        def start(skill: str, **options: Any) -> SkillClient:
+            client = SkillClient(skill, **options)
+            stack.callback(client.close)
+            return client
+
+        yield start

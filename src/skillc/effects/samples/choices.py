@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from skillc.contract.schemas import ALL_TYPES, Schema, Schemas, own_types, referenced_name
-from skillc.effects.samples.shapes import Options, Part
+from skillc.effects.samples.shapes import Options, Part, Shape
 
 _OPPOSITE_BOUNDS = {
     "minimum": "exclusiveMaximum",
@@ -36,6 +36,18 @@ class Choices:
             found = [[each] for part in self._named.conjuncts(schema) for each in _opposites(part)]
             self._opposites[id(schema)] = schema, [*found, []]
         return self._opposites[id(schema)][1]
+
+    def misses_beside(self, own: Schema, rival: Schema) -> list[Schema]:
+        """The ways to miss `rival` that do not plainly contradict `own`."""
+        shape = Shape(self._named, self._named.conjuncts(own), "request")
+
+        def is_free(way: Schema) -> bool:
+            part = way if isinstance(way, dict) else {}
+            taken = shape.required + (shape.names if "required" in part else [])
+            has_type = not shape.types.isdisjoint(own_types(part))
+            return has_type and set(taken).isdisjoint(part.get("properties", ()))
+
+        return [way for option in self.opposites(rival) for way in option if is_free(way)]
 
     def weight(self, option: list[Schema]) -> int:
         """Low for an option that leads to few other schemas, and so ends a recursion."""

@@ -21,9 +21,10 @@ def sample_reply(
     api: Api, operation: Operation, rng: Random, response: Response | None = None
 ) -> Reply:
     """An answer with its required headers: by default, the operation's success."""
-    response = response or operation.success or next(iter(operation.responses), None)
-    if response is None:
-        return Reply(204)
+    final = [each for each in operation.responses if not each.status.startswith("1")]
+    response = response or operation.success or next(iter(final), None)
+    if response is None or response not in final:
+        raise NoSample(f"{operation.name}: only a declared status from 200 on can be an answer")
     reply = Reply(_status(operation, response))
     with _naming(f"{operation.name}, response {response.status}"):
         for header in response.headers:

@@ -24,6 +24,7 @@ _FULL_DEPTH = 4
 """Below it, values hold only what is required."""
 _FULL_CANDIDATES = 400
 _DEEPEST = 40
+_MOST_RIVALS = 20
 
 
 class NoSample(SkillcError):
@@ -126,13 +127,14 @@ class Sampler:
 
         def apart(option: list[Schema], options: Options) -> list[Schema]:
             """For branches that overlap: this one, and a way to miss each of the others."""
-            others = (self.choices.opposites(each[0]) for each in options if each is not option)
-            return option + [miss for ways in islice(others, 8) for miss in self.rng.choice(ways)]
+            others = [each[0] for each in options if each is not option][:_MOST_RIVALS]
+            ways = (self.choices.misses_beside(option[0], each) for each in others)
+            return option + [self.rng.choice(each) for each in ways if each]
 
         def choose(part: Part) -> Iterator[Options]:
             for options in self.choices.decisions(part):
                 if attempt > 3 and attempt % 2 and "oneOf" in part and all(options):
-                    yield shuffled([apart(each, options) for each in options]) + options
+                    yield [apart(self.rng.choice(options), options), *options]
                 elif attempt > 1:
                     yield shuffled(options)
                 else:

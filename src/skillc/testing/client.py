@@ -1,0 +1,56 @@
+"""An HTTP client for one skill that runs on a scratch database with mocked upstreams."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from types import TracebackType
+
+import httpx
+
+from skillc.effects.mocks import MockUpstream
+from skillc.jsonvalue import Json
+from skillc.project import Project
+from skillc.testing.plugin import project_root
+from skillc.verify.scratch import ScratchServer, caller_headers
+from skillc.wire.records import CallRecord
+
+
+class SkillClient(httpx.Client):
+    """Paths are the spec's own. Closing it stops the skill and removes its database."""
+
+    def __init__(
+        self, skill: str, *, settings: Mapping[str, Json] | None = None, root: Path | None = None
+    ) -> None:
+        project = Project.find(root or project_root())
+        self._server = ScratchServer(project, skill, settings=settings)
+        self._server.start()
+        super().__init__(base_url=self._server.url, timeout=None, trust_env=False)
+
+    @property
+    def upstreams(self) -> Mapping[str, MockUpstream]:
+        """Script one with `.answer(operation, *outcomes)`, and read its `.calls`."""
+        return self._server.world.mocks
+
+    @property
+    def records(self) -> list[CallRecord]:
+        """What the log would keep of the calls so far, oldest first."""
+        return list(self._server.records.values())
+
+    def act_as(self, user: str, scopes: Collection[str] | None = None) -> None:
+        """Later calls come from this user. Without `scopes`, the user holds every scope."""
+        self.headers.update(caller_headers(user, scopes))
+
+    def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
+        """Runs any one statement on the scratch database, to seed or inspect it."""
+        return self._server.run(self._server.world.sql(sql, **params))
+
+    def close(self) -> None:
+        super().close()
+        self._server.stop()
+
+    def __exit__(
+        self,
+        exc_type: type[BaseException] | None = None,
+        exc_value: BaseException | None = None,
+        traceback: TracebackType | None = None,
+    ) -> None:
+        self.close()

@@ -1,0 +1,130 @@
+"""Counts a skill's calls and keeps one example of each distinct failure."""
+
+from collections.abc import Callable
+
+from skillc.contract.model import Operation
+from skillc.diagnostics import suggestion
+from skillc.errors import SkillcError
+from skillc.verify.fuzz.checks import STUB, Checks
+from skillc.verify.fuzz.exchange import Exchange, as_curl
+from skillc.verify.fuzz.results import (
+    TOKEN_VARIABLE,
+    Failure,
+    OperationReport,
+    Options,
+    Progress,
+    SkillReport,
+)
+from skillc.verify.fuzz.target import Target
+from skillc.wire.client import EncodedRequest
+
+_NAMED_IN_A_NOTE = 5
+
+
+class NoAnswer(Exception):
+    """The server has stopped answering, so further calls would only wait."""
+
+
+class Tally:
+    def __init__(self, target: Target, options: Options, show: Callable[[Progress], None]) -> None:
+        self.target, self.options, self._show = target, options, show
+        contract = target.contract
+        self.checks = Checks(contract, target.find_record)
+        self.report = SkillReport(contract.skill_id, options.command(contract.skill_id))
+        self.reports: dict[Operation, OperationReport] = {}
+        self._notes: dict[str, dict[str, None]] = {}
+        known = [n for each in contract.operations.values() for n in (each.name, each.operation_id)]
+        for name in options.operations:
+            if name not in known:
+                hint = suggestion(name, contract.operations)
+                raise SkillcError(f"{contract.skill_id} has no operation {name!r}; {hint}")
+        for operation in contract.operations.values():
+            names = {operation.name, operation.operation_id}
+            if not options.operations or not names.isdisjoint(options.operations):
+                label = f"{operation.method} {operation.path}"
+                self.reports[operation] = report = OperationReport(operation.name, label)
+                if operation.writes and not target.may_write:
+                    report.skipped = "it writes, and --allow-writes was not given"
+                    self.note("Writing operations are left out without --allow-writes", operation)
+
+    @property
+    def operations(self) -> list[Operation]:
+        """Those that are still worth calling."""
+        return [
+            operation
+            for operation, report in self.reports.items()
+            if not report.skipped and not any(each.check == STUB for each in report.failures)
+        ]
+
+    def may_send(self, request: EncodedRequest) -> bool:
+        addressee = self.checks.referee.addressee(request)
+        return self.target.may_write or not (addressee and addressee.writes)
+
+    def count(self, exchange: Exchange, seconds: float) -> None:
+        report = self.reports[exchange.operation]
+        report.calls += 1
+        report.seconds += seconds
+        if self.checks.referee.addressee(exchange.request) is exchange.operation:
+            report.reached += not exchange.was_refused
+            report.succeeded += exchange.status < 400
+
+    def ensure_access(self, exchange: Exchange) -> None:
+        if exchange.code == "unauthenticated" and self.options.url:
+            raise SkillcError(
+                f"{self.options.url} answered 401; set {TOKEN_VARIABLE} to a valid key"
+            )
+
+    def fail(self, operation: Operation, failure: Failure, request: EncodedRequest | None) -> None:
+        target, known = self.target, self.reports[operation].failures
+        if request:
+            failure.request = as_curl(request, target.shown_url, bool(target.token))
+        if target.token:  # A server could repeat it.
+            for name in ("message", "detail", "request", "response"):
+                setattr(failure, name, getattr(failure, name).replace(target.token, "<token>"))
+        for index, earlier in enumerate(known):
+            if (earlier.check, earlier.message) == (failure.check, failure.message):
+                known[index] = min(earlier, failure, key=lambda each: len(each.request))
+                known[index].count = earlier.count + 1
+                return
+        known.append(failure)
+
+    def judge(self, exchange: Exchange, failure: Failure | None) -> None:
+        if failure:
+            failure.response = exchange.summary
+            addressee = self.checks.referee.addressee(exchange.request)
+            blamed = addressee if addressee and addressee in self.reports else exchange.operation
+            self.fail(blamed, failure, exchange.request)
+
+    def unanswered(
+        self, operation: Operation, request: EncodedRequest | None, cause: str
+    ) -> NoAnswer:
+        detail = f"{cause}. A handler that blocks the event loop or ends the process does this."
+        self.fail(operation, Failure("no_answer", "the server did not answer", detail), request)
+        self.note("The run stopped early, because the server did not answer")
+        return NoAnswer()
+
+    def note(self, text: str, operation: Operation | None = None) -> None:
+        self._notes.setdefault(text, {}).update({operation.name: None} if operation else {})
+
+    def progress(self, phase: str, done: int, total: int) -> None:
+        reports = self.reports.values()
+        calls, failures = sum(r.calls for r in reports), sum(len(r.failures) for r in reports)
+        self._show(Progress(self.report.skill, phase, done, total, calls, failures))
+
+    def finish(self) -> SkillReport:
+        is_all_skipped = all(each.skipped for each in self.reports.values())
+        for operation, report in self.reports.items():
+            if not report.reached and (is_all_skipped or not report.skipped):
+                why = report.skipped or "check that its schemas can be met, and give them examples"
+                failure = Failure("not_reached", "no valid request reached the handler")
+                failure.detail = "" if report.failures else f"Nothing was tested: {why}."
+                self.fail(operation, failure, None)
+            elif report.reached and not report.succeeded and not report.failures:
+                self.note("Never answered with success; `examples` or `links` help", operation)
+        for text, names in self._notes.items():
+            listed = ", ".join(list(names)[:_NAMED_IN_A_NOTE])
+            more = len(names) - _NAMED_IN_A_NOTE
+            listed += f" and {more} more" if more > 0 else ""
+            self.report.notes.append(f"{text}: {listed}" if names else text)
+        self.report.operations = list(self.reports.values())
+        return self.report
