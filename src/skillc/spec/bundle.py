@@ -9,12 +9,9 @@ from skillc.jsonvalue import Json, pointer
 from skillc.spec import drafts
 from skillc.spec.component_names import VALID_NAME, name_for
 from skillc.spec.files import Files, Origin, Origins, Unresolved
-from skillc.spec.grammar import SECTIONS, children, in_order
+from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference
 from skillc.spec.references import References
 from skillc.spec.source import DEEPEST, Source
-
-KEPT_BESIDE_REFERENCE = ("$ref", "summary", "description", "x-pii", "x-lint-ignore")
-"""What is kept where OpenAPI ignores the siblings of `$ref`. None of it judges a value."""
 
 _OF_AN_UPSTREAM = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
 
@@ -87,7 +84,7 @@ class Bundler:
         if not isinstance(node, dict) or list(node) != ["$ref"] or self._only is not None:
             return
         try:
-            target = self._references.resolve(str(node["$ref"]), origin)
+            target = self._references.resolve(str(node["$ref"]), origin, "$ref")
         except Unresolved:
             return  # Reported when the component is copied.
         if target.source is not self._main and (kind, target) not in self._names:
@@ -106,7 +103,7 @@ class Bundler:
 
     def _resolve(self, reference: str, origin: Origin, *steps: str) -> Origin | None:
         try:
-            return self._references.resolve(reference, origin)
+            return self._references.resolve(reference, origin, *steps)
         except Unresolved as fault:
             self._files.report(origin.below(*steps), "reference", fault.message, fault.hint)
             return None
@@ -120,7 +117,10 @@ class Bundler:
         if kind == "schema" and not self.is_30:
             node = drafts.as_2020(node, origin)
         if kind in SECTIONS and "$ref" in node and (self.is_30 or kind != "schema"):
-            node = {key: value for key, value in node.items() if key in KEPT_BESIDE_REFERENCE}
+            if "x-pii" in node and kind != "schema":
+                message, hint = "x-pii has no effect here", "move it into what $ref refers to"
+                self._files.report(origin.below("x-pii"), "extension", message, hint)
+            node = {key: node[key] for key in kept_beside_reference(kind) if key in node}
         copy = in_order(kind, node)
         if self._only is not None and kind in ("operation", "response"):
             copy.pop("callbacks" if kind == "operation" else "links", None)

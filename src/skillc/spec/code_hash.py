@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from skillc.spec.model import Spec
 
 _LEFT_BY_TOOLS = (".pyc", ".pyo", ".orig", ".rej", ".swp", "~", "Thumbs.db", "desktop.ini")
-# Templates of `init`, `new` and `export`, which shape no generated code.
-_NOT_THE_GENERATORS = ("scaffold/", "export/")
 
 
 def code_hash(
@@ -43,11 +41,14 @@ def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
 
 
 def template_overrides(project: Project) -> dict[str, bytes]:
-    """The project's own templates, by path from their folder."""
+    """The project's own templates for generated code, by name.
+
+    A copy of a built-in one counts: else an upgrade that changed the original would change hashes.
+    """
     if _holds_the_tool(project):
         return {}
-    found = _files_in(project, project.templates)
-    return {name: data for name, data in found.items() if not name.startswith(_NOT_THE_GENERATORS)}
+    found = sorted(project.templates.glob("[!.]*.jinja"))
+    return {path.name: _inside(project, path).read_bytes() for path in found if path.is_file()}
 
 
 def _holds_the_tool(project: Project) -> bool:
@@ -64,13 +65,18 @@ def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
         folders[:] = sorted(each for each in folders if each[0] != "." and each != "__pycache__")
         paths = [Path(parent, n) for n in names if n[0] != "." and not n.endswith(_LEFT_BY_TOOLS)]
         for path in [Path(parent), *paths]:
-            if not Path(os.path.realpath(path)).is_relative_to(project.root.resolve()):
-                raise Refusal(f"{project.relative(path)} is a link out of the project: copy it in")
+            _inside(project, path)
         if os.path.realpath(parent) in seen:
             raise Refusal(f"{project.relative(Path(parent))} links to its own package: remove it")
         seen.add(os.path.realpath(parent))
         found |= {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
     return dict(sorted(found.items()))
+
+
+def _inside(project: Project, path: Path) -> Path:
+    if not Path(os.path.realpath(path)).is_relative_to(project.root.resolve()):
+        raise Refusal(f"{project.relative(path)} is a link out of the project: copy it in")
+    return path
 
 
 def _digests(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from skillc.rules.record import Finding
 from skillc.spec.files import Origins
 from skillc.spec.grammar import SECTIONS, Site
 
-_TEMPLATE = re.compile(r"\{([^{}]*)\}")
+TEMPLATE = re.compile(r"\{([^{}]*)\}")
 _LONGEST_CHAIN = 100
 
 
@@ -31,7 +31,7 @@ def consistency_faults(document: Json, sites: list[Site], origins: Origins) -> I
     tags = (_text_field(tag, at, "name") for at, tag in _entries(document, "", "tags"))
     yield from repeats(filter(None, tags), "tag", "merge the two")
     routes = (
-        ((_TEMPLATE.sub("{}", item.pointer), site.pointer.rpartition("/")[2]), site.pointer)
+        ((TEMPLATE.sub("{}", item.pointer), site.pointer.rpartition("/")[2]), site.pointer)
         for item, site in operations
     )
     yield from repeats(routes, "method and path", "names in {braces} do not tell paths apart")
@@ -111,10 +111,10 @@ def _parameters(document: Json, owner: Site) -> Iterator[tuple[str, str, str]]:
 
 def _path_parameter_faults(document: Json, item: Site, operation: Site) -> Iterator[Finding]:
     path = steps_of(item.pointer)[-1]
-    wanted = _TEMPLATE.findall(path)
+    wanted = TEMPLATE.findall(path)
     parameters = [*_parameters(document, item), *_parameters(document, operation)]
     declared = {name: at for place, name, at in parameters if place == "path"}
-    if "" in wanted or not set("{}").isdisjoint(_TEMPLATE.sub("", path)):
+    if "" in wanted or not set("{}").isdisjoint(TEMPLATE.sub("", path)):
         hint = "write a parameter as {name}, and a literal brace as %7B or %7D"
         yield Finding(item.pointer, "the braces in this path do not enclose a name", hint)
         return

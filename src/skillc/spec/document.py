@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from skillc.contract.model import BEARER_SCHEME
 from skillc.jsonvalue import Json
 from skillc.rules.record import Finding
 from skillc.spec import drafts, validation
@@ -29,6 +30,8 @@ def load_document(
     """Adds its faults to those of `files`. Raises Unresolved where nothing more can be checked."""
     main = files.read(path)
     _check_version(files, Origin(main))
+    if only is None:
+        _refuse_published(files, Origin(main))
     bundler = Bundler(files, main, only)
     document, origins = bundler.bundle(), bundler.origins
     faults_before, reported = len(files.faults), set[str]()
@@ -56,6 +59,10 @@ def load_document(
         drafts.drop_spent_keywords(site.node)
     if len(files.faults) == faults_before:
         report("schema", validation.compile_faults(schemas))
+        if validate:
+            from skillc.spec.library import remaining_faults
+
+            report("openapi", remaining_faults(document))
     document.pop("jsonSchemaDialect", None)
     document.setdefault("paths", {})
     document["openapi"] = "3.1.0"
@@ -83,6 +90,17 @@ def _check_version(files: Files, root: Origin) -> None:
         hint = "write openapi: 3.1.0, and remove what 3.1 does not have"
     files.report(root.below(key), "version", message, hint)
     raise Unresolved
+
+
+def _refuse_published(files: Files, root: Origin) -> None:
+    if root.below("components", "securitySchemes", BEARER_SCHEME).value is not None:
+        message = "this is a contract that skillc published, not a spec"
+        hint = (
+            "use the spec that it was made from: the contract no longer has the original security "
+            "schemes and files. It can serve as an upstream's spec"
+        )
+        files.report(root.below("x-skill"), "extension", message, hint)
+        raise Unresolved
 
 
 def _upgrade(site: Site) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from skillc.jsonvalue import Json, lookup
 from skillc.spec.files import Origin
+from skillc.spec.grammar import kept_beside_reference
 
 _OLDER = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09)/schema#?")
 _CURRENT = re.compile(
@@ -26,7 +27,7 @@ def as_2020(schema: dict[str, Any], origin: Origin) -> dict[str, Any]:
         return schema
     schema = {key: value for key, value in schema.items() if key != "$id"}
     if "$ref" in schema and older[1].startswith("draft-"):
-        return {key: schema[key] for key in ("$ref", "description", "x-pii") if key in schema}
+        return {key: schema[key] for key in kept_beside_reference("schema") if key in schema}
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
         if "additionalItems" in schema:

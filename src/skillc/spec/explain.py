@@ -1,12 +1,13 @@
 """Turns a meta-schema's errors into the real cause, at its own place."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import Json, dumps, json_type, lookup, pointer
+from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
 from skillc.rules.record import Finding
 
 Error = jsonschema_rs.ValidationError
@@ -61,11 +62,32 @@ class Checker:
     def faults(self, value: Json, at: str = "") -> Iterator[Finding]:
         if self._validator.is_valid(value):
             return
-        for error in _causes(self._validator.iter_errors(value)):
+        errors = list(_causes(self._validator.iter_errors(value)))
+        troubled = {
+            tuple(error.instance_path[:length])
+            for error in errors
+            if error.kind.name != "unevaluatedProperties"
+            for length in range(len(error.instance_path) + 1)
+        }
+        for error in errors:
             steps, node = _place(value, error.instance_path)
             whole = at + pointer(*steps)
+            # Beside a faulty field, sound ones count as unevaluated too.
+            is_echo = error.kind.name == "unevaluatedProperties" and (
+                tuple(error.instance_path) in troubled
+            )
             for key, message, hint in self._describe(error, node, whole):
-                yield Finding(whole + pointer(*key), message, hint)
+                if not (is_echo and key[0] in self._conditional_fields):
+                    yield Finding(whole + pointer(*key), message, hint)
+
+    @cached_property
+    def _conditional_fields(self) -> set[str]:
+        parts = (each for each in descendants(self._schema) if isinstance(each, dict))
+        conditional = (
+            part[key] for part in parts for key in ("then", "dependentSchemas") if key in part
+        )
+        inner = (each for each in descendants(list(conditional)) if isinstance(each, dict))
+        return {"example", "examples"} | {n for each in inner for n in each.get("properties", ())}
 
     def _describe(self, error: Error, node: Json, at: str) -> Iterator[tuple[list[str], str, str]]:
         kind, details = error.kind.name, _details(error)
@@ -91,9 +113,15 @@ class Checker:
         if all(each.kind.name == "type" for each in alike):
             return _wrong_type(subject, at, node, [t for e in alike for t in _details(e)["types"]])
         if options := [option for each in alike for option in _options(each)]:
-            if branches and isinstance(node, dict):
-                field = str(branches[0].instance_path[-1:] or [""])[2:-2]
-                subject, node = repr(field), node.get(field)
+            selector = next(each for each in alike if _options(each))
+            if len(selector.instance_path) > len(error.instance_path):
+                subject, node = repr(selector.instance_path[-1]), selector.instance
+                options = [
+                    o
+                    for e in alike
+                    if e.instance_path == selector.instance_path
+                    for o in _options(e)
+                ]
             words = dict.fromkeys(o if isinstance(o, str) else dumps(o) for o in options)
             hint = suggestion(dumps(node).strip('"'), words)
             quoting = node is None and "null" in options
@@ -154,14 +182,10 @@ def _causes(errors: Iterable[Error]) -> Iterator[Error]:
 def _rules_out(error: Error, depth: int) -> bool:
     kind, below = error.kind.name, error.instance_path[depth:]
     if below:
-        return kind == "enum" and len(below) == 1 and below[0] in _SELECTORS and _selects(error)
+        return len(below) == 1 and below[0] in _SELECTORS and len(_options(error)) == 1
     if kind == "enum":
         return isinstance(error.instance, list | dict)
     return kind == "type" or (kind == "required" and _details(error)["property"] == "$ref")
-
-
-def _selects(error: Error) -> bool:
-    return len(_options(error)) == 1
 
 
 def _place(value: Json, path: Iterable[str | int]) -> tuple[list[str | int], Json]:

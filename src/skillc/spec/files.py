@@ -6,9 +6,11 @@ from pathlib import Path
 
 from skillc.diagnostics import Diagnostic, Severity
 from skillc.jsonvalue import Json, steps_of
-from skillc.project import SpecLimits
+from skillc.project import Project
 from skillc.spec.events import Unreadable, decode
 from skillc.spec.source import Source, past_limit
+
+_MOST_FAULTS = 1000
 
 
 class Unresolved(Exception):
@@ -50,15 +52,22 @@ class Origins(dict[str, Origin]):
 
 
 class Files:
-    def __init__(self, root: Path, limits: SpecLimits) -> None:
-        self.root, self.limits = root, limits
+    def __init__(self, project: Project, root: Path | None = None) -> None:
+        """`root` confines the files to another folder than the project's."""
+        self.project, self.limits = project, project.limits
+        self._root = root or project.root
+        self.links: dict[Origin, tuple[str, Path]] = {}
+        """Each place that names a file: the name as it is written, and the file."""
         self.faults: list[Diagnostic] = []
         """Of everything that has been done with these files."""
         self.sources: dict[Path, Source] = {}
         self._unreadable: set[Path] = set()
-        self._bytes_left = limits.spec_bytes
+        self._bytes_left = self.limits.spec_bytes
 
     def report(self, origin: Origin, rule: str, message: str, hint: str) -> None:
+        """Raises Unresolved once there are too many faults to go on."""
+        if len(self.faults) >= _MOST_FAULTS:
+            raise Unresolved(f"checking stopped after {_MOST_FAULTS:,} faults", "mend these first")
         if message:
             self.faults.append(origin.diagnostic(rule, message, hint))
 
@@ -69,7 +78,7 @@ class Files:
             raise Unresolved
         if path not in self.sources:
             data = self._bytes(path)
-            source = Source(path, path.relative_to(self.root).as_posix(), "")
+            source = Source(path, self.project.relative(path), "")
             try:
                 if len(data) > self._bytes_left:
                     message = f"the spec's files hold more than {self.limits.spec_bytes:,} bytes"
@@ -90,13 +99,14 @@ class Files:
 
     def _bytes(self, path: Path) -> bytes:
         try:
-            real, real_root = Path(os.path.realpath(path)), self.root.resolve()
-            if not (path.is_relative_to(self.root) and real.is_relative_to(real_root)):
-                message = "the reference leads out of the project"
-                raise Unresolved(message, "copy the file into the spec's folder")
-            name = path.relative_to(self.root).as_posix()
+            real, real_root = Path(os.path.realpath(path)), self._root.resolve()
+            if not (path.is_relative_to(self._root) and real.is_relative_to(real_root)):
+                place = "the project" if self._root == self.project.root else self._root
+                hint = "copy the file into the spec's folder"
+                raise Unresolved(f"the reference leads out of {place}", hint)
+            name = self.project.relative(path)
             # A spec is published, so it must not be able to take in .env or .skillc/.
-            if self.hides(real.relative_to(real_root)):
+            if any(part.startswith(".") for part in real.relative_to(real_root).parts):
                 raise Unresolved(f"{name} is hidden", "use a name that does not start with a dot")
             if not real.is_file():
                 hint = "a path is relative to the file that it is written in"
@@ -106,6 +116,3 @@ class Files:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise Unresolved(f"cannot read {path.name!r}: {reason}", "check the name") from None
-
-    def hides(self, relative: Path) -> bool:
-        return any(part.startswith(".") for part in relative.parts)

@@ -86,6 +86,12 @@ def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[Steps, str, Json
             yield (key,), inner, value
 
 
+def kept_beside_reference(kind: str) -> tuple[str, ...]:
+    """What stays where OpenAPI ignores the siblings of `$ref`. None of it judges a value."""
+    own = ("x-pii", "x-lint-ignore") if kind == "schema" else ("summary",)
+    return ("$ref", "description", *own)
+
+
 def walk(node: Json, kind: str = "document", at: str = "") -> Iterator[Site]:
     """Every object, before those inside it. The caller may change each as it comes."""
     pending = [Site(kind, at, node)]

@@ -22,7 +22,7 @@ def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec
     main, *others = [folder / name for name in SPEC_NAMES if os.path.lexists(folder / name)] or [
         folder / SPEC_NAMES[0]
     ]
-    files = Files(project.root, project.limits)
+    files = Files(project)
     if fault := id_fault(skill_id, RESERVED_ID):
         message = f"the folder's name {skill_id!r} cannot be a skill's id: {fault}"
         files.faults.append(_of_file(project.relative(main), "id", message, "rename the folder"))
@@ -40,7 +40,7 @@ def load_file(
         complete_skill(files, document, skill_id, strict=strict, validate=validate)
     except Unresolved as fault:
         if fault.message:
-            name = main.relative_to(files.root).as_posix()
+            name = files.project.relative(main)
             files.faults.append(_of_file(name, "reference", fault.message, fault.hint))
     if files.faults:
         raise Findings(replace(each, skill=skill_id) for each in files.faults)

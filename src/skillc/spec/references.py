@@ -1,5 +1,6 @@
 """Finds what a reference names: by file, JSON Pointer, `$id` or `$anchor`. Nothing is fetched."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,19 +27,22 @@ class References:
         self._named: dict[str, Origin] = {}
         self._uris: dict[Source, str] = {}
         self._with_ids: set[Source] = set()
-        self._resolved: dict[tuple[str, str], Origin] = {}
+        self._resolved: dict[tuple[str, str, str], Origin] = {}
         self._index(main)
 
-    def resolve(self, reference: str, origin: Origin) -> Origin:
-        """Raises Unresolved."""
+    def resolve(self, reference: str, origin: Origin, *steps: str) -> Origin:
+        """Raises Unresolved. The steps lead from the object at `origin` to the reference."""
         try:
-            key = self._base(origin), reference
+            key = self._base(origin), self._uris[origin.source], reference
             if key not in self._resolved:
-                self._resolved[key] = self._resolve(*key)
+                self._resolved[key] = self._resolve_either(*key)
         except ValueError:
             hint = "write a path, a #/pointer or both"
             raise Unresolved(f"{reference!r} is not a URI reference", hint) from None
-        return self._resolved[key]
+        target, address = self._resolved[key], reference.partition("#")[0]
+        if address and _path_of(urljoin(key[1], address)) == target.source.path:
+            self._files.links[origin.below(*steps)] = address, target.source.path
+        return target
 
     def is_dynamic(self, reference: str, target: Origin) -> bool:
         """Whether a `$dynamicRef` with this first target could end at another one."""
@@ -49,6 +53,18 @@ class References:
             if uri.endswith(f"#{name}") and origin.value.get("$dynamicAnchor") == name
         }
         return target in anchored and len(anchored) > 1
+
+    def _resolve_either(self, base: str, file: str, reference: str) -> Origin:
+        """Many authors give a schema an `$id` and still write references as seen from its file."""
+        try:
+            return self._resolve(base, reference)
+        except Unresolved as fault:
+            if base == file:
+                raise
+            try:
+                return self._resolve(file, reference)
+            except Unresolved:
+                raise fault from None
 
     def _resolve(self, base: str, reference: str) -> Origin:
         address, _, fragment = reference.partition("#")
@@ -67,7 +83,7 @@ class References:
         if parts.scheme != "file" or parts.netloc:
             hint = "save a copy in the spec's folder, and refer to it by its relative path"
             raise Unresolved(f"{uri!r} is remote, and skillc fetches nothing", hint)
-        source = self._files.read(Path(url2pathname(parts.path)))
+        source = self._files.read(_path_of(uri))
         if address.startswith(("/", "file:")):
             hint = "write it relative to this file, so that it holds on every machine"
             raise Unresolved(f"{address!r} is an absolute path", hint)
@@ -100,6 +116,10 @@ class References:
             for keyword in ("$anchor", "$dynamicAnchor"):
                 if isinstance(node.get(keyword), str):
                     self._named.setdefault(f"{self._base(origin)}#{node[keyword]}", origin)
+
+
+def _path_of(uri: str) -> Path:
+    return Path(os.path.normpath(url2pathname(urlsplit(uri).path)))
 
 
 def _rebased(base: str, node: Json) -> str:

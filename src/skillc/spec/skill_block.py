@@ -1,5 +1,6 @@
 """Completes `x-skill`: defaults, the database's schema, and the upstreams' documents."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, pointer
 from skillc.project import id_fault
 from skillc.spec.document import Document, load_document
-from skillc.spec.files import Files, Origins, Unresolved
+from skillc.spec.files import Files, Origin, Origins, Unresolved
 
 
 def complete_skill(
@@ -41,13 +42,15 @@ def _map(node: Json, key: str) -> dict[str, Any]:
     return node[key] if isinstance(node.get(key), dict) else {}
 
 
-def _named_file(origins: Origins, at: str, name: str) -> Path:
+def _named_file(files: Files, origin: Origin, name: str) -> Path:
     if Path(name).is_absolute():
         raise Unresolved(f"{name!r} is an absolute path", "write it relative to this file")
     if "://" in name:
         hint = "save a copy in the spec's folder, and name it by its relative path"
         raise Unresolved(f"{name!r} is remote, and skillc fetches nothing", hint)
-    return origins.of(at).source.path.parent / name
+    path = Path(os.path.normpath(origin.source.path.parent / name))
+    files.links[origin] = name, path
+    return path
 
 
 def _complete_database(files: Files, origins: Origins, database: dict[str, Any]) -> None:
@@ -55,8 +58,8 @@ def _complete_database(files: Files, origins: Origins, database: dict[str, Any])
     at = "/x-skill/database/schema"
     if isinstance(database.get("schema"), str) and database["schema"]:
         try:
-            source = files.read(_named_file(origins, at, database["schema"]), parse=False)
-            database["ddl"] = source.text
+            path = _named_file(files, origins.of(at), database["schema"])
+            database["ddl"] = files.read(path, parse=False).text
         except Unresolved as fault:
             files.report(origins.of(at), "reference", fault.message, fault.hint)
         origins["/x-skill/database/ddl"] = origins.of(at)
@@ -75,7 +78,7 @@ def _complete_upstream(
         return
     try:
         only = {each for each in listed if isinstance(each, str)}
-        path = _named_file(origins, at, name)
+        path = _named_file(files, origins.of(at + "/spec"), name)
         loaded = load_document(files, path, only=only, validate=validate)
     except Unresolved as fault:
         files.report(origins.of(at + "/spec"), "reference", fault.message, fault.hint)

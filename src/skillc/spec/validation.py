@@ -127,9 +127,9 @@ def _compile_fault(schemas: list[Json]) -> str:
 
 @cache
 def _openapi_checker(is_30: bool) -> Checker:
-    from openapi_spec_validator.schemas.utils import get_schema_content
+    from skillc.spec.library import meta_schema
 
-    return Checker(get_schema_content("3.0" if is_30 else "3.1"))
+    return Checker(meta_schema(is_30=is_30))
 
 
 @cache

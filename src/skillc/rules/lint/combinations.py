@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from skillc.contract.schemas import IN_PLACE, Schema, Schemas, referenced_name, subschemas
-from skillc.jsonvalue import dumps
+from skillc.contract.schemas import (
+    ALL_TYPES,
+    IN_PLACE,
+    Schema,
+    Schemas,
+    own_types,
+    referenced_name,
+    subschemas,
+)
+from skillc.jsonvalue import dumps, json_type
 from skillc.rules.lint.surprises import warning
 from skillc.rules.record import Finding
 from skillc.spec.model import Spec
@@ -76,7 +84,8 @@ def circular_union(spec: Spec) -> Iterator[Finding]:
 
 @warning(
     "impossible-schema",
-    "No value can meet bounds that cross, or have a required property that a closed object lacks.",
+    "No value can meet bounds that cross, have a required property that a closed object lacks, "
+    "or be an enum's member of another type.",
     "correct one of the two",
 )
 def impossible_schema(spec: Spec) -> Iterator[Finding]:
@@ -84,6 +93,11 @@ def impossible_schema(spec: Spec) -> Iterator[Finding]:
         for low, high in _RANGES:
             if low in schema and high in schema and schema[low] > schema[high]:
                 yield Finding(f"{at}/{low}", f"{low} is greater than {high}")
+        allowed = own_types({"type": schema.get("type", ALL_TYPES)})
+        for index, member in enumerate(schema.get("enum", ())):
+            if json_type(member) not in allowed:
+                message = f"the type does not allow {dumps(member)[:40]}"
+                yield Finding(f"{at}/enum/{index}", message, "quote it, or widen the type")
         for index, name in enumerate(schema.get("required", ()) if _is_closed(schema) else ()):
             if name not in schema.get("properties", ()):
                 message = f"{name!r} is required, but is not among the properties"

@@ -6,8 +6,7 @@ from functools import cache, partial
 
 from skillc.jsonvalue import Json, pointer
 from skillc.rules.record import Finding, lint_rule
-from skillc.spec.bundle import KEPT_BESIDE_REFERENCE
-from skillc.spec.grammar import SECTIONS
+from skillc.spec.grammar import SECTIONS, kept_beside_reference
 from skillc.spec.model import Spec
 from skillc.spec.validation import EXTENSIONS
 
@@ -60,14 +59,14 @@ def nullable_ignored(spec: Spec) -> Iterator[Finding]:
 @warning(
     "ref-siblings",
     "OpenAPI 3.0 ignores whatever stands beside `$ref`, and so does 3.1 outside schemas. "
-    "skillc keeps `summary`, `description`, `x-pii` and `x-lint-ignore`, and nothing else.",
+    "skillc keeps `description`, and in a schema `x-pii` and `x-lint-ignore`.",
     "move the $ref into an allOf, or use OpenAPI 3.1",
 )
 def ref_siblings(spec: Spec) -> Iterator[Finding]:
     for kind, at, node, _ in spec.sites(*SECTIONS):
         if "$ref" in node and "$ref" in (written := _as_written(spec, at)):
             is_whole = kind == "schema" and not spec.is_30
-            ignored = [key for key in written if key not in KEPT_BESIDE_REFERENCE]
+            ignored = [key for key in written if key not in kept_beside_reference(kind)]
             hint = "" if kind == "schema" else "move it into the component"
             if ignored and not is_whole:
                 message = f"ignored beside $ref: {', '.join(ignored)}"

@@ -1,5 +1,6 @@
 """`x-lint-ignore`: a rule does not apply to an object and what is in it, for a given reason."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from skillc.diagnostics import suggestion
@@ -29,19 +30,37 @@ class Waivers:
         self._waivers: dict[tuple[str, str], tuple[str, str]] = {}
         self._used: set[tuple[str, str]] = set()
         self._spec = spec
+        self._uses: dict[str, list[str]] = defaultdict(list)
         for kind, at, node, _ in spec.sites():
+            if isinstance(node.get("$ref"), str):
+                self._uses[node["$ref"][1:]].append(at)
             for rule_id, reason in node.get(_KEY, {}).items():
                 scope = "" if kind in _WHOLE_SKILL else at
                 self._waivers[rule_id, scope] = reason, at + pointer(_KEY, rule_id)
+        self._rules = {rule_id for rule_id, _ in self._waivers}
 
     def reason(self, rule_id: str, at: str) -> str:
         """Why the finding is waived, or nothing."""
-        while (rule_id, at) not in self._waivers:
-            if not at:
-                return ""
-            at = at.rpartition("/")[0]
-        self._used.add((rule_id, at))
-        return self._waivers[rule_id, at][0]
+        scopes = self._scopes(rule_id, at) if rule_id in self._rules else []
+        self._used.update((rule_id, scope) for scope in scopes)
+        return "; ".join(dict.fromkeys(self._waivers[rule_id, scope][0] for scope in scopes))
+
+    def _scopes(self, rule_id: str, at: str) -> list[str]:
+        """The waiver around a place, or else those around every use of its component."""
+        scopes, places, followed = [], [at], set()
+        for place in places:
+            steps = place.split("/")
+            around = ("/".join(steps[:length]) for length in range(len(steps), 0, -1))
+            scope = next((each for each in around if (rule_id, each) in self._waivers), None)
+            component = "/".join(steps[:4])
+            if scope is not None:
+                scopes.append(scope)
+            elif not place.startswith("/components/"):
+                return []
+            elif component not in followed:
+                followed.add(component)
+                places += self._uses[component]
+        return scopes
 
     def findings(
         self, known: Collection[str], ran: Collection[str]

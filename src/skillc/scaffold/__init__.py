@@ -1,0 +1,1 @@
+"""The first files of a project and of a skill."""

@@ -1,0 +1,57 @@
+"""openapi-spec-validator, kept to what it gets right, and kept from reading anything itself.
+
+Its schema keyword is left out: it refuses ECMA-262 patterns, defaults that miss their schema and
+`required` names without a property, and takes quadratic time. `validation` checks schemas.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from openapi_spec_validator import OpenAPIV31SpecValidator
+from openapi_spec_validator.schemas.utils import get_schema_content
+from openapi_spec_validator.validation import keywords
+
+from skillc.jsonvalue import Json
+from skillc.rules.record import Finding
+from skillc.spec.consistency import TEMPLATE
+
+
+def meta_schema(*, is_30: bool) -> Json:
+    return get_schema_content("3.0" if is_30 else "3.1")
+
+
+def remaining_faults(document: Json) -> Iterator[Finding]:
+    """The last word on a well-formed document. It names no places, so `consistency` goes first."""
+    validator = _Validator(document)
+    for error in validator.root_validator(validator.schema_path):
+        yield Finding("", error.message, "compare it with the OpenAPI specification")
+
+
+class _Skipped(keywords.KeywordValidator):
+    def __call__(self, *_: object) -> Iterator[Any]:
+        return iter(())
+
+
+class _Operation(keywords.OperationValidator):
+    def _get_path_params_from_url(self, url: str) -> Iterator[str]:
+        """The library reads a path as a Python format string, and so misreads {a:b}."""
+        self.operation_ids_registry = []  # Else searched once for each operation.
+        return iter(TEMPLATE.findall(url))
+
+
+class _Paths(keywords.PathsValidator):
+    def __call__(self, paths: Any) -> Iterator[Any]:
+        """The library takes an extension among the paths for a path."""
+        for url in paths.read_value():
+            if url.startswith("/"):
+                yield from self.path_validator(url, paths / url)
+
+
+class _Validator(OpenAPIV31SpecValidator):
+    resolver_handlers: ClassVar[dict[str, Any]] = {}
+    keyword_validators: ClassVar[dict[str, Any]] = {
+        **OpenAPIV31SpecValidator.keyword_validators,
+        **dict.fromkeys(("schema", "responses", "components"), _Skipped),
+        "operation": _Operation,
+        "paths": _Paths,
+    }
