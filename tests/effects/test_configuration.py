@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from pathlib import Path
 
+import psycopg
 import pytest
 
 from skillc.effects.world import World
 from skillc.errors import SkillcError
 from support.effects import Journal, spec_of
+from support.projects import eventually
 
 SETTINGS = {
     "wait": {"type": "integer", "maximum": 60, "default": 30},
@@ -103,6 +106,27 @@ async def test_the_embedded_database_follows_an_appended_schema(contract, tmp_pa
         await prepared(changed, variables(), tmp_path)
     for version in (appended, contract, appended):
         assert (await prepared(version, variables(), tmp_path)).count == 1
+
+
+async def test_a_later_schema_cannot_take_rows_from_the_embedded_database(contract, tmp_path):
+    await prepared(contract, variables(), tmp_path)
+    world = await prepared(contract_of(tmp_path, f"{DDL} DELETE FROM notes"), variables(), tmp_path)
+    assert world.count == 1
+    assert "was not applied" in world.notices[0]
+
+
+def test_a_scratch_cluster_goes_with_a_killed_process(postgres):
+    code = (
+        "from skillc.effects.scratch_postgres import ScratchPostgres\n"
+        "with ScratchPostgres() as cluster: print(cluster.url(), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as owner:
+        with psycopg.connect(owner.stdout.readline().strip()) as database:
+            (folder,) = database.execute("SHOW data_directory").fetchone()
+        owner.kill()
+        owner.wait()
+    eventually(lambda: not Path(folder).parent.exists())
 
 
 async def test_stand_ins_are_used_only_on_request(postgres, tmp_path):

@@ -1,6 +1,9 @@
 import base64
 import gzip
 import logging
+import shutil
+import ssl
+import subprocess
 
 import pytest
 
@@ -15,7 +18,7 @@ from skillc.errors import SkillcError
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 from support.effects import Journal, scripted_upstream, spec_of
-from support.projects import free_port
+from support.projects import free_port, missing
 
 TEXT = {"type": "string"}
 SECRET = "s3cr3t:p+w"
@@ -238,6 +241,30 @@ async def test_a_write_that_never_left_is_tried_again(contract, journal, tmp_pat
         await world.session(journal).upstream("shop", "mark", Arguments())
     assert journal.steps == [("shop.mark", "upstream_error")] * 3
     await world.aclose()
+
+
+async def test_certificates_are_verified(contract, journal, tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        missing("install openssl")
+    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=shop"
+    extension = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command.split() + extension, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+
+    async def mark():
+        world = World.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
+        try:
+            return await world.session(journal).upstream("shop", "mark", Arguments())
+        finally:
+            await world.aclose()
+
+    with scripted_upstream(tls) as shop:
+        shop.script = [FINE]
+        with pytest.raises(UpstreamError, match="certificate is not trusted"):
+            await mark()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+        assert (await mark()).status == 200
 
 
 async def test_no_write_leaves_without_its_record(call, shop, journal):

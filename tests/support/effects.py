@@ -91,11 +91,13 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def scripted_upstream():
+def scripted_upstream(tls=None):
     """`script` holds (status, body[, headers]), "hang", "drop" or functions; the last repeats."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.requests, server.script, server.ending = [], [(500, {})], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from skillc.contract.model import Contract, Database
-from skillc.effects import sqlite
+from skillc.effects import embedded, sqlite
 from skillc.effects.environment import POSTGRES_SCHEMES, Environment
 from skillc.effects.pool import Connection, Pool, Transaction
 from skillc.effects.port import DatabaseError, DatabaseUnavailable, EffectError
@@ -125,13 +125,13 @@ class SkillDatabase:
         )
         path = folder / "data" / f"{self._contract.skill_id}.sqlite3"
         try:
-            left_out = sqlite.apply_schema(path, self._declared.ddl)
+            left_out = embedded.apply_schema(path, self._declared.ddl)
         except sqlite3.Error as error:
             raise SkillcError(f"the schema cannot be applied to {path}: {error}") from None
         self.stale = [
-            f"{reason} in {path}, so its changed definition was not applied: "
-            "append an ALTER TABLE to the schema instead, or delete that file"
-            for reason in left_out
+            f"`{start} ...` was not applied, since it would change what {path} already has: "
+            "append an ALTER TABLE ... ADD to the schema instead, or delete that file"
+            for start in left_out
         ]
         self._notices += self.stale
         self._scratch_url(f"{_SQLITE_SCHEME}{path}")

@@ -38,6 +38,7 @@ class ScratchPostgres:
         self._home = Path(tempfile.mkdtemp(prefix="skillc-postgres-"))
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None
+        self._watchdog: subprocess.Popen[bytes] | None = None
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port: int = probe.getsockname()[1]
@@ -50,9 +51,10 @@ class ScratchPostgres:
                     shutil.chown(path, self._user)
             access = ("--username=postgres", "--auth=password", "--pwfile=password")
             self._run("initdb", "data", "--no-sync", "--encoding=UTF8", "--locale=C", *access)
+            self._watch()
             self.start()
         except BaseException:
-            shutil.rmtree(self._home, ignore_errors=True)
+            self._remove()
             raise
         return self
 
@@ -66,7 +68,7 @@ class ScratchPostgres:
             if (self._home / "data" / "postmaster.pid").exists():
                 self.stop()
         finally:
-            shutil.rmtree(self._home, ignore_errors=True)
+            self._remove()
 
     def start(self) -> None:
         options = (
@@ -86,6 +88,26 @@ class ScratchPostgres:
         name = f"scratch_{token_hex(6)}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return self.url(name)
+
+    def _watch(self) -> None:
+        """Cleans up if this process is killed, which closes the watchdog's input."""
+        if os.name == "posix":
+            script = 'read -r _; "$0" stop --pgdata="$1/data" --mode=immediate; rm -rf "$1"'
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", script, self.programs / "pg_ctl", self._home],
+                cwd=self._home.parent,
+                user=self._user,
+                env={"PATH": os.defpath},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def _remove(self) -> None:
+        if self._watchdog is not None:
+            self._watchdog.communicate(b"\n")
+        shutil.rmtree(self._home, ignore_errors=True)
 
     def _run(self, program: str, *arguments: str) -> None:
         done = subprocess.run(

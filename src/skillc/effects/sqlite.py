@@ -1,12 +1,10 @@
 """The SQLite driver. Each connection works on a thread of its own."""
 
 import asyncio
-import hashlib
 import math
 import sqlite3
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
@@ -25,7 +23,7 @@ from skillc.jsonvalue import Json, dumps
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 5
+BUSY_SECONDS = 5
 _CONSTRAINTS = {
     "UNIQUE": "unique",
     "PRIMARYKEY": "unique",
@@ -107,7 +105,7 @@ class SqliteConnection:
 
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    database = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
+    database = sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, uri=True)
     # As on PostgreSQL.
     database.execute("PRAGMA foreign_keys = ON")
     database.execute("PRAGMA case_sensitive_like = ON")
@@ -124,65 +122,10 @@ def preparation_error(database: sqlite3.Connection, sql: str) -> str | None:
     return None
 
 
-def apply_schema(path: Path, ddl: str) -> list[str]:
-    """Runs the statements that this file has not had yet. Returns those it had to leave out."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(0o600)
-    left_out = []
-    seen: Counter[str] = Counter()
-    with closing(connect(path, "rw")) as database:
-        _use_write_ahead_log(database)
-        database.execute("BEGIN IMMEDIATE")
-        database.execute("CREATE TABLE IF NOT EXISTS skillc_schema (digest TEXT PRIMARY KEY)")
-        for sql in script_statements(ddl):
-            seen[sql] += 1
-            digest = hashlib.sha256(f"{seen[sql]} {sql}".encode()).hexdigest()
-            if database.execute(
-                "SELECT 1 FROM skillc_schema WHERE digest = ?", [digest]
-            ).fetchall():
-                continue
-            try:
-                database.execute(sql).close()
-            except sqlite3.OperationalError as error:
-                if "already exists" not in str(error):
-                    raise
-                left_out.append(str(error))
-            else:
-                database.execute("INSERT INTO skillc_schema VALUES (?)", [digest])
-        database.execute("COMMIT")
-    return left_out
-
-
 def run_undeclared(path: Path, sql: str, params: dict[str, object]) -> list[dict[str, object]]:
     with closing(connect(path, "rw")) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(sql, params)]
-
-
-def script_statements(ddl: str) -> Iterator[str]:
-    """Whole triggers, and none of the script's own transaction control."""
-    pending = ""
-    for statement in statements(ddl):
-        pending += statement.text() + ";"
-        if sqlite3.complete_statement(pending):
-            if not pending.upper().startswith(("BEGIN", "COMMIT")):
-                yield pending
-            pending = ""
-    if pending:
-        yield pending
-
-
-def _use_write_ahead_log(database: sqlite3.Connection) -> None:
-    """The switch does not wait for locks, and another process may be making it right now."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            database.execute("PRAGMA journal_mode = WAL").close()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
 
 
 def _authorise(action: int, *_: str | None) -> int:

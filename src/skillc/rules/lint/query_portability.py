@@ -13,7 +13,8 @@ from functools import lru_cache
 from sqlglot import exp
 
 from skillc.contract.model import Database, Query
-from skillc.effects.sqlite import preparation_error, script_statements
+from skillc.effects.embedded import script_statements, stay_in_one_file
+from skillc.effects.sqlite import preparation_error
 from skillc.effects.statement import statements
 from skillc.rules.lint.query_shape import in_sql, parsed, works_on_rows
 from skillc.rules.record import Finding
@@ -187,7 +188,7 @@ def _ask_sqlite(database: Database) -> tuple[tuple[Query | None, str], ...]:
     if database.dialect != "portable":
         return ()
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as scratch:
-        scratch.set_authorizer(_stay_in_memory)
+        scratch.set_authorizer(stay_in_one_file)
         scratch.set_progress_handler(lambda: 1, _MOST_SCHEMA_STEPS)
         try:
             for sql in script_statements(database.ddl):
@@ -200,8 +201,3 @@ def _ask_sqlite(database: Database) -> tuple[tuple[Query | None, str], ...]:
             if works_on_rows(tree) and len(found := statements(query.sql)) == 1
             if (problem := preparation_error(scratch, found[0].text()))
         )
-
-
-def _stay_in_memory(action: int, *_: str | None) -> int:
-    leaves = action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
-    return sqlite3.SQLITE_DENY if leaves else sqlite3.SQLITE_OK
