@@ -69,6 +69,14 @@ def test_an_existing_table_is_adopted_with_its_rows(url):
             versions.rollback(db, "notes", "operator")
 
 
+def test_a_table_with_two_active_versions_is_not_adopted(url):
+    sql(url, f"CREATE TABLE skills ({FIVE_COLUMNS})")
+    sql(url, "INSERT INTO skills VALUES ('a', 1, '{}', 'a', true), ('a', 2, '{}', 'b', true)")
+    with pytest.raises(SkillcError, match=r"two active versions|UNIQUE.*skill_id"):
+        connect(url)
+    assert active(url) == [1, 2]
+
+
 def test_another_table_named_skills_is_left_alone(url):
     sql(url, "CREATE TABLE skills (name TEXT)")
     with pytest.raises(SkillcError, match="active_flag"):

@@ -81,6 +81,7 @@ CASES = {
     ),
     "a conditional does not reveal": ({"if": False, "then": PUBLIC}, MARK, HIDDEN),
     "recursion": (TREE, {"next": {"ok": True}}, {"next": {"ok": True}}),
+    "too fine for JSONB": ({"x-pii": False}, Decimal("1e-20000"), "<number>"),
     "bytes": (PUBLIC, b"abc", "<bytes:3>"),
     "not JSON": ({"x-pii": False}, [float("nan"), object()], ["<other>", "<other>"]),
 }
@@ -197,3 +198,4 @@ def test_an_exception_keeps_its_frames_and_causes_but_not_its_words():
 def test_skillc_s_own_messages_are_kept_unless_a_handler_wrote_them(make):
     assert mask_exception(raised_by("skillc.effects", make("slow")))["message"] == "slow"
     assert mask_exception(raised_by("skills.notes.handlers", make(MARK)))["message"] == HIDDEN
+    assert mask_exception(make(MARK))["message"] == HIDDEN

@@ -100,7 +100,7 @@ def test_keys(skillc, configured):
 
     def valid():
         with opened(configured) as db:
-            return [keys.find(db, key) is not None for key in made]
+            return [key in keys.find(db, made) for key in made]
 
     made = [
         create("ana", "--scope", "notes", "notes:write", "--scope", "skillc:review"),

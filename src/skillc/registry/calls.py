@@ -87,14 +87,9 @@ class Follower:
         since = db.now() - _LATE_COMMITS
         recent = {(row["call_id"], row["status"]) for row in self._recent(db)}
         ids = [call_id for call_id, _ in recent - self._seen]
-        fresh: list[Row] = []
-        for start in range(0, len(ids), _PAGE):
-            page = ids[start : start + _PAGE]
-            fresh += db.rows(
-                f"SELECT {', '.join(COLUMNS)} FROM skillc_calls "
-                f"WHERE call_id IN ({', '.join('?' * len(page))})",
-                *page,
-            )
+        fresh = list(
+            db.rows_among(f"SELECT {', '.join(COLUMNS)} FROM skillc_calls", "call_id", ids)
+        )
         self._since, self._seen = since, recent
         return sorted(map(_record, map(self.saw, fresh)), key=lambda record: record["time"])
 

@@ -32,6 +32,9 @@ class RegistryClient:
     def __init__(self, url: str, *, seconds: float = 5) -> None:
         self._polls, self._keys = _Lane(url, seconds), _Lane(url, seconds)
         self._bundles = _Lane(url, _BUNDLE_SECONDS)
+        self._tokens: set[str] = set()
+        self._next_lookup: asyncio.Task[dict[str, keys.Key]] | None = None
+        self._lookup_turn = asyncio.Lock()
 
     async def active(self) -> dict[str, Active]:
         """By skill id. One cheap query."""
@@ -46,7 +49,12 @@ class RegistryClient:
 
     async def key(self, token: str) -> keys.Key | None:
         """None for a key that is unknown, revoked or expired."""
-        return await self._keys.run(lambda db: keys.find(db, token)) if keys.is_key(token) else None
+        if not keys.is_key(token):
+            return None
+        if self._next_lookup is None:
+            self._next_lookup = asyncio.create_task(self._look_up())
+        self._tokens.add(token)
+        return (await asyncio.shield(self._next_lookup)).get(token)
 
     async def report(self, gateway_id: str, states: Iterable[gateways.SkillState]) -> None:
         listed = list(states)
@@ -57,6 +65,12 @@ class RegistryClient:
 
     async def aclose(self) -> None:
         await asyncio.gather(*(lane.aclose() for lane in (self._polls, self._keys, self._bundles)))
+
+    async def _look_up(self) -> dict[str, keys.Key]:
+        """Tokens that wait together share a query, so a flood of bad ones delays no good one."""
+        async with self._lookup_turn:
+            tokens, self._tokens, self._next_lookup = self._tokens, set(), None
+            return await self._keys.run(lambda db: keys.find(db, tokens))
 
 
 class _Lane:

@@ -5,7 +5,7 @@ Statements use `?`. In rows, JSON is text and a time is the text that `timestamp
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +16,7 @@ Row = dict[str, Any]
 
 LARGEST_VERSION = 2**31 - 1
 
+_MOST_BOUND = 500
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
@@ -67,6 +68,14 @@ class Connection(ABC):
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
         return next((next(iter(row.values())) for row in self.rows(sql, *values)), None)
+
+    def rows_among(self, select: str, column: str, values: Sequence[object]) -> Iterator[Row]:
+        """The rows whose `column` is one of any number of values."""
+        for start in range(0, len(values), _MOST_BOUND):
+            some = values[start : start + _MOST_BOUND]
+            yield from self.rows(
+                f"{select} WHERE {column} IN ({', '.join('?' * len(some))})", *some
+            )
 
     @contextmanager
     def transaction(self, actor: str | None = None, note: str | None = None) -> Iterator[None]:

@@ -3,9 +3,9 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from skillc.errors import Refusal, SkillcError
 from skillc.jsonvalue import dumps, loads
@@ -67,13 +67,13 @@ def is_key(token: str) -> bool:
     return _KEY.fullmatch(token) is not None
 
 
-def find(db: Connection, token: str) -> Key | None:
-    """The key, unless it is unknown, revoked or expired."""
-    for row in db.rows(f"SELECT {_COLUMNS} FROM skillc_keys WHERE key_hash = ?", _hash(token)):
-        key = _key(row)
-        if not key.revoked_at and (not key.expires_at or key.state(db.now()) == "valid"):
-            return key
-    return None
+def find(db: Connection, tokens: Iterable[str]) -> dict[str, Key]:
+    """By token, the keys that are known and neither revoked nor expired."""
+    by_hash = {_hash(token): token for token in tokens}
+    rows = db.rows_among(f"SELECT key_hash, {_COLUMNS} FROM skillc_keys", "key_hash", list(by_hash))
+    found = {by_hash[row["key_hash"]]: _key(row) for row in rows}
+    now = datetime.now(UTC)
+    return {token: key for token, key in found.items() if key.state(now) == "valid"}
 
 
 def every(db: Connection) -> list[Key]:
@@ -104,4 +104,4 @@ def _hash(key: str) -> str:
 def _key(row: Row) -> Key:
     scopes = loads(row["scopes"])
     row["scopes"] = tuple(scopes) if isinstance(scopes, list) else ()
-    return Key(**row)
+    return Key(*(row[name] for name in _COLUMNS.split(", ")))

@@ -101,14 +101,15 @@ def mask_exception(error: BaseException) -> Json:
 
 def _exception(error: BaseException) -> dict[str, Json]:
     frames = list(walk_tb(error.__traceback__))[-MOST_FRAMES:]
-    # A handler can raise skillc's exceptions too, with any words.
-    by_handler = bool(frames) and str(frames[-1][0].f_globals.get("__name__")).startswith("skills.")
+    # A handler can make skillc's exceptions too, with any words.
+    raised_in = str(frames[-1][0].f_globals.get("__name__")) if frames else ""
     kind = type(error)
     try:
         text = error.detail if isinstance(error, Problem) else str(error)
     except Exception:  # noqa: BLE001 - __str__ may be a handler's code.
         text = ""
-    is_ours = not by_handler and (kind is Problem or kind.__module__ == "skillc.effects.port")
+    is_worded_safely = kind is Problem or kind.__module__ == "skillc.effects.port"
+    is_ours = is_worded_safely and raised_in.startswith("skillc.")
     return {
         "type": f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")[:200],
         "message": text[:1000] if is_ours else summary(text),
@@ -217,6 +218,8 @@ def _scalar(readings: _Readings, value: Json, kind: str) -> Json:
         return (
             value if len(value) <= MOST_CHARACTERS else f"{value[:MOST_CHARACTERS]}{summary(value)}"
         )
+    if type(value) is Decimal and int(value.as_tuple().exponent) < -MOST_CHARACTERS:
+        return summary(value)
     return value if -_LARGEST_SHOWN < value < _LARGEST_SHOWN else summary(value)
 
 

@@ -1,0 +1,77 @@
+"""Writes a registry with create_invoice released in it, as every later skillc must still run it.
+
+Run it once for each new bundle or registry format, and never again for a format that has shipped:
+
+    python tests/registry/frozen/freeze.py format_2
+"""
+
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from asyncio import run
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+from skillc.effects.scratch_postgres import ScratchPostgres
+from skillc.project import Project
+from skillc.registry import keys, versions
+from skillc.registry.location import opened
+from skillc.registry.log import open_log
+from skillc.release.bundling import build_bundle
+from skillc.spec.load import load_spec
+from skillc.wire.records import Action, CallRecord
+
+HERE = Path(__file__).parent
+SKILL = "create_invoice"
+
+
+def fill(url, bundle):
+    with opened(url) as db, patch("secrets.token_hex", lambda size: "00" * size):
+        versions.store(db, bundle, "releaser")
+        versions.approve(db, bundle, "reviewer")
+        versions.activate(db, SKILL, bundle.version, "operator")
+        keys.create(db, "agent", [SKILL, *scopes(bundle), "skillc:review"])
+    record = CallRecord("frozen-call", time.time(), "agent", SKILL, bundle.version, status=201)
+    record.actions.append(Action("query", "add_invoice", writes=True, outcome="ok"))
+    log = open_log(url)
+    run(log.write(record))
+    run(log.aclose())
+
+
+def scopes(bundle):
+    operations = bundle.contract.operations.values()
+    return {scope for each in operations for needed in each.scopes for scope in needed}
+
+
+def sqlite_dump(bundle):
+    with tempfile.TemporaryDirectory() as folder:
+        fill(f"sqlite:///{folder}/registry.db", bundle)
+        with closing(sqlite3.connect(f"{folder}/registry.db")) as connection:
+            return "\n".join(connection.iterdump())
+
+
+def postgres_dump(bundle):
+    with ScratchPostgres() as cluster:
+        fill(cluster.url(), bundle)
+        command = [cluster.programs / "pg_dump", "--inserts", "--no-owner", cluster.url()]
+        lines = subprocess.check_output(command, text=True).split("\n")
+    return "\n".join(line for line in lines if line and not line.startswith(("--", "\\")))
+
+
+def main(name):
+    project = Project.find(HERE)
+    bundle = build_bundle(project, load_spec(project, SKILL))
+    dumps = {"sqlite.sql": sqlite_dump(bundle), "postgres.sql": postgres_dump(bundle)}
+    (HERE / name).mkdir()
+    (HERE / name / "bundle.zip").write_bytes(bundle.content)
+    digits = bundle.content.hex()
+    for file, text in dumps.items():
+        without_bundle = text.replace(digits, "<bundle>").replace(digits.upper(), "<bundle>")
+        (HERE / name / file).write_text(f"{without_bundle}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
