@@ -10,7 +10,7 @@ from skillc.agents.remote import base_url
 from skillc.agents.skill_md import skill_folder
 from skillc.agents.tools import offered_tools
 from skillc.diagnostics import Diagnostic, Findings
-from skillc.emit.templates import Templates
+from skillc.emit.rendering import Renderer
 from skillc.jsonvalue import dumps
 from skillc.project import Project
 from skillc.spec.load import load_spec
@@ -63,16 +63,16 @@ def tool_definitions(specs: Sequence[Spec], provider: Provider, strict: bool) ->
     return Export({"tools.strict.json" if strict else "tools.json": text}, diagnostics)
 
 
-def skill_folders(specs: Sequence[Spec], templates: Templates) -> Export:
+def skill_folders(specs: Sequence[Spec], renderer: Renderer) -> Export:
     export = Export({})
     for spec in specs:
         if offered_tools(spec.contract):
-            export.files.update(skill_folder(spec.contract, templates))
+            export.files.update(skill_folder(spec.contract, renderer))
         else:
             message = f"{spec.contract.skill_id} offers no operation to a model, and gets no folder"
             export.diagnostics.append(spec.diagnostic("no-tools", message, "", severity="note"))
     return export
 
 
-def n8n_package(specs: Sequence[Spec], templates: Templates, url: str) -> Export:
-    return Export(package([spec.contract for spec in specs], templates, base_url(url)))
+def n8n_package(specs: Sequence[Spec], renderer: Renderer, url: str) -> Export:
+    return Export(package([spec.contract for spec in specs], renderer, base_url(url)))

@@ -11,7 +11,7 @@ from skillc.agents.tools import Tool, offered_tools, within_length
 from skillc.agents.wording import describe, shortened
 from skillc.contract.model import Contract
 from skillc.contract.schemas import ALL_TYPES, Schemas
-from skillc.emit.templates import Templates
+from skillc.emit.rendering import Renderer
 from skillc.jsonvalue import dumps
 from skillc.wire.client import encode_request
 from skillc.wire.problems import CODES, Problem
@@ -57,32 +57,31 @@ def folder_name(skill_id: str) -> str:
     return name if len(name) <= _LONGEST_NAME else within_length(name, skill_id, _LONGEST_NAME)
 
 
-def skill_folder(contract: Contract, templates: Templates) -> dict[str, str]:
+def skill_folder(contract: Contract, renderer: Renderer) -> dict[str, str]:
     tools = offered_tools(contract)
     info, name = contract.document.get("info", {}), folder_name(contract.skill_id)
     sections = [_section(tool) for tool in tools]
-    operations = templates.render("export/operations.md.j2", sections=sections)
+    operations = renderer.render("export/operations.md", {"sections": sections})
     is_inline = operations.count("\n") <= _MOST_LINES - 2 * _MOST_ABOUT_LINES
     about = info.get("description") or info.get("summary", "")
     errors = [
         (str(status), f"`{code}`", meaning, _ADVICE.get(code, _UNCERTAIN))
         for code, (status, meaning) in CODES.items()
     ]
-    page = templates.render(
-        "export/SKILL.md.j2",
-        name=_scalar(name),
-        description=_scalar(_when_to_use(about or info.get("title", ""), tools)),
-        skill_id=contract.skill_id,
-        version=contract.version,
-        title=_line(info.get("title", "")) or contract.skill_id,
-        about="\n".join(about.strip().splitlines()[:_MOST_ABOUT_LINES]),
-        uses=[section.title for section in sections[:30]],
-        operations=operations if is_inline else "",
-        errors=errors,
-    )
+    page = {
+        "name": _scalar(name),
+        "description": _scalar(_when_to_use(about or info.get("title", ""), tools)),
+        "skill_id": contract.skill_id,
+        "version": contract.version,
+        "title": _line(info.get("title", "")) or contract.skill_id,
+        "about": "\n".join(about.strip().splitlines()[:_MOST_ABOUT_LINES]),
+        "uses": [section.title for section in sections[:30]],
+        "operations": operations if is_inline else "",
+        "errors": errors,
+    }
     definitions = dumps([tool.definition for tool in tools], indent=1)
     return {
-        f"{name}/SKILL.md": page,
+        f"{name}/SKILL.md": renderer.render("export/SKILL.md", page),
         f"{name}/references/operations.md": operations,
         f"{name}/references/tools.json": definitions + "\n",
     }

@@ -41,7 +41,7 @@ _DEEPEST = 9
 """Objects and arrays. SEND_NULL may add the tenth level, which is the last that OpenAI allows."""
 _MOST_SCHEMAS = 20_000
 _MOST_ENUM_VALUES = 250
-_INTRICATE_PATTERN = re.compile(r"\(\?[^:]|\\[1-9bBkpPuc]|\{\d*,?\d{3,}")
+_INTRICATE_PATTERN = re.compile(r"\(\?[^:]|\\[1-9bBkpPucx]|\{\d*,?\d{3,}")
 _SHAPING = frozenset({"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf"})
 _TYPED_KEYWORDS = frozenset[str]().union(*KEYWORDS_BY_TYPE.values())
 

@@ -45,7 +45,9 @@ class Tool:
     @property
     def annotations(self) -> dict[str, bool]:
         method = self.operation.method
-        read_only = method in _SAFE_METHODS and not (method == "GET" and self.operation.writes)
+        read_only = method in _SAFE_METHODS and not (
+            method in ("GET", "HEAD") and self.operation.writes
+        )
         return {
             "readOnlyHint": read_only,
             "destructiveHint": not read_only and method != "POST",

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from skillc.agents.standalone import Node
-from skillc.contract.faults import _WORDING as WORDING
+from skillc.contract.faults import WORDING, worded
 from skillc.jsonvalue import Json, dumps
 
 _LONGEST_QUOTE = 1500
@@ -64,7 +64,7 @@ def _phrase(key: str, value: Json) -> str | None:
     if key in _PHRASES:
         return _PHRASES[key].format(value)
     is_plain = key in WORDING and "contains" not in key.lower() and key != "unevaluatedItems"
-    return WORDING[key].format(_quote(value)) if is_plain else None
+    return shortened(worded(key, value), _LONGEST_QUOTE) if is_plain else None
 
 
 def _quote(value: Json) -> str:

@@ -1,27 +1,24 @@
 """The files of the n8n export."""
 
-import json
 from collections.abc import Sequence
 
 from skillc.agents.n8n.node import CREDENTIAL, class_name, declare_node
 from skillc.agents.n8n.workflow import workflow
 from skillc.contract.model import Contract
-from skillc.emit.templates import Templates
+from skillc.emit.rendering import Renderer
 from skillc.jsonvalue import Json, dumps
 
 _CREDENTIAL_FILE = "credentials/SkillcApi.credentials.js"
 
 
-def package(contracts: Sequence[Contract], templates: Templates, url: str) -> dict[str, str]:
+def package(contracts: Sequence[Contract], renderer: Renderer, url: str) -> dict[str, str]:
     nodes, workflows = {}, {}
     for contract in contracts:
         name = class_name(contract.skill_id)
         description, plans = declare_node(contract)
-        nodes[f"nodes/{contract.skill_id}/{name}.node.js"] = templates.render(
-            "export/n8n/node.js.j2",
-            name=name,
-            description=dumps(description, indent=2),
-            plans=dumps(plans, indent=2),
+        nodes[f"nodes/{contract.skill_id}/{name}.node.js"] = renderer.render(
+            "export/n8n/node.js",
+            {"name": name, "description": dumps(description, indent=2), "plans": dumps(plans)},
         )
         workflows[f"workflows/{contract.skill_id}.json"] = _file(workflow(contract, url))
     manifest = {
@@ -35,9 +32,9 @@ def package(contracts: Sequence[Contract], templates: Templates, url: str) -> di
     }
     return {
         "package.json": _file(manifest),
-        "lib/skillc.js": templates.render("export/n8n/skillc.js"),
-        _CREDENTIAL_FILE: templates.render(
-            "export/n8n/credential.js.j2", name=json.dumps(CREDENTIAL), url=json.dumps(url)
+        "lib/skillc.js": renderer.render("export/n8n/skillc.js", {}),
+        _CREDENTIAL_FILE: renderer.render(
+            "export/n8n/credential.js", {"name": dumps(CREDENTIAL), "url": dumps(url)}
         ),
         **nodes,
         **workflows,
