@@ -41,7 +41,8 @@ async def identified(identify: Identify, request: Request) -> Caller:
     identity = await found if inspect.isawaitable(found) else found
     if identity is None:
         raise Problem("unauthenticated")
-    return identity if isinstance(identity, Caller) else Caller(*identity)
+    user_id, scopes = identity
+    return Caller(user_id, scopes.split() if isinstance(scopes, str) else scopes)
 
 
 def problem_response(problem: Problem, call_id: str) -> Response:

@@ -13,7 +13,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
 from skillc.contract.model import METHODS, Operation
 from skillc.effects.world import World
@@ -31,7 +31,8 @@ __all__ = ["Identify", "Log", "SkillRouter", "World"]
 Wrapper = Callable[..., Awaitable[Reply]]
 
 _REST = "skill_path"
-_UNDESCRIBED_METHODS = ("QUERY", "CONNECT")
+# No spec can describe this method, so it stands in for all others that get a 405.
+_OTHER_METHOD = "CONNECT"
 
 
 class _AnyPath(PathConvertor):
@@ -84,7 +85,7 @@ class SkillRouter(APIRouter):
         self.add_api_route(
             f"/{{{_REST}:skillc_path}}",
             respond,
-            methods=[*map(str.upper, METHODS), *_UNDESCRIBED_METHODS],
+            methods=[*map(str.upper, METHODS), _OTHER_METHOD],
             name=contract.skill_id,
             include_in_schema=False,
             route_class_override=_route_class(endpoint.paths),
@@ -98,6 +99,11 @@ def _route_class(paths: PathTable) -> type[APIRoute]:
             if match is Match.NONE or paths.match(_own_path(scope, child["path_params"][_REST])):
                 return match, child
             return Match.NONE, {}
+
+        async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["method"].lower() not in METHODS:
+                scope = {**scope, "method": _OTHER_METHOD}
+            await super().handle(scope, receive, send)
 
     return SpecRoute
 

@@ -1,0 +1,157 @@
+"""What `skillc generate` writes, keeps and removes."""
+
+import json
+import shutil
+
+import pytest
+
+from skillc.emit.generate import generate
+from support.projects import Workspace
+from support.skills import answering, document
+
+HANDLERS = "src/skills/notes/handlers.py"
+
+
+def spec(*names):
+    return document({f"/{n}": {"get": {"operationId": n, "responses": answering()}} for n in names})
+
+
+def tree(workspace):
+    files = (path for path in workspace.root.rglob("*") if path.is_file())
+    named = {path.relative_to(workspace.root).as_posix(): path.read_bytes() for path in files}
+    return {name: content for name, content in named.items() if not name.startswith(".skillc")}
+
+
+def rules(report):
+    return [
+        each.rule
+        for each in report.diagnostics + report.drift
+        if each.location and not each.location.path.startswith("specs")
+    ]
+
+
+@pytest.fixture
+def notes(workspace):
+    workspace.spec("notes", spec("listNotes"))
+    assert not generate(workspace.project).failed
+    return workspace
+
+
+def test_output_is_the_same_in_another_place_and_process(notes, tmp_path_factory):
+    other = Workspace(tmp_path_factory.mktemp("other"))
+    other.spec("notes", spec("listNotes"))
+    other.env |= {"PYTHONHASHSEED": "7", "LC_ALL": "C", "TZ": "Asia/Tokyo"}
+    other.run("generate")
+    assert tree(other) == tree(notes)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from generated.notes import operations\nasync def list_notes(request, ctx):return 1 #mine",
+        '\ufeff"""Größe."""\r\nimport os\r\n\r\noperations = 1\r\nlist_notes = os.getcwd\r\n',
+        "from generated.notes.operations import Context\nfrom .other import list_notes\n",
+        "# only a comment\ntry:\n    from .fast import list_notes\nfinally:\n    pass\n",
+    ],
+)
+def test_a_new_operation_only_adds_lines(notes, source):
+    notes.write(HANDLERS, source.encode())
+    notes.spec("notes", spec("listNotes", "countNotes"))
+    assert not generate(notes.project).failed
+    after = (notes.root / HANDLERS).read_bytes()
+    remaining = iter(after.decode("utf-8-sig").splitlines())
+    assert all(line in remaining for line in source.removeprefix("\ufeff").splitlines())
+    assert after.count(b"def count_notes") == 1
+    assert after.count(b"def list_notes") == source.count("def list_notes")
+    assert (b"\n" in after.replace(b"\r\n", b"")) == ("\r\n" not in source)
+    compile(after, HANDLERS, "exec")
+    assert not generate(notes.project, check=True).changes
+
+
+def test_a_removed_operation_is_reported_and_its_handler_kept(notes):
+    before = notes.read(HANDLERS)
+    notes.spec("notes", spec("other"))
+    assert rules(generate(notes.project)) == ["handler-without-operation"]
+    assert notes.read(HANDLERS).startswith(before)
+
+
+def test_handlers_that_do_not_parse_stop_their_skill_untouched(notes):
+    notes.write(HANDLERS, "x = 1\ndef (:\n")
+    notes.spec("notes", spec("other"))
+    before = tree(notes)
+    assert f"{HANDLERS}:2:5" in notes.run("generate", expect=1).output
+    assert tree(notes) == before
+
+
+def test_one_broken_spec_does_not_stop_the_others(notes):
+    before = tree(notes)
+    notes.spec("notes", "openapi: [")
+    notes.spec("second", spec("a"))
+    result = json.loads(notes.run("generate", "--format", "json", expect=1).stdout)
+    assert result["failed"] == ["notes"]
+    assert "generated/second/models.py" in result["changed"]
+    assert all(tree(notes)[name] == old for name, old in before.items() if "specs/" not in name)
+
+
+def test_a_skill_is_written_whole_or_not_at_all(notes):
+    (notes.root / "generated/notes/routes.py").unlink()
+    (notes.root / "generated/notes/routes.py").mkdir()
+    notes.spec("notes", spec("listNotes", "other"))
+    before = tree(notes)
+    assert generate(notes.project).failed == ["notes"]
+    assert tree(notes) == before
+
+
+def test_stale_files_go_and_foreign_files_stay(notes):
+    notes.write("generated/notes/old.py", notes.read("generated/notes/routes.py"))
+    foreign = [
+        notes.write(f"generated/{name}", "mine") for name in ("notes/a.py", "x/openapi.json")
+    ]
+    generate(notes.project)
+    assert not (notes.root / "generated/notes/old.py").exists()
+    shutil.rmtree(notes.root / "specs/notes")
+    generate(notes.project)
+    assert set((notes.root / "generated").glob("*/*")) == set(foreign)
+    assert (notes.root / HANDLERS).exists()
+
+
+def test_check_shows_drift_and_writes_nothing(notes):
+    notes.run("generate", "--check")
+    notes.write("generated/notes/models.py", notes.read("generated/notes/models.py") + "hack = 1\n")
+    notes.write(HANDLERS, notes.read(HANDLERS) + "# edited\n")
+    before = tree(notes)
+    output = notes.run("generate", "--check", expect=1).output
+    assert "-hack = 1" in output
+    assert "a handler edit changes code_hash" in output
+    assert tree(notes) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("generated/notes/wrappers.py", lambda text: text + "# edited\n"),
+        ("generated/registry.sql", lambda text: ""),
+        ("specs/notes/openapi.yaml", lambda text: text.replace("The answer.", "An answer..")),
+        ("src/skills/notes/helper.py", lambda text: "x = 1\n"),
+        ("templates/wrappers.py.jinja", lambda text: "# mine\n"),
+        ("pyproject.toml", lambda text: text + 'generated = "app/generated"\n'),
+    ],
+)
+def test_the_cache_hides_no_edit(notes, name, edit):
+    assert not generate(notes.project).changes
+    notes.write(name, edit(notes.read(name) if (notes.root / name).exists() else ""))
+    assert generate(notes.project).changes
+    assert not generate(notes.project, check=True).changes
+
+
+def test_a_project_replaces_a_template(notes):
+    notes.write("templates/routes.py.jinja", "NAME = '{{ skill_id }}'\n")
+    generate(notes.project)
+    assert notes.read("generated/notes/routes.py").endswith('NAME = "notes"\n')
+
+
+@pytest.mark.parametrize("template", ["\n{{ unknown }}", "\n{% for %}", "def {{ skill_id }}"])
+def test_a_broken_template_is_reported_at_its_file(notes, template):
+    notes.write("templates/routes.py.jinja", template)
+    (fault,) = [each for each in generate(notes.project).diagnostics if each.fails]
+    assert str(fault.location) == f"templates/routes.py.jinja:{template.count(chr(10)) + 1}:1"
