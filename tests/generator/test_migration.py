@@ -10,7 +10,8 @@ from skillc.emit.generate import generate
 from support.skills import answering, document
 
 TEXT = "größe 🙂 $skillc$ $contract$ '); DROP TABLE skills; -- \\q :name \\u0000"
-BARE = "CREATE TABLE skills (skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN)"
+BARE = """CREATE TABLE skills
+(skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN)"""
 
 
 @pytest.mark.parametrize(

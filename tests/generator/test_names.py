@@ -91,8 +91,8 @@ def test_output_passes_ruff_and_mypy_which_then_points_at_a_misfit(skill, worksp
     workspace.write(
         "src/skills/names/misfit.py",
         """\
-        from generated.names import operations, routes
-        async def copy(request: operations.CopyRequest, ctx: operations.Context) -> operations.CopyReply:
+        from generated.names import operations as ops, routes
+        async def copy(request: ops.CopyRequest, ctx: ops.Context) -> ops.CopyReply:
             print(request.body.gone)
             return "text"
         routes.create_router(object(), identify=lambda _: None)

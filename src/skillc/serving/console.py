@@ -1,9 +1,12 @@
 """Shows a developer each call as it is logged, and so with its values masked."""
 
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 from skillc.diagnostics.printers import printable
 from skillc.jsonvalue import Json
+from skillc.wire.masking import mask_exception
 from skillc.wire.records import CallRecord, Log
 
 _FRAMES_SHOWN = 6
@@ -17,6 +20,13 @@ class ConsoleLog:
         await self._log.write(record)
         if record.status is not None:
             print(*map(printable, describe(record)), sep="\n", file=sys.stderr, flush=True)
+
+
+def report_stray_error(loop: object, context: Mapping[str, Any]) -> None:
+    """For the event loop, whose own report would quote the exception."""
+    error = context.get("exception")
+    lines = ["a task failed outside any call", *_exception_lines(error and mask_exception(error))]
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 def describe(record: CallRecord) -> list[str]:

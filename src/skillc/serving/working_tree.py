@@ -1,5 +1,6 @@
 """A project's skills as they are on disk, each behind its generated router."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -16,7 +17,7 @@ from skillc.runtime import BaseResponse
 from skillc.runtime.http import Identify
 from skillc.runtime.routing import SkillRouter
 from skillc.runtime.service import Caller, Service
-from skillc.serving.console import ConsoleLog
+from skillc.serving.console import ConsoleLog, report_stray_error
 from skillc.serving.imports import import_from, make_importable
 from skillc.spec.code_hash import code_hash
 from skillc.spec.load import load_spec
@@ -98,6 +99,7 @@ class WorkingTree:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
+        asyncio.get_running_loop().set_exception_handler(report_stray_error)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._store.aclose)
             for service in () if self._mock else self.services.values():
