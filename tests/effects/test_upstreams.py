@@ -243,7 +243,8 @@ async def test_a_write_that_never_left_is_tried_again(contract, journal, tmp_pat
     await world.aclose()
 
 
-async def test_certificates_are_verified(contract, journal, tmp_path, monkeypatch):
+@pytest.fixture
+def tls(tmp_path):
     if not shutil.which("openssl"):
         missing("install openssl")
     command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=shop"
@@ -251,7 +252,10 @@ async def test_certificates_are_verified(contract, journal, tmp_path, monkeypatc
     subprocess.run(command.split() + extension, cwd=tmp_path, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    return tls
 
+
+async def test_certificates_are_verified(contract, journal, tls, tmp_path, monkeypatch):
     async def mark():
         world = World.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
         try:
