@@ -27,7 +27,7 @@ def as_text(report: SkillReport) -> str:
     verdict = counted(len(parts), "failure") if parts else "passed"
     parts.append(
         f"{report.skill}: {verdict}; {counted(len(called), 'operation')}, "
-        f"{counted(report.calls, 'call')}, {reached:,} reached a handler"
+        f"{counted(report.calls, 'call')}, {reached} reached a handler"
     )
     return _safe("\n".join(parts + [f"  note: {note}." for note in report.notes]))
 

@@ -69,9 +69,11 @@ class Tally:
             report.succeeded += exchange.status < 400
 
     def ensure_access(self, exchange: Exchange) -> None:
-        if exchange.code == "unauthenticated" and self.options.url:
+        """Without access, every probe would fail for a reason that is not the skill's."""
+        if self.options.url and exchange.code in ("unauthenticated", "forbidden"):
             raise SkillcError(
-                f"{self.options.url} answered 401; set {TOKEN_VARIABLE} to a valid key"
+                f"{self.options.url} answered {exchange.status} for {exchange.operation.name}; "
+                f"set {TOKEN_VARIABLE} to a valid key with the skill's scopes"
             )
 
     def fail(self, operation: Operation, failure: Failure, request: EncodedRequest | None) -> None:
