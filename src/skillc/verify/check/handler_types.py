@@ -109,15 +109,13 @@ def _shadows(files: Sequence[Path], folder: Path) -> Iterator[str]:
 
 def _in_file(project: Project, error: Any) -> Diagnostic:
     path = project.root / error["file"]
-    inside = (
-        path.relative_to(project.handlers).parts if path.is_relative_to(project.handlers) else ()
-    )
+    skill = next((each.name for each in path.parents if each.parent == project.handlers), "")
     return Diagnostic(
         f"mypy-{error['code'] or 'error'}",
         error["message"],
         Location(project.relative(path), max(error["line"], 1), max(error["column"] + 1, 1)),
         hint=" ".join((error["hint"] or "").split()),
-        skill=inside[0] if len(inside) > 1 else "",
+        skill=skill,
     )
 
 
@@ -133,7 +131,9 @@ def _against_protocol(project: Project, skill: str, name: str, error: Any) -> Di
         message = f"the handler {name} does not fit the Handlers protocol: {misfit}"
         operations = project.relative(project.generated / skill / "operations.py")
         hint = f"make it an `async def` with the signature that {operations} gives"
-    return Diagnostic("handler-type", message, _place(project, skill, name), hint=hint, skill=skill)
+    return Diagnostic(
+        "handler-type", message, handler_place(project, skill, name), hint=hint, skill=skill
+    )
 
 
 def _missing(project: Project, skill: str, name: str) -> Diagnostic:
@@ -146,7 +146,7 @@ def _missing(project: Project, skill: str, name: str) -> Diagnostic:
     )
 
 
-def _place(project: Project, skill: str, name: str) -> Location:
+def handler_place(project: Project, skill: str, name: str) -> Location:
     """Where handlers.py defines, assigns or imports the name."""
     path = _handlers_file(project, skill)
     for node in ast.walk(ast.parse(path.read_bytes())):

@@ -1,7 +1,7 @@
 """The stages of `skillc check`, over specs that are loaded once."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skillc.diagnostics import Diagnostic, Findings
@@ -12,10 +12,10 @@ from skillc.rules.lint import lint, summarise
 from skillc.spec.load import load_spec
 from skillc.spec.model import Spec
 from skillc.verify.check.affected import is_affected
-from skillc.verify.check.handler_types import check_types
+from skillc.verify.check.handler_types import check_types, handler_place
 from skillc.verify.check.results import Outcome, Status
 from skillc.verify.diff import diff
-from skillc.verify.fuzz import Options, fuzz_each
+from skillc.verify.fuzz import Options, SkillReport, fuzz_each
 from skillc.verify.git import Base, NoHistory
 from skillc.verify.scan import Report, scan
 from skillc.verify.words import counted
@@ -89,7 +89,7 @@ class Stages:
         gaps += [gap for run in runs if run.error for gap in _left_out([run.skill], run.error)]
         calls = counted(sum(run.calls for run in runs), "call")
         fuzzed = ", ".join(run.skill for run in runs if not run.error) or "no skill"
-        found = [each for run in runs for each in run.diagnostics]
+        found = [each for run in runs for each in self._at_handlers(run)]
         return Outcome.of(found, f"{calls} to {fuzzed}", [*self._broken, *gaps])
 
     @cached_property
@@ -133,6 +133,12 @@ class Stages:
         folder = self._project.generated
         absent = [skill for skill in skills if not (folder / skill / "operations.py").is_file()]
         return [skill for skill in skills if skill not in absent], _left_out(absent, _NOT_GENERATED)
+
+    def _at_handlers(self, run: SkillReport) -> Iterator[Diagnostic]:
+        """With a place, a failure is shown beside the code in a pull request."""
+        for (operation, _), found in zip(run.failures, run.diagnostics, strict=True):
+            place = found.location or handler_place(self._project, run.skill, operation.name)
+            yield replace(found, location=place)
 
     def _worth_fuzzing(self) -> list[str]:
         if self._request.base is None:
