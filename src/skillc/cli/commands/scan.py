@@ -36,6 +36,7 @@ def scan_command(
 ) -> None:
     """Look for unsafe code and secrets in handlers and specs."""
     from skillc.verify.scan import scan
+    from skillc.verify.scan.waivers import FORM
 
     report = scan(Project.find(), ids, require=require or ())
     if output == FindingsFormat.JSON:
@@ -54,4 +55,6 @@ def scan_command(
         print_findings(report.diagnostics, output)
     if output == FindingsFormat.TEXT:
         print(report.summary)
+        if report.exit_code == 1:
+            print(f"to accept a finding, write beside it: {FORM}")
     raise typer.Exit(report.exit_code)

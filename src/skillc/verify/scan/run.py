@@ -209,5 +209,6 @@ def _fault(waiver: Waiver, skill: str) -> str:
         return "a waiver for a whole file belongs in handlers.py or in the spec"
     for rule in waiver.rules:
         if rule not in HINTS and not bandit.RULE.fullmatch(rule):
-            return f"this waiver names an unknown rule; {suggestion(rule, [*HINTS, 'bandit-B000'])}"
+            known = [*HINTS, *filter(bandit.RULE.fullmatch, [f"bandit-{rule}"])]
+            return f"this waiver names an unknown rule; {suggestion(rule, known)}"
     return "" if waiver.rules else "a waiver must name a rule"
