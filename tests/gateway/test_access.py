@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -88,6 +89,13 @@ def test_only_the_health_checks_are_open(door, path):
         assert answer.headers["www-authenticate"] == "Bearer"
         assert door.site.record(answer)["status"] == 401
     assert door.client.get("/healthz").status_code == door.client.get("/readyz").status_code == 200
+
+
+def test_endless_headers_are_cut_off(door):
+    with socket.create_connection(("127.0.0.1", door.client.base_url.port), 60) as stream:
+        stream.sendall(b"GET /healthz HTTP/1.1\r\nX-Endless: ")
+        with pytest.raises(ConnectionError):
+            stream.sendall(b"a" * 50_000_000)
 
 
 def test_a_key_works_until_it_is_revoked(door):

@@ -62,18 +62,20 @@ RAW = {
     "raw_local_socket": "errno_of(libc.socket(1, 1, 0))",
     "raw_datagram_pair": "errno_of(libc.socketpair(1, 2, 0, (ctypes.c_int * 2)()))",
     "raw_limits": "errno_of(libc.prlimit(os.getppid(), 4, (ctypes.c_long * 2)(), None))",
+    "raw_namespace": "errno_of(libc.unshare(0x10000000))",
     "raw_session": "errno_of(libc.setsid())",
     "raw_outlive": "errno_of(libc.prctl(1, 0, 0, 0, 0))",
 }
 OTHERS = {
     "pid": "os.getpid()",
     "environment": "[dict(os.environ), libc.getenv(b'SKILLC_DATABASE_URL')]",
-    "descriptors": "sum(libc.fcntl(n, 1) >= 0 and os.fstat(n).st_mode >> 12 == 8 for n in range(256))",
+    "descriptors": "sum(os.path.isfile(n) or os.path.isdir(n) for n in range(256))",
     "own_file": "Path(__file__).with_name('data.txt').read_text()",
     "libraries": "usual()",
     "spin": "all(iter(lambda: True, False))",
     "crash": "ctypes.string_at(0)",
     "exit": "os._exit(0)",
+    "insist": "all(libc.socket(2, 1, 0) for _ in iter(int, 1))",
     "memory": "len(bytearray(600 * 2**20))",
     "prints": "[print(text, flush=True), print(text, file=sys.stderr), os.write(2, text.encode())]",
     "raises": "int(text)",
@@ -228,6 +230,7 @@ def test_ordinary_work_is_allowed(box):
         ("crash", 500, "crash"),
         ("exit", 500, "crash"),
         ("memory", 500, "memory"),
+        ("insist", 500, "network"),
     ],
 )
 def test_a_worker_that_goes_wrong_costs_only_its_own_call(box, action, status, rule):

@@ -24,7 +24,10 @@ SPEC = """
         schema: schema.sql
         queries:
           add: {sql: 'INSERT INTO notes VALUES (:text)', params: {text: {type: string}}}
-          notes: {sql: SELECT text FROM notes ORDER BY text, rows: many, columns: {text: {type: string}}}
+          notes:
+            sql: SELECT text FROM notes ORDER BY text
+            rows: many
+            columns: {text: {type: string}}
     paths:
       /values/{name}:
         post:
@@ -190,7 +193,7 @@ def test_the_pool_grows_to_a_worker_for_each_waiting_call(both):
 
 
 def test_overload_is_shed_and_a_stop_lets_running_calls_finish(site):
-    flags = ("--max-workers", "2", "--max-calls", "5", "--lame-duck-seconds", "2")
+    flags = ("--max-workers", "2", "--max-calls", "5", "--lame-duck-seconds", "3")
     with site.gateway(site.token, *flags) as client, ThreadPoolExecutor() as pool:
         answers = at_once(client, 12, 1)
         counted = Counter(each.status_code for each in answers)
@@ -208,6 +211,16 @@ def test_overload_is_shed_and_a_stop_lets_running_calls_finish(site):
         assert site.record(slow.result())["status"] == 200
         assert client.process.wait(60) == 0
         assert "Traceback" not in client.console.read_text()
+
+
+def test_a_call_that_outlasts_the_drain_is_answered_and_logged(site):
+    with site.gateway(site.token, "--drain-seconds", "1") as client, ThreadPoolExecutor() as pool:
+        slow = pool.submit(client.post, "/skills/waiting/run", json=600)
+        eventually(lambda: 'running{skill="waiting"} 1' in client.get("/metrics").text)
+        client.process.terminate()
+        assert slow.result().status_code == 504
+        assert "gateway stopped" in site.record(slow.result())["error"]["detail"]
+        assert client.process.wait(60) == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

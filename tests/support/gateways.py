@@ -5,8 +5,8 @@
     with site.gateway(site.key("create_invoice")) as client:
         client.post("/skills/create_invoice/invoices", json=...)
 
-Releasing happens in this process and skips lint and the scanners, which is quick and lets the sandbox's
-tests release what `skillc release` would refuse.
+Releasing happens in this process and skips lint and the scanners, which is quick and lets the
+sandbox's tests release what `skillc release` would refuse.
 """
 
 import json

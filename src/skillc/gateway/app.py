@@ -38,7 +38,7 @@ class Gateway:
         staging: Staging,
         log: metrics.MeteredLog,
     ) -> None:
-        self._host, self._access, self._log = host, access, log
+        self.host, self._access, self._log = host, access, log
         self._switchboard, self._staging = switchboard, staging
         self.mcp = McpEndpoint(lambda: switchboard.serving, _known_caller, log)
         self.is_stopping = False
@@ -96,7 +96,7 @@ class Gateway:
             visible = [each for each in self._switchboard.serving if holds(caller, each)]
             return docs_page(visible, request.query_params.get("skill"))
         if path == "/metrics":
-            shown = metrics.Metrics(self._log.registry, self._host, self._switchboard, caller)
+            shown = metrics.Metrics(self._log.registry, self.host, self._switchboard, caller)
             return Response(shown.text(), media_type=metrics.MEDIA_TYPE)
         if path in ("/healthz", "/readyz"):
             return self._health(path)

@@ -33,7 +33,7 @@ class MeteredLog:
         )
         seconds = prometheus.Histogram(
             "skillc_call_seconds",
-            "From a call's arrival until its record is written.",
+            "From a call's arrival until its answer is ready.",
             labels,
             buckets=_BUCKETS,
             registry=self.registry,

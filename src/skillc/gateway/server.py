@@ -22,6 +22,7 @@ from skillc.errors import SkillcError
 from skillc.gateway.access import Access
 from skillc.gateway.app import Gateway
 from skillc.gateway.metrics import MeteredLog
+from skillc.gateway.protocol import LimitedProtocol
 from skillc.gateway.sandbox.nursery import CannotStart, Nursery, SandboxOptions
 from skillc.gateway.sandbox.parent import Parent
 from skillc.gateway.staging import Staging
@@ -34,6 +35,7 @@ from skillc.registry.location import database_url
 from skillc.registry.log import open_log
 
 _FIRST_WARMING_SECONDS = 20
+_LAST_ANSWERS_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # Load balancers commonly keep a connection for 60.
 
 _console = logging.getLogger("skillc")
@@ -72,6 +74,7 @@ async def _serve(options: Options, environ: Mapping[str, str], listener: socket.
             gateway,
             interface="asgi3",
             lifespan="off",
+            http=LimitedProtocol,
             ws="none",
             log_level="error",
             access_log=False,  # A URL can hold personal data.
@@ -79,11 +82,11 @@ async def _serve(options: Options, environ: Mapping[str, str], listener: socket.
             server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_lame_duck=options.lame_duck_seconds,
-            timeout_graceful_shutdown=options.drain_seconds,
+            timeout_graceful_shutdown=options.drain_seconds + _LAST_ANSWERS_SECONDS,
         )
         gc.freeze()
         _console.info("gateway %s is listening on %s, port %d", name, options.host, port)
-        await _Server(config, gateway).serve([listener])
+        await _Server(config, gateway, options).serve([listener])
         _console.info("the gateway has stopped")
 
 
@@ -109,9 +112,9 @@ async def _opened(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, gateway: Gateway) -> None:
+    def __init__(self, config: uvicorn.Config, gateway: Gateway, options: Options) -> None:
         super().__init__(config)
-        self._gateway = gateway
+        self._gateway, self._options = gateway, options
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this does not raise the signal again before cleaning up."""
@@ -120,9 +123,9 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         _console.info("stopping: running calls may finish")
-        asyncio.get_running_loop().call_later(
-            self.config.timeout_lame_duck, self._gateway.mcp.close_streams
-        )
+        loop, lame_duck = asyncio.get_running_loop(), self._options.lame_duck_seconds
+        loop.call_later(lame_duck, self._gateway.mcp.close_streams)
+        loop.call_later(lame_duck + self._options.drain_seconds, self._gateway.host.interrupt)
         await super().shutdown(sockets)
 
 

@@ -95,14 +95,17 @@ class _PublishedKeys:
         self._url = url
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._fetched = self._tried = -math.inf
-        self._fetching = asyncio.Lock()
+        self._fetching: asyncio.Task[None] | None = None
 
     async def find(self, key_id: str | None) -> jwt.PyJWK | None:
-        if key_id not in self._keys or time.monotonic() - self._fetched > _KEYS_FRESH_SECONDS:
-            async with self._fetching:
-                # The pause keeps made-up key ids from hammering the issuer.
-                if time.monotonic() - self._tried > _FETCH_PAUSE_SECONDS:
-                    await self._fetch()
+        now = time.monotonic()
+        is_usable = key_id in self._keys and now - self._fetched <= _KEYS_USABLE_SECONDS
+        is_due = not is_usable or now - self._fetched > _KEYS_FRESH_SECONDS
+        # The pause keeps made-up key ids from hammering the issuer.
+        if is_due and not self._fetching and now - self._tried > _FETCH_PAUSE_SECONDS:
+            self._fetching = asyncio.create_task(self._fetch())
+        if self._fetching and not is_usable:
+            await asyncio.shield(self._fetching)
         if time.monotonic() - self._fetched > _KEYS_USABLE_SECONDS:
             raise Problem("unavailable", "The keys that sign tokens cannot be fetched.")
         return self._keys.get(key_id)
@@ -118,7 +121,7 @@ class _PublishedKeys:
         except Exception as error:  # noqa: BLE001 - whatever is wrong, the old keys stay for now
             _console.warning("the keys for tokens cannot be fetched (%s)", type(error).__name__)
         finally:
-            self._tried = time.monotonic()
+            self._tried, self._fetching = time.monotonic(), None
 
 
 def _is_protected(url: str) -> bool:

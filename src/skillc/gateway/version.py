@@ -65,7 +65,13 @@ class Host:
             task.add_done_callback(self._retiring.discard)
             task.add_done_callback(lambda _: self.versions.discard(version))
 
+    def interrupt(self) -> None:
+        """Ends the calls that are still running, each with an answer and a record."""
+        for version in self.versions:
+            version.pool.close()
+
     async def aclose(self) -> None:
+        self.interrupt()
         for version in self.versions:
             self.retire(version)
         if self._retiring:

@@ -16,6 +16,7 @@ from skillc.gateway.sandbox.supervisor import Supervisor
 from skillc.gateway.sandbox.worker import Worker
 from skillc.jsonvalue import Json, dumps
 from skillc.registry.bundle import Bundle
+from skillc.wire.problems import Problem
 
 _MESSAGE_BYTES = 16 * 1024
 _FORKS = ("clone", "fork")
@@ -73,6 +74,11 @@ class Parent(frames.Channel):
         finally:
             self._may_fork = False
         return worker
+
+    def interrupt(self, code: str, detail: str) -> None:
+        """Ends the running calls with this problem."""
+        for worker in list(self._workers):
+            worker.abandon(Problem(code, detail))
 
     def close(self, why: str = "the process ended while importing the handlers") -> None:
         if not self.alive:
@@ -151,11 +157,11 @@ class Parent(frames.Channel):
         if call in _FORKS and thread == self._id and self._may_fork:
             self._may_fork = False
             return True
-        if not self._probing:
-            violation = {"rule": "network" if call == "socket" else "subprocess", "attempt": call}
-            culprit = next((each for each in self._workers if each.has_thread(thread)), None)
-            # Later, so that the supervisor can answer before it is closed.
-            self._loop.call_soon(culprit.violated if culprit else self._violated, violation)
+        violation = {"rule": "network" if call == "socket" else "subprocess", "attempt": call}
+        suspects = {each.process_id: each.violated for each in self._workers}
+        for process, violated in (suspects | {self._id: self._violated}).items():
+            if not self._probing and Path(f"/proc/{process}/task/{thread}").exists():
+                self._loop.call_soon(violated, violation)  # Once the supervisor has answered.
         return False
 
     def _violated(self, violation: Mapping[str, str]) -> None:

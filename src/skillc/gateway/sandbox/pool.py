@@ -13,6 +13,7 @@ from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
 _IDLE_SECONDS = 5
+_STOPPED = "The gateway is stopping."
 
 
 class Pool:
@@ -22,6 +23,7 @@ class Pool:
         self._bundle = bundle
         self._loop = asyncio.get_running_loop()
         self._parent: Parent | None = None
+        self._is_closed = False
         self._busy = 0
         self._idle: deque[Worker] = deque()
         """The most recently used, and so the warmest, is last."""
@@ -50,8 +52,10 @@ class Pool:
         for pending in (self._growing, self._trimming):
             if pending:
                 pending.cancel()
-        self._refuse_waiting("The version has been stopped.")
+        self._is_closed = True
+        self._refuse_waiting(_STOPPED)
         if self._parent:
+            self._parent.interrupt("timeout", "The gateway stopped before the call ended.")
             self._parent.close()
 
     def _take(self) -> Worker | None:
@@ -65,6 +69,8 @@ class Pool:
 
     async def _wait(self, seconds: float) -> Worker:
         most = self._options.workers
+        if self._is_closed:
+            raise Problem("unavailable", _STOPPED)
         if self._busy + len(self._waiting) >= 2 * most:
             raise _overloaded()
         # A call that would have little time left is better refused before it has done anything.

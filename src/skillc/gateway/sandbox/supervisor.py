@@ -19,7 +19,7 @@ _CONTINUE = 1
 class Supervisor:
     def __init__(self, listener: int, permits: Callable[[int, str], bool]) -> None:
         """`permits` is given the id of the asking thread, and the system call's name."""
-        import pyseccomp  # type: ignore[import-untyped]
+        import pyseccomp
 
         self._resolve = pyseccomp.resolve_syscall
         self._listener = listener

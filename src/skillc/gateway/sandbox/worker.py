@@ -5,7 +5,6 @@ import os
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects
@@ -71,16 +70,13 @@ class Worker(frames.Channel):
             self._id.set_result(None)
         # The worker named its own id, so only a member of its version's group is ever signalled.
         with suppress(ProcessLookupError, PermissionError):
-            if (process := self._process_id) and os.getpgid(process) == self._group:
+            if (process := self.process_id) and os.getpgid(process) == self._group:
                 os.kill(process, signal.SIGKILL)
         self.hang_up()
         self._ended(self)
 
-    def has_thread(self, thread: int) -> bool:
-        return Path(f"/proc/{self._process_id}/task/{thread}").exists()
-
     def violated(self, violation: Mapping[str, str]) -> None:
-        self._abandon(failures.violation_problem(violation))
+        self.abandon(failures.violation_problem(violation))
 
     def received(self, message: list[Json], blob: bytes) -> None:
         try:
@@ -105,7 +101,7 @@ class Worker(frames.Channel):
                 if ticket in self._in_flight or len(self._in_flight) > 4 * frames.EFFECTS_IN_FLIGHT:
                     raise frames.BadFrame("too many effects are in flight")
                 task = self._loop.create_task(self._perform(ticket, question, blob))
-                task.add_done_callback(lambda _: self._in_flight.pop(ticket, None))
+                task.add_done_callback(lambda _: self._in_flight.pop(ticket))
                 self._in_flight[ticket] = task
             case ["cancel", int(ticket)]:
                 if running := self._in_flight.get(ticket):
@@ -119,7 +115,7 @@ class Worker(frames.Channel):
 
     def refused(self, error: frames.BadFrame) -> None:
         if isinstance(error, frames.FrameTooLarge):
-            self._abandon(Problem("invalid_response", f"From the worker, {error}."))
+            self.abandon(Problem("invalid_response", f"From the worker, {error}."))
         else:
             self.violated({"rule": "protocol", "attempt": str(error)})
 
@@ -137,10 +133,10 @@ class Worker(frames.Channel):
             self._transport.resume_reading()
 
     @property
-    def _process_id(self) -> int | None:
+    def process_id(self) -> int | None:
         return self._id.result() if self._id.done() and not self._id.cancelled() else None
 
-    def _abandon(self, why: Exception) -> None:
+    def abandon(self, why: Exception) -> None:
         if self._answer and not self._answer.done():
             self._answer.set_exception(why)
         self.kill()
@@ -156,8 +152,7 @@ class Worker(frames.Channel):
         except frames.BadFrame as error:
             return self.refused(error)
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
-            return self._abandon(as_problem(error))
-        self._in_flight.pop(ticket)
+            return self.abandon(as_problem(error))
         return self.send(frame)
 
     async def _result(self, question: list[Json], blob: bytes) -> tuple[Json, bytes]:

@@ -33,6 +33,7 @@ _ALLOWED = """
 _SUPERVISED = ("fork", "vfork", "execve", "execveat", "kill", "ptrace")
 
 _CLONE_THREAD = 0x10000
+_CLONE_APART = 0x7E028000  # Into a new namespace, or under another parent.
 _PR_SET_PDEATHSIG = 1
 _CAPABILITY_VERSION = 0x20080522
 _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
@@ -84,11 +85,14 @@ def limit(memory_bytes: int) -> None:
     for name, value in limits.items():
         with suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(name, (value, value))
+    with suppress(AttributeError, OSError):
+        # A worker that is woken then waits for a free core, and does not interrupt the gateway.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def lock(bundle: Path) -> int:
     """Returns the descriptor on which supervised system calls wait."""
-    import pyseccomp  # type: ignore[import-untyped]
+    import pyseccomp
     from py_landlock import AccessFs, Landlock
 
     _check(_libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
@@ -120,8 +124,8 @@ def _filter() -> bytes:
         rules.add_rule(NOTIFY, name)
     # A filter cannot read clone3's flags. On ENOSYS the C library falls back to clone.
     rules.add_rule(ERRNO(errno.ENOSYS), "clone3")
-    rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
-    rules.add_rule(NOTIFY, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, 0))
+    rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD | _CLONE_APART, _CLONE_THREAD))
+    rules.add_rule(NOTIFY, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD | _CLONE_APART, 0))
     for family in (socket.AF_INET, socket.AF_INET6):
         rules.add_rule(NOTIFY, "socket", Arg(0, EQ, family))
     # The event loop needs a pair. One of datagrams could send to any address.
