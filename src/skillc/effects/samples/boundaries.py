@@ -94,7 +94,7 @@ def _bases(sampler: Sampler, position: _Position) -> Iterator[tuple[Shape, Json]
             continue
         done.add(identity)
         kinds = [kind for kind in kinds_of(shape) if kind in _ONLY]
-        if "number" in kinds:
+        if {"number", "integer"} <= set(kinds):
             kinds.remove("integer")
         if len(kinds) == len(_ONLY) - 1:
             del kinds[1:]
