@@ -43,12 +43,27 @@ class SchemaComparer:
         self._from_old = direction == "request"
         self._search = Search()
         self._same_names: dict[str, bool] = {}
+        self._quiet: set[object] = set()
+        """Places with nothing to report at or below them, wherever they are used."""
 
     def changes(
         self, old: Root, new: Root, place: str, omissible: tuple[bool, bool] = (False, False)
     ) -> list[Change]:
         if self._is_untouched(old.schema, new.schema):
             return []
+        try:
+            changes = self._compare(old, new, omissible)
+        except (t.TooComplex, RecursionError):
+            what, impact = (
+                "the schema changed, and is too complex to compare",
+                Impact.POSSIBLY_BREAKING,
+            )
+            changes = [
+                Change(rules.SCHEMA.id, impact, "", what, new.pointer, _WHOM[self.direction])
+            ]
+        return [replace(e, place=f"{place} at {e.place}" if e.place else place) for e in changes]
+
+    def _compare(self, old: Root, new: Root, omissible: tuple[bool, bool]) -> list[Change]:
         before, after = self._sides[0].node(old), self._sides[1].node(new)
         top = Place(Group.of([before]), Group.of([after], new.pointer), omissible=omissible)
         verdict = self._search.find(top.loss(t.ANYTHING, self._from_old))
@@ -66,8 +81,7 @@ class SchemaComparer:
             changes = self._blame(
                 changes, self._witness(verdict, old, new) or self._probe(old, new)
             )
-        changes += (each for each in found.values() if each.rule == rules.DEFAULT.id)
-        return [replace(e, place=f"{place} at {e.place}" if e.place else place) for e in changes]
+        return changes + [each for each in found.values() if each.rule == rules.DEFAULT.id]
 
     def _blame(self, changes: list[Change], witness: Witness | None) -> list[Change]:
         """The whole is not proven safe, so the edits that may be the cause share its verdict."""
@@ -87,23 +101,31 @@ class SchemaComparer:
     def _walk(self, top: Place, old: Root, new: Root, verdict: Outcome | None) -> Iterator[Change]:
         """`verdict` is None where both versions allow the same values."""
         pending, visits = deque([top]), Counter[object]()
+        equal, is_quiet = set[object](), True
         while pending:
             place = pending.popleft()
             nodes = (tuple(n.pointer for n in each.nodes) for each in (place.old, place.new))
             key = (*nodes, place.split, place.omissible)
             visits[key] += 1
-            if visits[key] > (1 if place.old.term is place.new.term else _MOST_VISITS):
+            if key in equal or key in self._quiet or visits[key] > _MOST_VISITS:
                 continue
+            if place.old.term is place.new.term:
+                equal.add(key)
             if len(visits) > _MOST_PLACES:
                 what = "the schema is too large for all its defaults to be compared"
                 yield Change(rules.DEFAULT.id, Impact.POSSIBLY_BREAKING, "", what, new.pointer)
                 return
-            yield from self._default(place)
+            for change in self._default(place):
+                is_quiet = False
+                yield change
             for each in explore(place, self._search):
                 if isinstance(each, Place):
                     pending.append(each)
                 elif each.always_listed or verdict is not None:
+                    is_quiet &= not each.always_listed
                     yield from self._judged(place, each, old, new, verdict is IMPOSSIBLE)
+        if is_quiet:
+            self._quiet |= equal
 
     def _judged(
         self, place: Place, edit: Edit, old: Root, new: Root, safe: bool

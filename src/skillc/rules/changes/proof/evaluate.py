@@ -8,25 +8,39 @@ from skillc.rules.changes.proof import terms as t
 
 
 def holds(term: t.Term, value: Json) -> bool:
-    match term:
-        case t.AllOf():
-            return all(holds(part, value) for part in term.parts)
-        case t.Not():
-            return not holds(term.inner, value)
-        case t.OneOf():
-            return sum(holds(part, value) for part in term.parts) == 1
-        case t.Recursive():
-            return holds(term.target, value)
-        case t.Kinds():
-            return json_type(value) in term.kinds
-        case t.Among():
-            return json_type(value) == term.kind and t.scalar(value) in term.values
-    assert isinstance(term, t.Constraint)
-    return json_type(value) not in term.kinds or _meets(term, value)
+    return Verdicts(value)[term]
+
+
+class Verdicts(dict[t.Term, bool]):
+    """On one value, each worked out when it is first asked for."""
+
+    def __init__(self, value: Json) -> None:
+        self._value, self._kind = value, json_type(value)
+
+    def __missing__(self, term: t.Term) -> bool:
+        match term:
+            case t.Not():
+                verdict = not self[term.inner]
+            case t.Constraint():
+                verdict = self._kind not in term.kinds or _meets(term, self._value)
+            case t.AllOf():
+                verdict = all(self[part] for part in term.parts)
+            case t.OneOf():
+                verdict = sum(self[part] for part in term.parts) == 1
+            case t.Kinds():
+                verdict = self._kind in term.kinds
+            case t.Among():
+                verdict = self._kind == term.kind and t.scalar(self._value) in term.values
+            case t.Recursive():
+                verdict = self[term.target]
+        self[term] = verdict
+        return verdict
 
 
 def _meets(term: t.Constraint, value: Json) -> bool:
     match term:
+        case t.Members(names=t.Among(kind="string", values=names)):
+            return all(holds(term.values, value[name]) for name in value.keys() & names)
         case t.AtLeast():
             measure = t.exact(value) if term.kinds == t.NUMBERS else len(value)
             return measure > term.limit if term.exclusive else measure >= term.limit

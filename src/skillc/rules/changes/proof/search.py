@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from skillc.rules.changes.proof import terms as t
 from skillc.rules.changes.proof.arrays import find_array
-from skillc.rules.changes.proof.evaluate import holds
+from skillc.rules.changes.proof.evaluate import Verdicts
 from skillc.rules.changes.proof.numbers import find_number, plain_number
 from skillc.rules.changes.proof.objects import find_object
 from skillc.rules.changes.proof.outcome import (
@@ -78,19 +78,19 @@ class Search:
         if not _learn(facts, choices, added):
             return IMPOSSIBLE
 
-        def fits(value: object) -> bool:
-            return all(holds(term, value) is truth for term, truth in facts.truth.items())
+        def fits(verdicts: Verdicts) -> bool:
+            return all(verdicts[term] is truth for term, truth in facts.truth.items())
 
         if (listed := _listed_values(facts)) is not None:
-            return next((Found(value) for value in listed if fits(value)), IMPOSSIBLE)
+            return next((Found(each) for each in listed if fits(Verdicts(each))), IMPOSSIBLE)
         outcome = self._build(facts)
         if outcome is IMPOSSIBLE:
             return outcome
         unmet = choices
         if isinstance(outcome, Found):
-            if fits(outcome.value):
+            if fits(verdicts := Verdicts(outcome.value)):
                 return outcome
-            unmet = [each for each in choices if not holds(each, outcome.value)] or choices
+            unmet = [each for each in choices if not verdicts[each]] or choices
         if not unmet:
             return UNKNOWN
         chosen = min(unmet, key=_width)
