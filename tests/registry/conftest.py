@@ -4,7 +4,28 @@ from types import SimpleNamespace
 import pytest
 
 from skillc.cli.main import main
-from support.registries import url  # noqa: F401 - a fixture
+from support.registries import SUPABASE, sql
+
+
+@pytest.fixture(scope="session")
+def reused_database(postgres):
+    """A new one for every test would cost hundreds of files each."""
+    return postgres.create_database()
+
+
+@pytest.fixture
+def empty_supabase(reused_database):
+    sql(reused_database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    sql(reused_database, f"GRANT USAGE ON SCHEMA public TO PUBLIC; {SUPABASE}")
+    return reused_database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/registry.db"
+    return request.getfixturevalue("empty_supabase")
 
 
 @pytest.fixture
@@ -25,7 +46,7 @@ def skillc(monkeypatch, capsys, tmp_path):
 
 
 @pytest.fixture
-def configured(url, skillc, monkeypatch):  # noqa: F811
+def configured(url, skillc, monkeypatch):
     """The URL of the registry that commands use."""
     monkeypatch.setenv("SKILLC_DATABASE_URL", url)
     return url

@@ -14,17 +14,16 @@ from skillc.registry.location import connect, is_postgres, opened
 from skillc.registry.log import open_log
 from skillc.registry.schema import registry_sql
 from skillc.wire.records import CallRecord
-from support.registries import active, new_supabase, plain_connection, sql, stock
+from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"
 
 
 @pytest.fixture
-def supabase(postgres):
-    url = new_supabase(postgres)
-    sql(url, registry_sql())
-    stock(url)
-    return url
+def supabase(empty_supabase):
+    sql(empty_supabase, registry_sql())
+    stock(empty_supabase)
+    return empty_supabase
 
 
 def login(url, role):

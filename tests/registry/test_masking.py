@@ -194,8 +194,11 @@ def test_an_exception_keeps_its_frames_and_causes_but_not_its_words():
     assert MARK not in dumps(masked)
 
 
-@pytest.mark.parametrize("make", [UpstreamError, lambda text: Problem("timeout", text)])
-def test_skillc_s_own_messages_are_kept_unless_a_handler_wrote_them(make):
-    assert mask_exception(raised_by("skillc.effects", make("slow")))["message"] == "slow"
-    assert mask_exception(raised_by("skills.notes.handlers", make(MARK)))["message"] == HIDDEN
-    assert mask_exception(make(MARK))["message"] == HIDDEN
+def test_only_an_effect_s_error_that_skillc_raised_keeps_its_message():
+    assert mask_exception(raised_by("skillc.effects", UpstreamError("slow")))["message"] == "slow"
+    for error in (
+        raised_by("skills.notes.handlers", UpstreamError(MARK)),
+        raised_by("skillc.effects", Problem("timeout", MARK)),
+        UpstreamError(MARK),
+    ):
+        assert MARK not in dumps(mask_exception(error))

@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing, contextmanager
 
 import psycopg
-import pytest
 
 from skillc.contract.reader import read_contract
 from skillc.registry import versions
@@ -61,14 +60,6 @@ def new_supabase(postgres):
     url = postgres.create_database()
     sql(url, SUPABASE)
     return url
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def url(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/registry.db"
-    return new_supabase(request.getfixturevalue("postgres"))
 
 
 def small_bundle(version=1, code="ANSWER = 42\n", skill="notes", title="Notes", **handlers):

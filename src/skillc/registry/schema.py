@@ -6,7 +6,7 @@ A released file never changes: a new format is a new pair of files.
 from pathlib import Path
 
 from skillc.errors import Refusal, SkillcError
-from skillc.registry.connection import Connection
+from skillc.registry.connection import Connection, RegistryUnavailable
 
 FORMAT = 1
 
@@ -34,9 +34,14 @@ def ensure_format(connection: Connection, *, create: bool) -> None:
     if not found and not create:
         raise NoRegistry(connection.place)
     if found < FORMAT:
-        with connection.transaction():
-            for number in range(_format_of(connection) + 1, FORMAT + 1):
-                connection.script(_step(number, connection.dialect))
+        try:
+            with connection.transaction():
+                for number in range(_format_of(connection) + 1, FORMAT + 1):
+                    connection.script(_step(number, connection.dialect))
+        except RegistryUnavailable as error:
+            raise RegistryUnavailable(
+                f"{error} (while making the tables of format {FORMAT}, which takes their owner)"
+            ) from None
     if found > FORMAT:
         raise SkillcError(
             f"the registry in {connection.place} has format {found}, "

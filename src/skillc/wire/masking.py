@@ -16,7 +16,6 @@ from skillc.contract.schemas import Schema, Schemas
 from skillc.jsonvalue import Json, descendants, json_type, pointer
 from skillc.wire.disclosure import SCALARS, Rule, rulebook
 from skillc.wire.messages import ABSENT, Arguments, Reply
-from skillc.wire.problems import Problem
 
 MOST_VALUES = 500
 MOST_ITEMS = 20
@@ -105,11 +104,10 @@ def _exception(error: BaseException) -> dict[str, Json]:
     raised_in = str(frames[-1][0].f_globals.get("__name__")) if frames else ""
     kind = type(error)
     try:
-        text = error.detail if isinstance(error, Problem) else str(error)
+        text = str(error)
     except Exception:  # noqa: BLE001 - __str__ may be a handler's code.
         text = ""
-    is_worded_safely = kind is Problem or kind.__module__ == "skillc.effects.port"
-    is_ours = is_worded_safely and raised_in.startswith("skillc.")
+    is_ours = kind.__module__ == "skillc.effects.port" and raised_in.startswith("skillc.")
     return {
         "type": f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")[:200],
         "message": text[:1000] if is_ours else summary(text),

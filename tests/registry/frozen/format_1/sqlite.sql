@@ -7,7 +7,7 @@ CREATE TABLE skillc_approvals (
     approved_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
     PRIMARY KEY (skill_id, version, digest, approved_by)
 );
-INSERT INTO "skillc_approvals" VALUES('create_invoice',1,'56661e4b392b617b66ee800daf95ff8892bc658df93094ba6ecc072817236f9f','reviewer','2026-12-25T11:55:14.345Z');
+INSERT INTO "skillc_approvals" VALUES('create_invoice',1,'56661e4b392b617b66ee800daf95ff8892bc658df93094ba6ecc072817236f9f','reviewer','2026-12-25T12:09:07.802Z');
 CREATE TABLE skillc_author (actor TEXT, note TEXT);
 CREATE TABLE skillc_bundles (
     skill_id TEXT NOT NULL,
@@ -34,12 +34,12 @@ CREATE TABLE skillc_calls (
     actions TEXT,
     logged_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
 );
-INSERT INTO "skillc_calls" VALUES('frozen-call','2026-12-25T11:55:14.378Z','agent','create_invoice',1,NULL,NULL,201,NULL,0,NULL,NULL,NULL,'[{"kind":"query","name":"add_invoice","writes":true,"input":null,"outcome":"ok","output":null,"duration_ms":null,"simulated":false}]','2026-12-25T11:55:14.384Z');
+INSERT INTO "skillc_calls" VALUES('frozen-call','2026-12-25T12:09:07.890Z','agent','create_invoice',1,NULL,NULL,201,NULL,0,NULL,NULL,NULL,'[{"kind":"query","name":"add_invoice","writes":true,"input":null,"outcome":"ok","output":null,"duration_ms":null,"simulated":false}]','2026-12-25T12:09:07.896Z');
 CREATE TABLE skillc_format (
     format INTEGER PRIMARY KEY,
     applied_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
 );
-INSERT INTO "skillc_format" VALUES(1,'2026-12-25T11:55:14.317Z');
+INSERT INTO "skillc_format" VALUES(1,'2026-12-25T12:09:07.759Z');
 CREATE TABLE skillc_gateways (
     gateway_id TEXT PRIMARY KEY,
     skills TEXT NOT NULL,
@@ -55,10 +55,10 @@ CREATE TABLE skillc_history (
     note TEXT,
     database_role TEXT
 );
-INSERT INTO "skillc_history" VALUES(1,'2026-12-25T11:55:14.343Z','create_invoice',1,'registered','releaser',NULL,NULL);
-INSERT INTO "skillc_history" VALUES(2,'2026-12-25T11:55:14.344Z','create_invoice',1,'released','releaser',NULL,NULL);
-INSERT INTO "skillc_history" VALUES(3,'2026-12-25T11:55:14.345Z','create_invoice',1,'approved','reviewer',NULL,NULL);
-INSERT INTO "skillc_history" VALUES(4,'2026-12-25T11:55:14.357Z','create_invoice',1,'activated','operator',NULL,NULL);
+INSERT INTO "skillc_history" VALUES(1,'2026-12-25T12:09:07.783Z','create_invoice',1,'registered','releaser',NULL,NULL);
+INSERT INTO "skillc_history" VALUES(2,'2026-12-25T12:09:07.784Z','create_invoice',1,'released','releaser',NULL,NULL);
+INSERT INTO "skillc_history" VALUES(3,'2026-12-25T12:09:07.802Z','create_invoice',1,'approved','reviewer',NULL,NULL);
+INSERT INTO "skillc_history" VALUES(4,'2026-12-25T12:09:07.849Z','create_invoice',1,'activated','operator',NULL,NULL);
 CREATE TABLE skillc_keys (
     key_id TEXT PRIMARY KEY,
     key_hash TEXT NOT NULL UNIQUE,
@@ -68,7 +68,7 @@ CREATE TABLE skillc_keys (
     expires_at TEXT,
     revoked_at TEXT
 );
-INSERT INTO "skillc_keys" VALUES('000000000000','61f40f919aa673a9b53ef42030dd38c6e810a77723a98170725a3fc7f7a532ec','agent','["create_invoice","skillc:review"]','2026-12-25T11:55:14.366Z',NULL,NULL);
+INSERT INTO "skillc_keys" VALUES('000000000000','61f40f919aa673a9b53ef42030dd38c6e810a77723a98170725a3fc7f7a532ec','agent','["create_invoice","skillc:review"]','2026-12-25T12:09:07.858Z',NULL,NULL);
 CREATE TABLE skills (
     skill_id TEXT NOT NULL,
     version INT NOT NULL,
