@@ -101,8 +101,10 @@ class Bundler:
             self._queue.append((kind, name))
         return "#" + pointer("components", SECTIONS[kind], name)
 
-    def _resolve(self, reference: str, origin: Origin, *steps: str) -> Origin | None:
+    def _resolve(self, reference: Json, origin: Origin, *steps: str) -> Origin | None:
         try:
+            if not isinstance(reference, str):
+                raise Unresolved("a reference must be text", "quote one that starts with #")
             return self._references.resolve(reference, origin, *steps)
         except Unresolved as fault:
             self._files.report(origin.below(*steps), "reference", fault.message, fault.hint)
@@ -125,7 +127,7 @@ class Bundler:
         if self._only is not None and kind in ("operation", "response"):
             copy.pop("callbacks" if kind == "operation" else "links", None)
         self._copy_children(kind, copy, origin, at)
-        if kind in SECTIONS and isinstance(copy.get("$ref"), str):
+        if kind in SECTIONS and "$ref" in copy:
             target = self._resolve(copy["$ref"], origin, "$ref")
             if target is None:
                 return {} if kind == "schema" else {"$ref": "#"}  # Causes no second fault.
@@ -156,9 +158,9 @@ class Bundler:
         seen, start = {origin}, origin
         while True:
             for key in [key for key in node if key not in merged]:
-                if key != "$ref" or not isinstance(node[key], str):
+                if key != "$ref":
                     merged[key], self.origins[at + pointer(key)] = node[key], origin.below(key)
-            if not isinstance(node.get("$ref"), str):
+            if "$ref" not in node:
                 break
             target = self._resolve(node["$ref"], origin, "$ref")
             if target is None:

@@ -40,6 +40,9 @@ def consistency_faults(document: Json, sites: list[Site], origins: Origins) -> I
         yield from repeats(named, "parameter", "remove one of them")
     for item, operation in operations:
         yield from _path_parameter_faults(document, item, operation)
+    for kind, at, node, _ in sites:
+        if kind == "link" and node.keys().isdisjoint(("$ref", "operationId", "operationRef")):
+            yield Finding(at, "this link names no operation", "add operationId")
 
 
 def cycle_faults(document: Json) -> Iterator[Finding]:

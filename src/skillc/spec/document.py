@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from skillc.rules.record import Finding
 from skillc.spec import drafts, validation
 from skillc.spec.bundle import Bundler
 from skillc.spec.consistency import consistency_faults, cycle_faults
-from skillc.spec.files import Files, Origin, Origins, Unresolved
+from skillc.spec.files import MOST_FAULTS, Files, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
 
 
@@ -34,11 +35,12 @@ def load_document(
         _refuse_published(files, Origin(main))
     bundler = Bundler(files, main, only)
     document, origins = bundler.bundle(), bundler.origins
-    faults_before, reported = len(files.faults), set[str]()
+    reported: set[str] = set()
 
     def report(rule: str, findings: Iterable[Finding]) -> None:
         # Checks overlap, and the first to speak of a place says it best.
-        for at, message, hint in [each for each in findings if each.pointer not in reported]:
+        unsaid = (each for each in findings if each.pointer not in reported)
+        for at, message, hint in list(islice(unsaid, MOST_FAULTS + 1)):
             reported.add(at)
             files.report(origins.of(at), rule, message, hint)
 
@@ -57,7 +59,7 @@ def load_document(
     schemas = [site for site in sites if site.kind == "schema"]
     for site in schemas:
         drafts.drop_spent_keywords(site.node)
-    if len(files.faults) == faults_before:
+    if not files.faults:
         report("schema", validation.compile_faults(schemas))
         if validate:
             from skillc.spec.library import remaining_faults

@@ -60,6 +60,11 @@ _YAML_HINTS = {
 }
 
 
+def past_limit(message: str, position: Position, setting: str) -> Unreadable:
+    hint = f"make the spec smaller, or raise {setting} under [tool.skillc.limits]"
+    return Unreadable(message, position, hint, "limit")
+
+
 def decode(data: bytes) -> str:
     """The text without a byte order mark, and with \\n for every line end."""
     marked = (name for mark, name in _MARKS if data.startswith(mark))
@@ -175,6 +180,8 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
         name = "a tab" if indent[1] == "\t" else "a no-break space"
         message = f"this line is indented with {name}, which YAML does not allow"
         return Unreadable(message, (line + 1, indent.end()), "indent with spaces")
+    if "nesting depth" in problem:  # libyaml looks ahead, and has a limit of its own.
+        return past_limit("values are nested too deep", (line + 1, column + 1), "spec_depth")
     hints = (hint for sign, hint in _YAML_HINTS.items() if sign in problem)
     hint = next(hints, "check the indentation and the quotes here and in the line above")
     return Unreadable(f"not YAML: {problem}", (line + 1, column + 1), hint)

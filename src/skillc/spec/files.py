@@ -7,10 +7,10 @@ from pathlib import Path
 from skillc.diagnostics import Diagnostic, Severity
 from skillc.jsonvalue import Json, steps_of
 from skillc.project import Project
-from skillc.spec.events import Unreadable, decode
-from skillc.spec.source import Source, past_limit
+from skillc.spec.events import Unreadable, decode, past_limit
+from skillc.spec.source import Source
 
-_MOST_FAULTS = 1000
+MOST_FAULTS = 1000
 
 
 class Unresolved(Exception):
@@ -66,8 +66,8 @@ class Files:
 
     def report(self, origin: Origin, rule: str, message: str, hint: str) -> None:
         """Raises Unresolved once there are too many faults to go on."""
-        if len(self.faults) >= _MOST_FAULTS:
-            raise Unresolved(f"checking stopped after {_MOST_FAULTS:,} faults", "mend these first")
+        if len(self.faults) >= MOST_FAULTS:
+            raise Unresolved(f"checking stopped after {MOST_FAULTS:,} faults", "mend these first")
         if message:
             self.faults.append(origin.diagnostic(rule, message, hint))
 

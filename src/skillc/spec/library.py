@@ -5,7 +5,7 @@ Its schema keyword is left out: it refuses ECMA-262 patterns, defaults that miss
 """
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 from openapi_spec_validator import OpenAPIV31SpecValidator
 from openapi_spec_validator.schemas.utils import get_schema_content
@@ -22,7 +22,10 @@ def meta_schema(*, is_30: bool) -> Json:
 
 def remaining_faults(document: Json) -> Iterator[Finding]:
     """The last word on a well-formed document. It names no places, so `consistency` goes first."""
-    validator = _Validator(document)
+    # The library takes an extension among the paths for a path, and cuts a key at a #.
+    paths = document.get("paths", {})
+    plain = {url.replace("#", "%23"): item for url, item in paths.items() if url.startswith("/")}
+    validator = _Validator(document | {"paths": plain})
     for error in validator.root_validator(validator.schema_path):
         yield Finding("", error.message, "compare it with the OpenAPI specification")
 
@@ -36,22 +39,13 @@ class _Operation(keywords.OperationValidator):
     def _get_path_params_from_url(self, url: str) -> Iterator[str]:
         """The library reads a path as a Python format string, and so misreads {a:b}."""
         self.operation_ids_registry = []  # Else searched once for each operation.
-        return iter(TEMPLATE.findall(url))
-
-
-class _Paths(keywords.PathsValidator):
-    def __call__(self, paths: Any) -> Iterator[Any]:
-        """The library takes an extension among the paths for a path."""
-        for url in paths.read_value():
-            if url.startswith("/"):
-                yield from self.path_validator(url, paths / url)
+        return iter(TEMPLATE.findall(url.replace("%23", "#")))
 
 
 class _Validator(OpenAPIV31SpecValidator):
-    resolver_handlers: ClassVar[dict[str, Any]] = {}
-    keyword_validators: ClassVar[dict[str, Any]] = {
+    resolver_handlers = {}  # noqa: RUF012
+    keyword_validators = {  # noqa: RUF012
         **OpenAPIV31SpecValidator.keyword_validators,
         **dict.fromkeys(("schema", "responses", "components"), _Skipped),
         "operation": _Operation,
-        "paths": _Paths,
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.jsonvalue import DEFAULT_DIGITS, Json, MalformedJson, exact_number
 from skillc.project import SpecLimits
-from skillc.spec.events import Event, Position, Unreadable, events
+from skillc.spec.events import Event, Position, Unreadable, events, past_limit
 
 DEEPEST = 150
 """No setting lifts `spec_depth` above this: validators and generators recurse."""
@@ -169,11 +169,6 @@ class _Builder:
                 parent.merged.add(key)
                 parent.value[key] = each[key]
                 positions[id(parent.value)][key] = positions[id(each)][key]
-
-
-def past_limit(message: str, position: Position, setting: str) -> Unreadable:
-    hint = f"make the spec smaller, or raise {setting} under [tool.skillc.limits]"
-    return Unreadable(message, position, hint, "limit")
 
 
 def _value_of(node: _Node) -> Json:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from skillc.contract.judge import Validator
+from skillc.contract.model import ADDED_MARK, AUTHORED_MARK
 from skillc.contract.patterns import BadPattern, compile_pattern
 from skillc.contract.schemas import with_subschemas
 from skillc.jsonvalue import Json, pointer
@@ -50,7 +51,9 @@ _SCHEMA_OBJECT = {
 
 def structure_faults(document: Json, *, is_30: bool) -> Iterator[Finding]:
     """By openapi-spec-validator's schema for the version."""
-    return _openapi_checker(is_30).faults(document)
+    found = _openapi_checker(is_30).faults(document)
+    # `consistency` reports a repeated parameter, with both of its places.
+    return (each for each in found if each.message != "'parameters' lists something twice")
 
 
 def schema_faults(sites: Iterable[Site]) -> Iterator[Finding]:
@@ -92,7 +95,9 @@ def extension_faults(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Findi
             elif homes and of_skill:
                 hint = f"move it to the {' or '.join(homes)} that it is meant for"
                 yield Finding(here, f"{key} has no effect here", hint)
-            elif key.startswith("x-skillc-") and (of_skill or kind != "response"):
+            elif key.startswith("x-skillc-") and (
+                of_skill or key not in (ADDED_MARK, AUTHORED_MARK)
+            ):
                 hint = "remove it; skillc writes such keys into the contracts that it publishes"
                 yield Finding(here, f"{key} is reserved", hint)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from skillc.diagnostics import Diagnostic, Severity, in_order, suggestion
 from skillc.errors import SkillcError
 from skillc.project import Project
+from skillc.rules.changes.catalogue import SKILL_REMOVED
 from skillc.rules.lint import bounds, combinations, examples, operations, queries, surprises
 from skillc.rules.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.rules.record import Finding, LintRule, Rule
@@ -30,8 +31,8 @@ def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnost
     """Every finding, waived ones included. `strict` treats the skill as if it were."""
     known = [rule.id for rule in RULES]
     for rule_id in project.rules:
-        if rule_id not in known:
-            fault = f"there is no rule {rule_id!r}; {suggestion(rule_id, known)}"
+        if rule_id not in (settable := [*known, SKILL_REMOVED.id]):
+            fault = f"there is no rule {rule_id!r}; {suggestion(rule_id, settable)}"
             raise SkillcError(f"pyproject.toml, [tool.skillc.rules]: {fault}")
     levels = {rule.id: _level(project, rule, strict or spec.contract.strict) for rule in RULES}
     running = [rule for rule in RULES if isinstance(rule, LintRule) and levels[rule.id]]

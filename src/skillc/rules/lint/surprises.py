@@ -51,7 +51,7 @@ def nullable_ignored(spec: Spec) -> Iterator[Finding]:
         if written.get("nullable") is True and "null" not in spec.contract.schemas.types(schema):
             if not spec.is_30:
                 yield Finding(at + "/nullable", "nullable has no effect in OpenAPI 3.1")
-            elif "$ref" not in written:
+            elif "$ref" not in written and not {"type", "enum"} <= written.keys():
                 hint = "put type and nullable in one schema, or move to 3.1 and use anyOf"
                 yield Finding(at + "/nullable", "nullable has no effect here", hint)
 
