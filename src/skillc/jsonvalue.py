@@ -17,8 +17,8 @@ Json: TypeAlias = Any
 
 DEFAULT_DEPTH = 100
 DEFAULT_DIGITS = 1000
+LARGEST_EXACT_FLOAT = 2.0**53
 
-_LARGEST_EXACT_FLOAT = 2.0**53
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -35,7 +35,7 @@ def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
     if len(text) > digits or abs(int(exponent or 0)) > digits:
         raise _too_long(digits)
     near, exact = float(text), Decimal(text)
-    return near if abs(near) < _LARGEST_EXACT_FLOAT and Decimal(repr(near)) == exact else exact
+    return near if abs(near) < LARGEST_EXACT_FLOAT and Decimal(repr(near)) == exact else exact
 
 
 def as_decimal(number: float | Decimal) -> Decimal:

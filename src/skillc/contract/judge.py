@@ -52,7 +52,8 @@ class Validator:
 
     def faults(self, value: Json, most: int = 100) -> list[Fault]:
         if not self._timed:
-            return _faults(self._compiled, self._prepared, value, most)
+            is_valid = self._compiled.is_valid(value)
+            return [] if is_valid else _faults(self._compiled, self._prepared, value, most)
         clock = Clock(self._pattern_seconds)
         _clock.set(clock)
         prepared, compiled = self._prepared, self._compiled
@@ -63,7 +64,7 @@ class Validator:
                 compiled = _compile(prepared)
             except ValueError:  # More keys than a pattern can list.
                 clock.left = 0
-        found = _faults(compiled, prepared, value, most)
+        found = [] if compiled.is_valid(value) else _faults(compiled, prepared, value, most)
         if clock.left > 0:
             return found
         steps = next((fault.steps for fault in found if fault.rule == "pattern"), ())
@@ -130,8 +131,6 @@ def _compile(schema: Schema) -> jsonschema_rs.Draft202012Validator:
 def _faults(
     compiled: jsonschema_rs.Draft202012Validator, schema: Schema, value: Json, most: int
 ) -> list[Fault]:
-    if compiled.is_valid(value):
-        return []
     errors: list[jsonschema_rs.ValidationError] = []
     if most > 1 and sum(1 for _ in islice(descendants(value), _MOST_VALUES_EXPLAINED + 1)) <= (
         _MOST_VALUES_EXPLAINED

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from operator import attrgetter, is_
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,12 @@ from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
 from skillc.runtime.typed import Read, reader_for
 from skillc.wire.checks import check_arguments, check_reply, validation_failed
-from skillc.wire.messages import ABSENT, Arguments, Misspelled, Reply
+from skillc.wire.messages import ABSENT, Arguments, Reply
 from skillc.wire.problems import Problem
 
 Parameters = Mapping[str, Json] | None
+
+_parts = attrgetter("body", *PLACES, "media_type")
 
 
 class BaseResponse:
@@ -56,14 +59,16 @@ class Skill:
     def folder(self) -> Path:
         return self._published.folder
 
-    def context(self, call: Call) -> BaseContext:
-        return self._context(
+    def context(self, call: Call, arguments: Arguments) -> BaseContext:
+        ctx = self._context(
             user_id=call.user_id,
             call_id=call.call_id,
             read_only=call.read_only,
             settings=call.settings,
             effects=call.effects,
         )
+        ctx._arguments = arguments
+        return ctx
 
     async def call(
         self,
@@ -80,15 +85,18 @@ class Skill:
         """What a wrapper does: validate, call the handler, validate. Raises Problem."""
         contract = self.contract
         operation = contract.operations[name]
-        given = Arguments(
-            body,
-            dict(path or ()),
-            dict(query or ()),
-            dict(headers or ()),
-            dict(cookies or ()),
-            media_type,
-        )
-        self._ensure_plain(given)
+        given = ctx._arguments
+        passed = (body, path, query, headers, cookies, media_type)
+        if given is None or not given.is_decoded or not all(map(is_, passed, _parts(given))):
+            given = Arguments(
+                body,
+                dict(path or ()),
+                dict(query or ()),
+                dict(headers or ()),
+                dict(cookies or ()),
+                media_type,
+            )
+            self._ensure_plain(given)
         arguments = check_arguments(contract, operation, given)
         return check_reply(
             contract, operation, await self._run(handlers, operation, ctx, arguments)
@@ -98,7 +106,7 @@ class Skill:
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
     ) -> Reply:
         """Only the typed part, for a caller that does the checks itself. Raises Problem."""
-        return await self._run(handlers, operation, self.context(call), arguments)
+        return await self._run(handlers, operation, self.context(call, arguments), arguments)
 
     async def _run(
         self, handlers: object, operation: Operation, ctx: BaseContext, arguments: Arguments
@@ -120,8 +128,7 @@ class Skill:
 
     def _ensure_plain(self, arguments: Arguments) -> None:
         limits = self.contract.limits
-        parts = [part for place in PLACES for item in arguments.at(place).items() for part in item]
-        values = [each for each in parts if not isinstance(each, Misspelled)]
+        values = [part for place in PLACES for item in arguments.at(place).items() for part in item]
         if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
             values.append(arguments.body)
         try:

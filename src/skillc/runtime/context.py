@@ -35,6 +35,7 @@ class BaseContext:
         self.read_only = read_only
         self._settings = dict(settings or {})
         self._given_effects = effects
+        self._arguments: Arguments | None = None
 
     @property
     def _effects(self) -> Effects:

@@ -1,11 +1,10 @@
 """A Service over HTTP."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TypeAlias
 from urllib.parse import quote
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
@@ -38,7 +37,7 @@ def raw_path(scope: Scope) -> str:
 
 async def identified(identify: Identify, request: Request) -> Caller:
     found = identify(request)
-    identity = await found if inspect.isawaitable(found) else found
+    identity = found if found is None or isinstance(found, tuple | list) else await found
     if identity is None:
         raise Problem("unauthenticated")
     user_id, scopes = identity
@@ -109,7 +108,7 @@ class _RequestReader:
         )
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
-        arguments, scope = Arguments(), request.scope
+        arguments, scope = Arguments(is_decoded=True), request.scope
         if self._path:
             arguments.path = self._path.from_path(segments)
         if self._query:
@@ -152,19 +151,20 @@ class _RequestReader:
 
 async def read_limited(request: Request, limit: int) -> bytes | None:
     """The body, or None as soon as it is known to have more than `limit` bytes."""
-    announced = request.headers.get("content-length", "")
-    if announced.isdecimal() and (len(announced) > 20 or int(announced) > limit):
+    announced = dict(request.scope["headers"]).get(b"content-length", b"")
+    if announced.isdigit() and (len(announced) > 20 or int(announced) > limit):
         return None
-    chunks, size = [], 0
-    try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > limit:
-                return None
-            chunks.append(chunk)
-    except ClientDisconnect:
-        raise Problem("malformed_request", "The body ended early.") from None
-    return b"".join(chunks)
+    # A dependency of the app may have read the body already.
+    chunks = [request._body] if hasattr(request, "_body") else []
+    size, is_complete = sum(map(len, chunks)), bool(chunks)
+    while size <= limit and not is_complete:
+        message = await request.receive()
+        if message["type"] != "http.request":
+            raise Problem("malformed_request", "The body ended early.")
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        is_complete = not message.get("more_body")
+    return b"".join(chunks) if size <= limit else None
 
 
 def _unquoted(cookie: str) -> str:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict
@@ -32,7 +33,9 @@ class Member:
     attribute: str
     wire_name: str
     annotation: Any
-    default: Callable[[], Any]
+    required: bool
+    default: Any
+    make_default: Callable[[], Any] | None
     sends_none: bool
 
 
@@ -45,9 +48,9 @@ class Fields(BaseModel):
 
         def __init__(self, /, **values: Any) -> None:
             """Takes Python names. Everywhere else, a key is a wire name and nothing else."""
-            for member in members_of(type(self)):
-                if not member.sends_none and values.get(member.attribute, ...) is None:
-                    del values[member.attribute]
+            for name in _absent_when_none(type(self)).intersection(values):
+                if values[name] is None:
+                    del values[name]
             self.__pydantic_validator__.validate_python(values, self_instance=self, by_name=True)
 
         # Without this mark pydantic would send wire data through the constructor too.
@@ -98,12 +101,18 @@ def members_of(model: type[Fields]) -> tuple[Member, ...]:
     return members
 
 
+@lru_cache(maxsize=4096)
+def _absent_when_none(model: type[Fields]) -> frozenset[str]:
+    return frozenset(each.attribute for each in members_of(model) if not each.sends_none)
+
+
 def _member(attribute: str, annotation: Any, info: FieldInfo) -> Member:
     # pydantic has not read the alias yet where the annotation names a later class.
     marks = get_args(annotation)[1:] if hasattr(annotation, "__metadata__") else ()
     aliases = (mark.alias for mark in marks if isinstance(mark, FieldInfo))
     wire_name = next((alias for alias in aliases if alias is not None), attribute)
-    fixed = None if info.is_required() else info.default
-    default: Any = info.default_factory or (lambda: fixed)
-    sends_none = info.is_required() or _KEEPS_NULL in marks
-    return Member(attribute, wire_name, annotation, default, sends_none)
+    required = info.is_required()
+    make_default: Any = info.default_factory
+    default = None if required or make_default else info.default
+    sends_none = required or _KEEPS_NULL in marks
+    return Member(attribute, wire_name, annotation, required, default, make_default, sends_none)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJson, exact_number
+from skillc.jsonvalue import DEFAULT_DEPTH, LARGEST_EXACT_FLOAT, Json, MalformedJson, exact_number
 from skillc.runtime.models import Fields, members_of
 from skillc.runtime.scalars import LongFloat
 
@@ -22,15 +22,23 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
     """Raises MalformedJson for what JSON cannot hold."""
     if type(value) in _ALREADY_PLAIN:
         return value
-    if isinstance(value, Fields | list | tuple | Mapping):
-        if depth < 1:
-            raise MalformedJson("values are nested too deep")
-        if isinstance(value, Fields):
-            return _model(value, depth - 1)
-        if isinstance(value, list | tuple):
-            return [to_plain(item, depth - 1) for item in value]
-        return {_key(key): to_plain(member, depth - 1) for key, member in value.items()}
+    if type(value) is float and -LARGEST_EXACT_FLOAT < value < LARGEST_EXACT_FLOAT:
+        return value
+    if Fields in type(value).__mro__:
+        return _model(value, _deeper(depth))
+    if isinstance(value, list | tuple):
+        depth = _deeper(depth)
+        return [to_plain(item, depth) for item in value]
+    if isinstance(value, Mapping):
+        depth = _deeper(depth)
+        return {_key(key): to_plain(member, depth) for key, member in value.items()}
     return _scalar(value, depth)
+
+
+def _deeper(depth: int) -> int:
+    if depth < 1:
+        raise MalformedJson("values are nested too deep")
+    return depth - 1
 
 
 def _model(model: Fields, depth: int) -> dict[str, Json]:
@@ -42,7 +50,7 @@ def _model(model: Fields, depth: int) -> dict[str, Json]:
             if member.sends_none and member.attribute in given:
                 members[member.wire_name] = None
         # A default that was changed in place counts as set.
-        elif member.attribute in given or value != member.default():
+        elif member.attribute in given or (member.make_default and value != member.make_default()):
             is_plain = type(value) in _ALREADY_PLAIN
             members[member.wire_name] = value if is_plain else to_plain(value, depth)
     for key, value in (model.__pydantic_extra__ or {}).items():

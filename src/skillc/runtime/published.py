@@ -1,7 +1,7 @@
 """Generated code's way to the openapi.json beside it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from skillc.contract.faults import Fault
@@ -33,12 +33,14 @@ class SchemaAt:
     published: Published
     pointers: tuple[str, ...]
 
+    def accepts(self, value: Json) -> bool:
+        """In a request or in a response."""
+        validator = partial(self.api.judge.validator, self._schema)
+        return validator("request").accepts(value) or validator("response").accepts(value)
+
     def faults(self, value: Json) -> list[Fault]:
-        """None for a value that is valid in a request or in a response."""
-        judge = self.api.judge
-        if judge.validator(self._schema, "response").accepts(value):
-            return []
-        return judge.validator(self._schema, "request").faults(value, self.api.limits.errors)
+        validator = self.api.judge.validator(self._schema, "request")
+        return [] if self.accepts(value) else validator.faults(value, self.api.limits.errors)
 
     def is_tagged_by(self, value: dict[str, Json]) -> bool:
         """Whether a discriminator picks this schema for the value."""

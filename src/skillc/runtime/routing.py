@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -19,7 +18,7 @@ from skillc.contract.model import METHODS, Operation
 from skillc.effects.world import World
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call
-from skillc.runtime.http import Endpoint, Identify, raw_path
+from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
 from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PathTable
@@ -31,6 +30,7 @@ __all__ = ["Identify", "Log", "SkillRouter", "World"]
 Wrapper = Callable[..., Awaitable[Reply]]
 
 _REST = "skill_path"
+_OWN_PATH = "skillc.path"
 # No spec can describe this method, so it stands in for all others that get a 405.
 _OTHER_METHOD = "CONNECT"
 
@@ -65,7 +65,16 @@ class SkillRouter(APIRouter):
             wrapper = wrappers.get((operation.method, operation.path))
             if wrapper is None:
                 raise Problem("not_implemented")
-            return await wrapper(handlers, skill.context(call), **_keywords(arguments))
+            return await wrapper(
+                handlers,
+                skill.context(call, arguments),
+                body=arguments.body,
+                path=arguments.path,
+                query=arguments.query,
+                headers=arguments.headers,
+                cookies=arguments.cookies,
+                media_type=arguments.media_type,
+            )
 
         @asynccontextmanager
         async def lifespan(_: object) -> AsyncIterator[None]:
@@ -75,8 +84,9 @@ class SkillRouter(APIRouter):
                 await self.service.world.aclose()
 
         async def respond(request: Request) -> Response:
-            path = _own_path(request.scope, request.path_params[_REST])
-            return await endpoint.respond(request, path, identify)
+            return answer_response(
+                *await endpoint.answer(request, request.scope[_OWN_PATH], identify)
+            )
 
         super().__init__(lifespan=lifespan)
         world = world or World.configured(contract, os.environ, Path(".skillc"))
@@ -96,33 +106,36 @@ def _route_class(paths: PathTable) -> type[APIRoute]:
     class SpecRoute(APIRoute):
         def matches(self, scope: Scope) -> tuple[Match, Scope]:
             match, child = super().matches(scope)
-            if match is Match.NONE or paths.match(_own_path(scope, child["path_params"][_REST])):
+            if match is Match.NONE:
                 return match, child
-            return Match.NONE, {}
+            child[_OWN_PATH] = _own_path(scope, child["path_params"][_REST])
+            return (match, child) if paths.match(child[_OWN_PATH]) else (Match.NONE, {})
 
         async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
             if scope["method"].lower() not in METHODS:
                 scope = {**scope, "method": _OTHER_METHOD}
-            await super().handle(scope, receive, send)
+            if _needs_fastapi(self, scope):
+                await super().handle(scope, receive, send)
+            else:
+                await (await self.endpoint(Request(scope, receive, send)))(scope, receive, send)
 
     return SpecRoute
+
+
+def _needs_fastapi(route: APIRoute, scope: Scope) -> bool:
+    """FastAPI's own request handling is skipped only where it is known to have nothing to do."""
+    included = scope.get("fastapi", {}).get("effective_route_context")
+    return (
+        getattr(included, "original_route", None) is not route
+        or getattr(included, "dependencies", None) != []
+        or getattr(included, "max_body_size", 0) is not None
+    )
 
 
 def _own_path(scope: Scope, decoded_rest: str) -> str:
     """The path below the router's prefix, still percent-encoded."""
     prefix_segments = scope["path"].count("/") - decoded_rest.count("/")
     return "/" + raw_path(scope).split("/", prefix_segments)[-1]
-
-
-def _keywords(arguments: Arguments) -> dict[str, Any]:
-    return {
-        "body": arguments.body,
-        "path": arguments.path,
-        "query": arguments.query,
-        "headers": arguments.headers,
-        "cookies": arguments.cookies,
-        "media_type": arguments.media_type,
-    }
 
 
 def _code_hash(skill: Skill) -> str | None:

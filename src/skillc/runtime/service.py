@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.world import World
+from skillc.errors import SkillcError
 from skillc.runtime.calls import Call, Run, as_problem
 from skillc.wire.checks import check_arguments, check_reply
 from skillc.wire.masking import mask_arguments, mask_exception, mask_faults, mask_reply
@@ -205,9 +206,8 @@ class _Recording:
         try:
             await self._log.write(self.record)
         except Exception as error:  # noqa: BLE001 - no call goes on without its record
-            _console.error(
-                "call %s: the log failed (%s)", self.record.call_id, type(error).__name__
-            )
+            cause = error if isinstance(error, SkillcError) else type(error).__name__
+            _console.error("call %s: the log failed: %s", self.record.call_id, cause)
             self._log_failure = Problem("unavailable", "The log cannot be written.")
 
 

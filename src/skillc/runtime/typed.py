@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from typing_extensions import TypeAliasType
 
@@ -99,27 +99,21 @@ def _string_reader(options: tuple[Any, ...]) -> Read:
 
 
 def _object_chooser(models: list[type[Fields]], read_dict: Read | None) -> Read:
-    def rank(model: type[Fields], value: dict[str, Json]) -> tuple[bool, bool, int]:
-        if not issubclass(model, Model) or model.__schema__.faults(value):
-            return False, False, 0
-        known = sum(member.wire_name in value for member in members_of(model))
-        return True, model.__schema__.is_tagged_by(value), known
+    readers = [_ModelReader(model) for model in models]
 
     def read(value: dict[str, Json]) -> Any:
-        ranks = {model: rank(model, value) for model in models}
-        best = max(ranks, key=ranks.__getitem__, default=None)
-        if best is not None and ranks[best][0]:
-            return _reader((best,))(value)
+        fitting = [each for each in readers if each.may_fit(value)]
+        if len(fitting) == 1 and read_dict is None:
+            return fitting[0].read(value)
+        if valid := [each for each in fitting if each.accepts(value)]:
+            return max(valid, key=lambda each: each.closeness(value)).read(value)
         return read_dict(value) if read_dict else value
 
     return read
 
 
-def _below(step: str | int, read: Read, value: Json) -> Any:
-    try:
-        return read(value)
-    except InvalidValue as error:
-        raise InvalidValue([fault.below(step) for fault in error.faults]) from None
+def _below(step: str | int, error: InvalidValue) -> InvalidValue:
+    return InvalidValue([fault.below(step) for fault in error.faults])
 
 
 class _Container:
@@ -133,47 +127,103 @@ class _Container:
         return reader_for(*self._annotations)
 
     def read_list(self, items: list[Json]) -> list[Any]:
-        return [_below(index, self._read, item) for index, item in enumerate(items)]
+        read, typed = self._read, []
+        try:
+            for item in items:
+                typed.append(read(item))
+        except InvalidValue as error:
+            raise _below(len(typed), error) from None
+        return typed
 
     def read_dict(self, members: Mapping[str, Json]) -> dict[str, Any]:
-        return {key: _below(key, self._read, member) for key, member in members.items()}
+        read, typed = self._read, {}
+        try:
+            for key, member in members.items():
+                typed[key] = read(member)
+        except InvalidValue as error:
+            raise _below(key, error) from None
+        return typed
 
 
 class _ModelReader:
+    """Makes its plans on first use, since types may be recursive."""
+
     def __init__(self, model: type[Fields]) -> None:
         self._model = model
+        self._schema = model.__schema__ if issubclass(model, Model) else None
         self._is_open = model.model_config.get("extra") == "allow"
 
-    @cached_property
-    def _plan(self) -> list[tuple[str, str, Read, Callable[[], Any]]]:
-        return [
-            (
-                member.wire_name,
-                member.attribute,
-                reader_for(member.annotation),
-                member.default,
-            )
-            for member in members_of(self._model)
-        ]
-
     def read(self, value: Mapping[str, Json]) -> Fields:
-        attributes, given = {}, set()
-        for wire_name, attribute, read, default in self._plan:
-            if wire_name in value:
-                member = value[wire_name]
-                attributes[attribute] = (
-                    member if read is _unchanged else _below(wire_name, read, member)
-                )
+        attribute_of, defaults, made_defaults, conversions = self._plan
+        attributes, given = defaults.copy(), set()
+        extra: dict[str, Json] | None = {} if self._is_open else None
+        for key, member in value.items():
+            if (attribute := attribute_of.get(key)) is not None:
+                attributes[attribute] = member
                 given.add(attribute)
-            else:
-                attributes[attribute] = default()
-        extra = None
-        if self._is_open:
-            declared = {step[0] for step in self._plan} if len(given) < len(value) else value
-            extra = {key: member for key, member in value.items() if key not in declared}
+            elif extra is not None:
+                extra[key] = member
+        try:
+            for key, attribute, convert in conversions:
+                if key in value:
+                    attributes[attribute] = convert(value[key])
+        except InvalidValue as error:
+            raise _below(key, error) from None
+        for attribute, make in made_defaults:
+            if attribute not in given:
+                attributes[attribute] = make()
         instance = object.__new__(self._model)
         _set(instance, "__dict__", attributes)
         _set(instance, "__pydantic_fields_set__", given)
         _set(instance, "__pydantic_extra__", extra)
         _set(instance, "__pydantic_private__", None)
         return instance
+
+    def may_fit(self, value: dict[str, Json]) -> bool:
+        """A cheap look at keys and tags, which rules out most branches of a union."""
+        required, tags = self._outline
+        if not required <= value.keys() or not (
+            self._is_open or value.keys() <= self._plan.attribute_of.keys()
+        ):
+            return False
+        return all(key not in value or value[key] in allowed for key, allowed in tags)
+
+    def accepts(self, value: dict[str, Json]) -> bool:
+        return self._schema is None or self._schema.accepts(value)
+
+    def closeness(self, value: dict[str, Json]) -> tuple[bool, int]:
+        is_tagged = self._schema is not None and self._schema.is_tagged_by(value)
+        return is_tagged, len(value.keys() & self._plan.attribute_of.keys())
+
+    @cached_property
+    def _plan(self) -> "_Plan":
+        members = members_of(self._model)
+        readers = ((each, reader_for(each.annotation)) for each in members)
+        return _Plan(
+            {each.wire_name: each.attribute for each in members},
+            {each.attribute: each.default for each in members},
+            [(each.attribute, each.make_default) for each in members if each.make_default],
+            [
+                (each.wire_name, each.attribute, read)
+                for each, read in readers
+                if read is not _unchanged
+            ],
+        )
+
+    @cached_property
+    def _outline(self) -> tuple[set[str], list[tuple[str, tuple[str, ...]]]]:
+        required = [each for each in members_of(self._model) if each.required]
+        options = ((each.wire_name, list(_options(each.annotation))) for each in required)
+        tags = [
+            (key, get_args(only))
+            for key, (only, *more) in options
+            if not more and get_origin(only) is Literal
+        ]
+        return {each.wire_name for each in required}, tags
+
+
+class _Plan(NamedTuple):
+    attribute_of: dict[str, str]
+    defaults: dict[str, Any]
+    made_defaults: list[tuple[str, Callable[[], Any]]]
+    conversions: list[tuple[str, str, Read]]

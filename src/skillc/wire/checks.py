@@ -105,7 +105,8 @@ def _parameters(
             else:
                 validator = api.judge.validator(parameter.schema, direction)
                 found = validator.faults(value, api.limits.errors)
-            faults += (fault.below(place, parameter.name) for fault in found)
+            if found:
+                faults += (fault.below(place, parameter.name) for fault in found)
         elif parameter.required:
             faults.append(Fault((place, parameter.name), "required", "is required"))
     if len(checked) < len(values):

@@ -31,6 +31,8 @@ class Arguments:
     cookies: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
     """Left out, it is the operation's first one that suits the body."""
+    is_decoded: bool = False
+    """Whether skillc itself read these values from text, and so knows them to be plain JSON."""
 
     def at(self, place: Place) -> dict[str, Json]:
         values: dict[str, Json] = getattr(self, place)
