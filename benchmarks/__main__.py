@@ -1,0 +1,22 @@
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import generating, serving
+
+PARTS = {"generating": generating.main, "serving": serving.main}
+
+parser = argparse.ArgumentParser(prog="make bench BENCH=")
+parser.add_argument("--only", choices=PARTS)
+parser.add_argument("--rounds", type=int, default=5)
+options = parser.parse_args()
+
+# An installed package has its bytecode, as the peers do.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+print(f"Medians of {options.rounds} interleaved rounds, with the lowest and the highest.\n")
+with tempfile.TemporaryDirectory() as scratch:
+    for name in [options.only] if options.only else PARTS:
+        PARTS[name](Path(scratch), options.rounds)

@@ -1,0 +1,129 @@
+"""Whole-process wall time of generating."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.peers import BIN, peer
+from benchmarks.projects import invoice_spec, large_spec, write_project
+from benchmarks.results import interleaved, print_table, print_targets, spread, target
+
+_SPEC = "specs/one/openapi.yaml"
+_PEER_OPTIONS = f"""
+    --input {_SPEC} --input-file-type openapi --openapi-scopes schemas api
+    --output out/models.py --output-model-type pydantic_v2.BaseModel --target-python-version 3.11
+    --generate-server fastapi --server-output out/server
+    --server-package server --server-model-package models
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float = 0
+    """The peak of its largest process."""
+
+
+def timed(root: Path, command: Sequence[str | Path], fresh: bool = True) -> Callable[[], Timing]:
+    def run() -> Timing:
+        for output in ("out", "generated", "src", ".skillc") if fresh else ():
+            shutil.rmtree(root / output, ignore_errors=True)
+        with (root / "console").open("w") as console:
+            started = time.perf_counter()
+            process = subprocess.Popen(command, cwd=root, stdout=console, stderr=console)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
+        process.returncode = status
+        if status:
+            raise SystemExit(f"{command[0]} failed:\n{(root / 'console').read_text()[-2000:]}")
+        return Timing(seconds, usage.ru_maxrss / 1024)
+
+    return run
+
+
+@contextmanager
+def watching(root: Path) -> Iterator[Callable[[], Timing]]:
+    """Times from saving the spec until the watcher has written the files and says so."""
+    command = [BIN / "skillc", "generate", "--watch"]
+    limits = itertools.count(121)
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as watcher:
+
+        def until(wanted: str) -> None:
+            if not any(wanted in line for line in watcher.stdout or ()):
+                raise SystemExit("the watcher stopped")
+
+        def save() -> Timing:
+            limit = next(limits)
+            text = invoice_spec().replace("maxLength: 120", f"maxLength: {limit}")
+            started = time.perf_counter()
+            (root / _SPEC).write_text(text, encoding="utf-8")
+            until("wrote generated/one/models.py")
+            seconds = time.perf_counter() - started
+            if f"at most {limit} characters" not in (root / "generated/one/models.py").read_text():
+                raise SystemExit("the watcher wrote an old spec's files")
+            return Timing(seconds)
+
+        try:
+            until("wrote generated/registry.sql")
+            yield save
+        finally:
+            for process in (*psutil.Process(watcher.pid).children(), watcher):
+                process.terminate()
+
+
+def main(scratch: Path, rounds: int) -> None:
+    ours = [BIN / "skillc", "generate"]
+    theirs = [peer("datamodel-code-generator") / "datamodel-codegen", *_PEER_OPTIONS.split()]
+    older = [
+        peer("fastapi-code-generator") / "fastapi-codegen",
+        "--input",
+        _SPEC,
+        "--output",
+        "out",
+    ]
+    small = write_project(scratch / "small", {"one": invoice_spec()})
+    large = write_project(scratch / "large", {"one": large_spec(200)})
+    huge = write_project(scratch / "huge", {"one": large_spec(2000)})
+    many = write_project(scratch / "many", {f"skill{n}": invoice_spec() for n in range(100)})
+    with watching(write_project(scratch / "watched", {"one": invoice_spec()})) as save:
+        runs = {
+            "Invoice spec: skillc": timed(small, ours),
+            "Invoice spec: datamodel-codegen": timed(small, theirs),
+            "Invoice spec: fastapi-codegen": timed(small, older),
+            "200 operations: skillc": timed(large, ours),
+            "200 operations: datamodel-codegen": timed(large, theirs),
+            "200 operations: fastapi-codegen": timed(large, older),
+            "2,000 operations: skillc": timed(huge, ours),
+            "100 skills, nothing changed": timed(many, ours, fresh=False),
+            "`generate --watch`, one save": save,
+            "`skillc --help`": timed(small, [BIN / "skillc", "--help"]),
+        }
+        samples = interleaved(runs, rounds)
+    seconds = {name: [each.seconds for each in taken] for name, taken in samples.items()}
+    peak = {name: max(each.megabytes for each in taken) for name, taken in samples.items()}
+    rows = [
+        (name, spread(seconds[name]), f"{peak[name]:.0f}" if peak[name] else "") for name in runs
+    ]
+    print_table(("Work", "Seconds", "Peak MB"), rows)
+    own, base, _, own_200, base_200, _, own_2000, cached, saved, helped = map(
+        median, seconds.values()
+    )
+    print_targets(
+        [
+            target("Invoice spec ÷ datamodel-codegen", own / base, at_most=1.1),
+            target("200 operations ÷ datamodel-codegen", own_200 / base_200, at_most=0.7),
+            target("200 operations, MB", peak["200 operations: skillc"], at_most=200),
+            target("2,000 operations ÷ 200", own_2000 / own_200, at_most=12),
+            target("100 unchanged skills ÷ the peer's small run", cached / base, at_most=0.3),
+            target("One save ÷ the peer's small run", saved / base, at_most=0.25),
+            target("`--help` ÷ the peer's small run", helped / base, at_most=0.25),
+        ]
+    )

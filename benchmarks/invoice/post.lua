@@ -1,0 +1,16 @@
+-- For wrk. Arguments: the file with the body, and a bearer token.
+function init(arguments)
+  wrk.method = "POST"
+  wrk.body = io.open(arguments[1], "rb"):read("*a")
+  wrk.headers["Content-Type"] = "application/json"
+  wrk.headers["Idempotency-Key"] = "benchmark"
+  wrk.headers["Authorization"] = "Bearer " .. arguments[2]
+end
+
+function done(summary, latency)
+  local e = summary.errors
+  print(string.format(
+    '{"requests": %d, "microseconds": %d, "p99": %d, "errors": %d}',
+    summary.requests, summary.duration, latency:percentile(99),
+    e.connect + e.read + e.write + e.status + e.timeout))
+end

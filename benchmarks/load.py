@@ -1,0 +1,117 @@
+"""Servers on loopback, and wrk against them."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import psutil
+
+from benchmarks.projects import INVOICE
+
+CONNECTIONS = 32
+
+
+class Load(NamedTuple):
+    requests: int
+    rate: float
+    p99_ms: float
+    cpu_us: float
+    """For one request, in the server and its workers."""
+
+
+@dataclass
+class Server:
+    process: psutil.Process
+    url: str
+    token: str
+
+    def processes(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def megabytes(self) -> float:
+        """Proportional set size, which counts shared pages once."""
+        return float(sum(each.memory_full_info().pss for each in self.processes())) / 2**20
+
+    def load(self, seconds: int) -> Load:
+        wrk = shutil.which("wrk")
+        if wrk is None:
+            raise SystemExit("wrk is not installed: apt-get install wrk, or brew install wrk")
+        before = self._cpu_seconds()
+        command = [wrk, "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
+        command += [
+            "-s",
+            str(INVOICE / "post.lua"),
+            self.url,
+            str(INVOICE / "request.json"),
+            self.token,
+        ]
+        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        result = json.loads(printed.splitlines()[-1])
+        if result["errors"]:
+            raise SystemExit(f"{self.url} failed requests:\n{printed}")
+        count = result["requests"]
+        cpu = (self._cpu_seconds() - before) / count * 1e6
+        return Load(count, count / result["microseconds"] * 1e6, result["p99"] / 1000, cpu)
+
+    def _cpu_seconds(self) -> float:
+        total = 0.0
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path],
+    folder: Path,
+    environment: Mapping[str, str],
+    prefix: str = "",
+    token: str = "none",
+) -> Iterator[Server]:
+    """Once the server answers the invoice rightly, and refuses a wrong one."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}{prefix}/tenants/acme/invoices"
+    with (folder / f"{port}.log").open("w") as console:
+        process = subprocess.Popen(
+            [*command, "--port", str(port)],
+            cwd=folder,
+            env={**os.environ, **environment},
+            stdout=console,
+            stderr=console,
+        )
+    try:
+        if not _comes_up(process, url, token):
+            raise SystemExit(
+                f"{command} does not serve the invoice:\n{Path(console.name).read_text()}"
+            )
+        yield Server(psutil.Process(process.pid), url, token)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _comes_up(process: "subprocess.Popen[bytes]", url: str, token: str) -> bool:
+    invoice = json.loads((INVOICE / "request.json").read_bytes())
+    headers = {"Idempotency-Key": "benchmark", "Authorization": f"Bearer {token}"}
+    deadline = time.monotonic() + 300
+    with httpx.Client(headers=headers, trust_env=False, timeout=30) as client:
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                answer = client.post(url, json=invoice)
+                if answer.status_code != 503:
+                    refusal = client.post(url, json=invoice | {"lines": []})
+                    is_right = answer.status_code == 201 and answer.json()["total"] == 451
+                    return is_right and refusal.status_code in (400, 422)
+            time.sleep(0.2)
+    return False

@@ -1,0 +1,106 @@
+"""Requests a second on the invoice POST."""
+
+import subprocess
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.load import Server, running
+from benchmarks.peers import BIN, peer
+from benchmarks.projects import invoice_spec, write_invoice_handlers, write_project
+from benchmarks.results import interleaved, print_table, print_targets, spread, target
+from skillc.effects.scratch_postgres import ScratchPostgres
+from skillc.project import Project
+from skillc.registry import keys, location, versions
+from skillc.release.bundling import build_bundle
+from skillc.spec.load import load_spec
+
+_BASELINES = Path(__file__).parent / "baselines"
+_SECONDS = 5
+_CALLS_FOR_MEMORY = 100_000
+_IDLE_SKILLS = 99
+
+
+def main(scratch: Path, rounds: int) -> None:
+    idle = [f"idle{n}" for n in range(_IDLE_SKILLS)]
+    root = write_project(
+        scratch / "served", dict.fromkeys(["invoice", "waiting", *idle], invoice_spec())
+    )
+    write_invoice_handlers(root, ["invoice", *idle])
+    write_invoice_handlers(root, ["waiting"], wait=0.05)
+    subprocess.run([BIN / "skillc", "generate"], cwd=root, check=True, stdout=subprocess.DEVNULL)
+    with ScratchPostgres(durable=True) as postgres, ExitStack() as stack:
+        plain = partial(_uvicorn, root, peer("fastapi"), "plain_fastapi")
+        setups = {
+            "Hand-written FastAPI": plain(),
+            "Connexion": _uvicorn(root, peer("connexion"), "with_connexion"),
+            "Generated router": _uvicorn(root, BIN, "with_router", PYTHONPATH=f"{root}:{root}/src"),
+            "Hand-written FastAPI, one INSERT a request": plain(LOG_URL=postgres.create_database()),
+            "Gateway": _gateway(root, postgres, ["invoice"]),
+            "Gateway, 100 active skills": _gateway(root, postgres, ["invoice", *idle]),
+            "Gateway, handler waits 50 ms": _gateway(root, postgres, ["waiting"]),
+        }
+        servers = {name: stack.enter_context(setup) for name, setup in setups.items()}
+        samples = interleaved(
+            {k: partial(each.load, _SECONDS) for k, each in servers.items()}, rounds
+        )
+        rows = [
+            (
+                name,
+                *(
+                    spread([getattr(each, field) for each in taken], 0)
+                    for field in ("rate", "p99_ms", "cpu_us")
+                ),
+            )
+            for name, taken in samples.items()
+        ]
+        print_table(("Set-up", "Requests a second", "p99, ms", "CPU a request, µs"), rows)
+        one, hundred = servers["Gateway"], servers["Gateway, 100 active skills"]
+        each_idle = (hundred.megabytes() - one.megabytes()) / _IDLE_SKILLS
+        memory = [("Each idle skill", f"{each_idle:.2f}"), *_memory_over_calls(one)]
+    print_table(("Gateway with its workers", "MB"), memory)
+    rates = (median(each.rate for each in taken) for taken in samples.values())
+    fastapi, connexion, router, inserting, gateway, crowded, waiting = rates
+    print_targets(
+        [
+            target("Router ÷ hand-written FastAPI", router / fastapi, at_least=1.2),
+            target("Router ÷ Connexion", router / connexion, at_least=3),
+            target("Gateway ÷ FastAPI with one INSERT", gateway / inserting, at_least=2),
+            target("Gateway ÷ FastAPI with no log", gateway / fastapi, at_least=0.4),
+            target("Waiting handler, requests a second", waiting, at_least=450),
+            target("100 skills ÷ one", crowded / gateway, at_least=0.9),
+        ]
+    )
+
+
+def _uvicorn(
+    root: Path, programs: Path, module: str, **environment: str
+) -> AbstractContextManager[Server]:
+    command = [programs / "uvicorn", f"{module}:app", "--app-dir", _BASELINES, "--no-access-log"]
+    return running(command, root, environment)
+
+
+def _gateway(
+    root: Path, postgres: ScratchPostgres, ids: Sequence[str]
+) -> AbstractContextManager[Server]:
+    """Serves the first skill's POST. Releasing skips the scanners, which are not measured."""
+    url, project = postgres.create_database(), Project.find(root)
+    with location.opened(url) as registry:
+        for skill_id in ids:
+            bundle = build_bundle(project, load_spec(project, skill_id, validate=False))
+            versions.store(registry, bundle, "benchmark")
+            versions.approve(registry, bundle, "benchmark")
+            versions.activate(registry, skill_id, bundle.version, "benchmark")
+        key = keys.create(registry, "benchmark", ids[:1])
+    command = [BIN / "skillc", "gateway"]
+    return running(command, root, {"SKILLC_DATABASE_URL": url}, f"/skills/{ids[0]}", key)
+
+
+def _memory_over_calls(gateway: Server) -> list[tuple[str, str]]:
+    gateway.load(_SECONDS)
+    before, calls = gateway.megabytes(), 0
+    while calls < _CALLS_FOR_MEMORY:
+        calls += gateway.load(_SECONDS).requests
+    return [("Warm", f"{before:.0f}"), (f"{calls:,} calls later", f"{gateway.megabytes():.0f}")]
