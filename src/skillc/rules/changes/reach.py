@@ -80,7 +80,8 @@ def _settings(old: Contract | None, new: Contract) -> Iterator[Change]:
     for name in _differing(old or new, were, new, new.settings):
         what = "was removed"
         if name in new.settings:
-            what = f"{'is now' if name in were else 'is new:'} {shown(new.settings[name])}"
+            schema = shown(_spelled_out(new, new.settings[name]), 200)
+            what = f"{'is now' if name in were else 'is new:'} {schema}"
         yield _review(rules.SETTING, f"setting {name}", what, "settings", name)
 
 
