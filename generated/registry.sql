@@ -40,6 +40,11 @@ BEGIN
     ) THEN
         RAISE 'skillc: a table named skills exists without the columns skill_id TEXT, version INT, schema JSONB, code_hash TEXT and active_flag BOOLEAN; rename it, or use another schema';
     END IF;
+    IF EXISTS (SELECT FROM skills WHERE active_flag GROUP BY skill_id HAVING count(*) > 1)
+        OR EXISTS (SELECT FROM skills GROUP BY skill_id, version HAVING count(*) > 1)
+    THEN
+        RAISE 'skillc: the table skills holds a version twice, or two active versions of a skill; mend its rows first';
+    END IF;
     UPDATE skills SET active_flag = false WHERE active_flag IS NULL;
     ALTER TABLE skills
         ALTER skill_id SET NOT NULL,

@@ -34,7 +34,7 @@ class Renderer:
         """The text of the file `name`, from the template `name.jinja`."""
         own = self._project.templates / f"{name}.jinja"
         try:
-            text = self._environment.get_template(own.name).render(values)
+            text = self._environment.get_template(f"{name}.jinja").render(values)
             if name.endswith(".py") and own.is_file():
                 ast.parse(text)
         except SyntaxError as error:

@@ -24,6 +24,8 @@ from skillc.registry.connection import (
 from skillc.registry.line import Line
 from skillc.wire.records import Action, CallRecord
 
+__all__ = ["open_log"]
+
 if TYPE_CHECKING:
     from skillc.registry.postgres import PostgresConnection
 
