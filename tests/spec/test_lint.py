@@ -73,6 +73,7 @@ BROKEN = [
     ("bounded-number", document({"type": ["number", "null"], "exclusiveMinimum": 0})),
     ("example-fits", document(TEXT | {"example": "too long"}, version="3.0.3")),
     ("example-fits", example({"a": 1})),
+    ("example-fits", document(closed(id=TEXT | {"readOnly": True, "examples": [1]}))),
     ("default-fits", document(TEXT | {"default": None})),
     ("nullable-enum", document({"type": ["string", "null"], "enum": ["a"]})),
     ("nullable-enum", document(TEXT | {"nullable": True, "enum": ["a"]}, version="3.0.3")),
@@ -110,6 +111,7 @@ SOUND = [
     with_read(answering(as_json(closed(jobId=TEXT)), "202"), "/jobs/{job_id}"),
     tagged({"const": "a"}, {"enum": ["b", "c"]}),
     example({"a": "a"}),
+    document(closed(id=TEXT | {"readOnly": True, "writeOnly": False, "default": "a"})),
     document(operation={"x-human-in-the-loop": False, "x-logo": 1}),
 ]
 

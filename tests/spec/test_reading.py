@@ -85,6 +85,8 @@ def test_scalars_follow_yaml_1_2_and_stay_exact(workspace):
         ("swagger: '2.0'\n", "1:1", "Swagger 2.0", "convert"),
         ("# Note\nopenapi: 3.2.0\n", "2:1", "3.2.0 is not supported", "3.1.0"),
         ("openapi: 3.0\n", "1:1", "three numbers", "3.0.3"),
+        ("openapi:\xa03.1.0\ninfo: {}\n", "1:9", "no-break space", "plain space"),
+        ("```yaml\n" + PLAIN, "1:1", "Markdown fence", "delete"),
         ("", "1:1", "empty", "openapi: 3.1.0"),
         (PLAIN + "---\na: 1\n", "16:1", "second YAML document", "$ref"),
         (PLAIN + "x-a: b: c\n", "15:7", "not YAML", "quote"),

@@ -16,6 +16,7 @@ from support.projects import Workspace
 from support.specs import accepts, document, ref
 
 HEAD = "# Ours\nopenapi: 3.1.0  # since May\ninfo: {title: A, version: '1'}\n"
+MINIFIED = '{"openapi":"3.1.0","info":{"title":"A","version":"1"},"paths":{}}'
 
 
 @pytest.fixture
@@ -125,9 +126,8 @@ def test_a_failure_takes_back_the_files_written_so_far(workspace):
             HEAD + "paths: {}\nx-skill: {strict: false} # true\n",
         ),
         (
-            '{"openapi":"3.1.0","info":{"title":"A","version":"1"},"paths":{}}',
-            '{"x-skill": {"strict": false}, "openapi":"3.1.0","info":{"title":"A","version":"1"},'
-            '"paths":{}}',
+            MINIFIED,
+            '{"x-skill": {"strict": false}, ' + MINIFIED[1:],
         ),
     ],
 )

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from skillc.errors import Refusal
 from skillc.jsonvalue import Json, as_decimal, dumps
@@ -81,7 +82,8 @@ def _inside(project: Project, path: Path) -> Path:
 
 def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {
-        name: hashlib.sha256(_without_line_ends(data)).hexdigest() for name, data in files.items()
+        normalize("NFC", name): hashlib.sha256(_without_line_ends(data)).hexdigest()
+        for name, data in files.items()
     }
 
 

@@ -46,8 +46,7 @@ def load_document(
 
     if only is not None and isinstance(document.get("paths"), dict):
         document["paths"] = {path: item for path, item in document["paths"].items() if item}
-    if validate:
-        report("openapi", validation.structure_faults(document, is_30=bundler.is_30))
+    report("openapi", validation.structure_faults(document, is_30=bundler.is_30))
     sites = list(walk(document))
     if bundler.is_30:
         for site in sites:

@@ -47,6 +47,7 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s,:\[\]{}]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 # Text in YAML 1.2, but line breaks or faults to libyaml, which reads 1.1.
 _MISREAD = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_NO_BREAK_GAP = re.compile(r"^ *[\w$-]+:\xa0(?=.*\n?.*\Z)", re.MULTILINE)
 _CORE_TAG = "tag:yaml.org,2002:"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTE = "put the value in quotes"
@@ -180,6 +181,11 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
         name = "a tab" if indent[1] == "\t" else "a no-break space"
         message = f"this line is indented with {name}, which YAML does not allow"
         return Unreadable(message, (line + 1, indent.end()), "indent with spaces")
+    if shown.startswith("```"):
+        return Unreadable("this is a Markdown fence, not YAML", (line + 1, 1), "delete the line")
+    if gap := _NO_BREAK_GAP.search("\n".join(text.split("\n", line + 1)[: line + 1])):
+        position = _end_of(text[: gap.end() - 1])
+        return Unreadable("a no-break space follows this colon", position, "use a plain space")
     if "nesting depth" in problem:  # libyaml looks ahead, and has a limit of its own.
         return past_limit("values are nested too deep", (line + 1, column + 1), "spec_depth")
     hints = (hint for sign, hint in _YAML_HINTS.items() if sign in problem)

@@ -8,16 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from openapi_spec_validator import OpenAPIV31SpecValidator
-from openapi_spec_validator.schemas.utils import get_schema_content
 from openapi_spec_validator.validation import keywords
 
 from skillc.jsonvalue import Json
 from skillc.rules.record import Finding
 from skillc.spec.consistency import TEMPLATE
-
-
-def meta_schema(*, is_30: bool) -> Json:
-    return get_schema_content("3.0" if is_30 else "3.1")
 
 
 def remaining_faults(document: Json) -> Iterator[Finding]:

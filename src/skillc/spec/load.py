@@ -17,7 +17,7 @@ RESERVED_ID = "skillc"
 
 
 def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec:
-    """Raises Findings. `validate=False` is for a spec that has passed before."""
+    """Raises Findings. `validate=False` saves the last run of openapi-spec-validator itself."""
     folder = project.specs / skill_id
     main, *others = [folder / name for name in SPEC_NAMES if os.path.lexists(folder / name)] or [
         folder / SPEC_NAMES[0]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 from skillc.contract.judge import Validator
@@ -132,9 +133,10 @@ def _compile_fault(schemas: list[Json]) -> str:
 
 @cache
 def _openapi_checker(is_30: bool) -> Checker:
-    from skillc.spec.library import meta_schema
-
-    return Checker(meta_schema(is_30=is_30))
+    # Read as a file, since importing the library takes longer than checking most specs.
+    name = f"openapi_spec_validator/resources/schemas/v{'3.0' if is_30 else '3.1'}/schema.json"
+    path = distribution("openapi-spec-validator").locate_file(name)
+    return Checker(json.loads(Path(str(path)).read_bytes()))
 
 
 @cache

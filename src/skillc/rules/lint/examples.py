@@ -1,6 +1,7 @@
 """Examples and defaults fit their own schema."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from skillc.contract.model import is_json
 from skillc.contract.reader import follow
@@ -14,6 +15,14 @@ from skillc.spec.model import Spec
 _EITHER: tuple[Direction, ...] = ("request", "response")
 
 
+class _Sample(NamedTuple):
+    pointer: str
+    value: Json
+    schema: Schema
+    directions: Sequence[Direction]
+    """It must fit in one of them."""
+
+
 @lint_rule(
     "example-fits",
     "A model copies examples, so one that misses its schema teaches it a call that fails.",
@@ -21,12 +30,13 @@ _EITHER: tuple[Direction, ...] = ("request", "response")
     strictness=True,
 )
 def example_fits(spec: Spec) -> Iterator[Finding]:
-    for site in spec.sites("schema", "parameter", "header", "media"):
-        schema = site.node if site.kind == "schema" else site.node.get("schema", True)
-        if site.kind != "media" or is_json(steps_of(site.pointer)[-1]):
-            for at, example in _examples(spec, site):
-                if miss := _miss(spec, schema, example, _directions(site)):
-                    yield Finding(at, f"the example does not fit its schema: {miss}")
+    samples = [
+        _Sample(at, example, _schema_of(site), _directions(site))
+        for site in spec.sites("schema", "parameter", "header", "media")
+        if site.kind != "media" or is_json(steps_of(site.pointer)[-1])
+        for at, example in _examples(spec, site)
+    ]
+    return _misses(spec, samples, "example")
 
 
 @lint_rule(
@@ -36,9 +46,17 @@ def example_fits(spec: Spec) -> Iterator[Finding]:
     strictness=True,
 )
 def default_fits(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
-        if "default" in schema and (miss := _miss(spec, schema, schema["default"], _EITHER)):
-            yield Finding(at + "/default", f"the default does not fit its schema: {miss}")
+    samples = [
+        _Sample(at + "/default", schema["default"], schema, _EITHER)
+        for _, at, schema, _ in spec.sites("schema")
+        if "default" in schema
+    ]
+    return _misses(spec, samples, "default")
+
+
+def _schema_of(site: Site) -> Schema:
+    schema: Schema = site.node if site.kind == "schema" else site.node.get("schema", True)
+    return schema
 
 
 def _directions(site: Site) -> Sequence[Direction]:
@@ -61,14 +79,21 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
             yield at + "/value", example["value"]
 
 
-def _miss(spec: Spec, schema: Schema, value: Json, directions: Sequence[Direction]) -> str:
-    """The first fault, unless the value fits in one of the directions."""
-    for direction in directions:
-        faults = spec.contract.judge.validator(schema, direction).faults(value, 1)
-        # One example of a resource often shows its readOnly and writeOnly properties together.
-        if not faults or (len(directions) > 1 and faults[0].rule in ("readOnly", "writeOnly")):
-            return ""
-    return f"{faults[0].location or 'it'} {faults[0].message}"
+def _misses(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
+    # One validator for all: one each would compile the schemas that they share again and again.
+    # Each is an item and not a property, which readOnly would hide.
+    together = {"properties": {each.pointer: {"items": each.schema} for each in samples}}
+    for at, value, _, directions in samples:
+        for direction in directions:
+            faults = spec.contract.judge.validator(together, direction).faults({at: [value]})
+            # One example of a resource often shows its readOnly and writeOnly parts together.
+            if len(directions) > 1:
+                faults = [each for each in faults if each.rule not in ("readOnly", "writeOnly")]
+            if not faults:
+                break
+        else:
+            miss = f"{pointer(*faults[0].steps[2:]) or 'it'} {faults[0].message}"
+            yield Finding(at, f"the {noun} does not fit its schema: {miss}")
 
 
 RULES = (example_fits, default_fits)
