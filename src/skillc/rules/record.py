@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from skillc.diagnostics import Severity
+from skillc.spec.finding import Finding as Finding
 
 if TYPE_CHECKING:
     from skillc.spec.model import Spec
@@ -17,14 +18,6 @@ class Rule:
     reason: str
     hint: str
     severity: Severity = "error"
-
-
-class Finding(NamedTuple):
-    pointer: str
-    """Into the published contract."""
-    message: str
-    hint: str = ""
-    """Replaces the rule's hint."""
 
 
 Check = Callable[["Spec"], Iterable[Finding]]

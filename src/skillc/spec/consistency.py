@@ -8,8 +8,8 @@ from typing import Any
 from skillc.contract.model import METHODS
 from skillc.contract.schemas import Schema, subschemas
 from skillc.jsonvalue import Json, pointer, steps_of
-from skillc.rules.record import Finding
 from skillc.spec.files import Origins
+from skillc.spec.finding import Finding
 from skillc.spec.grammar import SECTIONS, Site
 
 TEMPLATE = re.compile(r"\{([^{}]*)\}")

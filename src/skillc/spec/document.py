@@ -8,11 +8,11 @@ from typing import Any
 
 from skillc.contract.model import BEARER_SCHEME
 from skillc.jsonvalue import Json
-from skillc.rules.record import Finding
 from skillc.spec import drafts, validation
 from skillc.spec.bundle import Bundler
 from skillc.spec.consistency import consistency_faults, cycle_faults
 from skillc.spec.files import MOST_FAULTS, Files, Origin, Origins, Unresolved
+from skillc.spec.finding import Finding
 from skillc.spec.grammar import Site, in_order, walk
 
 

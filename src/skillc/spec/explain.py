@@ -8,7 +8,7 @@ import jsonschema_rs
 
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
-from skillc.rules.record import Finding
+from skillc.spec.finding import Finding
 
 Error = jsonschema_rs.ValidationError
 

@@ -11,8 +11,8 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 from openapi_spec_validator.validation import keywords
 
 from skillc.jsonvalue import Json
-from skillc.rules.record import Finding
 from skillc.spec.consistency import TEMPLATE
+from skillc.spec.finding import Finding
 
 
 def remaining_faults(document: Json) -> Iterator[Finding]:

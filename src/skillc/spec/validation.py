@@ -11,9 +11,9 @@ from skillc.contract.model import ADDED_MARK, AUTHORED_MARK
 from skillc.contract.patterns import BadPattern, compile_pattern
 from skillc.contract.schemas import with_subschemas
 from skillc.jsonvalue import Json, pointer
-from skillc.rules.record import Finding
 from skillc.spec import drafts
 from skillc.spec.explain import Checker
+from skillc.spec.finding import Finding
 from skillc.spec.grammar import Site
 
 EXTENSIONS_SCHEMA = Path(__file__).with_name("extensions.schema.json")

@@ -13,6 +13,7 @@ from skillc.cli.shared import (
 )
 from skillc.diagnostics import Diagnostic, Findings, any_fails
 from skillc.project import Project
+from skillc.verify.words import counted
 
 app = typer.Typer()
 
@@ -48,10 +49,7 @@ def lint_command(
 
 
 def _tally(skills: int, found: list[Diagnostic]) -> str:
-    def counted(count: int, noun: str) -> str:
-        return f"{count:,} {noun}{'s' * (count != 1)}"
-
     levels = ["waived" if each.waiver else each.severity for each in found]
     counts = [counted(levels.count(level), level) for level in ("error", "warning")]
-    waived = f", {levels.count('waived'):,} waived" if "waived" in levels else ""
+    waived = f", {levels.count('waived')} waived" if "waived" in levels else ""
     return f"{counted(skills, 'skill')}: {', '.join(counts)}{waived}"
