@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from skillc.diagnostics import Severity
-from skillc.spec.finding import Finding as Finding
+from skillc.spec.finding import Finding
 
 if TYPE_CHECKING:
     from skillc.spec.model import Spec
+
+__all__ = ["Check", "Finding", "LintRule", "Rule", "lint_rule"]
 
 
 @dataclass(frozen=True)
