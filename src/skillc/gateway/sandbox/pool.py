@@ -13,6 +13,8 @@ from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
 _IDLE_SECONDS = 5
+_PARENT_IDLE_SECONDS = 60
+_QUICK_START_SECONDS = 0.5
 _STOPPED = "The gateway is stopping."
 
 
@@ -23,6 +25,8 @@ class Pool:
         self._bundle = bundle
         self._loop = asyncio.get_running_loop()
         self._parent: Parent | None = None
+        self._starts_quickly = False
+        self._resting: asyncio.TimerHandle | None = None
         self._is_closed = False
         self._busy = 0
         self._idle: deque[Worker] = deque()
@@ -49,7 +53,7 @@ class Pool:
             self._release(worker)
 
     def close(self) -> None:
-        for pending in (self._growing, self._trimming):
+        for pending in (self._growing, self._trimming, self._resting):
             if pending:
                 pending.cancel()
         self._is_closed = True
@@ -121,6 +125,8 @@ class Pool:
                 self._refuse_waiting(f"No worker could be started: {error}")
 
     async def _add_worker(self) -> None:
+        if self._resting:
+            self._resting.cancel()
         if self._parent and self._parent.alive:
             try:
                 return self._offer(await self._parent.fork(self._bundle.contract))
@@ -128,9 +134,12 @@ class Pool:
                 if self._busy and self._parent.alive:  # Its other calls must go on.
                     raise CannotStart("the machine has no room for another process") from None
                 self._parent.close()
-        parent = Parent(self._nursery)
+        parent, began = Parent(self._nursery), self._loop.time()
         await parent.start(self._bundle)
         self._parent = parent
+        # A slow import would eat into the timeout of the call that wakes the version.
+        timeouts = (each.timeout / 10 for each in self._bundle.contract.operations.values())
+        self._starts_quickly = self._loop.time() - began < min([_QUICK_START_SECONDS, *timeouts])
         try:
             self._offer(await parent.fork(self._bundle.contract))
         except OSError as error:
@@ -142,6 +151,12 @@ class Pool:
             self._idle.popleft().kill()
         self._fewest_idle = len(self._idle)
         self._trimming = self._loop.call_later(_IDLE_SECONDS, self._trim) if self.size else None
+        if not self.size and self._starts_quickly:
+            self._resting = self._loop.call_later(_PARENT_IDLE_SECONDS, self._rest)
+
+    def _rest(self) -> None:
+        if self._parent and not self.size and not self._waiting:
+            self._parent.close()
 
     def _refuse_waiting(self, why: str) -> None:
         while self._waiting:

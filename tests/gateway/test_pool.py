@@ -1,0 +1,88 @@
+import asyncio
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from skillc.gateway.sandbox import pool
+from skillc.gateway.sandbox.nursery import Nursery, SandboxOptions
+from skillc.runtime.calls import Call
+from skillc.wire.messages import Arguments
+from skillc.wire.problems import Problem
+from support.gateways import Site, write_skill
+from support.projects import eventually
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the lock needs Linux")
+
+HANDLERS = """
+    import asyncio, os
+
+    async def run(request, ctx):
+        if request.body == "give up":
+            try:
+                await asyncio.wait_for(ctx._effects.begin(), 0.1)
+            except TimeoutError:
+                await ctx._effects.rollback()
+        elif request.body:
+            await asyncio.sleep(request.body)
+        return os.getppid()
+"""
+
+
+@pytest.fixture
+async def run(workspace, monkeypatch):
+    """Calls a pool of one worker, whose processes end soon after their last call."""
+    monkeypatch.setattr(pool, "_IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "_PARENT_IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "_QUICK_START_SECONDS", 600)
+    write_skill(workspace, "idle", HANDLERS, timeout=600)
+    bundle = Site(workspace).release("idle")
+    nursery = Nursery(SandboxOptions(True, 2**29, 1, 60))
+    workers = pool.Pool(nursery, bundle)
+    await workers.start()
+
+    async def run(body=0, effects=None, timeout=600):
+        operation = replace(bundle.contract.operations["run"], timeout=timeout)
+        call = Call("id", "user", False, {}, effects)
+        return (await workers.run(operation, call, Arguments(body))).body
+
+    yield run
+    workers.close()
+    nursery.close()
+
+
+async def test_an_idle_version_gives_up_its_processes_and_wakes_for_a_call(run):
+    parent = await run()
+    await asyncio.to_thread(eventually, lambda: not Path(f"/proc/{parent}").exists())
+    assert await run() != parent
+
+
+async def test_a_full_pool_refuses_in_time_and_a_cancelled_call_frees_its_place(run):
+    busy = asyncio.create_task(run(600))
+    await asyncio.sleep(0)
+    with pytest.raises(Problem, match="unavailable"):
+        await run(timeout=0.1)
+    waiting = asyncio.create_task(run())
+    await asyncio.sleep(0)
+    with pytest.raises(Problem, match="unavailable"):
+        await run()
+    busy.cancel()
+    assert await waiting
+
+
+async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):
+    class Stuck:
+        cancelled = asyncio.Event()
+
+        async def begin(self):
+            try:
+                await asyncio.Future()
+            finally:
+                self.cancelled.set()
+
+        async def rollback(self):
+            self.was_cancelled_first = self.cancelled.is_set()
+
+    await run("give up", effects := Stuck())
+    assert effects.was_cancelled_first
