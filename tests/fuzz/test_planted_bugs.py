@@ -179,7 +179,6 @@ def test_a_handler_that_ends_the_process_is_no_pass(project):
     ("arguments", "said"),
     [
         (["bugy"], "did you mean 'buggy'"),
-        (["--mock", "--url", "http://127.0.0.1:1"], "exclude each other"),
         (["--url", "http://me:hunter2@127.0.0.1:1"], "credentials go in SKILLC_TOKEN"),
         (["buggy", "--url", "http://127.0.0.1:1/staging/other/1"], "names the skill other"),
     ],

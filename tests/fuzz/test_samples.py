@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from itertools import islice
 from random import Random
 
 import jsonschema
@@ -9,6 +10,7 @@ import pytest
 
 from skillc.contract.reader import read_api
 from skillc.effects.samples import NoSample, boundaries, sample, sample_arguments, sample_reply
+from support import random_schemas
 
 
 def ref(name):
@@ -194,3 +196,21 @@ def test_boundaries_of_a_recursive_schema_end():
 def test_sampling_needs_no_fuzzer():
     check = "import sys, skillc.effects.samples; assert 'hypothesis' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_nearly_every_random_schema_that_has_a_value_gets_a_sample():
+    satisfiable, missed = 0, 0
+    for seed in range(120):
+        rng = Random(seed)
+        schema = random_schemas.schema(rng)
+        api = read_api({"components": {"schemas": {"Root": schema}}})
+        accepts = api.judge.validator(schema, "request").accepts
+        has_value = any(accepts(random_schemas.value(rng)) for _ in range(50))
+        satisfiable += has_value
+        try:
+            assert accepts(sample(api, schema, "request", rng))
+        except NoSample:
+            missed += has_value
+        for each in islice(boundaries(api, schema, "request", rng), 30):
+            assert each.valid == accepts(each.value)
+    assert missed <= 0.02 * satisfiable

@@ -22,7 +22,7 @@ _SEEDS = 10**9
 def fuzz(
     ids: SkillIds = None,
     mock: Annotated[
-        bool, typer.Option("--mock", help="Answer from the spec instead of the handlers.")
+        bool, typer.Option("--mock", help="Answer from the spec. With --url: the server is a mock.")
     ] = False,
     url: Annotated[
         str | None,
@@ -59,8 +59,6 @@ def fuzz(
     from skillc.verify.fuzz.selection import selected
     from skillc.verify.junit import as_junit
 
-    if mock and url is not None:
-        raise SkillcError("--mock and --url exclude each other: the server at URL answers itself")
     seed = secrets.randbelow(_SEEDS) if seed is None else seed
     project, skills, url = selected(ids, url)
     options = Options(seed, examples, mock, url, allow_writes, tuple(operation or ()))

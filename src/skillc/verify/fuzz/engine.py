@@ -1,23 +1,34 @@
 """Runs Schemathesis: examples, coverage, random valid and invalid data, and links."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 import schemathesis
 from schemathesis import Case, HookContext, Response
-from schemathesis.core.errors import InvalidTransition
+from schemathesis.core.errors import InvalidSchema, InvalidTransition
 from schemathesis.core.failures import Failure as TheirFailure
 from schemathesis.engine import events, from_schema
 
 from skillc.contract.model import Operation
 from skillc.errors import SkillcError
 from skillc.verify.fuzz.checks import Check
-from skillc.verify.fuzz.exchange import Exchange, is_ordinary_http
+from skillc.verify.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
 from skillc.verify.fuzz.results import Failure
 from skillc.verify.fuzz.setup import schema_for
 from skillc.verify.fuzz.tally import NoAnswer, Tally
 from skillc.wire.client import EncodedRequest
+
+
+def _leave_the_connection_alone(
+    context: HookContext, case: Case[Any], kwargs: dict[str, Any]
+) -> None:
+    for name in CONNECTION_HEADERS if case.headers else ():
+        case.headers.pop(name, None)
 
 
 class Engine:
@@ -41,6 +52,8 @@ class Engine:
     def run(self) -> None:
         schema = schema_for(self._tally)
         schemathesis.checks.load_all_checks()
+        schemathesis.hook("before_call")(_leave_the_connection_alone)
+        schema.hooks.register_hook_with_name(self._filter_case, "filter_case")
         schema.hooks.register_hook_with_name(self._after_call, "after_call")
         schema.hooks.register_hook_with_name(self._after_network_error, "after_network_error")
         schema.hooks.register_hook_with_name(self._filter_failure, "filter_failure")
@@ -80,18 +93,24 @@ class Engine:
         else:
             tally.note(f"Schemathesis left out some requests ({reason[:160]})", operation)
 
-    def _after_call(self, context: HookContext, case: Case, response: Response) -> None:
+    def _filter_case(self, context: HookContext, case: Case[Any]) -> bool:
+        """A generated path value must not lead a read to a writing operation."""
+        with suppress(InvalidSchema):  # A path parameter is missing.
+            return self._tally.may_send(EncodedRequest(case.method, case.formatted_path, {}, None))
+        return True
+
+    def _after_call(self, context: HookContext, case: Case[Any], response: Response) -> None:
         self._tally.count(self._exchange(case, response), response.elapsed)
 
     def _after_network_error(
-        self, context: HookContext, case: Case, request: requests.PreparedRequest
+        self, context: HookContext, case: Case[Any], request: requests.PreparedRequest
     ) -> None:
         sent = self._request(request)
         if is_ordinary_http(sent) and not self._stopped:
             self._stopped = self._tally.unanswered(self._operation(case), sent, "No answer came")
 
     def _filter_failure(
-        self, context: HookContext, failure: TheirFailure, case: Case, response: Response
+        self, context: HookContext, failure: TheirFailure, case: Case[Any], response: Response
     ) -> bool:
         """Takes every failure over, so that the run goes on and finds the others too."""
         tally, exchange = self._tally, self._exchange(case, response)
@@ -105,19 +124,24 @@ class Engine:
             tally.judge(exchange, Failure(check, failure.title, failure.message))
         return False
 
-    def _operation(self, case: Case) -> Operation:
+    def _operation(self, case: Case[Any]) -> Operation:
         return self._operations[case.operation.label]
 
     def _request(self, sent: requests.PreparedRequest) -> EncodedRequest:
-        prefix = urlsplit(self._tally.target.base_url).path
-        body = sent.body.encode() if isinstance(sent.body, str) else sent.body
+        base = urlsplit(self._tally.target.base_url)
+        content = sent.body.encode() if isinstance(sent.body, str) else sent.body
+        body = content if isinstance(content, bytes) else None
         headers = {
             name: text if isinstance(text, str) else text.decode("latin-1")
             for name, text in sent.headers.items()
         }
-        return EncodedRequest(sent.method or "", sent.path_url.removeprefix(prefix), headers, body)
+        # urllib3 adds these on the way out, and a spec may declare them.
+        added = {"Host": base.netloc, "User-Agent": "python-urllib3", "Accept-Encoding": "identity"}
+        headers |= {name: text for name, text in added.items() if name not in sent.headers}
+        target = sent.path_url.removeprefix(base.path)
+        return EncodedRequest(sent.method or "", target, headers, body)
 
-    def _exchange(self, case: Case, response: Response) -> Exchange:
+    def _exchange(self, case: Case[Any], response: Response) -> Exchange:
         headers = {name.lower(): ", ".join(lines) for name, lines in response.headers.items()}
         request = self._request(response.request)
         return Exchange(

@@ -13,12 +13,26 @@ from skillc.wire import problems
 from skillc.wire.checks import is_sendable
 from skillc.wire.client import EncodedRequest
 
+CONNECTION_HEADERS = (
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "transfer-encoding",
+    "upgrade",
+)
+"""Even where a spec declares them, made-up values would only break the connection."""
+
 _LONGEST_HEAD = 8000
 """Servers and proxies commonly refuse more before any application sees it."""
 _SHOWN_BYTES = 600
 _INCIDENTAL_HEADERS = (
-    *("accept", "accept-encoding", "authorization", "connection", "content-length", "host"),
-    *("user-agent", "x-schemathesis-testcaseid"),
+    *CONNECTION_HEADERS,
+    "accept",
+    "accept-encoding",
+    "authorization",
+    "user-agent",
+    "x-schemathesis-testcaseid",
 )
 
 

@@ -37,14 +37,14 @@ def fuzz_each(
     """A skill that cannot be fuzzed gets a report with an `error`, and does not stop the others."""
     with tempfile.TemporaryDirectory(prefix="skillc-fuzz-") as scratch:
         cache = str(project.state / "hypothesis") if project else scratch
-        environment = _environment(options) | {"HYPOTHESIS_STORAGE_DIRECTORY": cache}
+        environment = {"HYPOTHESIS_STORAGE_DIRECTORY": cache} | _environment(options)
         for skill in ids:
             yield _in_worker(project, skill, options, environment, show)
 
 
 def _environment(options: Options) -> dict[str, str]:
     """Without what is configured for production, so that nothing in the worker can use it."""
-    hidden = ("SKILL_", "SKILLC_", "SCHEMATHESIS_", "HYPOTHESIS_")
+    hidden = ("SKILL_", "SKILLC_", "SCHEMATHESIS_", "HYPOTHESIS_PROFILE")
     kept = {name: text for name, text in os.environ.items() if not name.startswith(hidden)}
     if options.url:
         kept[TOKEN_VARIABLE] = os.environ.get(TOKEN_VARIABLE, "")

@@ -12,7 +12,7 @@ import httpx
 from skillc.contract.model import Contract, Media, Operation, Parameter
 from skillc.effects.samples import NoSample, boundaries, sample_arguments
 from skillc.jsonvalue import Json
-from skillc.verify.fuzz.exchange import Exchange, is_ordinary_http
+from skillc.verify.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
 from skillc.verify.fuzz.tally import Tally
 from skillc.wire.client import EncodedRequest, encode_request
 from skillc.wire.media import default_media_type
@@ -42,12 +42,17 @@ def probe(tally: Tally) -> None:
 def _send(
     tally: Tally, client: httpx.Client, operation: Operation, request: EncodedRequest
 ) -> None:
+    headers = {
+        name.encode(): text.encode("latin-1")
+        for name, text in request.headers.items()
+        if name.lower() not in CONNECTION_HEADERS
+    }
     started = time.perf_counter()
     try:
         answer = client.request(
             request.method,
             tally.target.base_url + request.target,
-            headers={name.encode(): v.encode("latin-1") for name, v in request.headers.items()},
+            headers=headers,
             content=request.body,
         )
     except (httpx.LocalProtocolError, httpx.InvalidURL):
@@ -55,6 +60,8 @@ def _send(
     except httpx.HTTPError as error:
         raise tally.unanswered(operation, request, type(error).__name__) from None
     client.cookies.clear()
+    sent = {name.decode(): text.decode("latin-1") for name, text in answer.request.headers.raw}
+    request = replace(request, headers=sent)
     exchange = Exchange(
         operation, request, answer.status_code, dict(answer.headers), answer.content
     )

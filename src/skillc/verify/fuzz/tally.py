@@ -57,8 +57,8 @@ class Tally:
         ]
 
     def may_send(self, request: EncodedRequest) -> bool:
-        addressee = self.checks.referee.addressee(request)
-        return self.target.may_write or not (addressee and addressee.writes)
+        addressee = None if self.target.may_write else self.checks.referee.addressee(request)
+        return not (addressee and addressee.writes)
 
     def count(self, exchange: Exchange, seconds: float) -> None:
         report = self.reports[exchange.operation]
@@ -103,6 +103,9 @@ class Tally:
         detail = f"{cause}. A handler that blocks the event loop or ends the process does this."
         self.fail(operation, Failure("no_answer", "the server did not answer", detail), request)
         self.note("The run stopped early, because the server did not answer")
+        for other, report in self.reports.items():
+            if other is not operation and not report.calls:
+                report.skipped = report.skipped or "the run stopped early"
         return NoAnswer()
 
     def note(self, text: str, operation: Operation | None = None) -> None:
@@ -116,12 +119,13 @@ class Tally:
     def finish(self) -> SkillReport:
         is_all_skipped = all(each.skipped for each in self.reports.values())
         for operation, report in self.reports.items():
-            if not report.reached and (is_all_skipped or not report.skipped):
+            if report.failures or (report.skipped and not is_all_skipped):
+                continue
+            if not report.reached:
                 why = report.skipped or "check that its schemas can be met, and give them examples"
-                failure = Failure("not_reached", "no valid request reached the handler")
-                failure.detail = "" if report.failures else f"Nothing was tested: {why}."
-                self.fail(operation, failure, None)
-            elif report.reached and not report.succeeded and not report.failures:
+                message = "no valid request reached the handler"
+                self.fail(operation, Failure("not_reached", message, f"Not tested: {why}."), None)
+            elif not report.succeeded:
                 self.note("Never answered with success; `examples` or `links` help", operation)
         for text, names in self._notes.items():
             listed = ", ".join(list(names)[:_NAMED_IN_A_NOTE])

@@ -19,6 +19,7 @@ from skillc.verify.fuzz.selection import STAGING
 _UPSTREAM_FAILURE_RATE = 0.2
 _USUAL_SERVE_URL = "http://127.0.0.1:8000"
 _SPARE_SECONDS = 10
+_MOCKED = "a mock keeps no state"
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,14 @@ def working_tree(project: Project, skill: str, options: Options) -> Iterator[Tar
             server.contract,
             server.url,
             f"{_USUAL_SERVE_URL}/skills/{skill}",
-            stateless_because="a mock keeps no state" if options.mock else "",
+            stateless_because=_MOCKED * options.mock,
             find_record=lambda call_id: server.records.get(call_id or ""),
         )
     finally:
         server.stop()
 
 
-def running_server(project: Project | None, skill: str, url: str, allow_writes: bool) -> Target:
+def running_server(project: Project | None, skill: str, url: str, options: Options) -> Target:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"[A-Za-z0-9._~+/=-]*", token):
         raise SkillcError(f"{TOKEN_VARIABLE} holds characters that no key or token has")
@@ -79,8 +80,8 @@ def running_server(project: Project | None, skill: str, url: str, allow_writes: 
         base_url,
         base_url,
         token=token,
-        may_write=allow_writes or bool(staged),
-        stateless_because="staging keeps no writes" if staged else "",
+        may_write=options.allow_writes or bool(staged),
+        stateless_because="staging keeps no writes" if staged else _MOCKED * options.mock,
         needs_credentials=bool(staged) or _get(f"{url}/specs/{skill}.json", "").status_code == 401,
     )
 

@@ -22,7 +22,7 @@ def fuzz_skill(
 ) -> SkillReport:
     with ExitStack() as stack:
         if options.url:
-            target = running_server(project, skill, options.url, options.allow_writes)
+            target = running_server(project, skill, options.url, options)
         else:
             target = stack.enter_context(working_tree(project or Project.find(), skill, options))
         tally = Tally(target, options, show)
