@@ -50,7 +50,7 @@ def schema_for(tally: Tally) -> BaseSchema:
 
 
 def _checks_that_do_not_apply(target: Target) -> list[str]:
-    names = []
+    names = list(target.skipped_checks)
     if not target.needs_credentials:
         # A development server lets everyone in, by design.
         names.append("ignored_auth")

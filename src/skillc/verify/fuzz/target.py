@@ -11,6 +11,7 @@ import httpx
 from skillc.contract.model import Contract
 from skillc.contract.reader import load_contract
 from skillc.errors import SkillcError
+from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.verify.fuzz.checks import FindRecord
 from skillc.verify.fuzz.results import TOKEN_VARIABLE, Options
@@ -40,17 +41,32 @@ class Target:
         return _authorization(self.token)
 
     @property
+    def skipped_checks(self) -> dict[str, str]:
+        """The life-cycle checks that the spec says do not apply, each with its reason."""
+        return dict(_wishes(self.contract).get("skip_checks", {}))
+
+    @property
     def timeout(self) -> float:
         timeouts = (each.timeout for each in self.contract.operations.values())
         return max(timeouts, default=0) + _SPARE_SECONDS
 
 
+def _wishes(contract: Contract) -> Json:
+    return contract.document["x-skill"].get("fuzz", {})
+
+
 @contextmanager
 def working_tree(project: Project, skill: str, options: Options) -> Iterator[Target]:
+    from skillc.serving.working_tree import generated_contract
     from skillc.verify.scratch import ScratchServer
 
     server = ScratchServer(
-        project, skill, mock=options.mock, seed=options.seed, failure_rate=_UPSTREAM_FAILURE_RATE
+        project,
+        skill,
+        mock=options.mock,
+        seed=options.seed,
+        failure_rate=_UPSTREAM_FAILURE_RATE,
+        settings=_wishes(generated_contract(project, skill)).get("settings"),
     )
     try:
         server.start()

@@ -28,6 +28,8 @@ def fuzz_skill(
         tally = Tally(target, options, show)
         if reason := target.stateless_because:
             tally.note(f"The resource life-cycle checks are left out, because {reason}")
+        for check, reason in target.skipped_checks.items():
+            tally.note(f"The spec leaves out {check}: {reason.strip().rstrip('.')}")
         if options.url and not target.needs_credentials:
             tally.note("Authentication is not checked, because the server asks for no credentials")
         with suppress(NoAnswer):
