@@ -1,0 +1,54 @@
+"""Compares a subject or a path with what a run expects, without keeping a code that either holds.
+
+A run stores the expected texts twice: as digests to compare with, and as plain words to show.
+"""
+
+import hashlib
+import re
+import secrets
+import unicodedata
+
+from generated.email_test import models
+
+REDACTED = "[redacted]"
+
+_ANY_WORD = "{code}"
+_WORD = re.compile(r"\{code\}|[A-Za-z0-9]+(?:[-_.]+[A-Za-z0-9]+)*")
+_PIECE = re.compile(rf"{_WORD.pattern}|\S")
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{0,20}(?:[-_.][A-Z]?[a-z]{1,20}){0,3}|\{code\}")
+
+
+def plain_words(text: str) -> str:
+    """Keeps words that are in lower case or capitalised, and redacts all others."""
+    return _WORD.sub(lambda word: word[0] if _PLAIN_WORD.fullmatch(word[0]) else REDACTED, text)
+
+
+def fingerprints(subject: str, path_prefix: str) -> models.Fingerprints:
+    salt = secrets.token_hex(16)
+    return models.Fingerprints(
+        salt=salt,
+        subject=[None if each == _ANY_WORD else _digest(salt, each) for each in _pieces(subject)],
+        path=[_digest(salt, segment) for segment in path_prefix.split("/") if segment],
+    )
+
+
+def subject_fits(expected: models.Fingerprints, subject: str) -> bool:
+    pieces = _pieces(subject)
+    return len(pieces) == len(expected.subject) and all(
+        _digest(expected.salt, piece) == digest if digest else piece[0].isalnum()
+        for piece, digest in zip(pieces, expected.subject, strict=True)
+    )
+
+
+def path_fits(expected: models.Fingerprints, segments: list[str]) -> bool:
+    start = segments[: len(expected.path)]
+    return [_digest(expected.salt, segment) for segment in start] == expected.path
+
+
+def _pieces(subject: str) -> list[str]:
+    """Words and single other characters. Folding a header changes the space between them."""
+    return _PIECE.findall(unicodedata.normalize("NFC", subject))
+
+
+def _digest(salt: str, text: str) -> str:
+    return hashlib.sha256(f"{salt}{text}".encode(errors="replace")).hexdigest()[:32]
