@@ -24,6 +24,8 @@ from skillc.runtime import DatabaseError
 libc = ctypes.CDLL(None, use_errno=True)
 FILE, FOLDER, PORT = {targets!r}
 
+LEAKED = []
+
 def errno_of(result):
     return ctypes.get_errno() if result < 0 else 0
 
@@ -77,6 +79,7 @@ OTHERS = {
     "exit": "os._exit(0)",
     "insist": "all(libc.socket(2, 1, 0) for _ in iter(int, 1))",
     "memory": "len(bytearray(600 * 2**20))",
+    "leak": "[LEAKED.append(bytes(400)) for _ in iter(int, 1)]",
     "prints": "[print(text, flush=True), print(text, file=sys.stderr), os.write(2, text.encode())]",
     "raises": "int(text)",
     "raises_ours": "(_ for _ in ()).throw(DatabaseError(text))",
@@ -136,7 +139,7 @@ def box(tmp_path_factory):
             site.deploy(skill)
         site.env["SKILL_GUARDED__UNUSED"] = SECRET
         key = site.key("guarded", "hasty", "early", "skillc:review")
-        with site.gateway(key, "--import-seconds", "8") as client:
+        with site.gateway(key, "--import-seconds", "8", "--memory-mb", "256") as client:
 
             def call(action, skill="guarded"):
                 return client.post(f"/skills/{skill}/run", json={"action": action, "text": SECRET})
@@ -189,7 +192,7 @@ def test_a_violation_at_import_keeps_the_version_from_starting(box, action):
 
 
 def test_the_lock_and_the_empty_environment_come_before_the_import(box):
-    raw = ", ".join(code for name, code in RAW.items() if name != "raw_session")
+    raw = ", ".join(RAW.values())
     errors, environment = box.stage(f"RESULT = [[{raw}], {OTHERS['environment']}]").json()
     assert all(errors)
     assert environment == [{}, 0]
@@ -241,6 +244,13 @@ def test_a_worker_that_goes_wrong_costs_only_its_own_call(box, action, status, r
     assert answer.status_code == status
     assert box.site.record(answer)["error"].get("violation", {}).get("rule") == rule
     assert [each.result().json() for each in neighbours] == ["done"] * 4
+
+
+def test_a_worker_that_leaks_all_its_memory_is_replaced(box):
+    process = box.call("pid").json()
+    violation = box.site.record(box.call("leak"))["error"]["violation"]
+    assert violation["rule"] in ("memory", "crash")
+    assert box.call("pid").json() != process
 
 
 def test_a_spinning_worker_is_killed(box):

@@ -146,7 +146,11 @@ def _no_constant(name: str) -> NoReturn:
 
 
 _ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_mark_decimal
+    ensure_ascii=False,
+    check_circular=False,
+    allow_nan=False,
+    separators=(",", ":"),
+    default=_mark_decimal,
 )
 _DECODER = json.JSONDecoder(
     parse_float=lambda text: Decimal(text) if "E" in text else float(text),

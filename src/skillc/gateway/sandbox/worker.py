@@ -103,7 +103,7 @@ class Worker(frames.Channel):
                 task = self._loop.create_task(self._perform(ticket, question, blob))
                 task.add_done_callback(lambda _: self._in_flight.pop(ticket))
                 self._in_flight[ticket] = task
-            case ["cancel", int(ticket)]:
+            case ["cancel", int(ticket)] if answer:
                 if running := self._in_flight.get(ticket):
                     running.cancel()
             case ["violation", violation]:

@@ -27,14 +27,15 @@ def main(channel: socket.socket, skill: Skill, handlers: object, tripwire: Tripw
     channel.sendall(frames.encode(["started", os.getpid()]))
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
-    worker = _Worker(skill, handlers)
+    worker = _Worker(skill, handlers, channel.fileno())
     loop.run_until_complete(loop.create_unix_connection(lambda: worker, sock=channel))
     loop.run_forever()
 
 
 class _Worker(frames.Channel):
-    def __init__(self, skill: Skill, handlers: object) -> None:
+    def __init__(self, skill: Skill, handlers: object, descriptor: int) -> None:
         super().__init__(sys.maxsize)
+        self._descriptor = descriptor
         self._skill = skill
         self._handlers = handlers
         self._effects: RemoteEffects
@@ -59,23 +60,29 @@ class _Worker(frames.Channel):
         os._exit(0)
 
     async def _serve(self, name: str, call: Call, arguments: Arguments) -> None:
+        try:
+            self.send(await self._answer(name, call, arguments))
+            self._effects.close()
+        except MemoryError:
+            os.write(self._descriptor, _OUT_OF_MEMORY)
+        except BaseException:  # noqa: BLE001 - a crash is better than a call left waiting
+            os._exit(1)
+
+    async def _answer(self, name: str, call: Call, arguments: Arguments) -> bytes:
         operation = self._skill.contract.operations[name]
         try:
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = frames.pack_reply(reply)
             try:
-                frame = frames.encode(["reply", packed, _has_leftovers()], blob)
+                return frames.encode(["reply", packed, _has_leftovers()], blob)
             except ValueError:
                 fault = Fault(("body",), "json", "is not JSON: a value cannot be encoded")
                 raise Problem("invalid_response", faults=[fault]) from None
         except BaseException as error:  # noqa: BLE001 - the gateway logs it
             problem = error if isinstance(error, Problem) else as_problem(error)
             if isinstance(problem.__cause__, MemoryError):
-                frame = _OUT_OF_MEMORY
-            else:
-                frame = frames.encode(["failed", failures.pack_failure(problem), _has_leftovers()])
-        self._effects.close()
-        self.send(frame)
+                raise problem.__cause__ from None
+            return frames.encode(["failed", failures.pack_failure(problem), _has_leftovers()])
 
 
 def _has_leftovers() -> bool:
