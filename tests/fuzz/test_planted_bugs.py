@@ -67,7 +67,7 @@ def project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(project):
     done = project.run(
-        "fuzz", "--examples", 8, "--format", "json", "--junit", "out/j.xml", expect=1
+        "fuzz", "--seed", 5, "--examples", 8, "--format", "json", "--junit", "out/j.xml", expect=1
     )
     done.report = json.loads(done.stdout)
     done.seen = project.read("seen.txt")
@@ -162,6 +162,17 @@ def test_a_routes_template_that_skips_validation(workspace):
 
     workspace.spec("lax", document({"/keep": {"put": operation("keep", body=NUMBER)}}))
     assert "run `skillc generate`" in workspace.run("fuzz", "--mock", expect=1).stdout
+
+
+def test_a_spec_can_set_settings_and_waive_a_life_cycle_check(workspace):
+    paths = {path: PATHS[path] for path in ("/items", "/items/{id}")}
+    wishes = {"settings": {"id": 7}, "skip_checks": {"ensure_resource_availability": "It is slow."}}
+    settings = {"id": {"type": "integer", "default": 0}}  # With the default, `create` is wrong.
+    workspace.spec("buggy", document(paths, settings=settings, fuzz=wishes))
+    workspace.handlers("buggy", HANDLERS.replace('{"id": 7}', '{"id": ctx.settings.id}'))
+    workspace.run("generate")
+    done = workspace.run("fuzz", "--examples", 8, "--seed", 1)
+    assert "leaves out ensure_resource_availability: It is slow." in done.stdout
 
 
 def test_a_handler_that_ends_the_process_is_no_pass(project):
