@@ -1,4 +1,4 @@
-"""Claude turns a free-text request into a create_invoice call: the model parses, the skill executes.
+"""Claude turns free text into a create_invoice call: the model parses, the skill executes.
 
 export ANTHROPIC_API_KEY=... SKILLC_TOKEN=$(skillc keys create claude --scope create_invoice)
 python examples/claude/invoice.py "Bill Muster GmbH, Königstraße 12, 70173 Stuttgart ..."

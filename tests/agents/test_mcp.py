@@ -1,6 +1,8 @@
 """The official MCP client against `gateway`, `serve` and `skillc mcp`."""
 
 import asyncio
+import json
+import subprocess
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -93,6 +95,28 @@ async def test_the_working_tree_over_stdio_while_a_handler_prints(site):
         await use_both_skills(client, site, "desk")
         assert not (await client.call_tool("probe__echo", {"path_id": "a", "id": 1})).is_error
     assert strays.empty()
+
+
+def test_requests_are_answered_after_the_input_has_ended(site):
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "pipe", "version": "1"},
+    }
+    requests = [("initialize", hello), ("tools/call", {"name": "probe__version"})]
+    lines = [
+        json.dumps({"jsonrpc": "2.0", "id": n, "method": m, "params": p})
+        for n, (m, p) in enumerate(requests)
+    ]
+    printed = subprocess.check_output(
+        [*SKILLC, "mcp", "probe"],
+        input="\nnot json\n".join(lines),
+        text=True,
+        cwd=site.workspace.root,
+        env=site.workspace.env,
+    )
+    answers = [json.loads(line) for line in printed.splitlines()]
+    assert answers[-1]["result"]["structuredContent"] == {"result": 2}
 
 
 async def test_the_working_tree_over_http_with_an_older_client(site):

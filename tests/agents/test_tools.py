@@ -114,6 +114,9 @@ def test_shared_schemas_do_not_multiply():
         schemas[f"S{level}"] = {"type": "object", "properties": dict.fromkeys("abc", below)}
     tool = tool_for(schemas["S59"], schemas=schemas)
     assert len(dumps(tool.definition)) < 200_000
+    tool = tool_for(
+        {"properties": dict.fromkeys("abcdefghijklmnop", schemas["S7"])}, schemas=schemas
+    )
     [offered] = offer([tool.definition], "openai", strict=True).values()
     assert "more than" in offered.shortfall and offered.definition["strict"] is False
 

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from itertools import pairwise
 
 import httpx
 import pytest
@@ -196,5 +197,5 @@ def test_every_kind_of_field_reaches_its_place(n8n):
 def chain(names):
     return {
         source: {"main": [[{"node": target, "type": "main", "index": 0}]]}
-        for source, target in zip(names, names[1:], strict=False)
+        for source, target in pairwise(names)
     }

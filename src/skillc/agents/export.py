@@ -43,7 +43,7 @@ def load_specs(project: Project, ids: Sequence[str] | None) -> list[Spec]:
 
 def tool_definitions(specs: Sequence[Spec], provider: Provider, strict: bool) -> Export:
     tools = [(spec, tool) for spec in specs for tool in offered_tools(spec.contract)]
-    offers = offer([tool.definition for _, tool in tools], provider, strict)
+    offers = offer([tool.signature for _, tool in tools], provider, strict)
     diagnostics = [
         spec.diagnostic(
             "tool-not-strict",

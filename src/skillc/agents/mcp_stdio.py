@@ -1,14 +1,15 @@
 """MCP over standard input and output, for desktop clients."""
 
 import asyncio
+import json
 import os
 import sys
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, cast
 
-import anyio
 from mcp.server.lowlevel import NotificationOptions
 from mcp.server.stdio import stdio_server
 
@@ -21,6 +22,7 @@ from skillc.jsonvalue import Json, MalformedJson, dumps
 from skillc.runtime.service import Caller
 
 _MOST_LINE_BYTES = 64 * 1024 * 1024
+_LAST_ANSWERS_SECONDS = 60
 
 
 class Stdio:
@@ -35,23 +37,31 @@ class Stdio:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+        self._unanswered: set[str | int] = set()
 
     async def serve(self, source: Source, caller: Caller) -> None:
         """Until the client closes its side."""
         server = ToolServer(source, lambda _: caller)
         options = server.sdk.create_initialization_options(NotificationOptions(tools_changed=True))
-        lines = cast(Any, self._lines())  # The SDK only iterates over its "file".
-        async with (
-            server.announcing_changes(),
-            stdio_server(lines, anyio.wrap_file(self._output)) as (incoming, outgoing),
-        ):
+        # The SDK only iterates over its input, and writes and flushes its output.
+        files = cast(Any, (self._lines(server), self))
+        async with server.announcing_changes(), stdio_server(*files) as (incoming, outgoing):
             await server.sdk.run(incoming, outgoing, options)
 
-    async def _lines(self) -> AsyncIterator[str]:
+    async def write(self, line: str) -> None:
+        await asyncio.to_thread(print, line, end="", file=self._output, flush=True)
+        match json.loads(line):
+            case {"id": answered}:
+                self._unanswered.discard(answered)
+
+    async def flush(self) -> None:
+        """`write` has."""
+
+    async def _lines(self, server: ToolServer) -> AsyncIterator[str]:
         loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes](1)
 
         def read() -> None:
-            with suppress(RuntimeError):  # The loop has closed.
+            with suppress(RuntimeError, CancelledError):  # The loop has closed.
                 while True:
                     line = self._read_line()
                     asyncio.run_coroutine_threadsafe(lines.put(line), loop).result()
@@ -61,8 +71,24 @@ class Stdio:
         # A daemon, so that a blocked read does not keep an interrupted process alive.
         threading.Thread(target=read, daemon=True).start()
         while line := await lines.get():
-            if line.strip():
-                yield (wrap(line) or line).decode(errors="replace")
+            if (message := wrap(line)) is not None:
+                self._note(json.loads(message))
+            yield (message or line).decode(errors="replace")
+        # The SDK drops every answer once its input ends, although the calls still run.
+        server.subscriptions.close()
+        deadline = loop.time() + _LAST_ANSWERS_SECONDS
+        while self._unanswered and loop.time() < deadline:
+            await asyncio.sleep(0.02)
+
+    def _note(self, message: Json) -> None:
+        match message:
+            case {"jsonrpc": "2.0", "method": str(), "id": str() | int() as request}:
+                self._unanswered.add(request)
+            case {
+                "method": "notifications/cancelled",
+                "params": {"requestId": str() | int() as old},
+            }:
+                self._unanswered.discard(old)
 
     def _read_line(self) -> bytes:
         """What is cut off an overlong line leaves it invalid, so the SDK refuses it."""

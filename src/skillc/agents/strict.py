@@ -5,7 +5,7 @@ subset cannot describe (free-form, a map, recursive or too deep) travels as JSON
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
@@ -20,7 +20,7 @@ from skillc.agents.standalone import (
     kinds_of,
     within,
 )
-from skillc.agents.wording import describe, keeping, paragraphs
+from skillc.agents.wording import keeping, paragraphs, quoted
 from skillc.contract.faults import Fault
 from skillc.contract.judge import Validator
 from skillc.contract.schemas import Schemas, Steps, referenced_name
@@ -39,7 +39,7 @@ _SEND_NULL_SCHEMA: Node = {
 }
 _DEEPEST = 9
 """Objects and arrays. SEND_NULL may add the tenth level, which is the last that OpenAI allows."""
-_MOST_SCHEMAS = 20_000
+_MOST_SCHEMAS = 10_000
 _MOST_ENUM_VALUES = 250
 _INTRICATE_PATTERN = re.compile(r"\(\?[^:]|\\[1-9bBkpPucx]|\{\d*,?\d{3,}")
 _SHAPING = frozenset({"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf"})
@@ -85,21 +85,21 @@ class _Rewriter:
         names = {referenced_name(each) for each in (source, *source.get("allOf", ()))}
         schema = expand(source, self._definitions)
         if not above.isdisjoint(names):
-            return _as_text(schema)
+            return self._as_text(schema)
         above |= {name for name in names if name is not None}
         if options := _alternatives(schema, self._definitions):
             return self._union(schema, options, depth, above)
         literals = [schema["const"]] if "const" in schema else schema.get("enum", [])
         kind = next(iter(kinds_of(schema)), None)
         if kind is None or (kind in ("object", "array") and (literals or depth >= _DEEPEST)):
-            return _as_text(schema)
+            return self._as_text(schema)
         if kind == "null":
             return Rewritten({"type": "null"})
         if kind == "object":
             is_map = "patternProperties" in schema or schema.get("additionalProperties") not in (
                 (None, True, False) if schema.get("properties") else (False,)
             )
-            return _as_text(schema) if is_map else self.members(schema, depth, above)
+            return self._as_text(schema) if is_map else self.members(schema, depth, above)
         if kind == "array":
             return self._array(schema, depth, above)
         own = schema | {"type": kind}
@@ -139,7 +139,7 @@ class _Rewriter:
 
     def _array(self, schema: Node, depth: int, above: frozenset[str]) -> Rewritten:
         if "prefixItems" in schema or not schema.get("items") or is_impossible(schema["items"]):
-            return _as_text(schema)
+            return self._as_text(schema)
         item = self.value(schema["items"], depth + 1, above)
 
         def undo(value: Json, at: Steps) -> Json:
@@ -156,7 +156,9 @@ class _Rewriter:
         branches = [self.value(option, depth, above) for option in options]
         others = [branch.schema for branch in branches if not branch.is_text]
         if len(others) < len(branches) and others != [{"type": "null"}]:
-            return _as_text(schema)  # Text could not be told from a string, or from other text.
+            return self._as_text(
+                schema
+            )  # Text could not be told from a string, or from other text.
 
         @cache
         def validators() -> list[Validator]:
@@ -172,9 +174,18 @@ class _Rewriter:
         has_text = any(branch.is_text for branch in branches)
         return Rewritten(own | {"anyOf": flat}, undo, has_text)
 
-    def _own(
-        self, schema: Node, kept: set[str], replaced: frozenset[str] | set[str] = frozenset()
-    ) -> Node:
+    def _as_text(self, schema: Node) -> Rewritten:
+        shape = {key: value for key, value in schema.items() if key not in ("title", "description")}
+        how = "A JSON value, written as text in this string."
+        # Only the nearest definitions: a quote has no room for more.
+        if names := [name for each in within(shape) if (name := referenced_name(each))]:
+            shape["$defs"] = {name: self._definitions[name] for name in names[:2]}
+        if shape:
+            how += f" It must fit the JSON Schema {quoted(shape)}"
+        text = paragraphs(schema.get("description", ""), how)
+        return Rewritten({"type": "string", "description": text}, _from_text, is_text=True)
+
+    def _own(self, schema: Node, kept: set[str], replaced: Iterable[str] = ()) -> Node:
         """What the provider enforces of the schema's own keywords. The rest is described."""
         kept = kept | self._subset.keywords | {"type"}
         if schema.get("format") not in self._subset.formats or schema.get("type") != "string":
@@ -184,7 +195,7 @@ class _Rewriter:
         if schema.get("minItems", 0) > self._subset.largest_min_items:
             kept -= {"minItems"}
         foreign = _TYPED_KEYWORDS - {"format"} - KEYWORDS_BY_TYPE.get(kinds_of(schema)[0], set())
-        return keeping({k: v for k, v in schema.items() if k not in foreign | replaced}, kept)
+        return keeping({k: v for k, v in schema.items() if k not in foreign.union(replaced)}, kept)
 
 
 def _alternatives(schema: Node, definitions: Mapping[str, Node]) -> list[Node]:
@@ -211,21 +222,12 @@ def _members_of(schema: Node, definitions: Mapping[str, Node]) -> dict[str, Node
     return {name: each for name, each in members.items() if not is_impossible(each)}
 
 
-def _as_text(schema: Node) -> Rewritten:
-    def undo(value: Json, at: Steps) -> Json:
-        try:
-            return loads(value) if isinstance(value, str) else value
-        except MalformedJson as error:
-            fault = Fault(at, "contentMediaType", f"must be JSON text, but: {error}")
-            raise Problem("validation_failed", faults=[fault]) from None
-
-    how = "A JSON value, written as text in this string."
-    if any("$ref" in each for each in within(schema)):
-        how += " A $ref stands for a shape that encloses this one, or that it names."
-    text = paragraphs(
-        schema.get("description", ""), how, describe(schema | {"description": ""}, schema)
-    )
-    return Rewritten({"type": "string", "description": text}, undo, is_text=True)
+def _from_text(value: Json, at: Steps) -> Json:
+    try:
+        return loads(value) if isinstance(value, str) else value
+    except MalformedJson as error:
+        fault = Fault(at, "contentMediaType", f"must be JSON text, but: {error}")
+        raise Problem("validation_failed", faults=[fault]) from None
 
 
 def _or_absent(schema: Node) -> Node:

@@ -55,14 +55,20 @@ class Tool:
             "openWorldHint": bool(self.contract.upstreams),
         }
 
-    @cached_property
-    def definition(self) -> dict[str, Json]:
-        """As MCP lists it. The providers' definitions are made from this."""
+    @property
+    def signature(self) -> dict[str, Json]:
+        """The part of the definition that providers are told."""
         return {
             "name": self.name,
-            "title": self.title,
             "description": self.description,
             "inputSchema": self.inputs.schema,
+        }
+
+    @cached_property
+    def definition(self) -> dict[str, Json]:
+        """As MCP lists it."""
+        return self.signature | {
+            "title": self.title,
             "outputSchema": self.outputs.schema,
             "annotations": self.annotations,
         }

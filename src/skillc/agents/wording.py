@@ -35,7 +35,7 @@ def describe(schema: Node, unsaid: Collection[str]) -> str:
             elif phrase:
                 sentences.append(f"{phrase[0].upper()}{phrase[1:]}.")
     if others:
-        sentences.append(f"Must fit the JSON Schema {_quote(others)}")
+        sentences.append(f"Must fit the JSON Schema {quoted(others)}")
     return paragraphs(schema.get("description", ""), " ".join(sentences))
 
 
@@ -49,13 +49,13 @@ def keeping(schema: Node, kept: Collection[str]) -> Node:
 def _phrase(key: str, value: Json) -> str | None:
     match key:
         case "default":
-            return f"default: {_quote(value)}"
+            return f"default: {quoted(value)}"
         case "examples":
-            return f"example: {_quote(value[0])}" if value else ""
+            return f"example: {quoted(value[0])}" if value else ""
         case "deprecated":
             return "deprecated" if value else ""
         case "enum":
-            return f"must be one of {_quote(value)}"
+            return f"must be one of {quoted(value)}"
         case "dependentRequired":
             rules = (f"{name} needs {' and '.join(more)}" for name, more in value.items() if more)
             return "; ".join(f"giving {rule}" for rule in rules)
@@ -67,5 +67,5 @@ def _phrase(key: str, value: Json) -> str | None:
     return shortened(worded(key, value), _LONGEST_QUOTE) if is_plain else None
 
 
-def _quote(value: Json) -> str:
+def quoted(value: Json) -> str:
     return shortened(dumps(value), _LONGEST_QUOTE)

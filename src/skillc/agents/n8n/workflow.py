@@ -7,13 +7,14 @@ from skillc.agents.examples import example_request
 from skillc.agents.n8n.node import operation_keys
 from skillc.agents.n8n.text import as_html, as_json_text, identifiers, is_inert, url_path
 from skillc.agents.tools import Tool
-from skillc.contract.model import Contract
+from skillc.contract.model import Contract, essence
 from skillc.jsonvalue import Json
 from skillc.wire.messages import ABSENT, Arguments
 
 # By name only: the key itself stays in n8n.
 _CREDENTIALS = {"httpHeaderAuth": {"id": "skillcGatewayKey", "name": "skillc gateway key"}}
 _ANSWER_AS_DATA = {"neverError": True, "fullResponse": True}
+_UNKNOWN = {"errorMessage": "The item's operation is not one of this skill's."}
 _COLUMN, _ROW = 240, 160
 
 
@@ -51,9 +52,6 @@ def workflow(contract: Contract, url: str) -> Json:
         },
         "settings": {"executionOrder": "v1"},
     }
-
-
-_UNKNOWN = {"errorMessage": "The item's operation is not one of this skill's."}
 
 
 def _node(name: str, kind: str, version: float, cell: tuple[int, int], parameters: Json) -> Json:
@@ -106,9 +104,11 @@ def _condition(field: str, kind: str, operation: str, value: Json) -> dict[str, 
 def _request(key: str, tool: Tool, row: int) -> Json:
     keys = _path_keys(tool)
     path = url_path(tool, lambda name: f"{{{{ encodeURIComponent($json.path.{keys[name]}) }}}}")
+    body = _body(tool)
     replies = [media for response in tool.operation.responses for media in response.content]
-    # Left to itself, n8n does not parse application/problem+json.
-    reply_format = "json" if all(media.is_json for media in replies) else "autodetect"
+    # Only `json` parses application/problem+json, but n8n cannot apply it after a raw body.
+    is_json = all(media.is_json for media in replies) and "rawContentType" not in body
+    reply_format = "json" if is_json else "autodetect"
     parameters: Json = {
         "method": tool.operation.method,
         "url": "={{ $json.gateway }}" + path,
@@ -126,16 +126,20 @@ def _request(key: str, tool: Tool, row: int) -> Json:
     if places & {"headers", "cookies"}:
         parameters |= {"sendHeaders": True, "specifyHeaders": "json"}
         parameters["jsonHeaders"] = _json_of("headers")
-    if media := tool.inputs.media:
-        media_type = concrete(media.media_type)
-        parameters |= {
-            "sendBody": tool.inputs.body_required or "={{ $json.body !== undefined }}",
-            "contentType": "raw",
-            "rawContentType": media_type if is_inert(media_type) else "",
-            "body": "={{ JSON.stringify($json.body) }}" if media.is_json else "={{ $json.body }}",
-        }
-    node = _node(f"Call {key}", "httpRequest", 4.2, (4, row), parameters)
+    node = _node(f"Call {key}", "httpRequest", 4.2, (4, row), parameters | body)
     return node | {"notes": as_html(tool.description), "credentials": _CREDENTIALS}
+
+
+def _body(tool: Tool) -> dict[str, Json]:
+    if (media := tool.inputs.media) is None:
+        return {}
+    sending = {"sendBody": tool.inputs.body_required or "={{ $json.body !== undefined }}"}
+    text = "={{ JSON.stringify($json.body) }}" if media.is_json else "={{ $json.body }}"
+    media_type = concrete(media.media_type)
+    if essence(media_type) == "application/json":
+        return sending | {"specifyBody": "json", "jsonBody": text}
+    stated = media_type if is_inert(media_type) else ""
+    return sending | {"contentType": "raw", "rawContentType": stated, "body": text}
 
 
 def _json_of(place: str) -> str:
