@@ -13,6 +13,7 @@ from schemathesis import Case, HookContext, Response
 from schemathesis.core.errors import InvalidSchema, InvalidTransition
 from schemathesis.core.failures import Failure as TheirFailure
 from schemathesis.engine import events, from_schema
+from schemathesis.schemas import BaseSchema
 
 from skillc.contract.model import Operation
 from skillc.errors import SkillcError
@@ -57,12 +58,23 @@ class Engine:
         schema.hooks.register_hook_with_name(self._after_call, "after_call")
         schema.hooks.register_hook_with_name(self._after_network_error, "after_network_error")
         schema.hooks.register_hook_with_name(self._filter_failure, "filter_failure")
+        self._limit_coverage(schema)
         stream = from_schema(schema).execute()
         for _ in self._follow(iter(stream)):
             if self._stopped:
                 stream.stop()
         if self._stopped:
             raise self._stopped
+
+    def _limit_coverage(self, schema: BaseSchema) -> None:
+        """No setting bounds this phase, and one large body can take it many minutes."""
+        unlimited = schema.iter_coverage_cases
+
+        def limited(operation: Any, **options: Any) -> Iterator[Case[Any]]:
+            cases = iter(unlimited(operation, **options))
+            return self._tally.limited(cases, "Coverage", self._operations[operation.label])
+
+        schema.iter_coverage_cases = limited  # type: ignore[method-assign]
 
     def _follow(self, stream: Iterator[events.EngineEvent]) -> Iterator[None]:
         tally, done = self._tally, 0

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from random import Random
 
 import httpx
@@ -19,21 +19,17 @@ from skillc.wire.media import default_media_type
 from skillc.wire.messages import ABSENT, Arguments
 from skillc.wire.problems import Problem
 
-_PROBES_PER_EXAMPLE = 40
 _MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
 
 
 def probe(tally: Tally) -> None:
     target, operations = tally.target, tally.operations
-    most = _PROBES_PER_EXAMPLE * tally.options.examples
     with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
         for done, operation in enumerate(operations, 1):
             requests = filter(tally.may_send, _requests(target.contract, operation))
             try:
-                for request in islice(requests, most):
+                for request in tally.limited(requests, "Probes", operation):
                     _send(tally, client, operation, request)
-                if next(requests, None):
-                    tally.note(f"Probes stopped at {most}; more --examples allow more", operation)
             except NoSample:
                 tally.note("Not probed, because no valid request could be built", operation)
             tally.progress("probes", done, len(operations))

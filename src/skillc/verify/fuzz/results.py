@@ -8,6 +8,8 @@ from skillc.diagnostics import Diagnostic
 DEFAULT_EXAMPLES = 50
 TOKEN_VARIABLE = "SKILLC_TOKEN"
 
+_LISTED_PER_EXAMPLE = 40
+
 
 @dataclass(frozen=True)
 class Options:
@@ -19,6 +21,11 @@ class Options:
     allow_writes: bool = False
     operations: tuple[str, ...] = ()
     """Handler names or operationIds. Empty: all."""
+
+    @property
+    def most_listed(self) -> int:
+        """For one operation, of probes and of coverage cases: a large schema has very many."""
+        return _LISTED_PER_EXAMPLE * self.examples
 
     def command(self, skill: str) -> str:
         """The command that sends the same requests again."""

@@ -1,6 +1,8 @@
 """Counts a skill's calls and keeps one example of each distinct failure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TypeVar
 
 from skillc.contract.model import Operation
 from skillc.diagnostics import suggestion
@@ -17,6 +19,8 @@ from skillc.verify.fuzz.results import (
 )
 from skillc.verify.fuzz.target import Target
 from skillc.wire.client import EncodedRequest
+
+T = TypeVar("T")
 
 _NAMED_IN_A_NOTE = 5
 
@@ -59,6 +63,12 @@ class Tally:
     def may_send(self, request: EncodedRequest) -> bool:
         addressee = None if self.target.may_write else self.checks.referee.addressee(request)
         return not (addressee and addressee.writes)
+
+    def limited(self, listed: Iterator[T], title: str, operation: Operation) -> Iterator[T]:
+        most = self.options.most_listed
+        yield from islice(listed, most)
+        if next(listed, None) is not None:
+            self.note(f"{title} stopped at {most}; more --examples allow more", operation)
 
     def count(self, exchange: Exchange, seconds: float) -> None:
         report = self.reports[exchange.operation]
