@@ -7,7 +7,7 @@ import pytest
 
 from skillc.emit.generate import generate
 from support.projects import Workspace
-from support.skills import answering, document
+from support.skills import answering, document, ref
 
 HANDLERS = "src/skills/notes/handlers.py"
 
@@ -66,6 +66,26 @@ def test_a_new_operation_only_adds_lines(notes, source):
     assert (b"\n" in after.replace(b"\r\n", b"")) == ("\r\n" not in source)
     compile(after, HANDLERS, "exec")
     assert not generate(notes.project, check=True).changes
+
+
+@pytest.mark.parametrize("source", ["import time\n", "from datetime import time\n"])
+def test_an_import_that_takes_a_handlers_name_is_reported(notes, source):
+    notes.write(HANDLERS, source)
+    notes.spec("notes", spec("time"))
+    assert rules(generate(notes.project)) == ["handler-name-taken"]
+
+
+def test_a_stub_that_the_files_encoding_cannot_hold_changes_nothing(notes):
+    notes.write(HANDLERS, "# coding: latin-1\n")
+    notes.spec("notes", spec("名前"))
+    assert generate(notes.project).failed == ["notes"]
+    assert notes.read(HANDLERS) == "# coding: latin-1\n"
+
+
+def test_lists_nested_beyond_reason_fail_their_skill_alone(notes):
+    lists = {f"L{n}": {"type": "array", "items": ref(f"L{n + 1}")} for n in range(400)}
+    notes.spec("deep", document({}, lists | {"L400": True}))
+    assert generate(notes.project).failed == ["deep"]
 
 
 def test_a_removed_operation_is_reported_and_its_handler_kept(notes):

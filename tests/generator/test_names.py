@@ -24,7 +24,19 @@ NAMES += [
     "UserID",
 ]
 NAMES += ["", " ", "+1", "-1", "1", "🙂", "名前", "m²", "m2", "ﬁ", "fi", "İ", "a.b", "a/b", "$ref"]
-NAMES += ['"""', "\\", "\n", "\0", "\u202e", "{{ x }}", "T0", "Field", "models", "read_as"]
+NAMES += [
+    '"""',
+    "\\",
+    "\n",
+    "\0",
+    "\u202e",
+    "\u200b",
+    "{{ x }}",
+    "T0",
+    "Field",
+    "models",
+    "read_as",
+]
 SCHEMA_NAMES = ["Model", "Field", "Any", "None", "list", "Decimal", "T1", "1st", "a.b", "a_b", "AB"]
 NASTY = 'Ends """ \\ \\N{x} \0 \r \u202e {{ 1 }} $skillc$ $contract$ \'); DROP TABLE skills; -- "'
 DAYS = {"type": "array", "items": {"type": "string", "format": "date"}, "default": ["2026-01-31"]}
@@ -118,3 +130,21 @@ def test_adding_a_schema_renames_no_class(tmp_path):
     models = importlib.reload(models)
     assert list(models.LineItem.model_fields) == ["a"]
     assert list(models.OrderOwner.model_fields) == ["b"]
+
+
+def test_a_schema_from_another_file_keeps_its_class_when_its_name_is_taken(tmp_path):
+    def of(field):
+        inner = {"type": "object", "properties": {field: {"type": "string"}}}
+        return {"type": "object", "properties": {field: {"type": "string"}, "part": inner}}
+
+    own = Workspace(tmp_path)
+    own.write("specs/grow/a.json", {"Item": of("a")})
+    own.write("specs/grow/b.json", {"Item": of("b")})
+    paths = {"/a": echo("a", {"$ref": "a.json#/Item"})}
+    own.write("specs/grow/openapi.json", document(paths))
+    generate(own.project)
+    paths = {"/b": echo("b", {"$ref": "b.json#/Item"})} | paths
+    models = generated(own, "grow", document(paths, {"Item": of("c")})).models
+    assert "a" in models.Item.model_fields
+    assert "a" in models.ItemPart.model_fields
+    assert not generate(own.project, check=True).changes

@@ -33,6 +33,7 @@ def test_serve_runs_the_working_tree_for_local_callers_only(counter):
         assert "specs/counter.json" in client.get("/docs").text
         for path in ("/", "/skills/counter/count/", "/skills/other/count", "/specs/other.json"):
             assert client.get(path).json()["code"] == "not_found"
+        assert client.head("/healthz").status_code == 200
         assert client.post("/healthz").json()["code"] == "method_not_allowed"
         for foreign in ({"Host": "other.example"}, {"Origin": "https://other.example"}):
             assert client.get("/skills/counter/count", headers=foreign).status_code == 403

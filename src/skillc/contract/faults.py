@@ -4,7 +4,7 @@ A message quotes the schema and never the value. Only `Fault.steps` can hold the
 the keys that lead to the value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,9 @@ from skillc.jsonvalue import Json, dumps, json_type, lookup, pointer
 
 SOURCE_PATTERN = "x-skillc-source-pattern"
 TIMED_PATTERN = "x-skillc-timed-pattern"
+UNIQUE_ITEMS = "x-skillc-unique-items"
+FAILED_REFERENCE = "x-skillc-failed-reference"
+FAILED_UNION = "x-skillc-failed-union"
 
 _MOST_LISTED = 30
 WORDING = {
@@ -64,6 +67,10 @@ class Fault:
         return Fault((*steps, *self.steps), self.rule, self.message)
 
 
+Follow = Callable[[str, Json], list[Fault]]
+"""A value's faults under the definition of this name."""
+
+
 def worded(keyword: str, stated: Json) -> str:
     """What a keyword of WORDING demands."""
     sentence = WORDING[keyword].format(dumps(stated))
@@ -72,23 +79,39 @@ def worded(keyword: str, stated: Json) -> str:
     return sentence
 
 
-def explain(error: ValidationError, root: Schema, value: Json) -> Iterator[Fault]:
+def explain(error: ValidationError, root: Schema, value: Json, follow: Follow) -> Iterator[Fault]:
     steps = _steps_in(value, error.instance_path)
+    while _has_empty_key(found := lookup(value, steps)) and found != error.instance:
+        steps += ("",)
     details = error.kind.as_dict()
     rule = str(error.schema_path[-1]) if error.schema_path else "schema"
     owner = _owner(root, error.schema_path)
-    if "context" in details:
-        yield from _explain_union(steps, rule, details["context"], root, value)
+    if FAILED_REFERENCE in owner:
+        inside = follow(owner[FAILED_REFERENCE], found)
+        yield from (fault.below(*steps) for fault in inside)
+    elif FAILED_UNION in owner:
+        amount = "one" if owner[FAILED_UNION] == "anyOf" else "exactly one"
+        yield Fault(steps, owner[FAILED_UNION], f"must fit {amount} of the alternatives")
+    elif "context" in details:
+        options = [
+            [
+                fault
+                for each in branch[:_MOST_LISTED]
+                for fault in explain(each, root, value, follow)
+            ]
+            for branch in details["context"]
+        ]
+        yield from _explain_union(steps, rule, options)
     elif "property" in details:
         reason = "is required" if rule == "required" else _required_by(owner, details["property"])
         yield Fault((*steps, details["property"]), rule, reason)
     elif rule in ("additionalProperties", "unevaluatedProperties") and (
-        keys := details.get("unexpected") or _keys_of_closed(owner, rule, lookup(value, steps))
+        keys := details.get("unexpected") or _keys_of_closed(owner, rule, found)
     ):
         for key in keys:
             yield Fault((*steps, key), rule, _not_allowed(key, owner))
     elif isinstance(details.get("error"), ValidationError):
-        for fault in explain(details["error"], root, ""):
+        for fault in explain(details["error"], root, "", follow):
             yield Fault(steps, "propertyNames", f"has a property whose name {fault.message}")
     elif error.kind.name == "falseSchema":
         yield Fault(steps, "not", "is not allowed")
@@ -100,6 +123,8 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
     stated = owner.get(rule)
     if rule in ("pattern", TIMED_PATTERN) and SOURCE_PATTERN in owner:
         return "pattern", f"must match the pattern {owner[SOURCE_PATTERN]}"
+    if rule == UNIQUE_ITEMS:
+        return "uniqueItems", WORDING["uniqueItems"]
     if rule == "type" and stated:
         wanted = stated if isinstance(stated, str) else " or ".join(stated)
         return rule, f"must be of type {wanted}, not {json_type(error.instance)}"
@@ -119,16 +144,10 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
     return rule, error.message
 
 
-def _explain_union(
-    steps: Steps, rule: str, branches: list[list[ValidationError]], root: Schema, value: Json
-) -> Iterator[Fault]:
-    if not all(branches):
+def _explain_union(steps: Steps, rule: str, options: list[list[Fault]]) -> Iterator[Fault]:
+    if not all(options):
         yield Fault(steps, rule, "must fit exactly one alternative, but fits several")
         return
-    options = [
-        [fault for error in branch[:_MOST_LISTED] for fault in explain(error, root, value)]
-        for branch in branches
-    ]
 
     def is_other_kind(fault: Fault, rules: tuple[str, ...], depth: int) -> bool:
         return fault.rule in rules and len(fault.steps) == len(steps) + depth
@@ -158,23 +177,36 @@ def _summary(fault: Fault, depth: int) -> str:
 
 
 def _steps_in(value: Json, path: list[str | int]) -> Steps:
-    """jsonschema-rs reports a key of digits as a number."""
+    """jsonschema-rs reports a key of digits as a number, and leaves an empty key out."""
     steps: list[str | int] = []
-    for step in path:
-        if isinstance(value, dict) and str(step) in value:
-            steps.append(str(step))
-        elif isinstance(value, list) and isinstance(step, int):
-            steps.append(step)
-        else:
+    for reported in path:
+        while (step := _step_in(value, reported)) is None and _has_empty_key(value):
+            steps.append("")
+            value = value[""]
+        if step is None:
             break
-        value = value[steps[-1]]
+        steps.append(step)
+        value = value[step]
     return tuple(steps)
 
 
+def _step_in(value: Json, reported: str | int) -> str | int | None:
+    if isinstance(value, list):
+        return reported if isinstance(reported, int) and reported < len(value) else None
+    if not isinstance(value, dict):
+        return None
+    if str(reported) in value:
+        return str(reported)
+    spellings = value if isinstance(reported, int) else ()
+    return next((k for k in spellings if k and (k.lstrip("+0") or "0") == str(reported)), None)
+
+
+def _has_empty_key(value: Json) -> bool:
+    return isinstance(value, dict) and "" in value
+
+
 def _owner(root: Schema, schema_path: list[str | int]) -> dict[str, Any]:
-    node: Any = root
-    for step in schema_path[:-1]:
-        node = node[int(step)] if isinstance(node, list) else node.get(str(step), {})
+    node = lookup(root, _steps_in(root, schema_path)[:-1])
     return node if isinstance(node, dict) else {}
 
 

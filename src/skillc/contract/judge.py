@@ -3,19 +3,18 @@
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
-from skillc.contract.faults import SOURCE_PATTERN, TIMED_PATTERN, Fault, explain
+from skillc.contract.explaining import Explainer
+from skillc.contract.faults import SOURCE_PATTERN, TIMED_PATTERN, UNIQUE_ITEMS, Fault
 from skillc.contract.patterns import Clock, compile_pattern, literal
 from skillc.contract.schemas import Schema, Schemas, with_subschemas
+from skillc.contract.uniqueness import UniqueItems
 from skillc.contract.views import Direction, view
 from skillc.jsonvalue import Json, descendants
 
-# jsonschema-rs builds every error before it yields the first, so larger values get only one.
-_MOST_VALUES_EXPLAINED = 10_000
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _clock: ContextVar[Clock] = ContextVar("clock")
 
@@ -44,27 +43,27 @@ class Validator:
         self.schema = schema
         self._pattern_seconds = pattern_seconds
         self._timed = self._timed_keys = False
-        self._prepared = self._prepare(schema, lambda _: [])
-        self._compiled = _compile(self._prepared)
+        prepared = self._prepare(schema, lambda _: [])
+        self._compiled = _compile(prepared)
+        self._explainer = Explainer(prepared, _compile)
 
     def accepts(self, value: Json) -> bool:
         return not self.faults(value, 1) if self._timed else self._compiled.is_valid(value)
 
     def faults(self, value: Json, most: int = 100) -> list[Fault]:
         if not self._timed:
-            is_valid = self._compiled.is_valid(value)
-            return [] if is_valid else _faults(self._compiled, self._prepared, value, most)
+            return [] if self._compiled.is_valid(value) else self._explainer.faults(value, most)
         clock = Clock(self._pattern_seconds)
         _clock.set(clock)
-        prepared, compiled = self._prepared, self._compiled
+        explainer, compiled = self._explainer, self._compiled
         if self._timed_keys:
             keys = {key for each in descendants(value) if isinstance(each, dict) for key in each}
             prepared = self._prepare(self.schema, lambda fits: [k for k in keys if fits(k)])
             try:
-                compiled = _compile(prepared)
+                compiled, explainer = _compile(prepared), Explainer(prepared, _compile)
             except ValueError:  # More keys than a pattern can list.
                 clock.left = 0
-        found = [] if compiled.is_valid(value) else _faults(compiled, prepared, value, most)
+        found = [] if compiled.is_valid(value) else explainer.faults(value, most)
         if clock.left > 0:
             return found
         steps = next((fault.steps for fault in found if fault.rule == "pattern"), ())
@@ -77,6 +76,8 @@ class Validator:
         if not isinstance(schema, dict):
             return schema
         prepared = with_subschemas(schema, lambda _, inner: self._prepare(inner, matching))
+        if prepared.get("uniqueItems"):
+            prepared[UNIQUE_ITEMS] = prepared.pop("uniqueItems")
         if "pattern" in prepared:
             prepared[SOURCE_PATTERN] = source = prepared.pop("pattern")
             pattern = compile_pattern(source)
@@ -124,22 +125,5 @@ def _compile(schema: Schema) -> jsonschema_rs.Draft202012Validator:
         mask="the value",
         email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
         pattern_options=jsonschema_rs.RegexOptions(),
-        keywords={TIMED_PATTERN: _TimedPattern},
+        keywords={TIMED_PATTERN: _TimedPattern, UNIQUE_ITEMS: UniqueItems},
     )
-
-
-def _faults(
-    compiled: jsonschema_rs.Draft202012Validator, schema: Schema, value: Json, most: int
-) -> list[Fault]:
-    errors: list[jsonschema_rs.ValidationError] = []
-    if most > 1 and sum(1 for _ in islice(descendants(value), _MOST_VALUES_EXPLAINED + 1)) <= (
-        _MOST_VALUES_EXPLAINED
-    ):
-        errors += compiled.iter_errors(value)
-    else:
-        try:
-            compiled.validate(value)
-        except jsonschema_rs.ValidationError as error:
-            errors.append(error)
-    explained = (fault for error in errors for fault in explain(error, schema, value))
-    return list(dict.fromkeys(islice(explained, most))) or [Fault((), "schema", "is not valid")]

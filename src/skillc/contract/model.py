@@ -28,7 +28,7 @@ def essence(media_type: str) -> str:
 
 def is_json(media_type: str) -> bool:
     name = essence(media_type)
-    return name == "application/json" or name.endswith("+json")
+    return name in ("application/json", "text/json") or name.endswith("+json")
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Parameter:
     """Set where the value is described by `content` instead of a style."""
     description: str
     pii: bool | None
+    allows_empty: bool = False
+    """`allowEmptyValue`."""
 
 
 @dataclass(frozen=True, eq=False)

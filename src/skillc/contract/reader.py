@@ -157,6 +157,7 @@ def _parameter(name: str, place: Place, raw: Json, at: str) -> Parameter:
         media_type=media.media_type if media else None,
         description=raw.get("description", ""),
         pii=raw.get("x-pii"),
+        allows_empty=place == "query" and raw.get("allowEmptyValue", False),
     )
 
 
@@ -174,7 +175,10 @@ def _body_content(document: Json, owner: Json, at: str) -> tuple[Media, ...]:
     ranged = by_type.get("application/*") or by_type.get("*/*")
     if not ranged or "application/json" in by_type:
         return content
-    if "string" in _schemas(document).types(ranged.schema):
+    schemas = _schemas(document)
+    parts = schemas.describers(ranged.schema)
+    is_structured = any("properties" in part or "items" in part for part in parts)
+    if "string" in schemas.types(ranged.schema) and not is_structured:
         return content
     return (Media("application/json", ranged.schema, ranged.pointer), *content)
 

@@ -62,6 +62,7 @@ class Schemas:
 
     def __init__(self, named: Mapping[str, Schema]) -> None:
         self.named = named
+        self._types: dict[str, frozenset[str]] = {}
 
     def conjuncts(self, schema: Schema) -> list[dict[str, Any]]:
         """The schema and all that must hold with it, through `$ref` and `allOf`."""
@@ -95,7 +96,9 @@ class Schemas:
         allowed = own_types(schema)
         name = referenced_name(schema)
         if name is not None and name not in _open:
-            allowed &= self.types(self.named[name], _open | {name})
+            if name not in self._types:
+                self._types[name] = self.types(self.named[name], _open | {name})
+            allowed &= self._types[name]
         for part in schema.get("allOf", ()):
             allowed &= self.types(part, _open)
         for keyword in ("anyOf", "oneOf"):

@@ -57,6 +57,11 @@ class _Viewer:
         result = with_subschemas(judged, inner_view)
         if hidden and "required" in result:
             result["required"] = [name for name in result["required"] if name not in hidden]
+        if hidden and "dependentRequired" in result:
+            result["dependentRequired"] = {
+                cause: [name for name in names if name not in hidden]
+                for cause, names in result["dependentRequired"].items()
+            }
         if bound := INTEGER_FORMATS.get(result.get("format", "")):
             result["minimum"] = max(result.get("minimum", -bound), -bound)
             result["maximum"] = min(result.get("maximum", bound - 1), bound - 1)

@@ -5,12 +5,13 @@ from itertools import chain
 from pathlib import Path
 
 from skillc.diagnostics import Diagnostic
+from skillc.emit.class_names import class_names
 from skillc.emit.effects_view import query_views, shapes_in_effects, upstream_views
 from skillc.emit.hints import Hints
 from skillc.emit.layout import HANDLERS, NAMES, header, read_names
 from skillc.emit.literals import docstring
 from skillc.emit.migration import row_view
-from skillc.emit.models_view import ModelsView, class_names, shapes_in_models
+from skillc.emit.models_view import ModelsView, shapes_in_models
 from skillc.emit.operations_view import (
     OperationView,
     operation_view,
@@ -46,7 +47,7 @@ def build(project: Project, spec: Spec) -> Build:
     skill_id = contract.skill_id
     signatures = project_contract(contract)
     definitions = signatures.definitions
-    names = class_names(definitions, read_names(project.generated / skill_id))
+    names, recorded = class_names(spec, definitions, read_names(project.generated / skill_id))
     shapes = chain(
         shapes_in_models(definitions),
         shapes_in_operations(signatures.operations),
@@ -75,8 +76,7 @@ def build(project: Project, spec: Spec) -> Build:
         "__init__.py": header("#") + docstring(f"The skill {skill_id}.") + "\n",
         **modules,
         "openapi.json": dumps(contract.document, indent=2) + "\n",
-        NAMES: dumps({"format": _NAMES_FORMAT, "classes": dict(sorted(names.items()))}, indent=2)
-        + "\n",
+        NAMES: dumps({"format": _NAMES_FORMAT, "classes": recorded}, indent=2) + "\n",
         "migration.sql": header("--")
         + f"-- code_hash: {digest}\n"
         + renderer.render("migration.sql", values | {"row": row_view(contract, digest)}),

@@ -92,6 +92,12 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Rep
         built = build(project, spec)
     except Findings as error:
         return Report(findings + error.diagnostics, failed=[skill_id])
+    except RecursionError:
+        place = Location(project.relative(project.specs / skill_id))
+        message = "its schemas are nested too deep to become Python types"
+        hint = "put an object with properties between the arrays, maps or unions that nest"
+        deep = Diagnostic("limit", message, place, hint=hint, skill=skill_id)
+        return Report([*findings, deep], failed=[skill_id])
     folder = project.generated / skill_id
     wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
     wanted |= {folder / name: text.encode() for name, text in built.generated.items()}

@@ -8,7 +8,7 @@ from skillc.jsonvalue import Json
 
 _WIDTH = 88
 _UNSEEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
-_LATER_DIRECTION_MARKS = "\u061c\u2066\u2067\u2068\u2069"
+_UNSEEN_IN_LATER_UNICODE = "\u200b\u061c\u2066\u2067\u2068\u2069"
 
 
 def literal(value: Json) -> str:
@@ -52,7 +52,7 @@ def _escaped(text: str) -> str:
     return "".join(
         c.encode("unicode_escape").decode()
         if c == "\\"
-        or c in _LATER_DIRECTION_MARKS
+        or c in _UNSEEN_IN_LATER_UNICODE
         or unicodedata.ucd_3_2_0.category(c) in _UNSEEN_CATEGORIES
         else c
         for c in text

@@ -8,7 +8,7 @@ from skillc.contract.names import settle, snake_case
 from skillc.emit.hints import Hints
 from skillc.emit.literals import docstring, literal
 from skillc.emit.shapes import ANY, Definition, Member, Shape, labels_in, options, without_null
-from skillc.jsonvalue import json_type, steps_of
+from skillc.jsonvalue import json_type
 
 # Spelled out, so that a newer pydantic cannot rename an attribute.
 _MODEL_ATTRIBUTES = frozenset(
@@ -18,10 +18,6 @@ _MODEL_ATTRIBUTES = frozenset(
     | {"model_dump", "model_dump_json", "model_extra", "model_fields", "model_fields_set"}
     | {"model_json_schema", "model_parametrized_name", "model_post_init", "model_rebuild"}
     | {"model_validate", "model_validate_json", "model_validate_strings", "read_as"}
-)
-_IMPORTED_NAMES = frozenset(
-    {"Annotated", "Any", "CONTRACT", "Decimal", "Field", "Fields", "Literal", "Model", "Nullable"}
-    | {"Number", "Published", "TypeAlias", "TypeAliasType", "UUID"}
 )
 
 
@@ -44,20 +40,6 @@ class ClassView:
 class AliasView:
     declaration: str
     docstring: str
-
-
-def class_names(
-    definitions: Mapping[str, Definition], earlier: Mapping[str, str]
-) -> dict[str, str]:
-    """By key. The spec's own schemas choose first, and among them those already spelled so."""
-
-    def rank(definition: Definition) -> tuple[bool, bool]:
-        steps = steps_of(definition.key)
-        is_component = steps[:-1] == ["components", "schemas"]
-        return not is_component, not is_component or steps[-1] != definition.wish
-
-    ranked = sorted(definitions.values(), key=rank)
-    return settle({each.key: each.wish for each in ranked}, _IMPORTED_NAMES, earlier)
 
 
 def shapes_in_models(definitions: Mapping[str, Definition]) -> Iterator[Shape]:

@@ -10,7 +10,7 @@ from skillc.contract.model import Api
 from skillc.contract.schemas import ALL_TYPES, referenced_name
 from skillc.emit.nodes import Node, class_name, component, conjuncts, notes_on, wish_for
 from skillc.emit.shapes import ANY, NULL, Definition, Member, Shape, union
-from skillc.jsonvalue import json_type
+from skillc.jsonvalue import Json, descendants, json_type, steps_of
 from skillc.wire.messages import ABSENT
 
 _SHAPING = frozenset(
@@ -19,6 +19,7 @@ _SHAPING = frozenset(
 _TYPING = _SHAPING | {"type", "$ref", "allOf"}
 _SAYING_NOTHING = frozenset({"$ref", "allOf", "description", "title", "examples", "deprecated"})
 _RICH_FORMATS = ("date", "date-time", "uuid")
+_SHORTEST_DATE_TIME = len("2026-01-31T09:30:00Z")
 
 
 class Projection:
@@ -81,7 +82,7 @@ class Projection:
         default = next(
             (p.schema["default"] for p in reversed(parts) if "default" in p.schema), ABSENT
         )
-        if default is not ABSENT and (required or not self._accepts(nodes, default)):
+        if default is not ABSENT and (required or not self._is_usable(nodes, default)):
             default = ABSENT
         one_way = any(p.schema.get("readOnly") or p.schema.get("writeOnly") for p in parts)
         description, rules = notes_on(nodes)
@@ -174,8 +175,12 @@ class Projection:
             common = [text for text in texts if all(text in other for other in listings[1:])]
             return {"type": "string", "enum": common} if common else ANY
         formats = [each.schema for each in _having(parts, "format") if each.schema in _RICH_FORMATS]
-        # A rich type respells its value, which a pattern may then refuse.
-        if self._rich and formats and (formats[0] == "date" or not _having(parts, "pattern")):
+        # A rich type respells its value, which these may then refuse.
+        is_spelled = _having(parts, "pattern") or (
+            formats[:1] == ["date-time"]
+            and any(each.schema > _SHORTEST_DATE_TIME for each in _having(parts, "minLength"))
+        )
+        if self._rich and formats and (formats[0] == "date" or not is_spelled):
             return {"type": "string", "format": formats[0]}
         return {"type": "string"}
 
@@ -267,6 +272,16 @@ class Projection:
         describers = (each for node in nodes for each in self._schemas.describers(node.schema))
         is_plain = all(each.keys().isdisjoint(("not", "if", "oneOf")) for each in describers)
         return is_plain or self._accepts(nodes, None)
+
+    def _is_usable(self, nodes: Sequence[Node], default: Json) -> bool:
+        """An object as the default inside a recursive schema could bring defaults without end."""
+        if any(isinstance(each, dict) for each in descendants(default)):
+            for node in nodes:
+                steps = steps_of(node.pointer)
+                is_named = steps[:2] == ["components", "schemas"]
+                if is_named and steps[2] in self._schemas.reachable(node.schema):
+                    return False
+        return self._accepts(nodes, default)
 
     def _accepts(self, nodes: Sequence[Node], value: object) -> bool:
         return all(self._api.judge.validator(n.schema, "request").accepts(value) for n in nodes)

@@ -3,7 +3,9 @@
 import ast
 import io
 import re
+import sys
 import tokenize
+import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -22,7 +24,8 @@ class HandlersModule:
     @classmethod
     def parse(cls, source: bytes, path: str, skill_id: str) -> "HandlersModule":
         try:
-            return cls(source, ast.parse(source), path, skill_id)
+            with warnings.catch_warnings(action="ignore"):  # They differ by Python version.
+                return cls(source, ast.parse(source), path, skill_id)
         except (SyntaxError, ValueError) as error:
             line, column = getattr(error, "lineno", None) or 1, getattr(error, "offset", None) or 1
             found = Diagnostic(
@@ -61,7 +64,9 @@ class HandlersModule:
             lines.insert(self._import_line(len(lines)), statement)
         blank = len(lines) - len("".join(lines).rstrip().splitlines())
         text = "".join(lines) + ("\n" * (2 - blank) + stubs).replace("\n", newline)
-        return text.encode(encoding, errors="backslashreplace")
+        # An escape keeps a docstring's meaning, but cannot stand in a name.
+        content = text.encode(encoding, errors="backslashreplace")
+        return self.parse(content, self.path, self.skill_id).source
 
     def findings(self, operations: Collection[str]) -> Iterator[Diagnostic]:
         for node in self.tree.body:
@@ -72,6 +77,10 @@ class HandlersModule:
                 message = f"the handler {name} has no operation in the spec and is never called"
                 hint = "delete it, or rename it if its operation was renamed"
                 yield self._at(node, "handler-without-operation", message, hint)
+            elif hiding := sorted(set(_foreign_imports(node)).intersection(operations)):
+                message = f"this import takes the name of the handler {hiding[0]}"
+                hint = "import it under another name, and generate again to get the stub"
+                yield self._at(node, "handler-name-taken", message, hint)
             elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
                 message = "no stubs are added, since `import *` may bring any handler"
                 yield self._at(node, "handler-star-import", message, "import each by its name")
@@ -116,6 +125,17 @@ def _is_handler(node: ast.stmt) -> bool:
     # A helper that takes another handler's request is named unlike its annotation.
     wanted = re.sub(r"[\W_]", "", ast.unparse(arguments[0].annotation)).lower()
     return wanted.endswith(node.name.replace("_", "") + "request")
+
+
+def _foreign_imports(node: ast.stmt) -> Iterator[str]:
+    """Names that cannot be handlers: modules, and whatever the standard library offers."""
+    is_standard = (
+        isinstance(node, ast.ImportFrom)
+        and not node.level
+        and (node.module or "").partition(".")[0] in sys.stdlib_module_names
+    )
+    if is_standard or isinstance(node, ast.Import):
+        yield from _bound_names(node)
 
 
 def _bound_names(node: ast.AST) -> Iterator[str]:

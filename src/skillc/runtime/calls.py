@@ -26,6 +26,14 @@ def as_problem(error: BaseException) -> Problem:
     """What the caller gets for an exception that a handler let pass."""
     if isinstance(error, NotImplementedError):
         return Problem("not_implemented")
-    problem = Problem(error.code if isinstance(error, EffectError) else "handler_failed")
+    problem = Problem(_code_for(error))
     problem.__cause__ = error
     return problem
+
+
+def _code_for(error: BaseException) -> str:
+    """A task group's failure counts as its first, unless one of them is the handler's own."""
+    if isinstance(error, BaseExceptionGroup):
+        codes = list(map(_code_for, error.exceptions))
+        return "handler_failed" if "handler_failed" in codes else codes[0]
+    return error.code if isinstance(error, EffectError) else "handler_failed"

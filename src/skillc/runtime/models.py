@@ -1,6 +1,7 @@
 """The base classes of generated models. They type values; the spec's JSON Schema judges them."""
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,7 @@ from skillc.runtime.published import SchemaAt
 
 _T = TypeVar("_T")
 _KEEPS_NULL = "None is sent as null"
+_FRAMES_FOR_BUILDING = 20_000
 
 Nullable: TypeAlias = Annotated[_T | None, _KEEPS_NULL]
 """An optional field that allows null. In any other optional field, None means absent."""
@@ -55,6 +57,16 @@ class Fields(BaseModel):
 
         # Without this mark pydantic would send wire data through the constructor too.
         __init__.__pydantic_base_init__ = True
+
+        @classmethod
+        def model_rebuild(cls, **options: Any) -> bool | None:
+            """pydantic recurses through every class that this one leads to, on first use."""
+            usual = sys.getrecursionlimit()
+            sys.setrecursionlimit(max(usual, _FRAMES_FOR_BUILDING))
+            try:
+                return super().model_rebuild(**options)
+            finally:
+                sys.setrecursionlimit(usual)
 
     def dump(self) -> dict[str, Json]:
         """The plain JSON value, as it is sent."""

@@ -35,6 +35,8 @@ def to_float(number: Json) -> float:
 
 
 def _keep_exact(value: object, as_float: ValidatorFunctionWrapHandler) -> Any:
+    if type(value) is Decimal and value.is_finite():
+        return LongFloat(value)
     return to_float(value) if type(value) in (LongFloat, int) else as_float(value)
 
 
@@ -42,8 +44,12 @@ Number: TypeAlias = Annotated[float, WrapValidator(_keep_exact)]
 """A float that a model's constructor does not round."""
 
 
-def to_int(number: Json) -> int:
-    return number if isinstance(number, int) else int(as_decimal(number))
+def to_int(number: Json) -> Json:
+    """A fraction stays: in a union, a branch without `type` may have let it in."""
+    if isinstance(number, int):
+        return number
+    whole = int(exact := as_decimal(number))
+    return whole if whole == exact else number
 
 
 def _to_date(text: str) -> date:

@@ -153,16 +153,21 @@ class _ModelReader:
         self._schema = model.__schema__ if issubclass(model, Model) else None
         self._is_open = model.model_config.get("extra") == "allow"
 
-    def read(self, value: Mapping[str, Json]) -> Fields:
-        attribute_of, defaults, made_defaults, conversions = self._plan
+    def read(self, value: Mapping[str, Json]) -> Any:
+        """What the model would change stays as it is: a branch without `type` has let it in."""
+        attribute_of, defaults, made_defaults, conversions, never_null = self._plan
         attributes, given = defaults.copy(), set()
         extra: dict[str, Json] | None = {} if self._is_open else None
         for key, member in value.items():
             if (attribute := attribute_of.get(key)) is not None:
+                if member is None and attribute in never_null:
+                    return value
                 attributes[attribute] = member
                 given.add(attribute)
             elif extra is not None:
                 extra[key] = member
+            elif self._schema:
+                return value
         try:
             for key, attribute, convert in conversions:
                 if key in value:
@@ -208,6 +213,7 @@ class _ModelReader:
                 for each, read in readers
                 if read is not _unchanged
             ],
+            {each.attribute for each in members if self._schema and not each.sends_none},
         )
 
     @cached_property
@@ -227,3 +233,4 @@ class _Plan(NamedTuple):
     defaults: dict[str, Any]
     made_defaults: list[tuple[str, Callable[[], Any]]]
     conversions: list[tuple[str, str, Read]]
+    never_null: set[str]

@@ -35,7 +35,7 @@ def create_app(
         else:
             await app.router.not_found(scope, receive, send)
 
-    @app.get("/healthz")
+    @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> Response:
         return JSONResponse({"status": "ok"})
 

@@ -32,6 +32,9 @@ def publish(document: Document, skill_id: str) -> dict[str, Any]:
     for operation in operations:
         node = lookup(value, steps_of(operation.pointer))
         node["security"] = _security(operation, skill_id)
+        if not operation.responses:  # 3.1 allows this, and then no answer is ruled out.
+            anything = {"description": "Any JSON value.", "content": {"application/json": {}}}
+            node.setdefault("responses", {})["default"] = anything
         for status in _statuses(operation, bool(value["x-skill"].get("upstreams"))):
             errors.add(node.setdefault("responses", {}), operation.pointer + "/responses", status)
     return in_order("document", value)

@@ -140,6 +140,8 @@ def _reply_body(api: Api, response: Response, given: Reply, checked: Reply) -> l
     body = given.body
     try:
         if isinstance(body, str) and not media.is_json:
+            if not body.isascii() and media_type.startswith("text/") and ";" not in media_type:
+                media_type += "; charset=utf-8"  # Some clients would assume Latin-1.
             body = body.encode(charset_of(media_type))
         content = body if isinstance(body, bytes) else dumps(body).encode()
     except (ValueError, LookupError):

@@ -88,6 +88,7 @@ class _Decoder:
         self._is_spread = self._is_object and parameter.explode and parameter.style != "deepObject"
         self._unescape: Callable[[str], str] = str if parameter.place == "headers" else _unescape
         self.names = list(reader.members) if self._is_spread else [parameter.name]
+        self._empty_means_absent = parameter.allows_empty and not reader.accepts("")
 
     def from_lines(self, lines: list[bytes] | None) -> Json:
         if lines is None:
@@ -126,7 +127,7 @@ class _Decoder:
             # An empty object has no spelling in this style.
             is_implied = self.parameter.required and self._reader.accepts({})
             return self._reader.read(spread) if spread or is_implied else ABSENT
-        if name not in pairs:
+        if name not in pairs or (pairs[name] == [""] and self._empty_means_absent):
             return ABSENT
         if self.parameter.explode and self._is_array:
             return self._reader.read(self._texts(pairs[name]))

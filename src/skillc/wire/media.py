@@ -1,5 +1,6 @@
 """Which declared media type a body falls under, and whether it fits."""
 
+import re
 from collections.abc import Sequence
 from email.message import Message
 from functools import lru_cache
@@ -16,11 +17,27 @@ def find_media(content: Sequence[Media], media_type: str) -> Media | None:
         if media.media_type == media_type:
             return media
     name = essence(media_type)
-    for wanted in (name, name.partition("/")[0] + "/*", "*/*"):
-        for media in content:
-            if essence(media.media_type) == wanted:
-                return media
+    kind = name.partition("/")[0]
+    suffix = name.rpartition("/")[2].rpartition("+")[2]
+    for wanted in (name, f"{kind}/*+{suffix}", f"{kind}/*", "*/*"):
+        if found := [media for media in content if essence(media.media_type) == wanted]:
+            return found[0] if len(found) == 1 else _by_parameters(found, media_type)
     return None
+
+
+def _by_parameters(content: Sequence[Media], media_type: str) -> Media:
+    """Among entries such as `application/json; version=2`."""
+    given = _parameters_of(media_type)
+
+    def closeness(media: Media) -> tuple[int, int]:
+        own = _parameters_of(media.media_type)
+        return -len(own - given), len(own)
+
+    return max(content, key=closeness)
+
+
+def _parameters_of(media_type: str) -> set[str]:
+    return set(re.sub(r'[\s"]', "", media_type.lower()).split(";")[1:])
 
 
 def default_media_type(content: Sequence[Media], body: Json) -> str:
@@ -29,6 +46,8 @@ def default_media_type(content: Sequence[Media], body: Json) -> str:
     name = next(suited, content[0]).media_type
     if "*" not in name:
         return name
+    if "*+" in name:
+        return name.replace("*+", "")
     return "text/plain" if name.startswith("text/") else "application/octet-stream"
 
 
