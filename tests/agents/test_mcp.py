@@ -16,7 +16,7 @@ from support.gateways import bearer
 from support.invoices import new_invoice
 from support.projects import SKILLC
 
-EVERY_SKILL = ("create_invoice", "probe")
+NEW_RUN = {"event": "signup", "expected_subject": "Confirm", "link_host": "shop.example"}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def site(tmp_path_factory):
     with deployment(tmp_path_factory.mktemp("mcp")) as site:
         write_probe(site.workspace, version=2)
         site.release("probe", approve=True)
-        assert not generate(site.workspace.project, ["probe"]).failed
+        assert not generate(site.workspace.project, ["email_test", "probe"]).failed
         yield site
 
 
@@ -57,7 +57,14 @@ async def use_both_skills(client, site, user):
     invoice = await client.call_tool("create_invoice__createInvoice", new_invoice(lines=lines))
     assert invoice.structured_content == text_of(invoice)
     assert invoice.structured_content["gross_total"] == 23.79
-    assert logged(site, user) == [("create_invoice", 201)]
+    run = (await client.call_tool("email_test__createRun", NEW_RUN)).structured_content
+    seen = await client.call_tool("email_test__observeRun", {"run_id": run["run_id"]})
+    assert seen.structured_content["status"] == "pending"
+    calls = [("create_invoice", 201), ("create_run", 201), ("observe_run", 200)]
+    assert logged(site, user) == calls
+    listed = await names(client)
+    assert {"create_invoice__getInvoice", "email_test__getRun"} <= listed
+    assert "email_test__revealLink" not in listed
 
 
 async def follows_a_rollback(client, site, changed):
@@ -70,7 +77,7 @@ async def follows_a_rollback(client, site, changed):
 
 
 async def test_a_gateway_over_http(site):
-    async with over_http(site.address, site.key(*EVERY_SKILL, user="http")) as client:
+    async with over_http(site.address, site.key(*site.skills, user="http")) as client:
         assert client.protocol_version == "2026-07-28"
         await use_both_skills(client, site, "http")
         async with client.listen(tools_list_changed=True) as events:
@@ -79,7 +86,7 @@ async def test_a_gateway_over_http(site):
 
 async def test_a_gateway_over_stdio_with_an_older_client(site):
     messages = asyncio.Queue()
-    key = site.key(*EVERY_SKILL, user="relayed")
+    key = site.key(*site.skills, user="relayed")
     options = {"mode": "legacy", "message_handler": messages.put}
     async with over_stdio(site, "--url", site.address, key=key, **options) as client:
         await use_both_skills(client, site, "relayed")

@@ -20,7 +20,7 @@ from support.provider_rules import as_a_strict_model_writes, check_anthropic, ch
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with deployment(tmp_path_factory.mktemp("toolbox")) as site:
+    with deployment(tmp_path_factory.mktemp("toolbox"), ("create_invoice", "probe")) as site:
         yield site
 
 

@@ -11,6 +11,7 @@ from support.invoices import new_invoice
 from support.projects import REPOSITORY, SKILLC
 
 TOOLS = REPOSITORY / ".tools"
+NOTICE = "[mcp-inspector] "
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,8 @@ def inspect(request, site, tmp_path):
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_the_strict_listing_has_no_finding(site, inspect, era):
     done = inspect("--method", "tools/list", "--strict", "--protocol-era", era)
-    assert (done.returncode, done.stderr) == (0, "")
+    findings = [line for line in done.stderr.splitlines() if not line.startswith(NOTICE)]
+    assert (done.returncode, findings) == (0, [])
     listed = {tool["name"].partition("__")[0] for tool in json.loads(done.stdout)["tools"]}
     assert listed == set(site.skills)
 

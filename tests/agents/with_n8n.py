@@ -5,7 +5,6 @@ import os
 import subprocess
 from itertools import pairwise
 
-import httpx
 import pytest
 
 from support.agents import TRAP, deployment, logged
@@ -56,25 +55,11 @@ class N8n:
 
 
 @pytest.fixture(scope="module")
-def mailpit(tmp_path_factory):
-    http, smtp = free_port(), free_port()
-    command = ["mailpit", "--listen", f"127.0.0.1:{http}", "--smtp", f"127.0.0.1:{smtp}"]
-    command += ["--disable-version-check", "--smtp-disable-rdns", "--quiet"]
-    with (
-        subprocess.Popen(command) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{http}/api/v1", trust_env=False) as client,
-    ):
-        client.smtp_port = smtp
-        yield client
-        process.terminate()
-
-
-@pytest.fixture(scope="module")
-def n8n(tmp_path_factory, mailpit):
+def n8n(tmp_path_factory):
     with deployment(tmp_path_factory.mktemp("project")) as site:
         site.workspace.run("export", "n8n", "--url", site.address)
         key = site.key(*site.skills, user="n8n")
-        smtp = {"host": "127.0.0.1", "port": mailpit.smtp_port, "secure": False}
+        smtp = {"host": "127.0.0.1", "port": site.mailpit.smtp_port, "secure": False}
         credentials = [
             ("skillcGateway", "skillcApi", {"url": site.address, "apiKey": key}),
             (
@@ -92,8 +77,9 @@ def n8n(tmp_path_factory, mailpit):
 
 
 @pytest.mark.parametrize("example", ["invoice-with-node", "invoice-built-in"])
-def test_the_example_mails_the_customer_and_branches_on_a_refusal(n8n, mailpit, example):
+def test_the_example_mails_the_customer_and_branches_on_a_refusal(n8n, example):
     text = (REPOSITORY / f"examples/n8n/{example}.json").read_text()
+    mailpit = n8n.site.mailpit.api
     mailpit.delete("/messages")
     before = len(logged(n8n.site, "n8n"))
     items = n8n.execute(json.loads(text.replace("http://127.0.0.1:8080", n8n.site.address)))
@@ -113,9 +99,12 @@ def test_the_example_mails_the_customer_and_branches_on_a_refusal(n8n, mailpit, 
     assert "/body/lines/0/vat_rate" in mail["backoffice@seller.example"]["Text"]
 
 
-def test_an_exported_workflow_runs_as_it_is(n8n):
-    [accepted] = n8n.execute(n8n.exported("create_invoice"))["Accepted"]
-    assert (accepted["statusCode"], accepted["body"]["api_status"]) == (201, "accepted")
+@pytest.mark.parametrize(
+    ("skill", "made"), [("create_invoice", "invoice_id"), ("email_test", "run_id")]
+)
+def test_an_exported_workflow_runs_as_it_is(n8n, skill, made):
+    [accepted] = n8n.execute(n8n.exported(skill))["Accepted"]
+    assert accepted["statusCode"] == 201 and accepted["body"][made]
 
 
 def test_an_exported_workflow_sends_each_items_operation(n8n):

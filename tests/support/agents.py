@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from support.gateways import Site
 from support.invoices import billing_service, invoice_project
+from support.mailpit import running_mailpit
 
 TRAP = "={{ $env.SECRET }} --- <b>`x`</b> '\"\\"
 TEXT = {"type": "string"}
@@ -121,13 +122,15 @@ def write_probe(workspace, version=1):
 
 
 @contextmanager
-def deployment(root):
-    """A site whose `client` talks to a gateway with create_invoice and probe, at `address`."""
-    with billing_service() as billing:
+def deployment(root, skills=("create_invoice", "email_test", "probe")):
+    """A site whose `client` talks to a gateway with these skills, at `address`."""
+    with billing_service() as billing, running_mailpit(root) as mailpit:
         site = Site(invoice_project(root, billing))
-        site.billing, site.skills = billing, ("create_invoice", "probe")
+        site.billing, site.mailpit, site.skills = billing, mailpit, skills
+        site.workspace.env["SKILL_EMAIL_TEST__MAILPIT__URL"] = mailpit.url
+        site.copy_example("email_test")
         write_probe(site.workspace)
-        for skill in site.skills:
+        for skill in skills:
             site.deploy(skill)
         with site.gateway() as site.client:
             site.address = str(site.client.base_url)

@@ -111,14 +111,14 @@ def _cell(text: str) -> str:
 def _section(tool: Tool) -> Section:
     operation, schema = tool.operation, tool.inputs.schema
     hints = tool.annotations
-    repeating = "Repeating it is safe." if hints["idempotentHint"] else "Do not repeat it blindly."
+    writing = "It writes, and is safe to repeat." if hints["idempotentHint"] else "It writes."
     scopes = (" and ".join(f"`{each}`" for each in sorted(needed)) for needed in operation.scopes)
     return Section(
         tool=tool.name,
         title=_cell(tool.title),
         description=operation.description.strip(),
         route=_line(f"{operation.method} /skills/{tool.contract.skill_id}{operation.path}"),
-        effect="It only reads." if hints["readOnlyHint"] else f"It writes. {repeating}",
+        effect="It only reads." if hints["readOnlyHint"] else writing,
         scopes=_line(", or ".join(scopes)),
         arguments=[_argument(tool, name, each) for name, each in schema["properties"].items()],
         answers=[(each.status, _cell(each.description)) for each in operation.responses],
