@@ -108,6 +108,14 @@ async def test_the_embedded_database_follows_an_appended_schema(contract, tmp_pa
         assert (await prepared(version, variables(), tmp_path)).count == 1
 
 
+async def test_an_edited_definition_or_seed_row_is_named_as_not_applied(tmp_path):
+    ddl = "CREATE TABLE IF NOT EXISTS notes (text TEXT UNIQUE); INSERT INTO notes VALUES ('seed');"
+    await prepared(contract_of(tmp_path, ddl), variables(), tmp_path)
+    edited = ddl.replace("UNIQUE", "UNIQUE, tag TEXT").replace("VALUES", "(text) VALUES")
+    with pytest.raises(SkillcError, match=r"tag.*CREATE TABLE notes.*not applied.*INSERT INTO"):
+        await prepared(contract_of(tmp_path, edited, "tag"), variables(), tmp_path)
+
+
 async def test_a_later_schema_cannot_take_rows_from_the_embedded_database(contract, tmp_path):
     await prepared(contract, variables(), tmp_path)
     world = await prepared(contract_of(tmp_path, f"{DDL} DELETE FROM notes"), variables(), tmp_path)

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 
 import psycopg
 import pytest
@@ -26,6 +27,7 @@ CREATE TABLE tags (note TEXT REFERENCES notes (text));
 CREATE TABLE late (note TEXT REFERENCES notes (text) DEFERRABLE INITIALLY DEFERRED);
 CREATE TABLE things (flag BOOLEAN, big BIGINT, ratio DOUBLE PRECISION, price NUMERIC(8, 2),
     day DATE, moment TIMESTAMPTZ, naive TIMESTAMP, id UUID, doc JSONB, list TEXT);
+CREATE TABLE tasks (done INTEGER, made TIMESTAMP DEFAULT CURRENT_TIMESTAMP);
 """
 THING = {
     "flag": {"type": "boolean"},
@@ -78,6 +80,17 @@ QUERIES = {
     },
     "thing": rows("one", "SELECT * FROM things", **THING),
     "total": rows("one", "SELECT SUM(big) * :by AS n FROM things", {"by": INTEGER}, n=INTEGER),
+    "add_task": {
+        "sql": "INSERT INTO tasks (done) VALUES (:done)",
+        "params": {"done": THING["flag"]},
+    },
+    "tasks_since": rows(
+        "many",
+        "SELECT done, made FROM tasks WHERE done = :done AND made > :since",
+        {"done": THING["flag"], "since": THING["moment"]},
+        done=THING["flag"],
+        made=THING["moment"],
+    ),
     "endless": rows("many", ENDLESS + "SELECT n FROM c", n=INTEGER),
     "slow": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER),
     "limited": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER) | {"timeout": 0.1},
@@ -153,6 +166,18 @@ async def test_optional_filters_defaults_and_like_mean_the_same(session):
         await session.query("add", {"text": text})
     assert len(await session.query("search", {})) == 3
     assert await session.query("search", {"prefix": "a"}) == [{"shortText": "ap :100%"}]
+
+
+async def test_the_databases_own_time_and_integer_flags_compare_with_bound_values(session):
+    since = datetime.now(UTC).isoformat()
+    await session.begin()
+    for done in (True, False, True):
+        await session.query("add_task", {"done": done})
+    await session.commit()
+    first, second = await session.query("tasks_since", {"done": True, "since": since})
+    assert first == second
+    assert first["done"] is True
+    assert await session.query("tasks_since", {"done": True, "since": first["made"]}) == []
 
 
 async def test_columns_give_the_same_python_values(session):

@@ -21,6 +21,8 @@ def broken_rules(folder, query, ddl=DDL, dialect="portable"):
         "SELECT 'now(); :a ::', count(*), coalesce(sum(cents), 0) * 2 FROM t; -- :b",
         "SELECT CASE WHEN done THEN lower(id) END, CAST(cents AS TEXT) FROM t WHERE id IS NOT NULL",
         "SELECT row_number() OVER (ORDER BY id) FROM t WHERE EXISTS (SELECT 1) AND id LIKE 'a%'",
+        "SELECT rowids AS n FROM (SELECT cents AS rowids FROM t) AS u WHERE rowids > 1 ORDER BY n",
+        "SELECT avg(CAST(cents AS DOUBLE PRECISION)) * 1.5 FROM t",
         "INSERT INTO t (id) VALUES ('a') ON CONFLICT (id) DO UPDATE SET cents = t.cents + 1",
         {"sql": "UPDATE t SET done = TRUE WHERE id = :now", "params": {"now": TEXT}},
         {"sql": "DELETE FROM t WHERE done RETURNING id", "rows": "many", "columns": {"id": TEXT}},
@@ -84,6 +86,11 @@ def test_faults_in_any_dialect(tmp_path, rule, query):
         ),
         "INSERT OR REPLACE INTO t (id) VALUES ('a')",
         "SELECT id FROM t LIMIT 1, 2",
+        "INSERT INTO t (id) VALUES ('a') ON CONFLICT (id) DO UPDATE SET cents = cents + 1",
+        "INSERT INTO t (id, done) VALUES ('a', 1)",
+        "SELECT sum(cents) AS total FROM t GROUP BY id HAVING total > 1",
+        "SELECT id FROM (SELECT id FROM t)",
+        "DELETE FROM t WHERE done LIMIT 1",
         "SELECT id FROM t FOR UPDATE",
     ],
 )
@@ -102,8 +109,10 @@ def test_queries_that_differ(tmp_path, sql):
         ("query-portable", "n TEXT[]"),
         ("query-portable", "n BOOLEAN DEFAULT 0"),
         ("query-portable", "n"),
+        ("query-portable", "n TEXT REFERENCES later (id)); CREATE TABLE later (id TEXT UNIQUE"),
         ("query-may-differ", "n NUMERIC(8, 2)"),
         ("query-may-differ", "n VARCHAR(8)"),
+        ("query-may-differ", "n TEXT DEFAULT CURRENT_TIMESTAMP"),
         ("query-may-differ", "n INTEGER PRIMARY KEY"),
     ],
 )
@@ -116,6 +125,11 @@ def test_columns_that_differ(tmp_path, rule, column):
 def test_arithmetic_on_a_numeric_column(tmp_path):
     ddl = "CREATE TABLE t (price NUMERIC)"
     assert "query-portable" in broken_rules(tmp_path, "SELECT sum(price) FROM t", ddl)
+
+
+def test_arithmetic_on_a_double_column(tmp_path):
+    ddl = "CREATE TABLE t (weight DOUBLE PRECISION)"
+    assert broken_rules(tmp_path, "SELECT avg(weight), sum(weight * 2.2) FROM t", ddl) == set()
 
 
 def test_names_must_be_in_the_schema(tmp_path):
@@ -134,6 +148,7 @@ def test_linting_a_schema_touches_no_file(tmp_path):
         ("WITH a AS (SELECT 1) SELECT * FROM a", False),
         ("WITH a AS (UPDATE t SET n = 1 WHERE n = 0 RETURNING n) SELECT * FROM a", True),
         ("WITH a AS (SELECT 1) INSERT INTO t SELECT * FROM a", True),
+        ("SELECT a <#> :b, a <% '<#>' FROM t", False),
         ("SELECT nextval('s')", True),
         ("SELECT 1 FROM t FOR UPDATE", True),
         ("SELECT 1; DELETE FROM t", True),

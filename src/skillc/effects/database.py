@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skillc.contract.model import Contract, Database
 from skillc.effects import embedded, sqlite
-from skillc.effects.environment import POSTGRES_SCHEMES, Environment
+from skillc.effects.environment import POSTGRES_SCHEMES, SQLITE_SCHEME, Environment
 from skillc.effects.pool import Connection, Pool, Transaction
 from skillc.effects.port import DatabaseError, DatabaseUnavailable, EffectError
 from skillc.effects.queries import DeclaredQuery
@@ -16,7 +16,6 @@ from skillc.errors import SkillcError, require_extra
 
 POSTGRES_CONNECTIONS = 10
 SQLITE_READERS = 4
-_SQLITE_SCHEME = "sqlite:///"
 
 
 class SkillDatabase:
@@ -79,8 +78,8 @@ class SkillDatabase:
     async def run_undeclared(self, sql: str, params: dict[str, object]) -> list[dict[str, object]]:
         await self.open()
         assert self.url is not None
-        if self.url.startswith(_SQLITE_SCHEME):
-            path = Path(self.url.removeprefix(_SQLITE_SCHEME))
+        if self.url.startswith(SQLITE_SCHEME):
+            path = Path(self.url.removeprefix(SQLITE_SCHEME))
             return await asyncio.to_thread(sqlite.run_undeclared, path, sql, params)
         from skillc.effects import postgres
 
@@ -104,11 +103,11 @@ class SkillDatabase:
         needs_postgres = self._declared.dialect == "postgres"
         if self.url and self.url.startswith(POSTGRES_SCHEMES):
             return self._postgres(self.url)
-        if self.url and (needs_postgres or not self.url.startswith(_SQLITE_SCHEME)):
-            allowed = "postgresql://" + ("" if needs_postgres else f" or {_SQLITE_SCHEME}")
+        if self.url and (needs_postgres or not self.url.startswith(SQLITE_SCHEME)):
+            allowed = "postgresql://" + ("" if needs_postgres else f" or {SQLITE_SCHEME}")
             raise SkillcError(f"{self._variable} must start with {allowed}")
         if self.url:
-            path = Path(self.url.removeprefix(_SQLITE_SCHEME))
+            path = Path(self.url.removeprefix(SQLITE_SCHEME))
             if not path.is_file():
                 raise SkillcError(f"{self._variable} names {path}, which does not exist")
             return _sqlite(path)
@@ -134,7 +133,7 @@ class SkillDatabase:
             for start in left_out
         ]
         self._notices += self.stale
-        self._scratch_url(f"{_SQLITE_SCHEME}{path}")
+        self._scratch_url(f"{SQLITE_SCHEME}{path}")
         return _sqlite(path)
 
     def _scratch_postgres(self) -> dict[bool, Pool]:

@@ -7,7 +7,6 @@ schema, it takes only statements that add to it.
 import hashlib
 import re
 import sqlite3
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,11 +14,13 @@ from pathlib import Path
 
 from skillc.effects.sqlite import BUSY_SECONDS, connect
 from skillc.effects.statement import statements
+from skillc.effects.write_ahead import use_write_ahead_log
 
 _ADDITION = re.compile(
     r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",
     re.IGNORECASE | re.DOTALL,
 )
+_IF_NEW = re.compile(r"^(CREATE (?:UNIQUE )?\w+) IF NOT EXISTS\b", re.IGNORECASE)
 
 
 def apply_schema(path: Path, ddl: str) -> list[str]:
@@ -27,8 +28,8 @@ def apply_schema(path: Path, ddl: str) -> list[str]:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():  # Closing a file would drop this process's locks on it.
         path.touch(0o600)
-    with closing(connect(path, "rw")) as database:
-        _use_write_ahead_log(database)
+    with closing(connect(path)) as database:
+        use_write_ahead_log(database, BUSY_SECONDS)
         database.set_authorizer(stay_in_one_file)
         database.execute("BEGIN IMMEDIATE")
         database.execute("CREATE TABLE IF NOT EXISTS skillc_schema (digest TEXT PRIMARY KEY)")
@@ -37,10 +38,10 @@ def apply_schema(path: Path, ddl: str) -> list[str]:
         for digest, sql in _with_digests(ddl):
             if digest in applied:
                 continue
-            if (applied and not _ADDITION.match(sql)) or not _run_if_new(database, sql):
-                left_out.append(" ".join(sql.split()[:3]))
-            else:
+            if _add(database, sql) if applied else _run_if_new(database, sql):
                 database.execute("INSERT INTO skillc_schema VALUES (?)", [digest])
+            else:
+                left_out.append(" ".join(_IF_NEW.sub(r"\1", sql).split()[:3]))
         database.execute("COMMIT")
     return left_out
 
@@ -63,19 +64,6 @@ def script_statements(ddl: str) -> Iterator[str]:
         yield pending
 
 
-def _use_write_ahead_log(database: sqlite3.Connection) -> None:
-    """The switch does not wait for locks, and another process may be making it right now."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            database.execute("PRAGMA journal_mode = WAL").close()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-
-
 def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:
     seen: Counter[str] = Counter()
     for sql in script_statements(ddl):
@@ -83,11 +71,19 @@ def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:
         yield hashlib.sha256(f"{seen[sql]} {sql}".encode()).hexdigest(), sql
 
 
+def _add(database: sqlite3.Connection, sql: str) -> bool:
+    """False for a statement that adds nothing, such as the edited form of an earlier one."""
+    try:
+        return bool(_ADDITION.match(sql)) and _run_if_new(database, _IF_NEW.sub(r"\1", sql))
+    except sqlite3.IntegrityError:
+        return False
+
+
 def _run_if_new(database: sqlite3.Connection, sql: str) -> bool:
     try:
         database.execute(sql).close()
     except sqlite3.OperationalError as error:
-        if "already exists" not in str(error):
+        if not any(words in str(error) for words in ("already exists", "duplicate column")):
             raise
         return False
     return True

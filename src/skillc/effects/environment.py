@@ -8,15 +8,16 @@ from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJson, loads
 
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
+SQLITE_SCHEME = "sqlite:///"
+REGISTRY_VARIABLE = "SKILLC_DATABASE_URL"
 
 
 class Environment:
     def __init__(self, skill_id: str, environ: Mapping[str, str]) -> None:
         self._prefix = f"SKILL_{skill_id.upper()}__"
         self._values = {k: v for k, v in environ.items() if k.startswith(self._prefix)}
-        self.has_postgres_registry = environ.get("SKILLC_DATABASE_URL", "").startswith(
-            POSTGRES_SCHEMES
-        )
+        registry = environ.get(REGISTRY_VARIABLE, "").strip()
+        self.has_postgres_registry = registry.startswith(POSTGRES_SCHEMES)
 
     def name(self, *words: str) -> str:
         return self._prefix + "__".join(words).upper()

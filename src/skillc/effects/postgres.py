@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import DatatypeMismatch, UndefinedFunction
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
 
@@ -99,6 +101,11 @@ class PostgresConnection:
         if query.name not in self._plans:
             await self.check(query)
         plan = self._plans[query.name]
+        # PostgreSQL reads 1 and 0 as booleans and as integers.
+        flags = {
+            k: int(v) for k, v in values.items() if query.kinds[k] == "boolean" and v is not None
+        }
+        values = values | flags
         bound = [_bound(values[slot.name], slot in plan.arrays) for slot in plan.slots]
         with _translating(f"query {query.name}"):
             await self._limit_time(query.seconds)
@@ -125,11 +132,16 @@ class PostgresConnection:
             self._seconds = seconds
 
     async def _plan(self, query: DeclaredQuery) -> Plan:
-        """Integers are 64 bits wide, as in SQLite, unless a function only takes narrow ones."""
+        """Integers are 64 bits wide, as in SQLite, unless a function only takes narrow ones.
+
+        Where booleans do not fit as such, each takes the type of its place, such as INTEGER.
+        """
         number = "float8" if self._is_portable else "numeric"
-        casts: dict[Kind, str] = {"boolean": "boolean", "number": number}
-        for integer in ("bigint", "integer"):
-            sql, slots = _numbered(query, casts | {"integer": integer})
+        problems = []
+        for boolean, integer in product(("boolean", ""), ("bigint", "integer")):
+            sql, slots = _numbered(
+                query, {"boolean": boolean, "integer": integer, "number": number}
+            )
             if sql.upper().startswith("CALL "):  # PREPARE does not take it.
                 return Plan(*_numbered(query, {}), frozenset())
             try:
@@ -138,14 +150,14 @@ class PostgresConnection:
                 if not (error.sqlstate or "").startswith(("0A", "22", "3F", "42")):
                     raise
                 # No value was bound, so the message can quote none.
-                problem = error.diag.message_primary
+                problems.append(error.diag.message_primary)
                 await self._raw.execute("ROLLBACK TO skillc_plan; RELEASE skillc_plan")
-                if not isinstance(error, psycopg.errors.UndefinedFunction):
+                if not isinstance(error, UndefinedFunction | DatatypeMismatch):
                     break
             else:
                 arrays = (slot for slot, name in zip(slots, types, strict=False) if "[]" in name)
                 return Plan(sql, slots, frozenset(arrays))
-        raise DatabaseError(f"query {query.name}: {problem}")
+        raise DatabaseError(f"query {query.name}: {problems[0]}")
 
     async def _parameter_types(self, sql: str) -> list[str]:
         await self._raw.execute("SAVEPOINT skillc_plan")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
@@ -49,8 +50,10 @@ class SqliteConnection:
         self._opened: sqlite3.Connection | None = None
         self._deadline = math.inf
         self._is_closing = False
+        self._began = _now()
 
     async def begin(self, writes: bool) -> None:
+        self._began = _now()
         await self.control("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     async def control(self, sql: str) -> None:
@@ -89,7 +92,7 @@ class SqliteConnection:
 
     def _open(self) -> sqlite3.Connection:
         if self._opened is None:
-            self._opened = database = connect(self._path, "rw")
+            self._opened = database = connect(self._path, lambda: self._began)
             database.execute(f"PRAGMA query_only = {int(not self._writes)}")
             database.set_authorizer(_authorise)
             database.set_progress_handler(self._must_stop, 10_000)
@@ -103,12 +106,18 @@ class SqliteConnection:
             self._opened.close()
 
 
-def connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def connect(path: Path, now: Callable[[], str] = _now) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode=rw"
     database = sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, uri=True)
     # As on PostgreSQL.
     database.execute("PRAGMA foreign_keys = ON")
     database.execute("PRAGMA case_sensitive_like = ON")
+    # SQLite's own has a space in place of the T, and so sorts before every bound time of its day.
+    database.create_function("current_timestamp", 0, now)
     return database
 
 
@@ -123,7 +132,7 @@ def preparation_error(database: sqlite3.Connection, sql: str) -> str | None:
 
 
 def run_undeclared(path: Path, sql: str, params: dict[str, object]) -> list[dict[str, object]]:
-    with closing(connect(path, "rw")) as database:
+    with closing(connect(path)) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(sql, params)]
 

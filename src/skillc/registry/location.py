@@ -4,32 +4,29 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from skillc.effects.environment import POSTGRES_SCHEMES, REGISTRY_VARIABLE, SQLITE_SCHEME
 from skillc.errors import SkillcError, require_extra
 from skillc.project import Project
 from skillc.registry.connection import Connection
 from skillc.registry.schema import NoRegistry, ensure_format
 from skillc.registry.sqlite import SqliteConnection
 
-URL_VARIABLE = "SKILLC_DATABASE_URL"
-
-_SQLITE = "sqlite:///"
-
 
 def database_url(environ: Mapping[str, str], state_dir: Path | None = None) -> str:
     """Only if the variable is not set is `state_dir` needed; it defaults to the project's."""
-    url = environ.get(URL_VARIABLE, "").strip()
+    url = environ.get(REGISTRY_VARIABLE, "").strip()
     if not url:
         try:
-            return f"{_SQLITE}{(state_dir or Project.find().state) / 'registry.db'}"
+            return f"{SQLITE_SCHEME}{(state_dir or Project.find().state) / 'registry.db'}"
         except SkillcError as error:
-            raise SkillcError(f"{URL_VARIABLE} is not set, and {error}") from None
+            raise SkillcError(f"{REGISTRY_VARIABLE} is not set, and {error}") from None
     if not is_postgres(url):
         _sqlite_path(url)
     return url
 
 
 def is_postgres(url: str) -> bool:
-    return url.startswith(("postgres://", "postgresql://"))
+    return url.startswith(POSTGRES_SCHEMES)
 
 
 def connect(url: str, *, create: bool = True, patience: float = 30) -> Connection:
@@ -60,10 +57,10 @@ def opened(url: str, *, create: bool = True) -> Iterator[Connection]:
 
 
 def _sqlite_path(url: str) -> Path:
-    path = url.removeprefix(_SQLITE)
+    path = url.removeprefix(SQLITE_SCHEME)
     if path in (url, "", ":memory:"):
         raise SkillcError(
-            f"{URL_VARIABLE} must be postgresql://user:password@host/database, "
+            f"{REGISTRY_VARIABLE} must be postgresql://user:password@host/database, "
             "sqlite:///relative/file or sqlite:////absolute/file"
         )
     return Path(path).absolute()

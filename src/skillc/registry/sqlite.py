@@ -1,11 +1,11 @@
 """A connection to the embedded registry."""
 
 import sqlite3
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from skillc.effects.write_ahead import use_write_ahead_log
 from skillc.errors import Refusal
 from skillc.registry.connection import Connection, RegistryUnavailable, Row, storable
 
@@ -21,7 +21,7 @@ class SqliteConnection(Connection):
                 path, timeout=patience, isolation_level=None, check_same_thread=False
             )
             try:
-                self._use_wal(time.monotonic() + patience)
+                use_write_ahead_log(self._raw, patience)
                 self._raw.execute("PRAGMA synchronous = FULL")
             except sqlite3.Error:
                 self._raw.close()
@@ -68,14 +68,3 @@ class SqliteConnection(Connection):
         self.rows("DELETE FROM skillc_author")
         if actor:
             self.rows("INSERT INTO skillc_author VALUES (?, ?)", actor, note)
-
-    def _use_wal(self, deadline: float) -> None:
-        # SQLite does not wait for this lock, which two first connections can both want.
-        while True:
-            try:
-                self._raw.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)

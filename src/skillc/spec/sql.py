@@ -1,6 +1,7 @@
 """What sqlglot can tell about a declared query."""
 
 import logging
+import re
 from functools import lru_cache
 
 import sqlglot
@@ -13,6 +14,11 @@ CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 READS = (exp.Query, exp.Values)
 # A read-only transaction refuses these, or they act outside it.
 _WRITING_FUNCTIONS = frozenset({"nextval", "setval", "pg_notify"})
+# sqlglot lacks these and the operators of extensions. None changes what a statement touches.
+_UNKNOWN_TO_SQLGLOT = re.compile(
+    r"""('[^']*'|"[^"]*")|(?P<operator><[#+~%]>|<<?%|%>>?)|\bOVERRIDING (?:SYSTEM|USER) VALUE\b""",
+    re.IGNORECASE,
+)
 
 # sqlglot warns of what it keeps unparsed; lint reports that, with its place.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -38,6 +44,7 @@ def writes(sql: str, dialect: str) -> bool:
 
 
 def _parse(text: str) -> exp.Expr:
+    text = _UNKNOWN_TO_SQLGLOT.sub(lambda found: "+" if found["operator"] else found[1] or "", text)
     try:
         # Portable SQL is a part of PostgreSQL's; lint asks SQLite itself about the rest.
         return sqlglot.parse_one(text, read="postgres")

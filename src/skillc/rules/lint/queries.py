@@ -36,7 +36,8 @@ RULES = (
     _rule(
         "query-syntax",
         "A query that cannot be parsed cannot be checked.",
-        "write it as PostgreSQL would take it, with :name for each parameter",
+        "write it as PostgreSQL would take it, with :name for each parameter; "
+        "if it is valid, waive this rule, and it counts as a write",
     ),
     _rule(
         "query-one-statement",

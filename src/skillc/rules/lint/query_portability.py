@@ -16,36 +16,27 @@ from skillc.contract.model import Database, Query
 from skillc.effects.embedded import script_statements, stay_in_one_file
 from skillc.effects.sqlite import preparation_error
 from skillc.effects.statement import statements
+from skillc.rules.lint.query_constructs import CAST_TYPES, CENTS, unportable
 from skillc.rules.lint.query_shape import in_sql, parsed, works_on_rows
 from skillc.rules.record import Finding
 from skillc.spec.sql import UnreadableSql, parse
 
 _SCHEMA = "/x-skill/database/schema"
-_CENTS = "keep money as integer cents, and do other decimal arithmetic in the handler"
 _OWN_IDS = "let the handler make ids, such as UUIDs in a TEXT column"
 _MOST_SCHEMA_STEPS = 50_000_000
 
 _Type = exp.DataType.Type
-_CAST_TYPES = {_Type.INT, _Type.BIGINT, _Type.TEXT, _Type.VARCHAR, _Type.DOUBLE}
-_COLUMN_TYPES = _CAST_TYPES | {
+_COLUMN_TYPES = CAST_TYPES | {
     *(_Type.SMALLINT, _Type.BOOLEAN, _Type.FLOAT, _Type.DECIMAL, _Type.CHAR, _Type.UUID),
     *(_Type.DATE, _Type.TIMESTAMP, _Type.TIMESTAMPTZ, _Type.JSON, _Type.JSONB),
 }
 _SERIALS = {_Type.SERIAL, _Type.BIGSERIAL, _Type.SMALLSERIAL}
-_FUNCTIONS = (
-    *(exp.Connector, exp.Case, exp.If, exp.Exists, exp.Cast, exp.Coalesce, exp.Nullif),
-    *(exp.Count, exp.Sum, exp.Min, exp.Max, exp.Abs, exp.CurrentDate, exp.CurrentTimestamp),
-    *(exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Replace, exp.Substring),
-    *(exp.RowNumber, exp.Rank, exp.DenseRank, exp.Ntile, exp.Lag, exp.Lead),
-    *(exp.FirstValue, exp.LastValue),
-)
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Sum)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|(?<!:):\w+""")
 # sqlglot reads these, and forgets how they were spelled.
 _SPELLINGS = re.compile(
     r"==|::|`|\b(?:(?:ifnull|iif|if|now)(?= ?\()|insert or \w+|update or \w+|autoincrement|ilike"
     r"|nocase|without rowid|rowid|distinct on|for update|for share|limit \w+ ?,|limit -1"
-    r"|(?:integer )?generated \w+ (?:default )?as identity)",
+    r"|(?:integer )?generated \w+ (?:default )?as identity)(?!(?<=\w)\w)",
     re.IGNORECASE,
 )
 
@@ -75,13 +66,16 @@ def possible_differences(database: Database) -> Iterator[Finding]:
     for column in _columns(database):
         kind, subject = column.args["kind"], f"the column {column.name}"
         if kind.this == _Type.DECIMAL:
-            yield Finding(_SCHEMA, f"{subject} is NUMERIC, which SQLite keeps as a float", _CENTS)
+            yield Finding(_SCHEMA, f"{subject} is NUMERIC, which SQLite keeps as a float", CENTS)
         elif kind.this == _Type.FLOAT:
             message = f"{subject} is REAL, which has only 6 digits on PostgreSQL"
             yield Finding(_SCHEMA, message, "use DOUBLE PRECISION")
         elif kind.this == _Type.CHAR or (kind.this == _Type.VARCHAR and kind.expressions):
             message = f"{subject} has a length, which SQLite ignores"
             yield Finding(_SCHEMA, message, "use TEXT, with a CHECK on length()")
+        elif kind.this in (_Type.TEXT, _Type.VARCHAR) and column.find(exp.CurrentTimestamp):
+            message = f"{subject} keeps a time as text, which each database spells in its own way"
+            yield Finding(_SCHEMA, message, "use TIMESTAMPTZ")
         elif kind.this == _Type.INT and column.find(exp.PrimaryKeyColumnConstraint):
             for query in _inserts_without(database, column):
                 yield in_sql(query, f"leaves out {subject}, which only SQLite fills in", _OWN_IDS)
@@ -93,10 +87,16 @@ def _in_schema(database: Database) -> Iterator[Finding]:
             yield Finding(_SCHEMA, f"the schema uses {what}, which is not portable")
         if re.match(r"CREATE (\w+ )?(TRIGGER|VIRTUAL)|PRAGMA", sql, re.IGNORECASE):
             yield Finding(_SCHEMA, f"the schema has {' '.join(sql.split()[:3])}: not portable")
+    made: set[str] = set()
     for tree in _definitions(database):
-        for what, hint in _unportable(tree, database):
+        for what, hint in unportable(tree, _columns(database)):
             yield Finding(_SCHEMA, f"the schema uses {what}, which is not portable", hint)
         if isinstance(tree, exp.Create) and tree.kind == "TABLE":
+            made.add((tree.find(exp.Table) or tree).name.lower())
+            for target in (each.this.find(exp.Table) for each in tree.find_all(exp.Reference)):
+                if target and target.name.lower() not in made:
+                    message = f"the schema refers to {target.name} before creating it: not portable"
+                    yield Finding(_SCHEMA, message, "create that table first")
             for bare in (e for e in tree.this.expressions if isinstance(e, exp.Identifier)):
                 yield Finding(_SCHEMA, f"the column {bare.name} has no type: not portable")
     for column in _columns(database):
@@ -113,42 +113,13 @@ def _in_schema(database: Database) -> Iterator[Finding]:
 def _in_queries(database: Database) -> Iterator[Finding]:
     for query, tree in parsed(database):
         spelled = [(what, "") for what in _spellings(query.sql)]
-        for what, hint in dict.fromkeys(spelled or _unportable(tree, database)):
+        for what, hint in dict.fromkeys(spelled or unportable(tree, _columns(database))):
             yield in_sql(query, f"uses {what}, which is not portable", hint)
 
 
 def _spellings(sql: str) -> list[str]:
     bare = _QUOTED.sub("x", " ".join(each.text() for each in statements(sql)))
     return [found.upper() for found in _SPELLINGS.findall(bare)]
-
-
-def _unportable(tree: exp.Expr, database: Database) -> Iterator[tuple[str, str]]:
-    """What is wrong, and a hint."""
-    decimals, booleans = _named(database, _Type.DECIMAL), _named(database, _Type.BOOLEAN)
-    for node in tree.walk():
-        if isinstance(node, exp.Avg | exp.Round) or (
-            isinstance(node, _ARITHMETIC) and any(_is_decimal(n, decimals) for n in node.walk())
-        ):
-            yield "NUMERIC arithmetic", _CENTS
-        elif isinstance(node, exp.Cast) and node.to.this not in _CAST_TYPES:
-            yield f"a CAST to {node.to.sql('postgres')}", ""
-        elif isinstance(node, exp.Func) and not isinstance(node, _FUNCTIONS):
-            yield node.sql("postgres").partition("(")[0].replace("$1", "?"), ""
-        elif isinstance(node, exp.Min | exp.Max) and node.expressions:
-            yield f"{node.sql_name()} of several values", "use CASE"
-        elif isinstance(node, exp.Is) and not isinstance(node.expression, exp.Null | exp.Boolean):
-            yield "IS between values", "use IS NOT DISTINCT FROM"
-        elif isinstance(node, exp.EQ | exp.NEQ) and node.expression.is_number:
-            if isinstance(node.this, exp.Column) and node.this.name.lower() in booleans:
-                yield "a number for a boolean", "use TRUE or FALSE"
-        elif isinstance(node, exp.StrictProperty | exp.Glob | exp.Interval):
-            yield node.key.removesuffix("property").upper(), ""
-
-
-def _is_decimal(node: exp.Expr, decimals: frozenset[str]) -> bool:
-    if isinstance(node, exp.Column):
-        return node.name.lower() in decimals
-    return isinstance(node, exp.Literal) and node.is_number and not node.is_int
 
 
 def _inserts_without(database: Database, column: exp.ColumnDef) -> Iterator[Query]:
@@ -172,10 +143,6 @@ def _definitions(database: Database) -> Iterator[exp.Expr]:
 def _columns(database: Database) -> tuple[exp.ColumnDef, ...]:
     found = (each for tree in _definitions(database) for each in tree.find_all(exp.ColumnDef))
     return tuple(each for each in found if each.args.get("kind"))
-
-
-def _named(database: Database, kind: object) -> frozenset[str]:
-    return frozenset(c.name.lower() for c in _columns(database) if c.args["kind"].this == kind)
 
 
 def _is_about_names(problem: str) -> bool:
