@@ -1,6 +1,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from decimal import Decimal
 
 import pytest
@@ -38,6 +39,16 @@ async def test_a_record_is_there_when_write_returns_and_replaces_its_earlier_sel
     assert found["time"] == "2027-01-15T08:00:00.250Z"
     assert (found["status"], found["duration_ms"], found["output"]) == (201, 1.5, call.output)
     assert (found["actions"][0]["outcome"], found["read_only"]) == ("ok", False)
+    await log.aclose()
+
+
+async def test_a_running_calls_actions_may_end_in_any_order(url):
+    log = open_log(url)
+    call = record("a", actions=[Action("query", name, writes=True) for name in "xyz"])
+    for index in (2, 0, 1):
+        call.actions[index].outcome, call.actions[index].duration_ms = "ok", 1.0
+        await log.write(call)
+        assert stored(url)[0]["actions"] == list(map(asdict, call.actions))
     await log.aclose()
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, cast
 
 from skillc.errors import SkillcError
@@ -74,10 +75,12 @@ class DatabaseLog:
         self._writing: _Batch | None = None
         self._writer: threading.Thread | None = None
         self._closing = False
+        self._ended: dict[str, list[str]] = {}
+        """The JSON of each running call's first actions, as far as they have ended."""
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
-        text = _as_json(record)
+        text = _as_json(record, self._actions(record))
         loop = asyncio.get_running_loop()
         committed: asyncio.Future[None] = loop.create_future()
         with self._changed:
@@ -97,6 +100,16 @@ class DatabaseLog:
             self._changed.notify()
         if writer:
             await asyncio.to_thread(writer.join, 2 * self._seconds)
+
+    def _actions(self, record: CallRecord) -> list[str]:
+        """A call is logged before each of its writes, so ended actions are encoded only once."""
+        ended = self._ended.pop(record.call_id, [])
+        later = record.actions[len(ended) :]
+        texts = ended + [dumps({name: getattr(a, name) for name in _ACTION_FIELDS}) for a in later]
+        if record.status is None:
+            count = sum(1 for _ in takewhile(lambda each: each.duration_ms is not None, later))
+            self._ended[record.call_id] = texts[: len(ended) + count]
+        return texts
 
     def _wake_writer(self) -> None:
         if self._writer is None:
@@ -143,17 +156,16 @@ def _tell(batch: _Batch, failure: str | None) -> None:
             loop.call_soon_threadsafe(waiters.settle, failure)
 
 
-def _as_json(record: CallRecord) -> str:
+def _as_json(record: CallRecord, actions: list[str]) -> str:
     """Taken at once, because the call goes on changing its record."""
-    row = {name: getattr(record, name) for name in COLUMNS}
+    row = {name: getattr(record, name) for name in COLUMNS if name != "actions"}
     row["time"] = timestamp(datetime.fromtimestamp(record.time, UTC))
-    row["actions"] = [{name: getattr(a, name) for name in _ACTION_FIELDS} for a in record.actions]
     # These can come from a refused call's URL, and must not fail the records beside them.
     if record.skill_id:
         row["skill_id"] = record.skill_id[:200]
     if record.version is not None and abs(record.version) > LARGEST_VERSION:
         row["version"] = None
-    return storable_json(dumps(row))
+    return storable_json(f'{dumps(row)[:-1]},"actions":[{",".join(actions)}]}}')
 
 
 def _upsert(connection: Connection, records: str) -> None:
