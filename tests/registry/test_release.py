@@ -67,6 +67,9 @@ def test_the_life_of_a_version(project, skillc, configured):
     log = open_log(configured)
     asyncio.run(log.write(CallRecord("staged", time.time(), read_only=True, **facts)))
     asyncio.run(log.write(CallRecord("live", time.time(), **facts)))
+    for number in range(10):
+        refused = facts | {"status": 422, "actions": []}
+        asyncio.run(log.write(CallRecord(str(number), time.time(), read_only=True, **refused)))
     asyncio.run(log.aclose())
 
     for folder in ("specs", "src", "generated"):
@@ -87,7 +90,7 @@ def test_the_life_of_a_version(project, skillc, configured):
 
     review = json.loads(skillc("approve", "greeter", 2, "--by", "ben", "--format", "json").stdout)
     assert (review["approved_by"], review["compared_with"]) == (["ben"], 1)
-    assert [call["call_id"] for call in review["staging"]["latest"]] == ["staged"]
+    assert [call["call_id"] for call in review["staging"]["latest"]] == ["staged", *"123456789"]
     skillc("activate", "greeter", 2)
     skillc("rollback", "greeter")
     assert active(configured) == [1]

@@ -71,8 +71,14 @@ def review(db: Connection, skill_id: str, version: int) -> Review:
         },
         statuses=calls.count_by_status(db, staged),
         attempts=Counter(describe(action) for each in records for action in each["actions"]),
-        calls=records[-CALLS_SHOWN:],
+        calls=_most_telling(records),
     )
+
+
+def _most_telling(records: list[Row]) -> list[Row]:
+    """The latest, but not a fuzzer's refused calls in place of those that did something."""
+    ranked = sorted(records, key=lambda each: bool(each["actions"]) or (each["status"] or 0) < 400)
+    return sorted(ranked[-CALLS_SHOWN:], key=lambda each: each["time"])
 
 
 def describe(action: Row) -> str:

@@ -102,4 +102,6 @@ def _staging(review: Review) -> Iterator[str]:
     for call in review.calls:
         facts = (call[name] for name in ("time", "call_id", "user_id", "operation", "status"))
         yield "  " + " ".join(str(fact) for fact in facts if fact is not None)
-        yield from (f"    {describe(each)} {dumps(each['input'])}" for each in call["actions"])
+        for action in call["actions"]:
+            given = f" {dumps(action['input'])}" if action["input"] else ""
+            yield f"    {describe(action)}{given}"
