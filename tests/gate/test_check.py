@@ -193,6 +193,12 @@ def test_handler_types_are_strict_whatever_the_project_says(repository, old, new
     assert set(places(check(repository, only=["types"], expect=1)["types"])) == {expected}
 
 
+def test_handlers_that_raise_at_import_fail_fuzz_at_their_line(repository):
+    repository.handlers("greeter", HANDLERS + "raise RuntimeError\n")
+    stages = check(repository, only=["fuzz"], expect=1)
+    assert places(stages["fuzz"]) == [("import", HANDLERS_FILE, 7)]
+
+
 def test_a_stage_that_could_not_run_is_no_pass(repository):
     shutil.rmtree(repository.root / "generated/greeter")
     stages = check(repository, only=["lint", "types", "fuzz"], expect=2)

@@ -86,10 +86,12 @@ class Stages:
             return Outcome(Status.SKIPPED, unchanged if self.ids else "there are no skills")
         ready, gaps = self._generated(chosen)
         runs = list(fuzz_each(self._project, ready, Options(self._request.seed), lambda _: None))
-        gaps += [gap for run in runs if run.error for gap in _left_out([run.skill], run.error)]
+        for run in runs:
+            if run.error:
+                gaps += _left_out([run.skill], "it does not start" if run.findings else run.error)
         calls = counted(sum(run.calls for run in runs), "call")
         fuzzed = ", ".join(run.skill for run in runs if not run.error) or "no skill"
-        found = [each for run in runs for each in self._at_handlers(run)]
+        found = [each for run in runs for each in (*run.findings, *self._at_handlers(run))]
         return Outcome.of(found, f"{calls} to {fuzzed}", [*self._broken, *gaps])
 
     @cached_property
