@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.effects import scripted_upstream, write_skill
+from support.gateways import Site
 from support.invoices import INVOICES, TOKEN, invoice_project, new_invoice, records
 
 MARK, NUMBER = "zqmarkzq", 987654321
@@ -126,9 +127,16 @@ billing_answers = st.one_of(
 )
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def behind_a_gateway(workspace):
+    released = Site(workspace, workspace.env["SKILLC_DATABASE_URL"])
+    for skill in ("create_invoice", "notes"):
+        released.deploy(skill)
+    return released.gateway(released.key("create_invoice", "notes"))
+
+
+@pytest.fixture(scope="module", params=["serve on SQLite", "gateway on PostgreSQL"])
 def site(request, tmp_path_factory):
-    postgres = request.getfixturevalue("postgres") if request.param == "postgres" else None
+    postgres = request.getfixturevalue("postgres") if "PostgreSQL" in request.param else None
     with scripted_upstream() as billing:
         workspace = invoice_project(tmp_path_factory.mktemp("privacy"), billing, postgres)
         skill = {"strict": False, "database": {"schema": "schema.sql", "queries": QUERIES}}
@@ -139,7 +147,7 @@ def site(request, tmp_path_factory):
             url = workspace.env["SKILL_NOTES__DATABASE_URL"] = postgres.create_database()
             with psycopg.connect(url) as database:
                 database.execute(DDL)
-        with workspace.serving() as client:
+        with behind_a_gateway(workspace) if postgres else workspace.serving() as client:
             yield SimpleNamespace(workspace=workspace, billing=billing, client=client)
 
 
@@ -149,6 +157,8 @@ def test_no_marker_reaches_the_log_or_the_console(site):
     def send(method, url, **request):
         headers = {MARK: MARK, "Cookie": f"{MARK}={MARK}", "Authorization": f"Bearer {MARK}"}
         headers |= request.pop("headers", {})
+        if "Authorization" in client.headers and not url.startswith(f"/skills/{MARK}"):
+            del headers["Authorization"]
         answer = client.request(method, url, headers=headers, **request)
         statuses.append(answer.status_code)
         return answer.status_code
@@ -180,7 +190,7 @@ def test_no_marker_reaches_the_log_or_the_console(site):
     send("PUT", INVOICES, json=marked_invoice())
 
     logged = records(site.workspace)
-    assert set(statuses) == {200, 201, 400, 404, 405, 409, 413, 415, 422, 500}
+    assert set(statuses) - {401} == {200, 201, 400, 404, 405, 409, 413, 415, 422, 500}
     assert [each["status"] for each in logged] == statuses
     kept = {"the log": json.dumps(logged), "the console": site.client.console.read_text()}
     for path in site.workspace.project.state.glob("registry.db*"):
