@@ -88,6 +88,22 @@ def test_lists_nested_beyond_reason_fail_their_skill_alone(notes):
     assert generate(notes.project).failed == ["deep"]
 
 
+def test_unions_that_multiply_without_bound_are_refused(notes):
+    forks = {f"F{n}": {"anyOf": [ref(f"F{n + 1}")] * 2} for n in range(40)}
+    notes.spec("forks", document({}, forks | {"F40": True}))
+    assert "100,000 schemas" in generate(notes.project, ["forks"]).diagnostics[0].message
+
+
+def test_a_handler_without_its_types_is_reported_too_but_no_helper(notes):
+    source = """\
+    async def helper(request, ctx): ...
+    async def gone(req: object, ctx: object): await helper(req, ctx)
+    """
+    notes.write(HANDLERS, source)
+    found = [each for each in generate(notes.project).diagnostics if "handler" in each.rule]
+    assert ["gone" in each.message for each in found] == [True]
+
+
 def test_a_removed_operation_is_reported_and_its_handler_kept(notes):
     before = notes.read(HANDLERS)
     notes.spec("notes", spec("other"))

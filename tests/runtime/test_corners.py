@@ -6,7 +6,17 @@ import pytest
 
 from skillc.runtime import UpstreamError
 from support.projects import Workspace
-from support.skills import Always, client_for, content, document, echo, faults, generated, ref
+from support.skills import (
+    Always,
+    answering,
+    client_for,
+    content,
+    document,
+    echo,
+    faults,
+    generated,
+    ref,
+)
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 JSON = {"Content-Type": "application/json"}
@@ -43,6 +53,10 @@ SCHEMAS = {
     "Stamp": {"type": "string", "format": "date-time", "minLength": 24},
     "Owned": holding(id=STRING | {"readOnly": True}) | {"dependentRequired": {"name": ["id"]}},
     "Ratio": holding(ratio={"type": "number"}),
+    "Pet": {"oneOf": [ref("Cat"), ref("Dog")]},
+    "Cat": {"allOf": [ref("Pet"), holding(kind={"const": "cat"}, lives=INTEGER)]},
+    "Dog": {"allOf": [ref("Pet"), holding(kind={"const": "dog"})]},
+    "Sealed": {"allOf": [ref("Node"), holding(a=INTEGER)], "unevaluatedProperties": False},
     "Fork0": {"anyOf": [ref("Fork1"), {"type": "null"}]},
 }
 PATHS = {f"/{name}": echo(name, ref(name)) for name in SCHEMAS} | {
@@ -54,6 +68,19 @@ PATHS = {f"/{name}": echo(name, ref(name)) for name in SCHEMAS} | {
         content(INTEGER, "application/json; v=1") | content(STRING, "application/json; v=2"),
     ),
     "/ranged": taking("ranged", content({"properties": {"a": INTEGER}}, "*/*")),
+    "/deep": {
+        "get": {
+            "parameters": [
+                {
+                    "name": "p",
+                    "in": "query",
+                    "style": "deepObject",
+                    "schema": holding(a=listing(INTEGER)),
+                }
+            ],
+            "responses": answering(),
+        }
+    },
     "/silent": {"get": {"operationId": "silent"}},
     "/text": {
         "get": {
@@ -145,6 +172,29 @@ def test_a_fault_is_located_under_any_key(client, value, location):
 )
 def test_a_valid_value_comes_back_unchanged(client, path, value):
     assert client.post(path, json=value).json() == value
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "expected"),
+    [
+        ("/Pet", {"kind": "cat", "lives": "x"}, [("/body/lives", "type")]),
+        ("/Cat", {"kind": "cat", "lives": "x"}, [("/body/lives", "type")]),
+        ("/Pet", {"kind": "cow"}, [("/body/kind", "enum")]),
+        (
+            "/Sealed",
+            {"child": 1, "a": 1, "b": 1},
+            [("/body/child", "type"), ("/body/b", "unevaluatedProperties")],
+        ),
+    ],
+)
+def test_only_what_needs_mending_is_listed(client, path, value, expected):
+    assert faults(client.post(path, json=value)) == expected
+
+
+def test_a_deep_object_takes_numbered_items_and_no_other_style(client, handlers):
+    handlers.answer = lambda request: request.query.p
+    assert client.get("/deep?p[a][1]=6&p[a][0]=5").json() == {"a": [5, 6]}
+    assert faults(client.get("/deep?p=b,1")) == [("/query/p", "style")]
 
 
 def test_no_other_property_makes_a_read_only_one_required(client, handlers):

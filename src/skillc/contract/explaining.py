@@ -6,14 +6,14 @@ from a copy of the schema in which the costly parts only say that they failed.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from jsonschema_rs import Draft202012Validator, ValidationError
 
 from skillc.contract.faults import FAILED_REFERENCE, FAILED_UNION, Fault, explain
-from skillc.contract.schemas import Schema, referenced_name, subschemas, with_subschemas
+from skillc.contract.schemas import Schema, referenced_name, subschemas, unrolled, with_subschemas
 from skillc.jsonvalue import Json, descendants
 
 Compile = Callable[[Schema], Draft202012Validator]
@@ -22,13 +22,14 @@ _MOST_VALUES_EXPLAINED = 10_000
 _MOST_REFERENCES_DEEP = 64
 _MOST_REFERENCES_INLINE = 50
 _ROOT = "the root"
+_UNIONS = frozenset({"anyOf", "oneOf"})
 _NEVER_EXPLAINED = ("not", "if", "contains", "propertyNames")
 _UNEXPLAINED = Fault((), "schema", "is not valid")
 
 
 class Explainer:
     def __init__(self, schema: Schema, compile_schema: Compile) -> None:
-        self._schema = schema if isinstance(schema, dict) else {"allOf": [schema]}
+        self._schema: dict[str, Any] = schema if isinstance(schema, dict) else {"allOf": [schema]}
         self._compile = compile_schema
 
     def faults(self, value: Json, most: int) -> list[Fault]:
@@ -37,20 +38,21 @@ class Explainer:
         schema, compiled = self._in_parts
         known: dict[tuple[str, int], list[Fault]] = {}
 
-        def in_part(name: str, part: Json, depth: int) -> list[Fault]:
+        def in_part(depth: int, name: str, part: Json) -> list[Fault]:
             if depth > _MOST_REFERENCES_DEEP:
                 return [_UNEXPLAINED]
             if (key := (name, id(part))) not in known:
+                known[key] = []  # A parent may list, in a union, the children that extend it.
                 holder = {name: part}
                 found = (
                     Fault(fault.steps[1:], fault.rule, fault.message)
                     for error in compiled.iter_errors(holder)
-                    for fault in explain(error, schema, holder, lambda *at: in_part(*at, depth + 1))
+                    for fault in explain(error, schema, holder, partial(in_part, depth + 1))
                 )
-                known[key] = list(dict.fromkeys(islice(found, most))) or [_UNEXPLAINED]
+                known[key] = list(dict.fromkeys(islice(found, most)))
             return known[key]
 
-        return in_part(_ROOT, value, 0)
+        return in_part(0, _ROOT, value) or [_UNEXPLAINED]
 
     def _first(self, value: Json, most: int) -> list[Fault]:
         schema, compiled = self._without_branches
@@ -86,7 +88,7 @@ def _with_verdicts(schema: Any, names: Collection[str], unions: bool) -> Any:
             inner if steps[0] in _NEVER_EXPLAINED else _with_verdicts(inner, names, unions)
         ),
     )
-    marks = {key: {FAILED_UNION: key} for key in ("anyOf", "oneOf") if unions and key in copy}
+    marks = {key: {FAILED_UNION: key} for key in copy if unions and key in _UNIONS}
     if (name := referenced_name(copy)) is not None and name in names:
         marks["$ref"] = {FAILED_REFERENCE: name}
     for key, mark in marks.items():
@@ -108,7 +110,5 @@ def _references(schema: Schema) -> Iterator[tuple[str, str]]:
 def _costly(definitions: dict[str, Schema]) -> set[str]:
     """Those that lead to a cycle, or to many references once these are written out."""
     uses = {name: [used for used, _ in _references(schema)] for name, schema in definitions.items()}
-    sizes: dict[str, int] = {}
-    while ready := [n for n in uses if n not in sizes and all(u in sizes for u in uses[n])]:
-        sizes |= {name: 1 + sum(sizes[used] for used in uses[name]) for name in ready}
+    sizes = unrolled(uses)
     return {name for name in uses if name not in sizes or sizes[name] > _MOST_REFERENCES_INLINE}

@@ -4,13 +4,13 @@ A message quotes the schema and never the value. Only `Fault.steps` can hold the
 the keys that lead to the value.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from jsonschema_rs import ValidationError
 
-from skillc.contract.schemas import Schema, Steps
+from skillc.contract.schemas import Schema, Schemas, Steps
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, dumps, json_type, lookup, pointer
 
@@ -92,6 +92,8 @@ def explain(error: ValidationError, root: Schema, value: Json, follow: Follow) -
     elif FAILED_UNION in owner:
         amount = "one" if owner[FAILED_UNION] == "anyOf" else "exactly one"
         yield Fault(steps, owner[FAILED_UNION], f"must fit {amount} of the alternatives")
+    elif "context" in details and not all(details["context"]):
+        yield Fault(steps, rule, "must fit exactly one alternative, but fits several")
     elif "context" in details:
         options = [
             [
@@ -108,8 +110,11 @@ def explain(error: ValidationError, root: Schema, value: Json, follow: Follow) -
     elif rule in ("additionalProperties", "unevaluatedProperties") and (
         keys := details.get("unexpected") or _keys_of_closed(owner, rule, found)
     ):
-        for key in keys:
-            yield Fault((*steps, key), rule, _not_allowed(key, owner))
+        # A part that fails for another reason leaves even its own properties unevaluated.
+        parts = _conjuncts(owner, root) if rule == "unevaluatedProperties" else [owner]
+        known = dict.fromkeys(name for part in parts for name in part.get("properties", ()))
+        for key in (key for key in keys if key not in known):
+            yield Fault((*steps, key), rule, _not_allowed(key, known))
     elif isinstance(details.get("error"), ValidationError):
         for fault in explain(details["error"], root, "", follow):
             yield Fault(steps, "propertyNames", f"has a property whose name {fault.message}")
@@ -146,7 +151,6 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
 
 def _explain_union(steps: Steps, rule: str, options: list[list[Fault]]) -> Iterator[Fault]:
     if not all(options):
-        yield Fault(steps, rule, "must fit exactly one alternative, but fits several")
         return
 
     def is_other_kind(fault: Fault, rules: tuple[str, ...], depth: int) -> bool:
@@ -158,6 +162,11 @@ def _explain_union(steps: Steps, rule: str, options: list[list[Fault]]) -> Itera
         options = close or options
     if len(options) == 1:
         yield from options[0]
+        return
+    tags = [[f for f in each if is_other_kind(f, ("const", "enum"), 1)] for each in options]
+    if all(tags) and len({each[0].steps for each in tags}) == 1:
+        allowed = dict.fromkeys(each[0].message.removeprefix("must be ") for each in tags)
+        yield Fault(tags[0][0].steps, "enum", f"must be {' or '.join(allowed)}"[:1000])
         return
     summaries = dict.fromkeys(
         " and ".join(_summary(fault, len(steps)) for fault in option[:3]) for option in options
@@ -219,8 +228,18 @@ def _required_by(owner: dict[str, Any], name: str) -> str:
     return f"is required when {' or '.join(causes)} is given" if causes else "is required"
 
 
-def _not_allowed(key: str, owner: dict[str, Any]) -> str:
-    known = owner.get("properties", {})
+def _conjuncts(owner: dict[str, Any], root: Schema) -> list[dict[str, Any]]:
+    schemas = Schemas(root.get("$defs", {}) if isinstance(root, dict) else {})
+    parts = {id(part): part for part in schemas.conjuncts(owner)}
+    for part in (pending := list(parts.values())):
+        if isinstance(otherwise := part.get("else"), dict) and FAILED_REFERENCE in otherwise:
+            new = [each for each in schemas.conjuncts(part["if"]) if id(each) not in parts]
+            parts |= {id(each): each for each in new}
+            pending += new
+    return pending
+
+
+def _not_allowed(key: str, known: Collection[str]) -> str:
     if not known or len(known) > 5 * _MOST_LISTED:
         return "is not an allowed property"
     return f"is not an allowed property; {suggestion(key[:100], known)}"

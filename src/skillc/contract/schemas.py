@@ -1,6 +1,8 @@
 """Ways to look into JSON Schemas whose references all name a component."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 from skillc.jsonvalue import json_type, steps_of
@@ -55,6 +57,20 @@ def referenced_name(schema: Schema) -> str | None:
     if isinstance(schema, dict) and "$ref" in schema:
         return steps_of(schema["$ref"])[-1]
     return None
+
+
+def unrolled(
+    uses: Mapping[str, list[str]], combine: Callable[[list[int]], int] = sum
+) -> dict[str, int]:
+    """For each name that leads to no cycle, one more than what its uses combine to."""
+    sorter, sizes = TopologicalSorter(uses), dict[str, int]()
+    with suppress(CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        for name in ready:
+            sizes[name] = 1 + combine([0, *(sizes[used] for used in uses.get(name, ()))])
+        sorter.done(*ready)
+    return sizes
 
 
 class Schemas:

@@ -69,11 +69,12 @@ class HandlersModule:
         return self.parse(content, self.path, self.skill_id).source
 
     def findings(self, operations: Collection[str]) -> Iterator[Diagnostic]:
+        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         for node in self.tree.body:
             if isinstance(node, ast.FunctionDef) and node.name in operations:
                 message = f"the handler {node.name} is not a coroutine"
                 yield self._at(node, "handler-not-async", message, "write it as `async def`")
-            elif _is_handler(node) and (name := getattr(node, "name", "")) not in operations:
+            elif _is_handler(node, used) and (name := getattr(node, "name", "")) not in operations:
                 message = f"the handler {name} has no operation in the spec and is never called"
                 hint = "delete it, or rename it if its operation was renamed"
                 yield self._at(node, "handler-without-operation", message, hint)
@@ -114,17 +115,18 @@ class HandlersModule:
         return line
 
 
-def _is_handler(node: ast.stmt) -> bool:
+def _is_handler(node: ast.stmt, used: Collection[str]) -> bool:
     if not isinstance(node, ast.AsyncFunctionDef) or node.name.startswith("_"):
         return False
     arguments = [*node.args.posonlyargs, *node.args.args]
     if len(arguments) != 2:
         return False
-    if arguments[0].annotation is None:
-        return arguments[0].arg == "request"
-    # A helper that takes another handler's request is named unlike its annotation.
-    wanted = re.sub(r"[\W_]", "", ast.unparse(arguments[0].annotation)).lower()
-    return wanted.endswith(node.name.replace("_", "") + "request")
+    annotation = arguments[0].annotation
+    wanted = re.sub(r"[\W_]", "", ast.unparse(annotation)).lower() if annotation else ""
+    if wanted.endswith("request"):
+        # A helper that takes another handler's request is named unlike its annotation.
+        return wanted.endswith(node.name.replace("_", "") + "request")
+    return arguments[0].arg.lstrip("_") in ("request", "req", "") and node.name not in used
 
 
 def _foreign_imports(node: ast.stmt) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """What OpenAPI asks of a document beyond its shape. Malformed parts are passed over."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from skillc.contract.model import METHODS
-from skillc.contract.schemas import Schema, subschemas
+from skillc.contract.schemas import IN_PLACE, Schema, subschemas, unrolled
 from skillc.jsonvalue import Json, pointer, steps_of
 from skillc.spec.files import Origins
 from skillc.spec.finding import Finding
@@ -14,6 +14,7 @@ from skillc.spec.grammar import SECTIONS, Site
 
 TEMPLATE = re.compile(r"\{([^{}]*)\}")
 _LONGEST_CHAIN = 100
+_MOST_SCHEMAS_FOR_A_VALUE = 100_000
 
 
 def consistency_faults(document: Json, sites: list[Site], origins: Origins) -> Iterator[Finding]:
@@ -49,10 +50,10 @@ def cycle_faults(document: Json) -> Iterator[Finding]:
     """References that lead in a circle, or on and on, without saying anything."""
     for kind, section in SECTIONS.items():
         named = _members(_members(document, "components"), section)
-        graph = {name: list(_stands_for(node, kind)) for name, node in named.items()}
+        graph = {name: list(_stands_for(node, kind, ("allOf",))) for name, node in named.items()}
         while True:
             try:
-                order = list(TopologicalSorter(graph).static_order())
+                TopologicalSorter(graph).prepare()
                 break
             except CycleError as error:
                 names = error.args[1][::-1]
@@ -60,21 +61,26 @@ def cycle_faults(document: Json) -> Iterator[Finding]:
                 hint = "break the circle; a schema may hold itself under properties or items"
                 yield Finding(pointer("components", section, names[0]), message, hint)
                 graph |= {name: [] for name in names}
-        lengths: dict[str, int] = {}
-        for name in order:
-            lengths[name] = 1 + max((lengths[each] for each in graph.get(name, ())), default=0)
-            if lengths[name] == _LONGEST_CHAIN + 1:
+        graph = {name: list(_stands_for(node, kind, IN_PLACE)) for name, node in named.items()}
+        sizes = unrolled(graph)
+        for name, length in unrolled(graph, max).items():
+            at = pointer("components", section, name)
+            if length == _LONGEST_CHAIN + 1:
                 message = f"more than {_LONGEST_CHAIN} references in a row start here"
-                yield Finding(pointer("components", section, name), message, "shorten the chain")
+                yield Finding(at, message, "shorten the chain")
+            largest_part = max((sizes[each] for each in graph.get(name, ())), default=0)
+            if largest_part <= _MOST_SCHEMAS_FOR_A_VALUE < sizes[name]:
+                message = f"this holds one value to more than {_MOST_SCHEMAS_FOR_A_VALUE:,} schemas"
+                yield Finding(at, message, "refer to each schema only once in a union or allOf")
 
 
-def _stands_for(node: Schema, kind: str) -> Iterator[str]:
+def _stands_for(node: Schema, kind: str, keywords: Container[str]) -> Iterator[str]:
     if isinstance(node, dict):
         if isinstance(node.get("$ref"), str):
             yield from steps_of(node["$ref"])[-1:]
         for steps, inner in subschemas(node) if kind == "schema" else ():
-            if steps[0] == "allOf":
-                yield from _stands_for(inner, kind)
+            if str(steps[0]) in keywords:
+                yield from _stands_for(inner, kind, keywords)
 
 
 def _members(node: Json, key: str) -> dict[str, Any]:

@@ -120,6 +120,9 @@ class _Decoder:
         name = self.parameter.name
         if self.parameter.style == "deepObject" and (tree := self._bracketed(pairs)):
             return self._reader.read(tree)
+        is_deep = self.parameter.style == "deepObject" and self._reader.types == {"object"}
+        if is_deep and any(pairs.get(name, ())):
+            raise Misspelled(f"must be spelled {name}[key]=value")
         if self._is_spread and (name not in pairs or self._reader.types <= {"object", "null"}):
             members, takes_any = self._reader.members, self._reader.takes_any_key or everything
             keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]

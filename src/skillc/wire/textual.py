@@ -31,6 +31,9 @@ class TextReader:
         if isinstance(texts, str):
             return self._scalar(texts)
         if isinstance(texts, dict):
+            places = list(map(str, range(len(texts))))
+            if "object" not in self.types and texts.keys() == set(places):  # name[0]=a&name[1]=b
+                return self.read_items([texts[place] for place in places]) if texts else {}
             return {key: self.members.get(key, self._others).read(t) for key, t in texts.items()}
         # One occurrence of a name is a single value or a list of one.
         if len(texts) == 1 and not self.wants("array"):
