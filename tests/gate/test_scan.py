@@ -13,6 +13,7 @@ PACKAGE = "src/skills/greeter"
 FAULTS = {
     "sql.py": """
         one = f"SELECT * FROM t WHERE a = {x}"  #! sql-from-strings
+        prose = f"Select {name} items from the menu where possible"
         two = "select a, b from t where a = '%s'" % x  #! sql-from-strings
         three = "DELETE FROM t WHERE a = " + x + " AND 1"  #! sql-from-strings
         four = "UPDATE t SET a = {}".format(x)  #! sql-from-strings
@@ -119,6 +120,7 @@ GOOD_CODE = """
         token = secrets.token_hex()
         if token == "" or request.token_type == "bearer":
             return {"next_page_token": None, "token_count": 0, "password": "***"}
+        anonymous = {"token": "none"}
         match request.body:
             case {"a": [1, *rest]} if (size := len(rest)) > 1:
                 ast.literal_eval(request.eval())

@@ -32,7 +32,8 @@ _UNQUOTED = {
 }
 _SQL_NOT_PROSE = re.compile(
     r"\b(SELECT|INSERT|UPDATE|DELETE)\b"
-    r"|(?i:select\s+[^\s,]+(\s*,\s*[^\s,]+)*\s+from\s|insert\s+into\s|\swhere\s|\sset\s+\S+\s*=)"
+    r"|(?i:select\s+[^\s,]+(\s*,\s*[^\s,]+)*\s+from\s|insert\s+into\s|\sset\s+\S+\s*="
+    r"|\swhere\s+[^\s=<>]+\s*([=<>!]|(not\s+)?(like|in|between)\s|is\s+(not\s+)?null))"
 )
 
 

@@ -13,7 +13,7 @@ _KINDS = (
 _NAMES_A_CREDENTIAL = re.compile(rf"{_KINDS}_?\d*$")
 _MENTIONS_A_CREDENTIAL = re.compile(rf"{_KINDS}(_|\d|$)")
 _PLACEHOLDER = re.compile(
-    r"[<\[].*[>\]]|.*\{.*\}.*|\$\w+|(.)\1*|\W*|None|True|False|null|true|false"
+    r"[<\[].*[>\]]|.*\{.*\}.*|\$\w+|(.)\1*|\W*|(?i:none|null|true|false|unknown)"
 )
 _NAME_BEFORE_VALUE = re.compile(
     r"""([\w-]+)["'\]]*(?:\s*:\s*[\w.\[\]| ]+)?\s*(?:[=!:]?=|:)\s*\(?\s*$"""
