@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache
 from typing import Any, TypeAlias
@@ -19,6 +20,9 @@ DEFAULT_DEPTH = 100
 DEFAULT_DIGITS = 1000
 LARGEST_EXACT_FLOAT = 2.0**53
 
+_ORDINARY_EXPONENT = 50
+_LONGEST_NUMBERS_IN_A_VALUE = 1000
+_exponents: ContextVar[int] = ContextVar("exponents")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -29,8 +33,6 @@ class MalformedJson(ValueError):
 
 def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
     """The number that `text`, written with a fraction or an exponent, stands for."""
-    if len(text) <= 15 and "e" not in text and "E" not in text:
-        return float(text)
     _, _, exponent = text.lower().partition("e")
     if len(text) > digits or abs(int(exponent or 0)) > digits:
         raise _too_long(digits)
@@ -44,6 +46,7 @@ def as_decimal(number: float | Decimal) -> Decimal:
 
 
 def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> Json:
+    _exponents.set(0)
     try:
         text = data if isinstance(data, str) else data.decode().removeprefix("\ufeff")
         value = _decoder(digits).decode(text)
@@ -172,10 +175,21 @@ def _decoder(digits: int) -> json.JSONDecoder:
             raise _too_long(digits)
         return int(text)
 
+    def fraction(text: str) -> float | Decimal:
+        if len(text) <= 15 and "e" not in text and "E" not in text:
+            return float(text)
+        number = exact_number(text, digits)
+        # 1e-999 is short to send and slow to compare, so such numbers share one allowance.
+        if (exponent := abs(as_decimal(number).adjusted())) > _ORDINARY_EXPONENT:
+            _exponents.set(_exponents.get() + exponent)
+            if _exponents.get() > _LONGEST_NUMBERS_IN_A_VALUE * digits:
+                raise MalformedJson("there are too many very large or very small numbers")
+        return number
+
     return json.JSONDecoder(
         object_pairs_hook=_object,
         parse_int=integer,
-        parse_float=lambda text: exact_number(text, digits),
+        parse_float=fraction,
         parse_constant=_constant,
     )
 

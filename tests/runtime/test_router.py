@@ -144,6 +144,7 @@ def test_every_fault_is_listed_in_words_that_mend_it(client):
 @pytest.mark.parametrize(
     "body",
     [b"{", b"NaN", b'{"a":1,"a":1}', b'"\xff"', b'"\\ud800"', b"1" * 1001, b"1e1001", b"1 1"]
+    + [b"[" + b"1e-999," * 1100 + b"0]"]
     + [b"[" * depth + b"]" * depth for depth in (101, 5000)],
     ids=lambda body: str(body[:12]),
 )

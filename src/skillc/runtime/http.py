@@ -25,8 +25,7 @@ Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
 """From a request to its user and scopes, or to None where it has no valid credentials."""
 
 CALL_ID_HEADER = "X-Call-Id"
-# The server frames the message itself.
-_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_SERVERS_OWN_HEADERS = ("content-length", "transfer-encoding", "x-call-id")
 
 
 def raw_path(scope: Scope) -> str:
@@ -62,9 +61,11 @@ def answer_response(answer: Answer, operation: Operation | None = None) -> Respo
     if reply.headers and operation and (declared := operation.response_for(reply.status)):
         for header in declared.headers:
             name = header.name.lower()
-            if header.name in reply.headers and name not in _FRAMING_HEADERS:
-                text = header_value(header, reply.headers[header.name])
-                lines.append((name.encode(), header_bytes(text)))
+            if header.name in reply.headers and name not in _SERVERS_OWN_HEADERS:
+                value = reply.headers[header.name]
+                # Cookies are the one list that commas cannot join.
+                for each in value if name == "set-cookie" and type(value) is list else [value]:
+                    lines.append((name.encode(), header_bytes(header_value(header, each))))
     return response
 
 
