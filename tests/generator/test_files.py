@@ -104,6 +104,16 @@ def test_a_handler_without_its_types_is_reported_too_but_no_helper(notes):
     assert ["gone" in each.message for each in found] == [True]
 
 
+@pytest.mark.parametrize(
+    ("name", "rule"), [("handlers.py/file", "read"), ("handlers/__init__.py", "handler-package")]
+)
+def test_a_folder_in_place_of_the_handlers_fails_its_skill_alone(notes, name, rule):
+    notes.spec("other", spec("other"))
+    notes.write(f"src/skills/other/{name}", "")
+    report = generate(notes.project)
+    assert (report.failed, rules(report)) == (["other"], [rule])
+
+
 def test_a_removed_operation_is_reported_and_its_handler_kept(notes):
     before = notes.read(HANDLERS)
     notes.spec("notes", spec("other"))

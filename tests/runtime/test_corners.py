@@ -57,6 +57,9 @@ SCHEMAS = {
     "Cat": {"allOf": [ref("Pet"), holding(kind={"const": "cat"}, lives=INTEGER)]},
     "Dog": {"allOf": [ref("Pet"), holding(kind={"const": "dog"})]},
     "Sealed": {"allOf": [ref("Node"), holding(a=INTEGER)], "unevaluatedProperties": False},
+    "Shape": holding(a=STRING) | {"anyOf": [ref("Round"), True]},
+    "Round": {"allOf": [ref("Shape")], "properties": {"radius": INTEGER}},
+    "Drawing": holding(round=ref("Round")),
     "Fork0": {"anyOf": [ref("Fork1"), {"type": "null"}]},
 }
 PATHS = {f"/{name}": echo(name, ref(name)) for name in SCHEMAS} | {
@@ -195,6 +198,10 @@ def test_a_deep_object_takes_numbered_items_and_no_other_style(client, handlers)
     handlers.answer = lambda request: request.query.p
     assert client.get("/deep?p[a][1]=6&p[a][0]=5").json() == {"a": [5, 6]}
     assert faults(client.get("/deep?p=b,1")) == [("/query/p", "style")]
+
+
+def test_a_child_has_the_type_of_the_parent_that_lists_it(skill):
+    assert skill.models.Drawing(round=None).dump() == {}
 
 
 def test_no_other_property_makes_a_read_only_one_required(client, handlers):

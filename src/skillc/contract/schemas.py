@@ -79,6 +79,7 @@ class Schemas:
     def __init__(self, named: Mapping[str, Schema]) -> None:
         self.named = named
         self._types: dict[str, frozenset[str]] = {}
+        self._cycles_met = 0
 
     def conjuncts(self, schema: Schema) -> list[dict[str, Any]]:
         """The schema and all that must hold with it, through `$ref` and `allOf`."""
@@ -111,16 +112,25 @@ class Schemas:
             return ALL_TYPES if schema else frozenset()
         allowed = own_types(schema)
         name = referenced_name(schema)
-        if name is not None and name not in _open:
-            if name not in self._types:
-                self._types[name] = self.types(self.named[name], _open | {name})
-            allowed &= self._types[name]
+        if name in _open:
+            self._cycles_met += 1
+        elif name is not None:
+            allowed &= self._types_of_named(name, _open)
         for part in schema.get("allOf", ()):
             allowed &= self.types(part, _open)
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
                 allowed &= {kind for each in schema[keyword] for kind in self.types(each, _open)}
         return allowed
+
+    def _types_of_named(self, name: str, open_names: frozenset[str]) -> frozenset[str]:
+        if name in self._types:
+            return self._types[name]
+        cycles_met = self._cycles_met
+        found = self.types(self.named[name], open_names | {name})
+        if cycles_met == self._cycles_met:  # On a cycle, the answer depends on where it began.
+            self._types[name] = found
+        return found
 
     def _closure(self, schema: Schema, keywords: frozenset[str]) -> list[dict[str, Any]]:
         found: dict[int, dict[str, Any]] = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from skillc.diagnostics import Diagnostic
+from skillc.diagnostics import Diagnostic, Findings, Location
 from skillc.emit.class_names import class_names
 from skillc.emit.effects_view import query_views, shapes_in_effects, upstream_views
 from skillc.emit.hints import Hints
@@ -90,6 +90,13 @@ class _Stubs:
         self._module = None
         self._missing = operations
         self.findings: list[Diagnostic] = []
+        if (package := self._path.with_suffix("") / "__init__.py").exists():
+            message = f"this package would hide {HANDLERS}, where the handlers belong"
+            hint = f"give it another name, and import its handlers in {HANDLERS}"
+            place = Location(project.relative(package))
+            raise Findings(
+                [Diagnostic("handler-package", message, place, hint=hint, skill=skill_id)]
+            )
         if self._path.exists():
             source = self._path.read_bytes()
             self._module = HandlersModule.parse(source, project.relative(self._path), skill_id)

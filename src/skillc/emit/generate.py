@@ -92,6 +92,10 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Rep
         built = build(project, spec)
     except Findings as error:
         return Report(findings + error.diagnostics, failed=[skill_id])
+    except OSError as error:
+        place = Location(project.relative(Path(error.filename or project.specs / skill_id)))
+        unread = Diagnostic("read", f"cannot be read: {error.strerror}", place, skill=skill_id)
+        return Report([*findings, unread], failed=[skill_id])
     except RecursionError:
         place = Location(project.relative(project.specs / skill_id))
         message = "its schemas are nested too deep to become Python types"

@@ -26,7 +26,7 @@ class HandlersModule:
         try:
             with warnings.catch_warnings(action="ignore"):  # They differ by Python version.
                 return cls(source, ast.parse(source), path, skill_id)
-        except (SyntaxError, ValueError) as error:
+        except (SyntaxError, ValueError, RecursionError) as error:
             line, column = getattr(error, "lineno", None) or 1, getattr(error, "offset", None) or 1
             found = Diagnostic(
                 "handler-syntax",
