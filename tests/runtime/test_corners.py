@@ -84,6 +84,14 @@ PATHS = {f"/{name}": echo(name, ref(name)) for name in SCHEMAS} | {
             "responses": answering(),
         }
     },
+    "/cookies": {
+        "get": {
+            "operationId": "cookies",
+            "responses": {
+                "204": {"description": "", "headers": {"Set-Cookie": {"schema": listing(STRING)}}}
+            },
+        }
+    },
     "/silent": {"get": {"operationId": "silent"}},
     "/text": {
         "get": {
@@ -202,6 +210,11 @@ def test_a_deep_object_takes_numbered_items_and_no_other_style(client, handlers)
 
 def test_a_child_has_the_type_of_the_parent_that_lists_it(skill):
     assert skill.models.Drawing(round=None).dump() == {}
+
+
+def test_each_cookie_gets_a_header_of_its_own(skill, client, handlers):
+    handlers.answer = lambda _: skill.operations.Cookies204(headers={"Set-Cookie": ["a=1", "b=2"]})
+    assert client.get("/cookies").headers.get_list("Set-Cookie") == ["a=1", "b=2"]
 
 
 def test_no_other_property_makes_a_read_only_one_required(client, handlers):
