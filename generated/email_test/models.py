@@ -18,7 +18,7 @@ class NewRun(Model):
 
     event: Event
     expected_subject: str
-    """The whole subject. Write {code} for a word that varies, as in "Your code is
+    """The whole subject. Write {code} for varying text without spaces, as in "Code:
     {code}".
 
     Must have at least 1 character; must have at most 200 characters; must match
@@ -65,9 +65,7 @@ class Contract(Model):
 
 
 class Fingerprints(Model):
-    """Salted digests of the subject's words and the prefix's segments. Null fits any
-    word.
-    """
+    """Salted digests of the subject's pieces and the prefix's segments. Null is {code}."""
 
     __schema__ = CONTRACT.at("/components/schemas/Fingerprints")
 

@@ -355,7 +355,7 @@ components:
         expected_subject:
           type: string
           description: >-
-            The whole subject. Write {code} for a word that varies, as in "Your code is {code}".
+            The whole subject. Write {code} for varying text without spaces, as in "Code: {code}".
           minLength: 1
           maxLength: 200
           pattern: '^[^\x00-\x1f\x7f]*$'
@@ -410,7 +410,7 @@ components:
 
     Fingerprints:
       type: object
-      description: Salted digests of the subject's words and the prefix's segments. Null fits any word.
+      description: Salted digests of the subject's pieces and the prefix's segments. Null is {code}.
       additionalProperties: false
       x-pii: true
       required: [salt, subject, path]

@@ -151,7 +151,7 @@ def test_the_run_id_must_stand_whole(lab, header, text, is_found):
         f"https://{HOST}./verify",
         "https://st\N{CYRILLIC SMALL LETTER A}ging.shop.example/verify",
         f"https://evil.example/?to=https://{HOST}/verify",
-        f"view-source:https://{HOST}/verify",
+        f"ftp://evil.example/?https://{HOST}/verify",
         f"https://{HOST}/verify-later",
         f"https://{HOST}/reset/verify",
         f"https://{HOST}//verify",
@@ -181,7 +181,7 @@ def test_a_right_link_is_redacted_for_the_agent_and_whole_for_the_orchestrator(
     lab, host, url, shown
 ):
     run = lab.run(link_host=host)
-    run.send(f"Help: https://help.example/{TOKEN}\nPlease confirm (at {url}).")
+    run.send(f"Help: https://help.example/{TOKEN}\nPlease confirm (here:{url}.)")
     assert [link["url"] for link in run.observe()["links"]] == [
         f"https://{host}{shown}",
         "https://[redacted]/[redacted]",
@@ -239,6 +239,7 @@ def test_an_attachment_is_not_the_body_and_a_large_one_is_no_obstacle(lab):
     ("expected", "shown", "wrong"),
     [
         ("Your code is {code}.", "Your code is {code}.", f"Re: Your code is {TOKEN}."),
+        ("Your code is {code}", "Your code is {code}", f"Your code is not {TOKEN}."),
         (f"Your code is {TOKEN}.", "Your code is [redacted].", "Your code is 123456."),
     ],
 )
@@ -250,6 +251,15 @@ def test_a_code_in_the_subject_or_the_prefix_is_compared_and_not_kept(lab, expec
     run.send(f"https://{HOST}/verify/{TOKEN}", Subject=f"Your code is {TOKEN}.")
     assert verdict(run.observe()) == ["found"]
     assert TOKEN not in lab.everything_kept()
+
+
+def test_a_placeholder_may_be_part_of_a_word(lab):
+    run = lab.run(expected_subject="G-{code} is your code")
+    run.send(Subject="G- is your code")
+    run.send(Subject="H-123 is your code")
+    assert verdict(run.observe()) == ["invalid", "subject_matches"]
+    run.send(Subject="G-12-a/b=  is your code")
+    assert verdict(run.observe()) == ["found"]
 
 
 def test_broken_mail_hides_nothing(lab):

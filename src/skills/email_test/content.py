@@ -13,11 +13,12 @@ from urllib.parse import unquote
 from uuid import UUID
 
 _WEB = re.compile(r"https?:", re.IGNORECASE | re.ASCII)
-# Any scheme, so that a URL inside another, as in view-source:https://..., is not taken for a link.
-_IN_TEXT = re.compile(r"(?<![A-Za-z0-9+-])[A-Za-z][A-Za-z0-9+-]*:(?://|(?=https?:))[^\s<>\"]+")
+# Any scheme, so that a URL inside another, as in ftp://a/?https://b, is not taken for a link.
+_IN_TEXT = re.compile(r"(?<![A-Za-z0-9+-])[A-Za-z][A-Za-z0-9+-]*://[^\s<>\"]+")
 # Browsers leave the "&reg" of "&region=eu" alone in an attribute, and Python does not.
 _BARE_AMPERSAND = re.compile(r"&(?![A-Za-z0-9]+;|#)")
 _NO_BARE_LINKS = ("a", "script", "style", "title")
+_PUNCTUATION = ".,;:!?'*“”»«。"
 _OPENERS = {")": "(", "]": "["}
 
 
@@ -79,10 +80,10 @@ def _decoded(part: Message) -> str:
 def _urls_in(text: str) -> Iterator[str]:
     """Each without the punctuation of the sentence around it."""
     for found in _IN_TEXT.findall(text):
-        url = found.rstrip(".,;:!?'*")
+        url = found.rstrip(_PUNCTUATION)
         opener = _OPENERS.get(url[-1])
         is_unpaired = opener and url.count(url[-1]) > url.count(opener)
-        yield url[:-1] if is_unpaired else url
+        yield url[:-1].rstrip(_PUNCTUATION) if is_unpaired else url
 
 
 class _Anchors(HTMLParser):

@@ -12,9 +12,10 @@ from generated.email_test import models
 
 REDACTED = "[redacted]"
 
-_ANY_WORD = "{code}"
+_PLACEHOLDER = "{code}"
+_LONGEST_SUBJECT = 1000
 _WORD = re.compile(r"\{code\}|[A-Za-z0-9]+(?:[-_.]+[A-Za-z0-9]+)*")
-_PIECE = re.compile(rf"{_WORD.pattern}|\S")
+_PIECE = re.compile(r"\{code\}|[A-Za-z0-9]+|.")
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{0,20}(?:[-_.][A-Z]?[a-z]{1,20}){0,3}|\{code\}")
 
 
@@ -27,17 +28,24 @@ def fingerprints(subject: str, path_prefix: str) -> models.Fingerprints:
     salt = secrets.token_hex(16)
     return models.Fingerprints(
         salt=salt,
-        subject=[None if each == _ANY_WORD else _digest(salt, each) for each in _pieces(subject)],
+        subject=[
+            None if each == _PLACEHOLDER else _digest(salt, each) for each in _pieces(subject)
+        ],
         path=[_digest(salt, segment) for segment in path_prefix.split("/") if segment],
     )
 
 
 def subject_fits(expected: models.Fingerprints, subject: str) -> bool:
-    pieces = _pieces(subject)
-    return len(pieces) == len(expected.subject) and all(
-        _digest(expected.salt, piece) == digest if digest else piece[0].isalnum()
-        for piece, digest in zip(pieces, expected.subject, strict=True)
-    )
+    """A placeholder stands for one or more pieces, up to the next space at most."""
+    if len(subject) > _LONGEST_SUBJECT:
+        return False
+    wanted = expected.subject
+    matched = {0}  # How many of the wanted pieces the subject so far can account for.
+    for piece in _pieces(subject):
+        fitting = {_digest(expected.salt, piece)} | (set() if piece == " " else {None})
+        longer = {n for n in matched if n and wanted[n - 1] is None and None in fitting}
+        matched = longer | {n + 1 for n in matched if n < len(wanted) and wanted[n] in fitting}
+    return len(wanted) in matched
 
 
 def path_fits(expected: models.Fingerprints, segments: list[str]) -> bool:
@@ -47,7 +55,7 @@ def path_fits(expected: models.Fingerprints, segments: list[str]) -> bool:
 
 def _pieces(subject: str) -> list[str]:
     """Words and single other characters. Folding a header changes the space between them."""
-    return _PIECE.findall(unicodedata.normalize("NFC", subject))
+    return _PIECE.findall(" ".join(unicodedata.normalize("NFC", subject).split()))
 
 
 def _digest(salt: str, text: str) -> str:
