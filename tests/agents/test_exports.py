@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from skills_ref import validate
 
 from skillc.agents import export
 from skillc.emit.rendering import Renderer
@@ -119,8 +120,6 @@ def real_specs():
 
 @pytest.mark.parametrize("name", real_specs())
 def test_public_specs(workspace, name):
-    from skills_ref import validate
-
     [source] = REAL.glob(f"{name}.*")
     workspace.write(f"specs/real/openapi{source.suffix}", source.read_bytes())
     specs = [load_spec(workspace.project, "real", validate=False)]
@@ -132,6 +131,8 @@ def test_public_specs(workspace, name):
             assert len(tools) == len(specs[0].contract.operations)
             named = {d.hint.split()[0] for d in result.diagnostics if d.rule == "tool-not-strict"}
             assert named == {tool["name"] for tool in tools if strict and not tool.get("strict")}
+    if name == "discord":  # Slow, and others are already too long for one SKILL.md.
+        return
     renderer = Renderer(workspace.project)
     export.skill_folders(specs, renderer).write(workspace.root)
     assert validate(workspace.root / "real") == []

@@ -98,7 +98,9 @@ async def test_a_gateway_over_stdio_with_an_older_client(site):
 async def test_the_working_tree_over_stdio_while_a_handler_prints(site):
     strays = asyncio.Queue()
     arguments = ("--user", "desk", "--project", str(site.workspace.root))
-    async with over_stdio(site, *arguments, message_handler=strays.put) as client:
+    # With the revision named, the client sends no probe that a slow start could outlast.
+    options = {"mode": "2026-07-28", "message_handler": strays.put}
+    async with over_stdio(site, *arguments, **options) as client:
         await use_both_skills(client, site, "desk")
         assert not (await client.call_tool("probe__echo", {"path_id": "a", "id": 1})).is_error
     assert strays.empty()
