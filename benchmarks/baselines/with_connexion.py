@@ -24,7 +24,7 @@ def as_3_0(node: Any) -> Any:
     return older
 
 
-async def create_invoice(body: dict[str, Any]) -> tuple[dict[str, Any], int, dict[str, str]]:
+async def create_invoice(tenant_id: str, body: dict[str, Any]) -> tuple[Any, int, dict[str, str]]:
     invoice = {
         "id": str(uuid4()),
         "status": "draft",
