@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import time
 
 import pytest
-from fastapi import Depends, FastAPI, HTTPException
+from fastapi import APIRouter, Depends, FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
 from skillc.runtime import Problem
@@ -23,7 +24,6 @@ PATHS = {
     "/notes": {
         "post": {
             "operationId": "addNote",
-            "x-timeout": 0.5,
             "parameters": [{"name": "limit", "in": "query", "schema": {"type": "integer"}}],
             "requestBody": {
                 "required": True,
@@ -54,6 +54,7 @@ PATHS = {
             "responses": {"200": {"description": "It.", "content": {"image/png": {}}}},
         }
     },
+    "/brief": {"post": echo("brief", True)["post"] | {"x-timeout": 0.05}},
     "/any": echo("anything", True),
     "/texts": echo("texts", {"type": "array", "items": STRING}),
     "/slow": echo("slow", {"not": {"pattern": "^(?=a)(a|aa)+$"}}),
@@ -105,6 +106,22 @@ def test_it_lives_beside_other_routes_and_behind_the_apps_dependencies(skill, ha
     assert client.post("/t/v1/notes", json=note, headers={"user": "u"}).status_code == 418
     assert code(client.post("/t/v1/notes?key=k", json=note)) == "unauthenticated"
     assert client.post("/t/v1/notes?key=k", json=note, headers={"user": "u"}).json() == note
+
+
+def test_one_router_included_twice_keeps_each_inclusions_dependencies(skill, handlers):
+    def refuse():
+        raise HTTPException(418)
+
+    router = skill.routes.create_router(handlers, identify=lambda r: (r.path_params["user"], None))
+    outer = APIRouter()
+    outer.include_router(router, prefix="/open/{user}")
+    outer.include_router(router, prefix="/shut/{user}", dependencies=[Depends(refuse)])
+    app = FastAPI()
+    app.include_router(outer, prefix="/v1")
+    app.include_router(outer, prefix="/v2", dependencies=[Depends(refuse)])
+    client = TestClient(app)
+    paths = ("/v1/open/u", "/v1/shut/u", "/v2/open/u")
+    assert [client.delete(f"{path}/notes").status_code for path in paths] == [204, 418, 418]
 
 
 @pytest.mark.parametrize(
@@ -260,13 +277,18 @@ def test_a_failing_handler_gives_no_detail(client, handlers, caplog, error, expe
 
 def test_a_slow_handler_times_out_even_if_it_swallows_the_cancellation(skill):
     class Handlers:
-        async def add_note(self, request, ctx):
+        async def brief(self, request, ctx):
             try:
                 await asyncio.Event().wait()
             except asyncio.CancelledError:
                 return request.body
 
-    assert code(client_for(skill, Handlers()).post("/notes", json={"text": "a"})) == "timeout"
+    assert code(client_for(skill, Handlers()).post("/brief", json={"text": "a"})) == "timeout"
+
+
+def test_a_handler_that_blocks_past_its_time_gets_the_gateways_answer(client, handlers):
+    handlers.answer = lambda request: time.sleep(0.06)
+    assert code(client.post("/brief", json={"text": "a"})) == "timeout"
 
 
 async def test_wrappers_check_both_ways_without_http(skill, handlers):

@@ -1,5 +1,6 @@
 """What the pipeline hands to the place where a handler runs."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
@@ -20,6 +21,12 @@ class Call:
 
 
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]
+
+
+def new_call_id() -> str:
+    """A random UUID, at a third of the cost of `str(uuid4())`."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 def as_problem(error: BaseException) -> Problem:

@@ -1,6 +1,5 @@
 """The base classes of a handler's `ctx`, and of the typed doors on it."""
 
-import uuid
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ from skillc.contract.model import PLACES
 from skillc.effects.port import EffectRefused, Effects, UpstreamContractViolation, UpstreamRefused
 from skillc.effects.turns import Turns
 from skillc.jsonvalue import Json
+from skillc.runtime.calls import new_call_id
 from skillc.runtime.models import Fields, InvalidValue
 from skillc.runtime.plain import to_plain
 from skillc.runtime.typed import read_as
@@ -31,7 +31,7 @@ class BaseContext:
         effects: Effects | None = None,
     ) -> None:
         self.user_id = user_id
-        self.call_id = call_id or str(uuid.uuid4())
+        self.call_id = call_id or new_call_id()
         self.read_only = read_only
         self._settings = dict(settings or {})
         self._given_effects = effects

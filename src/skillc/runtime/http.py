@@ -104,15 +104,16 @@ class _RequestReader:
         self._contract = contract
         self._operation = operation
         self._path, self._query, self._headers, self._cookies = (
-            ParametersDecoder(contract, operation.parameters_in(place), "request")
-            for place in PLACES
+            ParametersDecoder(contract, declared, "request") if declared else None
+            for declared in map(operation.parameters_in, PLACES)
         )
+        self._needs_query = any(each.required for each in operation.parameters_in("query"))
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
         arguments, scope = Arguments(is_decoded=True), request.scope
         if self._path:
             arguments.path = self._path.from_path(segments)
-        if self._query:
+        if self._query and (scope["query_string"] or self._needs_query):
             query = header_text(scope["query_string"]).replace("+", "%20")
             arguments.query = self._query.from_pairs(split_pairs(query, "&"))
         if self._headers:

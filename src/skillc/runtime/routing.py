@@ -31,6 +31,7 @@ Wrapper = Callable[..., Awaitable[Reply]]
 
 _REST = "skill_path"
 _OWN_PATH = "skillc.path"
+_SHORT_CUT = "skillc.short_cut"
 # No spec can describe this method, so it stands in for all others that get a 405.
 _OTHER_METHOD = "CONNECT"
 
@@ -101,6 +102,20 @@ class SkillRouter(APIRouter):
             route_class_override=_route_class(endpoint.paths),
         )
 
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        scope.pop(_SHORT_CUT, None)
+        return super().matches(scope)
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Spares a second match and FastAPI's request handling, where that has nothing to do."""
+        if scope["method"].lower() not in METHODS:
+            await super().handle({**scope, "method": _OTHER_METHOD}, receive, send)
+        elif matched := scope.pop(_SHORT_CUT, None):
+            scope.update(matched)
+            await (await scope["endpoint"](Request(scope, receive, send)))(scope, receive, send)
+        else:
+            await super().handle(scope, receive, send)
+
 
 def _route_class(paths: PathTable) -> type[APIRoute]:
     class SpecRoute(APIRoute):
@@ -109,26 +124,22 @@ def _route_class(paths: PathTable) -> type[APIRoute]:
             if match is Match.NONE:
                 return match, child
             child[_OWN_PATH] = _own_path(scope, child["path_params"][_REST])
-            return (match, child) if paths.match(child[_OWN_PATH]) else (Match.NONE, {})
-
-        async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-            if scope["method"].lower() not in METHODS:
-                scope = {**scope, "method": _OTHER_METHOD}
-            if _needs_fastapi(self, scope):
-                await super().handle(scope, receive, send)
-            else:
-                await (await self.endpoint(Request(scope, receive, send)))(scope, receive, send)
+            if not paths.match(child[_OWN_PATH]):
+                return Match.NONE, {}
+            if match is Match.FULL and _is_included_plainly(self, scope):
+                scope[_SHORT_CUT] = child
+            return match, child
 
     return SpecRoute
 
 
-def _needs_fastapi(route: APIRoute, scope: Scope) -> bool:
-    """FastAPI's own request handling is skipped only where it is known to have nothing to do."""
+def _is_included_plainly(route: APIRoute, scope: Scope) -> bool:
+    """Without dependencies or a size limit. False, too, should FastAPI move these."""
     included = scope.get("fastapi", {}).get("effective_route_context")
     return (
-        getattr(included, "original_route", None) is not route
-        or getattr(included, "dependencies", None) != []
-        or getattr(included, "max_body_size", 0) is not None
+        getattr(included, "original_route", None) is route
+        and getattr(included, "dependencies", None) == []
+        and getattr(included, "max_body_size", 0) is None
     )
 
 

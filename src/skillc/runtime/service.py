@@ -6,7 +6,6 @@ Routes, the gateway and MCP differ only in how a call arrives and in the `Run` t
 import asyncio
 import logging
 import time
-import uuid
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +13,8 @@ from typing import NamedTuple
 from skillc.contract.model import Contract, Operation
 from skillc.effects.world import World
 from skillc.errors import SkillcError
-from skillc.runtime.calls import Call, Run, as_problem
+from skillc.runtime.calls import Call, Run, as_problem, new_call_id
+from skillc.runtime.deadline import Deadline, Overdue
 from skillc.wire.checks import check_arguments, check_reply
 from skillc.wire.masking import mask_arguments, mask_exception, mask_faults, mask_reply
 from skillc.wire.messages import Arguments, Reply
@@ -142,19 +142,13 @@ class Service:
         settings = self.world.settings
         session = self.world.session(recording, record.read_only)
         call = Call(record.call_id, record.user_id or "", record.read_only, settings, session)
-        deadline = asyncio.timeout(operation.timeout)
         try:
-            async with deadline:
-                reply = await self._run(operation, call, arguments)
-        except Exception:
-            if not deadline.expired():
-                raise
+            with Deadline(operation.timeout):
+                return await self._run(operation, call, arguments)
+        except Overdue:
+            raise Problem("timeout", f"The call took more than {operation.timeout:g} s.") from None
         finally:
             await session.close()
-        # Checked here too, since a handler may swallow its cancellation.
-        if deadline.expired():
-            raise Problem("timeout", f"The call took more than {operation.timeout:g} s.")
-        return reply
 
     def _record_cancelled(self, recording: "_Recording") -> None:
         """The caller has gone, and this task may not wait for anything more."""
@@ -167,7 +161,7 @@ class _Recording:
     """A call's record on its way into the log."""
 
     def __init__(self, log: Log | None, caller: Caller | None) -> None:
-        self.record = CallRecord(str(uuid.uuid4()), time.time(), caller.user_id if caller else None)
+        self.record = CallRecord(new_call_id(), time.time(), caller.user_id if caller else None)
         self._log = log
         self._started = time.perf_counter()
         self._log_failure: Problem | None = None

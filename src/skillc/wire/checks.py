@@ -93,7 +93,7 @@ def _parameters(
     direction: Direction,
     faults: list[Fault],
 ) -> dict[str, Json]:
-    if place == "headers":
+    if place == "headers" and not _are_spelled_as(declared, values):
         spelling = {each.name.lower(): each.name for each in declared}
         values = {spelling.get(name.lower(), name): value for name, value in values.items()}
     checked = {}
@@ -115,6 +115,10 @@ def _parameters(
             message = f"is not declared; {suggestion(name[:100], known)}"
             faults.append(Fault((place, name), "additionalProperties", message))
     return checked
+
+
+def _are_spelled_as(declared: Sequence[Parameter], values: Mapping[str, Json]) -> bool:
+    return len(values) == len([each for each in declared if each.name in values])
 
 
 def _reply_headers(

@@ -61,7 +61,7 @@ def decode_reply(
     if response is None:
         return reply
     try:
-        lines = [(name.encode(), text.encode()) for name, text in headers.items()]
+        lines = [(name.lower().encode(), text.encode()) for name, text in headers.items()]
         reply.headers = ParametersDecoder(api, response.headers, "response").from_headers(lines)
         if response.content and operation.method != "HEAD" and status not in (204, 205, 304):
             stated = (text for name, text in headers.items() if name.lower() == "content-type")

@@ -44,10 +44,8 @@ class ParametersDecoder:
         self._decoders = [_Decoder(api, parameter, direction) for parameter in declared]
         claimed = {name for each in self._decoders for name in each.names}
         deep = tuple(f"{each.name}[" for each in declared if each.style == "deepObject")
+        self._header_names = {each.name.lower().encode() for each in declared}
         self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
-
-    def __bool__(self) -> bool:
-        return bool(self._decoders)
 
     def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
         return self._each(lambda each: each.from_path(segments.get(each.parameter.name)))
@@ -56,10 +54,12 @@ class ParametersDecoder:
         return self._each(lambda each: each.from_pairs(pairs, self._is_unclaimed))
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
-        lines: dict[str, list[bytes]] = {}
+        """Their names are in lower case, as in ASGI."""
+        lines: dict[bytes, list[bytes]] = {}
         for name, line in headers:
-            lines.setdefault(name.decode("latin-1").lower(), []).append(line)
-        return self._each(lambda each: each.from_lines(lines.get(each.parameter.name.lower())))
+            if name in self._header_names:
+                lines.setdefault(name, []).append(line)
+        return self._each(lambda each: each.from_lines(lines.get(each.header_name)))
 
     def _each(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
         values = {}
@@ -80,6 +80,7 @@ class ParametersDecoder:
 class _Decoder:
     def __init__(self, api: Api, parameter: Parameter, direction: Direction) -> None:
         self.parameter = parameter
+        self.header_name = parameter.name.lower().encode()
         self._limits = api.limits
         self._reader = reader = TextReader(api, parameter.schema, direction)
         self._is_json = parameter.media_type is not None and is_json(parameter.media_type)
@@ -87,12 +88,15 @@ class _Decoder:
         self._is_object = parameter.media_type is None and reader.wants("object")
         self._is_spread = self._is_object and parameter.explode and parameter.style != "deepObject"
         self._unescape: Callable[[str], str] = str if parameter.place == "headers" else _unescape
+        self._is_text = reader.types == {"string"} and not self._is_json
         self.names = list(reader.members) if self._is_spread else [parameter.name]
         self._empty_means_absent = parameter.allows_empty and not reader.accepts("")
 
     def from_lines(self, lines: list[bytes] | None) -> Json:
         if lines is None:
             return ABSENT
+        if self._is_text and len(lines) == 1:
+            return header_text(lines[0])
         texts = list(map(header_text, lines))
         if self._is_array or self._is_object:
             pieces = [piece.strip() for text in texts for piece in text.split(",")]
@@ -104,7 +108,7 @@ class _Decoder:
             return ABSENT
         style = self.parameter.style
         if style == "simple":
-            return self._delimited(text, _COMMA)
+            return _unescape(text) if self._is_text else self._delimited(text, _COMMA)
         prefix = "." if style == "label" else ";"
         rest, found = re.subn(f"(?i)^({re.escape(prefix)}|%{ord(prefix):02x})", "", text)
         if not found:
