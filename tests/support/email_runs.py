@@ -1,6 +1,5 @@
 """email_test behind a sandboxed gateway, with real Mailpit."""
 
-import secrets
 from contextlib import contextmanager
 from email.message import EmailMessage
 
@@ -12,7 +11,7 @@ from support.registries import sql
 RUNS = "/skills/email_test/runs"
 HOST = "staging.shop.example"
 SUBJECT = "Confirm your email address"
-TOKEN = "tok" + secrets.token_hex(12)
+TOKEN = "tok5d41402abc4b2a76b9719d91"
 """Stands in every test message, and may be seen only by the orchestrator."""
 LINK = f"https://{HOST}/verify?token={TOKEN}"
 
