@@ -1,13 +1,16 @@
 """The one form in which every command reports a finding."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Literal
 
 from skillc.errors import Refusal
 
 Severity = Literal["error", "warning", "note"]
+
+_MOST_LISTED = 3
 
 
 @dataclass(frozen=True, order=True)
@@ -53,6 +56,22 @@ class Findings(Refusal):
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Without repeats, by place."""
     return sorted(dict.fromkeys(diagnostics), key=lambda found: found.location or Location(""))
+
+
+def summarise(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """For a terminal: nothing that is waived, and of a rule's many warnings only the first."""
+    shown = [each for each in in_order(diagnostics) if not each.waiver]
+    counts = Counter((each.skill, each.rule) for each in shown if each.severity == "warning")
+    summary, told = [], set()
+    for each in shown:
+        group = each.skill, each.rule
+        if each.severity != "warning" or counts[group] <= _MOST_LISTED:
+            summary.append(each)
+        elif group not in told:
+            told.add(group)
+            more = f"and {counts[group] - 1:,} more, which `skillc lint --all` lists"
+            summary.append(replace(each, message=f"{each.message} ({more})"))
+    return summary
 
 
 def any_fails(diagnostics: Iterable[Diagnostic]) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillc import resources
-from skillc.diagnostics import Diagnostic, Findings, Location, any_fails
+from skillc.diagnostics import Diagnostic, Findings, Location, any_fails, summarise
 from skillc.emit.generate import generate
 from skillc.errors import Refusal
 from skillc.project import Project
@@ -14,7 +14,6 @@ from skillc.registry.location import opened
 from skillc.release import migrations
 from skillc.release.bundling import build_bundle
 from skillc.release.imports import outside_imports
-from skillc.rules.lint import summarise
 from skillc.spec.code_hash import code_hash, template_overrides
 from skillc.spec.load import load_spec
 from skillc.verify.scan import scan

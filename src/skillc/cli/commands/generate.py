@@ -11,7 +11,7 @@ from skillc.cli.shared import (
     print_json,
     report_failure,
 )
-from skillc.diagnostics import any_fails, in_order
+from skillc.diagnostics import any_fails, in_order, summarise
 from skillc.diagnostics.printers import as_records, printable
 from skillc.errors import SkillcError
 from skillc.project import Project
@@ -67,10 +67,7 @@ def print_report(
             print(*map(printable, change.diff(name).split("\n")), sep="\n")
         else:
             print("removed" if change.new is None else "wrote", printable(name))
-    if report.diagnostics:
-        from skillc.rules.lint import summarise
-
-        print_findings(summarise(report.diagnostics))
+    print_findings(summarise(report.diagnostics))
     print_findings(report.drift)
     if report.failed:
         print(f"Not generated: {printable(', '.join(report.failed))}.")

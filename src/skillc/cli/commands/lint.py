@@ -11,7 +11,7 @@ from skillc.cli.shared import (
     SkillIds,
     print_findings,
 )
-from skillc.diagnostics import Diagnostic, Findings, any_fails
+from skillc.diagnostics import Diagnostic, Findings, any_fails, summarise
 from skillc.project import Project
 from skillc.verify.words import counted
 
@@ -30,7 +30,7 @@ def lint_command(
     ] = False,
 ) -> None:
     """Check that specs are valid and strict."""
-    from skillc.rules.lint import lint, summarise
+    from skillc.rules.lint import lint
     from skillc.spec.load import load_spec
 
     project = Project.find()

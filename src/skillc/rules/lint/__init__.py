@@ -24,8 +24,6 @@ RULES: tuple[Rule, ...] = (
     UNUSED,
 )
 
-_MOST_LISTED = 3
-
 
 def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnostic]:
     """Every finding, waived ones included. `strict` treats the skill as if it were."""
@@ -50,22 +48,6 @@ def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnost
         for rule, (at, message, hint) in findings()
         if (level := levels[rule.id])
     )
-
-
-def summarise(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """For a terminal: nothing that is waived, and of a rule's many warnings only the first."""
-    shown = [each for each in in_order(diagnostics) if not each.waiver]
-    counts = Counter((each.skill, each.rule) for each in shown if each.severity == "warning")
-    summary, told = [], set()
-    for each in shown:
-        group = each.skill, each.rule
-        if each.severity != "warning" or counts[group] <= _MOST_LISTED:
-            summary.append(each)
-        elif group not in told:
-            told.add(group)
-            more = f"and {counts[group] - 1:,} more, which `skillc lint --all` lists"
-            summary.append(replace(each, message=f"{each.message} ({more})"))
-    return summary
 
 
 def _level(project: Project, rule: Rule, strict: bool) -> Severity | None:

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from skillc.diagnostics import Diagnostic, Findings
+from skillc.diagnostics import Diagnostic, Findings, summarise
 from skillc.emit.generate import generate
 from skillc.errors import SkillcError
 from skillc.project import Project
-from skillc.rules.lint import lint, summarise
+from skillc.rules.lint import lint
 from skillc.spec.load import load_spec
 from skillc.spec.model import Spec
 from skillc.verify.check.affected import is_affected
