@@ -26,7 +26,6 @@ def write_invoice_handlers(root: Path, skill_ids: Iterable[str], wait: float = 0
         text = (INVOICE / "handlers.py.txt").read_text().format(skill_id=skill_id, wait=wait)
         (root / "src" / "skills" / skill_id).mkdir(parents=True)
         (root / "src" / "skills" / skill_id / "handlers.py").write_text(text)
-    (root / "src" / "skills" / "__init__.py").touch()
 
 
 def large_spec(size: int) -> str:

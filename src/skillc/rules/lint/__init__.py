@@ -1,7 +1,6 @@
 """What `skillc lint` and `skillc generate` find in a spec that loads."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from skillc.diagnostics import Diagnostic, Severity, in_order, suggestion
