@@ -1,9 +1,9 @@
 """Whole-process wall time of generating."""
 
 import itertools
-import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +24,13 @@ _PEER_OPTIONS = f"""
     --generate-server fastapi --server-output out/server
     --server-package server --server-model-package models
 """
+# A child's peak memory starts at its parent's, so a small process starts each command.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Timing(NamedTuple):
@@ -36,15 +43,12 @@ def timed(root: Path, command: Sequence[str | Path], fresh: bool = True) -> Call
     def run() -> Timing:
         for output in ("out", "generated", "src", ".skillc") if fresh else ():
             shutil.rmtree(root / output, ignore_errors=True)
-        with (root / "console").open("w") as console:
-            started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=root, stdout=console, stderr=console)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-        process.returncode = status
-        if status:
-            raise SystemExit(f"{command[0]} failed:\n{(root / 'console').read_text()[-2000:]}")
-        return Timing(seconds, usage.ru_maxrss / 1024)
+        measured = [sys.executable, "-S", "-c", _STOPWATCH, *command]
+        done = subprocess.run(measured, cwd=root, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise SystemExit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
+        seconds, kilobytes = map(float, done.stdout.split())
+        return Timing(seconds, kilobytes / 1024)
 
     return run
 

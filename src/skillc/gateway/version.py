@@ -13,6 +13,7 @@ from skillc.gateway.sandbox.nursery import Nursery
 from skillc.gateway.sandbox.pool import Pool
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import RegistryClient
+from skillc.runtime.deadline import Deadline, Overdue
 from skillc.runtime.http import Endpoint
 from skillc.runtime.service import Answer, Caller, Service, checked
 from skillc.wire.messages import Arguments
@@ -138,9 +139,9 @@ def _in_time(read: Callable[[], Awaitable[Arguments]]) -> Callable[[], Awaitable
 
     async def read_in_time() -> Arguments:
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            with Deadline(_BODY_SECONDS):
                 return await read()
-        except TimeoutError:
+        except Overdue:
             detail = f"The body took more than {_BODY_SECONDS} s to arrive."
             raise Problem("malformed_request", detail) from None
 

@@ -1,3 +1,5 @@
+import atexit
+import gc
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,6 +38,9 @@ def generate(
 
     if check and watch:
         raise SkillcError("--check and --watch do not go together")
+    # Generating makes little garbage, and looking for it costs a sixth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     project = Project.find()
     if watch:
         from skillc.emit.watch import source_changes
