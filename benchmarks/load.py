@@ -37,9 +37,18 @@ class Server:
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def megabytes(self) -> float:
-        """Proportional set size, which counts shared pages once."""
-        return float(sum(each.memory_full_info().pss for each in self.processes())) / 2**20
+    def megabytes(self) -> list[float]:
+        """Of each process, its own first. Proportional set size counts shared pages once."""
+        sizes = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                sizes.append(process.memory_full_info().pss / 2**20)
+        return sizes
+
+    def wait_until_ready(self) -> None:
+        """For a gateway: until it has started every active version."""
+        while not httpx.get(httpx.URL(self.url).join("/readyz"), trust_env=False).is_success:
+            time.sleep(0.2)
 
     def load(self, seconds: int) -> Load:
         wrk = shutil.which("wrk")

@@ -19,6 +19,7 @@ from skillc.spec.load import load_spec
 
 _BASELINES = Path(__file__).parent / "baselines"
 _SECONDS = 5
+_CALLS_TO_WARM = 20_000
 _CALLS_FOR_MEMORY = 100_000
 _IDLE_SKILLS = 99
 
@@ -57,10 +58,10 @@ def main(scratch: Path, rounds: int) -> None:
             for name, taken in samples.items()
         ]
         print_table(("Set-up", "Requests a second", "p99, ms", "CPU a request, µs"), rows)
-        one, hundred = servers["Gateway"], servers["Gateway, 100 active skills"]
-        each_idle = (hundred.megabytes() - one.megabytes()) / _IDLE_SKILLS
-        memory = [("Each idle skill", f"{each_idle:.2f}"), *_memory_over_calls(one)]
-    print_table(("Gateway with its workers", "MB"), memory)
+        memory = _memory_over_calls(servers["Gateway"])
+        print_table(("After calls", "Gateway, MB", "Each sandbox process, MB"), memory)
+        each_idle = _idle_megabytes(root, postgres, idle)
+    print(f"An idle skill takes {each_idle:.1f} MB just after its start.\n")
     rates = (median(each.rate for each in taken) for taken in samples.values())
     fastapi, connexion, router, inserting, gateway, crowded, waiting = rates
     print_targets(
@@ -98,9 +99,22 @@ def _gateway(
     return running(command, root, {"SKILLC_DATABASE_URL": url}, f"/skills/{ids[0]}", key)
 
 
-def _memory_over_calls(gateway: Server) -> list[tuple[str, str]]:
-    gateway.load(_SECONDS)
-    before, calls = gateway.megabytes(), 0
-    while calls < _CALLS_FOR_MEMORY:
-        calls += gateway.load(_SECONDS).requests
-    return [("Warm", f"{before:.0f}"), (f"{calls:,} calls later", f"{gateway.megabytes():.0f}")]
+def _memory_over_calls(gateway: Server) -> list[tuple[str, str, str]]:
+    """The pool's size follows the load, so its processes are shown one by one."""
+    rows, calls = [], 0
+    for goal in (_CALLS_TO_WARM, _CALLS_TO_WARM + _CALLS_FOR_MEMORY):
+        while calls < goal:
+            calls += gateway.load(_SECONDS).requests
+        own, *others = gateway.megabytes()
+        rows.append((f"{calls:,}", f"{own:.1f}", f"{median(others):.1f}, times {len(others)}"))
+    return rows
+
+
+def _idle_megabytes(root: Path, postgres: ScratchPostgres, idle: Sequence[str]) -> float:
+    """Without load, so that no pool of workers blurs it."""
+    totals = []
+    for ids in (idle[:1], idle):
+        with _gateway(root, postgres, ids) as gateway:
+            gateway.wait_until_ready()
+            totals.append(sum(gateway.megabytes()))
+    return (totals[1] - totals[0]) / (len(idle) - 1)

@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from skillc.contract.model import Api
-from skillc.contract.schemas import ALL_TYPES, referenced_name
+from skillc.contract.schemas import ALL_TYPES
+from skillc.emit.composition import (
+    deciding_branches,
+    having,
+    is_closed,
+    only_reference,
+    properties,
+    unions,
+)
 from skillc.emit.nodes import Node, class_name, component, conjuncts, notes_on, wish_for
 from skillc.emit.shapes import ANY, NULL, Definition, Member, Shape, union
 from skillc.jsonvalue import Json, descendants, json_type, steps_of
 from skillc.wire.messages import ABSENT
 
-_SHAPING = frozenset(
-    {"properties", "patternProperties", "items", "prefixItems", "anyOf", "oneOf", "enum", "const"}
-)
-_TYPING = _SHAPING | {"type", "$ref", "allOf"}
-_SAYING_NOTHING = frozenset({"$ref", "allOf", "description", "title", "examples", "deprecated"})
 _RICH_FORMATS = ("date", "date-time", "uuid")
 _SHORTEST_DATE_TIME = len("2026-01-31T09:30:00Z")
 
@@ -107,57 +110,26 @@ class Projection:
             self._unfilled.pop(0)()
 
     def _build(self, nodes: Sequence[Node], is_named: bool = False) -> Shape:
-        if (name := self._only_reference(nodes, is_named)) is not None:
+        if (name := only_reference(nodes, is_named)) is not None:
             return self.named(name)
         types = ALL_TYPES.intersection(*(self._schemas.types(node.schema) for node in nodes))
         parts = conjuncts(self._schemas, nodes)
-        if branches := self._deciding_branches(nodes, parts):
+        if branches := deciding_branches(self._schemas, nodes, parts):
             return union(self.shape(branch) for branch in branches)
         if types == ALL_TYPES:
             # Authors often leave the type out. Any other value reaches the handler as it is.
             implied = {"object": "properties", "array": "items"}
-            types = frozenset(kind for kind, keyword in implied.items() if _having(parts, keyword))
+            types = frozenset(kind for kind, keyword in implied.items() if having(parts, keyword))
         if "number" in types:
             types -= {"integer"}
         return union(self._of_type(kind, nodes, parts) for kind in sorted(types, reverse=True))
-
-    def _only_reference(self, nodes: Sequence[Node], is_named: bool) -> str | None:
-        """The one component whose shape these schemas have, if there is one."""
-        names = set()
-        pending = [node.schema for node in nodes]
-        for schema in pending:
-            if not isinstance(schema, dict):
-                continue
-            # A named schema with rules of its own needs its own class, to parse exactly.
-            if not _SHAPING.isdisjoint(schema) or (is_named and schema.keys() - _SAYING_NOTHING):
-                return None
-            names.add(referenced_name(schema))
-            pending += schema.get("allOf", ())
-        names.discard(None)
-        return names.pop() if len(names) == 1 else None
-
-    def _deciding_branches(self, nodes: Sequence[Node], parts: list[Node]) -> list[Node]:
-        """The union that gives the shape, unless the parts around it say more than its branches."""
-        names = set(self._properties(parts))
-        for part, branches in _unions(parts):
-            typed = (
-                b.schema is False or (b.schema is not True and _TYPING & b.schema.keys())
-                for b in branches
-            )
-            if not all(typed) or _having(parts, "items") or _having(parts, "enum"):
-                continue
-            branches = [branch for branch in branches if branch.schema is not False]
-            inner = (self._properties(conjuncts(self._schemas, [each])) for each in branches)
-            if not names or (part in nodes and all(names <= each.keys() for each in inner)):
-                return branches
-        return []
 
     def _of_type(self, kind: str, nodes: Sequence[Node], parts: list[Node]) -> Shape:
         match kind:
             case "string":
                 return self._string(parts)
             case "number" if self._rich and any(
-                json_type(step.schema) == "number" for step in _having(parts, "multipleOf")
+                json_type(step.schema) == "number" for step in having(parts, "multipleOf")
             ):
                 return {"type": "number", "format": "decimal"}
             case "array":
@@ -168,17 +140,17 @@ class Projection:
         return {"type": kind}
 
     def _string(self, parts: list[Node]) -> Shape:
-        listings = [each.schema for each in _having(parts, "enum")]
-        listings += ([each.schema] for each in _having(parts, "const"))
+        listings = [each.schema for each in having(parts, "enum")]
+        listings += ([each.schema] for each in having(parts, "const"))
         if listings:
             texts = (each for each in listings[0] if isinstance(each, str))
             common = [text for text in texts if all(text in other for other in listings[1:])]
             return {"type": "string", "enum": common} if common else ANY
-        formats = [each.schema for each in _having(parts, "format") if each.schema in _RICH_FORMATS]
+        formats = [each.schema for each in having(parts, "format") if each.schema in _RICH_FORMATS]
         # A rich type respells its value, which these may then refuse.
-        is_spelled = _having(parts, "pattern") or (
+        is_spelled = having(parts, "pattern") or (
             formats[:1] == ["date-time"]
-            and any(each.schema > _SHORTEST_DATE_TIME for each in _having(parts, "minLength"))
+            and any(each.schema > _SHORTEST_DATE_TIME for each in having(parts, "minLength"))
         )
         if self._rich and formats and (formats[0] == "date" or not is_spelled):
             return {"type": "string", "format": formats[0]}
@@ -188,13 +160,13 @@ class Projection:
         for part in parts:
             if fixed := part.children("prefixItems"):
                 is_full = part.schema.get("maxItems", len(fixed) + 1) <= len(fixed)
-                rest = [] if is_full else _having([part], "items") or [Node(True, "")]
+                rest = [] if is_full else having([part], "items") or [Node(True, "")]
                 return self._any_of([*fixed, *rest])
-        return self.shape(*_having(parts, "items"))
+        return self.shape(*having(parts, "items"))
 
     def _object(self, nodes: Sequence[Node], parts: list[Node]) -> Shape:
-        is_open = not self._is_closed(parts)
-        if is_open and not self._properties(parts):
+        is_open = not is_closed(self._schemas, parts)
+        if is_open and not properties(parts):
             with self._descending():
                 return {"type": "object", "additionalProperties": self._values(parts)}
         definition = self._define(nodes)
@@ -213,10 +185,8 @@ class Projection:
         return ANY
 
     def _members(self, parts: list[Node]) -> Iterator[Member]:
-        required = dict.fromkeys(
-            name for each in _having(parts, "required") for name in each.schema
-        )
-        declared = self._properties(parts)
+        required = dict.fromkeys(name for each in having(parts, "required") for name in each.schema)
+        declared = properties(parts)
         for name, nodes in declared.items():
             yield self.member(name, nodes, name in required)
         describers = (each for part in parts for each in self._schemas.describers(part.schema))
@@ -229,39 +199,15 @@ class Projection:
 
     def _in_branches(self, name: str, parts: list[Node]) -> Shape:
         """A property of some branches has a type only if the others rule it out."""
-        for _, branches in _unions(parts):
+        for _, branches in unions(parts):
             inner = [conjuncts(self._schemas, [branch]) for branch in branches]
-            found = [self._properties(each).get(name) for each in inner]
+            found = [properties(each).get(name) for each in inner]
             if all(
-                nodes or self._is_closed(each) for nodes, each in zip(found, inner, strict=True)
+                nodes or is_closed(self._schemas, each)
+                for nodes, each in zip(found, inner, strict=True)
             ):
                 return union(self.shape(*nodes) for nodes in found if nodes)
         return ANY
-
-    def _properties(self, parts: list[Node]) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = {}
-        for part in parts:
-            for name in part.schema.get("properties", ()):
-                found.setdefault(name, []).append(part.child("properties", name))
-        return found
-
-    def _is_closed(self, parts: list[Node]) -> bool:
-        """Whether a valid object can have only properties that are declared by name."""
-        for schema in (part.schema for part in parts):
-            if schema.get("additionalProperties") is False and not schema.get("patternProperties"):
-                return True
-            if schema.get("unevaluatedProperties") is False and not any(
-                each.get(keyword, False) is not False
-                for each in self._schemas.describers(schema)
-                for keyword in (
-                    "patternProperties",
-                    "additionalProperties",
-                    "unevaluatedProperties",
-                    "if",
-                )
-            ):
-                return True
-        return False
 
     def _any_of(self, nodes: list[Node]) -> Shape:
         return union(self.shape(node) for node in nodes if node.schema is not False)
@@ -305,14 +251,3 @@ class Projection:
             yield
         finally:
             self._in_place = outer
-
-
-def _having(parts: list[Node], keyword: str) -> list[Node]:
-    return [part.child(keyword) for part in parts if keyword in part.schema]
-
-
-def _unions(parts: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
-    for part in parts:
-        for keyword in ("oneOf", "anyOf"):
-            if keyword in part.schema:
-                yield part, part.children(keyword)
