@@ -14,7 +14,7 @@ from skillc.runtime.context import BaseContext
 from skillc.runtime.models import InvalidValue
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
-from skillc.runtime.typed import Read, reader_for
+from skillc.runtime.typed import Read, readers_by_type
 from skillc.wire.checks import check_arguments, check_reply, validation_failed
 from skillc.wire.messages import ABSENT, Arguments, Reply
 from skillc.wire.problems import Problem
@@ -49,7 +49,7 @@ class Skill:
         self._published = published
         self._context = context
         self._requests = requests
-        self._readers: dict[str, dict[str, Read]] = {}
+        self._readers: dict[str, dict[str, Mapping[type, Read]]] = {}
 
     @property
     def contract(self) -> Contract:
@@ -140,28 +140,36 @@ class Skill:
         request_class = self._requests[operation.name]
         if operation.name not in self._readers:
             declared = inspect.get_annotations(request_class, eval_str=True)
-            self._readers[operation.name] = {k: reader_for(each) for k, each in declared.items()}
+            self._readers[operation.name] = {
+                k: readers_by_type(each) for k, each in declared.items()
+            }
         parts: dict[str, Any] = {}
-        for name, read in self._readers[operation.name].items():
+        for name, readers in self._readers[operation.name].items():
             value = getattr(arguments, name)
             try:
-                parts[name] = None if value is ABSENT else read(value)
+                if type(value) in readers:
+                    value = readers[type(value)](value)
             except InvalidValue as error:
                 faults = [fault.below(name) for fault in error.faults]
                 raise validation_failed(self.contract, faults) from None
+            parts[name] = None if value is ABSENT else value
         return request_class(**parts)
 
     def _reply(self, operation: Operation, returned: object) -> Reply:
+        depth = self.contract.limits.depth
         if not isinstance(returned, BaseResponse):
             status = operation.success.status if operation.success else ""
-            returned = BaseResponse(int(status) if status.isdigit() else 200, returned)
-        body, depth = returned.body, self.contract.limits.depth
+            return Reply(int(status) if status.isdigit() else 200, _body(returned, depth))
         headers = to_plain(returned.headers, depth) if returned.headers else {}
         if not isinstance(headers, dict) or not isinstance(returned.media_type, str | None):
             raise MalformedJson("its headers are no mapping, or its media type is no string")
         return Reply(
             to_plain(returned.status, 0),
-            bytes(body) if isinstance(body, bytes | bytearray) else to_plain(body, depth),
+            _body(returned.body, depth),
             {name: value for name, value in headers.items() if value is not None},
             returned.media_type,
         )
+
+
+def _body(body: object, depth: int) -> Json:
+    return bytes(body) if isinstance(body, (bytes, bytearray)) else to_plain(body, depth)

@@ -36,7 +36,9 @@ def raw_path(scope: Scope) -> str:
 
 async def identified(identify: Identify, request: Request) -> Caller:
     found = identify(request)
-    identity = found if found is None or isinstance(found, tuple | list) else await found
+    if isinstance(found, Caller) and not isinstance(found.scopes, str):
+        return found
+    identity = found if found is None or isinstance(found, (tuple, list)) else await found
     if identity is None:
         raise Problem("unauthenticated")
     user_id, scopes = identity

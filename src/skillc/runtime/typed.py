@@ -28,7 +28,13 @@ def read_as(annotation: Any, value: Json) -> Any:
 
 
 def reader_for(*annotations: Any) -> Read:
-    return _reader(tuple(dict.fromkeys(each for one in annotations for each in _options(one))))
+    readers = readers_by_type(*annotations)
+    return lambda value: readers.get(type(value), _unchanged)(value)
+
+
+def readers_by_type(*annotations: Any) -> Mapping[type, Read]:
+    """By the type of a plain value. One whose type is not listed needs no reading."""
+    return _readers(tuple(dict.fromkeys(each for one in annotations for each in _options(one))))
 
 
 def _options(annotation: Any) -> Iterator[Any]:
@@ -55,12 +61,16 @@ def _unchanged(value: Json) -> Json:
 
 
 @lru_cache(maxsize=16384)
-def _reader(options: tuple[Any, ...]) -> Read:
+def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     if Any in options:
-        return _unchanged
+        return {}
     readers: dict[type, Read] = {}
     if number := _number_reader(options):
         readers = dict.fromkeys((int, float, Decimal), number)
+        if int in options:
+            del readers[int]
+        elif Decimal not in options:
+            del readers[float]
     if str not in options and not FORMATTED.keys().isdisjoint(options):
         readers[str] = _string_reader(options)
     if items := [get_args(each)[0] for each in options if get_origin(each) is list]:
@@ -71,9 +81,7 @@ def _reader(options: tuple[Any, ...]) -> Read:
         readers[dict] = _ModelReader(models[0]).read
     elif models or values:
         readers[dict] = _object_chooser(models, _Container(values).read_dict if values else None)
-    if not readers:
-        return _unchanged
-    return lambda value: readers.get(type(value), _unchanged)(value)
+    return readers
 
 
 def _number_reader(options: tuple[Any, ...]) -> Read | None:
@@ -123,23 +131,25 @@ class _Container:
         self._annotations = annotations
 
     @cached_property
-    def _read(self) -> Read:
-        return reader_for(*self._annotations)
+    def _readers(self) -> Mapping[type, Read]:
+        return readers_by_type(*self._annotations)
 
     def read_list(self, items: list[Json]) -> list[Any]:
-        read, typed = self._read, []
+        if not (readers := self._readers):
+            return list(items)
+        typed = []
         try:
             for item in items:
-                typed.append(read(item))
+                typed.append(readers.get(type(item), _unchanged)(item))
         except InvalidValue as error:
             raise _below(len(typed), error) from None
         return typed
 
     def read_dict(self, members: Mapping[str, Json]) -> dict[str, Any]:
-        read, typed = self._read, {}
+        readers, typed = self._readers, {}
         try:
             for key, member in members.items():
-                typed[key] = read(member)
+                typed[key] = readers.get(type(member), _unchanged)(member)
         except InvalidValue as error:
             raise _below(key, error) from None
         return typed
@@ -169,9 +179,9 @@ class _ModelReader:
             elif self._schema:
                 return value
         try:
-            for key, attribute, convert in conversions:
-                if key in value:
-                    attributes[attribute] = convert(value[key])
+            for key, attribute, readers in conversions:
+                if key in value and type(member := value[key]) in readers:
+                    attributes[attribute] = readers[type(member)](member)
         except InvalidValue as error:
             raise _below(key, error) from None
         for attribute, make in made_defaults:
@@ -191,7 +201,7 @@ class _ModelReader:
             self._is_open or value.keys() <= self._plan.attribute_of.keys()
         ):
             return False
-        return all(key not in value or value[key] in allowed for key, allowed in tags)
+        return all(value[key] in allowed for key, allowed in tags)
 
     def accepts(self, value: dict[str, Json]) -> bool:
         return self._schema is None or self._schema.accepts(value)
@@ -203,16 +213,12 @@ class _ModelReader:
     @cached_property
     def _plan(self) -> "_Plan":
         members = members_of(self._model)
-        readers = ((each, reader_for(each.annotation)) for each in members)
+        readers = ((each, readers_by_type(each.annotation)) for each in members)
         return _Plan(
             {each.wire_name: each.attribute for each in members},
             {each.attribute: each.default for each in members},
             [(each.attribute, each.make_default) for each in members if each.make_default],
-            [
-                (each.wire_name, each.attribute, read)
-                for each, read in readers
-                if read is not _unchanged
-            ],
+            [(each.wire_name, each.attribute, found) for each, found in readers if found],
             {each.attribute for each in members if self._schema and not each.sends_none},
         )
 
@@ -232,5 +238,5 @@ class _Plan(NamedTuple):
     attribute_of: dict[str, str]
     defaults: dict[str, Any]
     made_defaults: list[tuple[str, Callable[[], Any]]]
-    conversions: list[tuple[str, str, Read]]
+    conversions: list[tuple[str, str, Mapping[type, Read]]]
     never_null: set[str]

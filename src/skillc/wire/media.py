@@ -42,8 +42,11 @@ def _parameters_of(media_type: str) -> set[str]:
 
 def default_media_type(content: Sequence[Media], body: Json) -> str:
     """The first entry that suits the body, with a range made concrete."""
-    suited = (media for media in content if media.is_json != isinstance(body, bytes))
-    name = next(suited, content[0]).media_type
+    name = content[0].media_type
+    for media in content:
+        if media.is_json != isinstance(body, bytes):
+            name = media.media_type
+            break
     if "*" not in name:
         return name
     if "*+" in name:
@@ -65,7 +68,7 @@ def body_faults(
         faults = _text_faults(api, media, media_type, body, direction)
     else:
         faults = _size_faults(api, media, body)
-    return [fault.below("body") for fault in faults]
+    return faults and [fault.below("body") for fault in faults]
 
 
 @lru_cache(maxsize=64)

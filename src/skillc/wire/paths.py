@@ -23,6 +23,8 @@ class PathItem:
     def values(self, segments: list[str]) -> list[str] | None:
         values: list[str] = []
         for own, given in zip(self.segments, segments, strict=True):
+            if own == given:
+                continue
             if own is None and given:
                 values.append(given)
             elif isinstance(own, re.Pattern):
@@ -30,7 +32,7 @@ class PathItem:
                 if not found:
                     return None
                 values += found.groups()
-            elif own != given and own != unquote(given):
+            elif own != unquote(given):
                 return None
         return values
 
