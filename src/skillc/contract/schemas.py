@@ -53,6 +53,12 @@ def with_subschemas(
     return copy
 
 
+def item_schema(part: Mapping[str, Any], index: int) -> Schema:
+    prefix = part.get("prefixItems", ())
+    schema: Schema = prefix[index] if index < len(prefix) else part.get("items", True)
+    return schema
+
+
 def referenced_name(schema: Schema) -> str | None:
     if isinstance(schema, dict) and "$ref" in schema:
         return steps_of(schema["$ref"])[-1]

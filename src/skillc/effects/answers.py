@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from skillc.contract.model import Api, Operation
 from skillc.contract.patterns import Clock, compile_pattern
-from skillc.contract.schemas import Schema
+from skillc.contract.schemas import Schema, item_schema
 from skillc.effects.port import UpstreamContractViolation, UpstreamError
 from skillc.jsonvalue import Json
 from skillc.wire.checks import check_reply
@@ -58,7 +58,7 @@ def _without_additions(api: Api, schemas: list[Schema], value: Json, clock: Cloc
     parts = [part for schema in schemas for part in api.schemas.describers(schema)]
     if isinstance(value, list):
         return [
-            _without_additions(api, [_item(part, index) for part in parts], item, clock)
+            _without_additions(api, [item_schema(part, index) for part in parts], item, clock)
             for index, item in enumerate(value)
         ]
     others = [
@@ -77,9 +77,3 @@ def _without_additions(api: Api, schemas: list[Schema], value: Json, clock: Cloc
         if known or not any(each is False for each in others):
             kept[key] = _without_additions(api, known, member, clock)
     return kept
-
-
-def _item(part: dict[str, Json], index: int) -> Schema:
-    prefix = part.get("prefixItems", ())
-    schema: Schema = prefix[index] if index < len(prefix) else part.get("items", True)
-    return schema

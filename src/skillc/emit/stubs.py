@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from skillc.diagnostics import Diagnostic, Findings, Location, Severity
+from skillc.diagnostics import Diagnostic, Findings, Location
 
 _STUB_MODULE = "operations"
 
@@ -86,11 +86,9 @@ class HandlersModule:
                 message = "no stubs are added, since `import *` may bring any handler"
                 yield self._at(node, "handler-star-import", message, "import each by its name")
 
-    def _at(
-        self, node: ast.stmt, rule: str, message: str, hint: str, severity: Severity = "warning"
-    ) -> Diagnostic:
+    def _at(self, node: ast.stmt, rule: str, message: str, hint: str) -> Diagnostic:
         place = Location(self.path, node.lineno, node.col_offset + 1)
-        return Diagnostic(rule, message, place, severity, hint, self.skill_id)
+        return Diagnostic(rule, message, place, "warning", hint, self.skill_id)
 
     def _imported_as(self) -> str | None:
         for node in self.tree.body:

@@ -10,11 +10,11 @@ from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, dumps
 from skillc.wire.encoding import header_value
 from skillc.wire.media import body_faults, charset_of, default_media_type, find_media
-from skillc.wire.messages import ABSENT, Arguments, Misspelled, Reply
+from skillc.wire.messages import ABSENT, STATUSES_WITHOUT_BODY, Arguments, Misspelled, Reply
 from skillc.wire.problems import Problem
 
+UNSENDABLE = "must not hold control characters, or start or end with a space"
 _UNSENDABLE_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|\A[ \t]|[ \t]\Z")
-_WITHOUT_BODY = (204, 205, 304)
 
 
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
@@ -56,7 +56,7 @@ def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
     if response.headers or given.headers:
         checked.headers = _reply_headers(api, response, given.headers, faults)
     is_empty = given.body is None and operation.method == "HEAD"
-    if response.content and status not in _WITHOUT_BODY and not is_empty:
+    if response.content and status not in STATUSES_WITHOUT_BODY and not is_empty:
         faults += _reply_body(api, response, given, checked)
     elif given.body is not None:
         faults.append(Fault(("body",), "not", "is not allowed: this response has no body"))
@@ -127,8 +127,7 @@ def _reply_headers(
     headers = _parameters(api, response.headers, "headers", given, "response", faults)
     for header in response.headers:
         if header.name in headers and not is_sendable(header_value(header, headers[header.name])):
-            message = "must not hold control characters, or start or end with a space"
-            faults.append(Fault(("headers", header.name), "format", message))
+            faults.append(Fault(("headers", header.name), "format", UNSENDABLE))
     return headers
 
 

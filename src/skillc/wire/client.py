@@ -8,11 +8,11 @@ from urllib.parse import quote
 from skillc.contract.faults import Fault
 from skillc.contract.model import Api, Operation, Place, is_json
 from skillc.jsonvalue import MalformedJson, dumps, loads
-from skillc.wire.checks import is_sendable
+from skillc.wire.checks import UNSENDABLE, is_sendable
 from skillc.wire.decoding import ParametersDecoder
 from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
 from skillc.wire.media import default_media_type, find_media
-from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.wire.messages import ABSENT, STATUSES_WITHOUT_BODY, Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER
 from skillc.wire.problems import Problem
 
@@ -34,8 +34,7 @@ def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest
         if parameter.name in arguments.headers:
             text = header_value(parameter, arguments.headers[parameter.name])
             if not is_sendable(text):
-                message = "must not hold control characters, or start or end with a space"
-                raise _unsendable("headers", parameter.name, message)
+                raise _unsendable("headers", parameter.name, UNSENDABLE)
             headers[parameter.name] = header_bytes(text).decode("latin-1")
     if cookies := _pairs(operation, arguments, "cookies"):
         headers["Cookie"] = "; ".join(cookies)
@@ -63,7 +62,7 @@ def decode_reply(
     try:
         lines = [(name.lower().encode(), text.encode()) for name, text in headers.items()]
         reply.headers = ParametersDecoder(api, response.headers, "response").from_headers(lines)
-        if response.content and operation.method != "HEAD" and status not in (204, 205, 304):
+        if response.content and operation.method != "HEAD" and status not in STATUSES_WITHOUT_BODY:
             stated = (text for name, text in headers.items() if name.lower() == "content-type")
             reply.media_type = next(stated, "application/octet-stream")
             media = find_media(response.content, reply.media_type)

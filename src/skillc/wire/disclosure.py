@@ -9,7 +9,7 @@ from typing import Any
 
 from skillc.contract.judge import Judge, Validator
 from skillc.contract.patterns import Clock, compile_pattern
-from skillc.contract.schemas import ALL_TYPES, Schema, Schemas, own_types
+from skillc.contract.schemas import ALL_TYPES, Schema, Schemas, item_schema, own_types
 from skillc.jsonvalue import Json
 
 SCALARS = frozenset({str, int, float, Decimal, bool, type(None)})
@@ -137,8 +137,8 @@ class Rule:
         index = min(index, self._prefix)
         if index not in self._below:
             self._below[index] = self._book.rule(
-                [_of_item(part, index) for part in self._certain],
-                [_of_item(part, index) for part in self._possible]
+                [item_schema(part, index) for part in self._certain],
+                [item_schema(part, index) for part in self._possible]
                 + self._possibly("contains", "unevaluatedItems"),
             )
         return self._below[index]
@@ -211,9 +211,3 @@ def _of_member(part: Part, key: str, matched: tuple[str, ...]) -> Iterator[Schem
     if key in part.get("properties", ()):
         found.append(part["properties"][key])
     yield from found or [part.get("additionalProperties", True)]
-
-
-def _of_item(part: Part, index: int) -> Schema:
-    prefix = part.get("prefixItems", ())
-    schema: Schema = prefix[index] if index < len(prefix) else part.get("items", True)
-    return schema

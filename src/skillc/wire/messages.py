@@ -15,6 +15,7 @@ class Absent(Enum):
 
 
 ABSENT: Final = Absent.ABSENT
+STATUSES_WITHOUT_BODY = (204, 205, 304)
 
 
 class Misspelled(ValueError):

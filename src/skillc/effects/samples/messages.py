@@ -10,9 +10,8 @@ from skillc.contract.reader import follow
 from skillc.contract.views import Direction
 from skillc.effects.samples.values import NoSample, Sampler, Spot, sample
 from skillc.jsonvalue import Json, dumps, lookup, steps_of
-from skillc.wire.messages import Arguments, Reply
+from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
 
-_WITHOUT_BODY = (204, 205, 304)
 _CONCRETE = {"*/*": "application/octet-stream", "text/*": "text/plain", "image/*": "image/png"}
 _RETRIES = 12
 
@@ -30,7 +29,7 @@ def sample_reply(
         for header in response.headers:
             if header.required:
                 reply.headers[header.name] = sample_parameter(api, header, "response", rng)
-        if response.content and reply.status not in _WITHOUT_BODY:
+        if response.content and reply.status not in STATUSES_WITHOUT_BODY:
             reply.media_type, reply.body = _content(api, response.content, "response", rng)
     return reply
 
