@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
+from skillc.emit import build
 from skillc.emit.generate import generate
-from support.projects import Workspace
+from support.projects import SKILLC, Workspace
 from support.skills import answering, document, ref
 
 HANDLERS = "src/skills/notes/handlers.py"
@@ -201,3 +203,82 @@ def test_a_broken_template_is_reported_at_its_file(notes, template):
     notes.write("templates/routes.py.jinja", template)
     (fault,) = [each for each in generate(notes.project).diagnostics if each.fails]
     assert str(fault.location) == f"templates/routes.py.jinja:{template.count(chr(10)) + 1}:1"
+
+
+def saving_during_the_run(monkeypatch, save):
+    """Calls `save` once, after the handlers were read and before anything is written."""
+    pending, tidied = [save], build.tidied
+
+    def save_and_tidy(modules):
+        while pending:
+            pending.pop()()
+        return tidied(modules)
+
+    monkeypatch.setattr(build, "tidied", save_and_tidy)
+
+
+@pytest.mark.parametrize("by_renaming", [False, True])
+@pytest.mark.parametrize(
+    ("before", "line"),
+    [
+        (None, "x = 1\n"),
+        ("", "x = 1\n"),
+        ("import os\n", "# my work\n"),
+        ("from generated.notes import operations\n", "# my work"),
+        ("from generated.notes import operations\n", "async def other(request, ctx): ...\n"),
+        ("import os\n", "operations = 1\n"),
+    ],
+)
+def test_a_save_during_the_run_is_kept(notes, monkeypatch, before, line, by_renaming):
+    path, saved = notes.write(HANDLERS, before or ""), (before or "") + line
+    if before is None:
+        path.unlink()
+    notes.spec("notes", spec("listNotes", "other"))
+    name = "saved" if by_renaming else HANDLERS
+    saving_during_the_run(monkeypatch, lambda: notes.write(name, saved).replace(path))
+    assert not generate(notes.project).failed
+    after = notes.read(HANDLERS)
+    assert after.startswith(saved)
+    assert (after.count("def list_notes"), after.count("def other")) == (1, 1)
+    generate(notes.project)
+    assert notes.read(HANDLERS) == after
+    assert not generate(notes.project, check=True).changes
+
+
+def test_a_save_of_unfinished_code_during_the_run_changes_nothing(notes, monkeypatch):
+    notes.spec("notes", spec("listNotes", "other"))
+    before = tree(notes)
+    saving_during_the_run(monkeypatch, lambda: notes.write(HANDLERS, "def (:\n"))
+    assert rules(generate(notes.project)) == ["handler-syntax"]
+    assert tree(notes) == before | {HANDLERS: b"def (:\n"}
+
+
+def test_the_temporary_files_of_a_killed_run_go(notes):
+    notes.write("generated/notes/.mine.tmp", "")
+    before = tree(notes)
+    for name in ("generated/notes/.models.py", "generated/.registry.sql", "generated/x/.routes.py"):
+        notes.write(f"{name}.4242.tmp", "")
+    notes.write("src/skills/notes/.handlers.py.4242.tmp", "")
+    generate(notes.project)
+    assert tree(notes) == before
+
+
+@pytest.mark.parametrize(("padding", "failing"), [(0, "generated/notes/"), (99_900, HANDLERS)])
+def test_a_failed_write_is_reported_as_one(notes, padding, failing):
+    resource = pytest.importorskip("resource")
+    notes.write(HANDLERS, "#" * padding)
+    notes.spec("notes", spec("listNotes", "other"))
+    before, limit = tree(notes), 100_000 if padding else 500
+    done = subprocess.run(
+        [*SKILLC, "generate"],
+        cwd=notes.root,
+        env=notes.env | {"PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    (error,) = [line for line in done.stdout.splitlines() if ": error: " in line]
+    assert error.startswith(failing)
+    assert "cannot be written" in error
+    assert tree(notes) == before

@@ -1,8 +1,9 @@
 """A skill's files, from its spec. Nothing is written here."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from pathlib import Path
 
 from skillc.diagnostics import Diagnostic, Findings, Location
 from skillc.emit.class_names import class_names
@@ -20,6 +21,7 @@ from skillc.emit.operations_view import (
 from skillc.emit.rendering import Renderer, tidied
 from skillc.emit.signatures import project_contract
 from skillc.emit.stubs import HandlersModule
+from skillc.emit.writer import Change, ConflictError
 from skillc.jsonvalue import dumps
 from skillc.project import Project
 from skillc.spec.code_hash import code_hash, handler_files
@@ -33,8 +35,8 @@ _NAMES_FORMAT = 1
 class Build:
     generated: dict[str, str]
     """By name in generated/<id>/."""
-    handlers: dict[Path, bytes]
-    """Handler files that are new, or have gained stubs."""
+    handlers: list[Change]
+    """To handler files that are new or gain stubs."""
     diagnostics: list[Diagnostic]
 
 
@@ -68,9 +70,11 @@ def build(project: Project, spec: Spec) -> Build:
     stubs = _Stubs(project, skill_id, operations)
     modules = {name: header("#") + renderer.render(name, values) for name in _MODULES}
     modules = tidied(modules | stubs.render(renderer, values))
-    handlers = stubs.files(modules.pop(HANDLERS, ""))
+    handlers = stubs.changes(modules.pop(HANDLERS, ""))
     home = project.handlers / skill_id
-    written = {path.name: content for path, content in handlers.items() if path.parent == home}
+    written = {
+        change.path.name: change.new or b"" for change in handlers if change.path.parent == home
+    }
     digest = code_hash(project, spec, handler_files(project, skill_id) | written)
     generated = {
         "__init__.py": header("#") + docstring(f"The skill {skill_id}.") + "\n",
@@ -89,6 +93,7 @@ class _Stubs:
         self._path = project.handlers / skill_id / HANDLERS
         self._module = None
         self._missing = operations
+        self._names = [operation.name for operation in operations]
         self.findings: list[Diagnostic] = []
         if (package := self._path.with_suffix("") / "__init__.py").exists():
             message = f"this package would hide {HANDLERS}, where the handlers belong"
@@ -97,13 +102,11 @@ class _Stubs:
             raise Findings(
                 [Diagnostic("handler-package", message, place, hint=hint, skill=skill_id)]
             )
-        if self._path.exists():
-            source = self._path.read_bytes()
+        if self._path.exists() and (source := self._path.read_bytes()):
             self._module = HandlersModule.parse(source, project.relative(self._path), skill_id)
-            names = [each.name for each in operations]
-            missing = set(self._module.missing(names))
+            missing = set(self._module.missing(self._names))
             self._missing = [each for each in operations if each.name in missing]
-            self.findings += self._module.findings(set(names))
+            self.findings += self._module.findings(set(self._names))
 
     def render(self, renderer: Renderer, values: dict[str, object]) -> dict[str, str]:
         if self._module and not self._missing:
@@ -112,8 +115,32 @@ class _Stubs:
         own = {"operations": self._missing, "module": module, "is_new": self._module is None}
         return {HANDLERS: renderer.render(HANDLERS, values | own)}
 
-    def files(self, text: str) -> dict[Path, bytes]:
-        if self._module:
-            return {self._path: self._module.with_stubs(text)} if self._missing else {}
-        markers = (folder / "__init__.py" for folder in self._path.parents[:2])
-        return {path: b"" for path in markers if not path.exists()} | {self._path: text.encode()}
+    def changes(self, text: str) -> list[Change]:
+        if self._module is None:
+            markers = (folder / "__init__.py" for folder in self._path.parents[:2])
+            old, content = b"" if self._path.exists() else None, text.encode()
+            return [
+                *(Change(path, None, b"") for path in markers if not path.exists()),
+                Change(self._path, old, content, partial(self._whole_file, content)),
+            ]
+        if not self._missing:
+            return []
+        old = self._module.source
+        new = old + self._module.addition(text)
+        return [Change(self._path, old, new, partial(self._addition, self._module, text))]
+
+    def _whole_file(self, content: bytes, current: bytes) -> bytes:
+        if current:
+            raise ConflictError(self._path)
+        return content
+
+    def _addition(self, read: HandlersModule, text: str, current: bytes) -> bytes:
+        """An edit since the file was read is no conflict unless it needs other stubs."""
+        with suppress(Findings):
+            module = HandlersModule.parse(current, read.path, read.skill_id)
+            if (
+                module.missing(self._names) == read.missing(self._names)
+                and module.stub_module_name() == read.stub_module_name()
+            ):
+                return module.addition(text)
+        raise ConflictError(self._path)

@@ -14,9 +14,10 @@ from pathlib import Path
 from skillc.diagnostics import Diagnostic, Findings, Location, any_fails
 from skillc.emit.cache import Cache
 from skillc.emit.layout import own_files
-from skillc.emit.writer import Change, apply, changes_for
+from skillc.emit.writer import Change, ConflictError, apply, changes_for, remove_temporary_files
 from skillc.project import Project
 
+_ATTEMPTS = 3
 _CODE_HASH = re.compile(rb"(?<=code_hash: )[0-9a-f]{64}")
 
 
@@ -29,6 +30,8 @@ class Report:
     drift: list[Diagnostic] = field(default_factory=list)
     """With `check`, one error for each change."""
     failed: list[str] = field(default_factory=list)
+    has_conflict: bool = False
+    """Whether it failed because another process wrote the same files."""
 
     def add(self, other: "Report") -> None:
         self.diagnostics += other.diagnostics
@@ -50,6 +53,8 @@ def generate(project: Project, ids: Sequence[str] | None = None, *, check: bool 
             report.diagnostics += remembered
     for outcome in _each(project, stale, cache):
         report.add(outcome)
+    if cache:
+        remove_temporary_files([project.generated])
     if cache is None or not cache.has_shared_files():
         from skillc.emit.shared_files import shared_files
 
@@ -67,7 +72,7 @@ def generate(project: Project, ids: Sequence[str] | None = None, *, check: bool 
 
 
 def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[Report]:
-    work = partial(_generate_skill, project, cache)
+    work = partial(_with_retries, project, cache)
     workers = min(len(ids), os.cpu_count() or 1)
     # Only a forked worker is quicker than none, and only one thread can fork safely.
     if workers < 2 or sys.platform != "linux" or threading.active_count() > 1:
@@ -75,6 +80,14 @@ def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[Rep
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
         yield from pool.map(work, ids)
+
+
+def _with_retries(project: Project, cache: Cache | None, skill_id: str) -> Report:
+    for _ in range(_ATTEMPTS):
+        report = _generate_skill(project, cache, skill_id)
+        if not report.has_conflict:
+            break
+    return report
 
 
 def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Report:
@@ -105,24 +118,31 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Rep
     folder = project.generated / skill_id
     wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
     wanted |= {folder / name: text.encode() for name, text in built.generated.items()}
-    report = _settle(project, skill_id, wanted | built.handlers, check=cache is None)
+    report = _settle(project, skill_id, wanted, cache is None, built.handlers)
     report.diagnostics += findings + built.diagnostics
     if cache and not report.failed:
-        cache.remember(skill_id, seen, spec.files, wanted | built.handlers, report.diagnostics)
+        wanted |= {change.path: change.new for change in built.handlers}
+        cache.remember(skill_id, seen, spec.files, wanted, report.diagnostics)
     return report
 
 
 def _settle(
-    project: Project, skill_id: str, wanted: dict[Path, bytes | None], check: bool
+    project: Project,
+    skill_id: str,
+    wanted: dict[Path, bytes | None],
+    check: bool,
+    handlers: Sequence[Change] = (),
 ) -> Report:
     try:
-        changes = changes_for(wanted)
+        changes = [*changes_for(wanted), *handlers]
         if not check:
+            remove_temporary_files([project.generated / skill_id, project.handlers / skill_id])
             apply(changes)
     except OSError as error:
         place = Location(project.relative(Path(error.filename or project.generated)))
         message = f"cannot be written, so nothing was: {error.strerror}"
-        return Report([Diagnostic("write", message, place, skill=skill_id)], failed=[skill_id])
+        failure = Diagnostic("write", message, place, skill=skill_id)
+        return Report([failure], failed=[skill_id], has_conflict=isinstance(error, ConflictError))
     drift = [_drift(project, skill_id, change) for change in changes] if check else []
     return Report(changes=changes, drift=drift)
 

@@ -2,9 +2,9 @@
 
 import ast
 import subprocess
-import tempfile
 import traceback
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jinja2
@@ -15,7 +15,7 @@ from skillc.diagnostics import Diagnostic, Findings, Location
 from skillc.errors import SkillcError
 from skillc.project import Project
 
-_RUFF_OPTIONS = ("--isolated", "--no-cache", "--quiet", "--target-version=py311")
+_RUFF_OPTIONS = ("--isolated", "--no-cache", "--quiet", "--target-version=py311", "--config=src=[]")
 
 
 class Renderer:
@@ -56,16 +56,21 @@ class Renderer:
 
 def tidied(modules: Mapping[str, str]) -> dict[str, str]:
     """Formatted and without unused imports, so that a template may import all it might need."""
-    with tempfile.TemporaryDirectory(prefix="skillc-") as folder:
-        for name, text in modules.items():
-            Path(folder, name).write_bytes(text.encode())
-        for command in (["check", "--fix-only", "--select=F401,I001,RUF022"], ["format"]):
-            done = subprocess.run(
-                [find_ruff_bin(), *command, *_RUFF_OPTIONS, *modules],
-                cwd=folder,
-                capture_output=True,
-                check=False,
-            )
-            if done.returncode:
-                raise SkillcError(f"ruff failed: {done.stderr.decode(errors='replace').strip()}")
-        return {name: Path(folder, name).read_bytes().decode() for name in modules}
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(modules, pool.map(_tidied, modules, modules.values()), strict=True))
+
+
+def _tidied(name: str, text: str) -> str:
+    """Through pipes, so that a killed run leaves no files behind."""
+    content = text.encode()
+    for command in (["check", "--fix-only", "--select=F401,I001,RUF022"], ["format"]):
+        done = subprocess.run(
+            [find_ruff_bin(), *command, *_RUFF_OPTIONS, f"--stdin-filename={name}"],
+            input=content,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode:
+            raise SkillcError(f"ruff failed: {done.stderr.decode(errors='replace').strip()}")
+        content = done.stdout
+    return content.decode()

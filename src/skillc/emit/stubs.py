@@ -1,6 +1,7 @@
-"""Adds stubs to a handlers module. It only ever inserts lines."""
+"""Adds stubs to a handlers module. It only ever appends lines."""
 
 import ast
+import importlib.util
 import io
 import re
 import sys
@@ -51,22 +52,19 @@ class HandlersModule:
             name += "_"
         return name
 
-    def with_stubs(self, stubs: str) -> bytes:
+    def addition(self, stubs: str) -> bytes:
+        """What to append to the module, in its own encoding and line ends."""
         encoding, _ = tokenize.detect_encoding(io.BytesIO(self.source).readline)
-        newline = "\r\n" if b"\r\n" in self.source else "\n"
-        lines = io.StringIO(self.source.decode(encoding), newline="").readlines()
-        if lines and not lines[-1].endswith(("\n", "\r")):
-            lines[-1] += newline
+        text = importlib.util.decode_source(self.source)
+        line_ends = text[len(text.rstrip()) :].count("\n")
+        gap = "\n" * (3 - line_ends) if text.strip() else ""
         if not self._imported_as():
-            name = self.stub_module_name()
-            renamed = "" if name == _STUB_MODULE else f" as {name}"
-            statement = f"from generated.{self.skill_id} import {_STUB_MODULE}{renamed}{newline}"
-            lines.insert(self._import_line(len(lines)), statement)
-        blank = len(lines) - len("".join(lines).rstrip().splitlines())
-        text = "".join(lines) + ("\n" * (2 - blank) + stubs).replace("\n", newline)
+            stubs = f"{self._import_statement()}\n\n\n{stubs}"
+        added = (gap + stubs).replace("\n", "\r\n" if b"\r\n" in self.source else "\n")
         # An escape keeps a docstring's meaning, but cannot stand in a name.
-        content = text.encode(encoding, errors="backslashreplace")
-        return self.parse(content, self.path, self.skill_id).source
+        content = added.encode(encoding.removesuffix("-sig"), errors="backslashreplace")
+        self.parse(self.source + content, self.path, self.skill_id)
+        return content
 
     def findings(self, operations: Collection[str]) -> Iterator[Diagnostic]:
         used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
@@ -98,19 +96,13 @@ class HandlersModule:
                         return alias.asname or alias.name
         return None
 
-    def _import_line(self, last: int) -> int:
-        """Before the other imports of generated code, or else after the leading ones."""
-        line = 0 if self.tree.body else last
-        for index, node in enumerate(self.tree.body):
-            is_docstring = index == 0 and ast.get_docstring(self.tree) is not None
-            is_own = isinstance(node, ast.ImportFrom) and (node.module or "").startswith(
-                "generated"
-            )
-            if is_own or not (is_docstring or isinstance(node, ast.Import | ast.ImportFrom)):
-                start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-                return max(line, start - 1) if is_own or not line else line
-            line = node.end_lineno or line
-        return line
+    def _import_statement(self) -> str:
+        name = self.stub_module_name()
+        statement = f"from generated.{self.skill_id} import {_STUB_MODULE}"
+        statement += "" if name == _STUB_MODULE else f" as {name}"
+        code = self.tree.body[ast.get_docstring(self.tree) is not None :]
+        is_at_top = all(isinstance(node, ast.Import | ast.ImportFrom) for node in code)
+        return statement if is_at_top else f"{statement}  # noqa: E402"
 
 
 def _is_handler(node: ast.stmt, used: Collection[str]) -> bool:

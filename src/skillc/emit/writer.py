@@ -2,13 +2,22 @@
 
 import difflib
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_LONGEST_LINE_SHOWN = 200
+_MAX_SHOWN_WIDTH = 200
+_TEMPORARY = re.compile(r"\..+\.(py|sql|json|toml)\.[0-9]+\.tmp")
+
+
+class ConflictError(OSError):
+    """Another process changed the file after skillc had read it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(0, "it changed while skillc ran; try again", str(path))
 
 
 @dataclass(frozen=True)
@@ -18,14 +27,20 @@ class Change:
     path: Path
     old: bytes | None
     new: bytes | None
+    addition: Callable[[bytes], bytes] | None = None
+    """For a user's file: what to append, given its content at that moment.
+
+    Replacing the file instead would lose whatever an editor saves between the read and the write.
+    """
 
     def diff(self, name: str) -> str:
         old, new = (
-            (each or b"").decode(errors="replace").split("\n") for each in (self.old, self.new)
+            (content or b"").decode(errors="replace").split("\n")
+            for content in (self.old, self.new)
         )
         lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
         return "\n".join(
-            line if len(line) <= _LONGEST_LINE_SHOWN else line[:_LONGEST_LINE_SHOWN] + "..."
+            line if len(line) <= _MAX_SHOWN_WIDTH else line[:_MAX_SHOWN_WIDTH] + "..."
             for line in lines
         )
 
@@ -35,19 +50,30 @@ def changes_for(wanted: Mapping[Path, bytes | None]) -> list[Change]:
     return [change for change in changes if not _is_same(change.old, change.new)]
 
 
+def remove_temporary_files(folders: Iterable[Path]) -> None:
+    """Removes what a killed run left. A concurrent run gets a ConflictError and starts over."""
+    for folder in folders:
+        for path in folder.glob(".*.tmp"):
+            if _TEMPORARY.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+
+
 def apply(changes: Sequence[Change]) -> None:
-    """On an OSError every file is as it was."""
+    """On an OSError every file is as it was. An addition cannot be undone, so it must be last."""
     staged: dict[Path, Path] = {}
     done: list[Change] = []
     try:
         for change in changes:
-            if change.new is not None:
+            if change.new is not None and change.addition is None:
                 staged[change.path] = _stage(change.path, change.new)
         for change in changes:
-            if _content(change.path) != change.old:
-                raise OSError(0, "changed while skillc ran; try again", str(change.path))
-            _put(change.path, staged.pop(change.path, None))
-            done.append(change)
+            if change.addition:
+                _append(change, change.addition)
+            elif _content(change.path) != change.old:
+                raise ConflictError(change.path)
+            else:
+                _put(change.path, staged.get(change.path))
+                done.append(change)
     except BaseException:
         for change in reversed(done):
             with suppress(OSError):
@@ -73,22 +99,55 @@ def _content(path: Path) -> bytes | None:
         return None
 
 
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Makes errors name `path`: a full disk names no file, and others name the temporary one."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ConflictError(path) from None
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+def _append(change: Change, addition: Callable[[bytes], bytes]) -> None:
+    path = change.path
+    with _writing(path):
+        if change.old is None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        before = path.read_bytes()
+        added = addition(before)
+        try:
+            with path.open("ab") as file:
+                file.write(added)
+        except OSError:
+            # A full disk can leave part of the text behind.
+            after = path.read_bytes()
+            if after != before and after.startswith(before) and (before + added).startswith(after):
+                os.truncate(path, len(before))
+            raise
+
+
 def _stage(path: Path, content: bytes) -> Path:
     target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     staged = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        staged.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, staged)
-    except OSError:
-        staged.unlink(missing_ok=True)
-        raise
+    with _writing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            staged.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, staged)
+        except OSError:
+            staged.unlink(missing_ok=True)
+            raise
     return staged
 
 
 def _put(path: Path, staged: Path | None) -> None:
-    if staged is None:
-        path.unlink()
-    else:
-        staged.replace(path.resolve())
+    with _writing(path):
+        if staged is None:
+            path.unlink()
+        else:
+            staged.replace(path.resolve())
