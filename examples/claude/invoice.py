@@ -12,7 +12,7 @@ from anthropic.types import MessageParam
 
 from skillc.agents import GatewayError, Toolbox
 
-MOST_TURNS = 6
+MAX_TURNS = 6
 SYSTEM = (
     "You turn invoice requests into tool calls. Use only facts from the request, and never compute "
     "totals. If a call is refused, mend what the errors name and call again. If a fact is missing, "
@@ -23,7 +23,7 @@ SYSTEM = (
 def converse(claude: anthropic.Anthropic, model: str, toolbox: Toolbox, request: str) -> str:
     tools = toolbox.definitions()
     messages: list[MessageParam] = [{"role": "user", "content": request}]
-    for _ in range(MOST_TURNS):
+    for _ in range(MAX_TURNS):
         reply = claude.messages.create(
             model=model, max_tokens=4096, system=SYSTEM, tools=tools, messages=messages
         )
@@ -35,7 +35,7 @@ def converse(claude: anthropic.Anthropic, model: str, toolbox: Toolbox, request:
             print(call.name, "was refused" if result["is_error"] else "succeeded", file=sys.stderr)
         messages.append({"role": "assistant", "content": reply.content})
         messages.append({"role": "user", "content": results})
-    sys.exit(f"No result after {MOST_TURNS} turns.")
+    sys.exit(f"No result after {MAX_TURNS} turns.")
 
 
 def main() -> None:

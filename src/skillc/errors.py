@@ -9,7 +9,7 @@ class SkillcError(Exception):
     exit_code = 2
 
 
-class Refusal(SkillcError):
+class RefusedError(SkillcError):
     """The tool ran and declines to do what was asked."""
 
     exit_code = 1

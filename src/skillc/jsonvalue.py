@@ -18,16 +18,16 @@ Json: TypeAlias = Any
 
 DEFAULT_DEPTH = 100
 DEFAULT_DIGITS = 1000
-LARGEST_EXACT_FLOAT = 2.0**53
+MAX_EXACT_FLOAT = 2.0**53
 
 _ORDINARY_EXPONENT = 50
-_LONGEST_NUMBERS_IN_A_VALUE = 1000
+_MAX_LONG_NUMBERS = 1000
 _exponents: ContextVar[int] = ContextVar("exponents")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class MalformedJson(ValueError):
+class MalformedJsonError(ValueError):
     """Says what is wrong without quoting the input."""
 
 
@@ -37,7 +37,7 @@ def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
     if len(text) > digits or abs(int(exponent or 0)) > digits:
         raise _too_long(digits)
     near, exact = float(text), Decimal(text)
-    return near if abs(near) < LARGEST_EXACT_FLOAT and Decimal(repr(near)) == exact else exact
+    return near if abs(near) < MAX_EXACT_FLOAT and Decimal(repr(near)) == exact else exact
 
 
 def as_decimal(number: float | Decimal) -> Decimal:
@@ -51,9 +51,11 @@ def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAUL
         text = data if isinstance(data, str) else data.decode().removeprefix("\ufeff")
         value = _decoder(digits).decode(text)
     except UnicodeDecodeError as error:
-        raise MalformedJson(f"byte {error.start} is not UTF-8") from None
+        raise MalformedJsonError(f"byte {error.start} is not UTF-8") from None
     except json.JSONDecodeError as error:
-        raise MalformedJson(f"{error.msg} at line {error.lineno}, column {error.colno}") from None
+        raise MalformedJsonError(
+            f"{error.msg} at line {error.lineno}, column {error.colno}"
+        ) from None
     except RecursionError:
         raise _too_deep(depth) from None
     if text.count("[") + text.count("{") > depth or _SURROGATE_ESCAPE.search(text):
@@ -77,14 +79,14 @@ def ensure_plain(value: Json, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAU
             kind = type(item)
             if kind is str:
                 if not item.isascii() and _SURROGATE.search(item):
-                    raise MalformedJson("a string holds half of a surrogate pair")
+                    raise MalformedJsonError("a string holds half of a surrogate pair")
             elif kind is dict or kind is list:
                 if not remaining:
                     raise _too_deep(depth)
                 below += item
                 if kind is dict:
                     if not all(type(key) is str for key in item):
-                        raise MalformedJson("an object has a key that is not a string")
+                        raise MalformedJsonError("an object has a key that is not a string")
                     below += item.values()
             elif item is not None and kind is not bool:
                 _ensure_number(item, digits)
@@ -122,7 +124,7 @@ def pointer(*steps: str | int) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
-def steps_of(reference: str) -> list[str]:
+def split_pointer(reference: str) -> list[str]:
     """The steps of a JSON Pointer, or of a `#/...` reference."""
     path = unquote(reference[1:]) if reference.startswith("#") else reference
     return [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
@@ -142,30 +144,30 @@ def _ensure_number(value: object, digits: int) -> None:
     elif type(value) is Decimal and value.is_finite():
         too_long = abs(value.adjusted()) > 2 * digits or len(value.as_tuple().digits) > digits
     elif type(value) in (float, Decimal):
-        raise MalformedJson("NaN and infinity are not JSON")
+        raise MalformedJsonError("NaN and infinity are not JSON")
     else:
-        raise MalformedJson(f"a value of type {type(value).__name__} is not JSON")
+        raise MalformedJsonError(f"a value of type {type(value).__name__} is not JSON")
     if too_long:
         raise _too_long(digits)
 
 
-def _too_deep(depth: int) -> MalformedJson:
-    return MalformedJson(f"values are nested more than {depth} levels deep")
+def _too_deep(depth: int) -> MalformedJsonError:
+    return MalformedJsonError(f"values are nested more than {depth} levels deep")
 
 
-def _too_long(digits: int) -> MalformedJson:
-    return MalformedJson(f"a number has more than {digits} digits")
+def _too_long(digits: int) -> MalformedJsonError:
+    return MalformedJsonError(f"a number has more than {digits} digits")
 
 
 def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     members = dict(pairs)
     if len(members) != len(pairs):
-        raise MalformedJson("an object has the same key twice")
+        raise MalformedJsonError("an object has the same key twice")
     return members
 
 
 def _constant(name: str) -> None:
-    raise MalformedJson(f"{name} is not JSON")
+    raise MalformedJsonError(f"{name} is not JSON")
 
 
 @cache
@@ -182,8 +184,8 @@ def _decoder(digits: int) -> json.JSONDecoder:
         # 1e-999 is short to send and slow to compare, so such numbers share one allowance.
         if (exponent := abs(as_decimal(number).adjusted())) > _ORDINARY_EXPONENT:
             _exponents.set(_exponents.get() + exponent)
-            if _exponents.get() > _LONGEST_NUMBERS_IN_A_VALUE * digits:
-                raise MalformedJson("there are too many very large or very small numbers")
+            if _exponents.get() > _MAX_LONG_NUMBERS * digits:
+                raise MalformedJsonError("there are too many very large or very small numbers")
         return number
 
     return json.JSONDecoder(

@@ -111,7 +111,7 @@ class Project:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
 
-def id_fault(name: str, reserved: str = "") -> str | None:
+def id_error(name: str, reserved: str = "") -> str | None:
     """Why `name` cannot name a skill, an upstream, a query or a setting, if it cannot."""
     if not _ID.fullmatch(name):
         return "it must be lower-case words joined by single underscores, such as create_invoice"
@@ -130,8 +130,8 @@ def check_table(title: str, table: Mapping[str, Any], types: Mapping[str, type])
             raise _bad_setting(title, f"{key} must be {words.get(types[key], 'a list')}")
 
 
-def _bad_setting(title: str, fault: str) -> SkillcError:
-    return SkillcError(f"pyproject.toml, [{title}]: {fault}")
+def _bad_setting(title: str, error: str) -> SkillcError:
+    return SkillcError(f"pyproject.toml, [{title}]: {error}")
 
 
 def _folder(root: Path, name: str, chosen: str | None) -> Path:
@@ -140,8 +140,8 @@ def _folder(root: Path, name: str, chosen: str | None) -> Path:
     if folder.is_absolute() or ".." in folder.parts or not folder.parts:
         raise _bad_setting("tool.skillc", f"{name} must be a folder inside the project")
     if name in ("generated", "handlers") and folder.name != default.name:
-        fault = f"{name} must end in {default.name!r}, the package name that code imports"
-        raise _bad_setting("tool.skillc", fault)
+        error = f"{name} must end in {default.name!r}, the package name that code imports"
+        raise _bad_setting("tool.skillc", error)
     return root / folder
 
 

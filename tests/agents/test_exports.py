@@ -11,8 +11,8 @@ import pytest
 import yaml
 from skills_ref import validate
 
-from skillc.agents import export
-from skillc.emit.rendering import Renderer
+from skillc import export
+from skillc.codegen.rendering import Renderer
 from skillc.jsonvalue import descendants
 from skillc.spec.load import load_spec
 from support.agents import TRAP, probe_spec

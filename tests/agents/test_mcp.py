@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from skillc.emit.generate import generate
+from skillc.codegen.generate import generate
 from support.agents import deployment, logged, text_of, write_probe
 from support.gateways import bearer
 from support.invoices import new_invoice

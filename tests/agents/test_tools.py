@@ -5,14 +5,14 @@ from random import Random
 
 import pytest
 
-from skillc.agents.providers import offer
-from skillc.agents.tools import all_tools
-from skillc.contract.judge import Validator
 from skillc.contract.reader import read_contract
 from skillc.jsonvalue import dumps
-from skillc.wire.checks import check_arguments
+from skillc.schema.validator import Validator
+from skillc.tools.providers import offer
+from skillc.tools.tool import all_tools
 from skillc.wire.messages import ABSENT, Reply
 from skillc.wire.problems import Problem
+from skillc.wire.validation import check_arguments
 from support import random_schemas
 from support.provider_rules import as_a_strict_model_writes, check_anthropic, check_openai
 

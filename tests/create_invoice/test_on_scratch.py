@@ -4,10 +4,10 @@ from contextlib import aclosing
 
 import pytest
 
-from skillc.effects.world import World
+from skillc.devserver.working_tree import generated_contract, load_skill
+from skillc.effects.resources import Resources
 from skillc.project import Project
 from skillc.runtime.service import Caller
-from skillc.serving.working_tree import generated_contract, load_skill
 from skillc.testing import Reply, SkillClient, UpstreamTimeout
 from skillc.wire.messages import Arguments
 from support.invoices import new_invoice
@@ -43,8 +43,8 @@ def test_only_a_declined_charge_is_final(client, outcome, api_status):
 async def test_staging_computes_the_invoice_and_touches_nothing():
     project = Project.find(REPOSITORY)
     contract = generated_contract(project, "create_invoice")
-    async with aclosing(World.scratch(contract)) as world:
-        service = load_skill(project, "create_invoice", world=world).service
+    async with aclosing(Resources.scratch(contract)) as world:
+        service = load_skill(project, "create_invoice", resources=world).service
         arguments = Arguments(new_invoice(), headers={"Idempotency-Key": "k"})
         operation, reviewer = contract.operations["create_invoice"], Caller("reviewer", None)
         answer = await service.call(operation, reviewer, arguments, read_only=True)

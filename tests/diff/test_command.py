@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from skillc.diff import RULES
+from skillc.diff.git import Base, NoHistory
+from skillc.diff.report import diff
 from skillc.errors import SkillcError
-from skillc.rules.changes import RULES
-from skillc.verify.diff import diff
-from skillc.verify.git import Base, NoHistory
 from support.projects import REPOSITORY, Workspace
 
 SPEC = """\

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillc.rules.changes import compare
+from skillc.diff import compare
 from support.changes import INTEGER, NUMBER, STRING, answer, array, content, load, obj, verdict
 from support.changes import document as doc
 

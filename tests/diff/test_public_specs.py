@@ -5,8 +5,8 @@ import re
 import pytest
 
 from skillc.contract.reader import load_contract
+from skillc.diff import compare
 from skillc.jsonvalue import dumps
-from skillc.rules.changes import compare
 from skillc.spec.load import load_spec
 from support.projects import REPOSITORY
 

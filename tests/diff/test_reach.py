@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillc.rules.changes import compare
+from skillc.diff import compare
 from support.changes import INTEGER, STRING, answer, array, carrying, document, load, obj, ref
 
 PUBLIC, PRIVATE = {"x-pii": False}, {"x-pii": True}

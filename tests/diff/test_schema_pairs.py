@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillc.rules.changes import compare
+from skillc.diff import compare
 from support.changes import (
     INTEGER,
     NULL,

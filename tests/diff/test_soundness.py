@@ -7,8 +7,8 @@ from random import Random
 import pytest
 
 from skillc.contract.reader import read_contract
-from skillc.effects.samples import boundaries
-from skillc.rules.changes import compare
+from skillc.diff import compare
+from skillc.samples import boundaries
 from support import random_schemas
 from support.changes import carrying, ref, verdict
 

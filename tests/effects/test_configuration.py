@@ -5,7 +5,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from support.effects import Journal, spec_of
 from support.projects import eventually
@@ -44,7 +44,7 @@ def variables(**given):
 
 
 async def prepared(contract, environ, folder, **options):
-    world = World.configured(contract, environ, folder, **options)
+    world = Resources.configured(contract, environ, folder, **options)
     try:
         await world.prepare()
         world.count = await world.session(Journal()).query("count", {})
@@ -141,7 +141,7 @@ async def test_stand_ins_are_used_only_on_request(postgres, tmp_path):
     contract, environ = contract_of(tmp_path, dialect="postgres"), {"SKILL_NOTES__CODE": "a"}
     with pytest.raises(SkillcError, match=r"SHOP__URL is not set.*required with dialect: postgres"):
         await prepared(contract, environ, tmp_path)
-    world = await prepared(contract, environ, tmp_path, stand_ins=True)
+    world = await prepared(contract, environ, tmp_path, use_mocks=True)
     assert world.count == 1
     assert "a mock answers for shop" in world.notices[0]
     assert "scratch PostgreSQL" in world.notices[1]
@@ -150,7 +150,7 @@ async def test_stand_ins_are_used_only_on_request(postgres, tmp_path):
 async def test_a_scratch_world_reads_no_variable(contract, monkeypatch, tmp_path):
     monkeypatch.setenv("SKILL_NOTES__DATABASE_URL", f"sqlite:///{tmp_path}/real.db")
     monkeypatch.setenv("SKILL_NOTES__WAIT", "1")
-    world = World.scratch(contract, settings={"loud": True})
+    world = Resources.scratch(contract, settings={"loud": True})
     await world.prepare()
     assert (world.settings["wait"], world.settings["loud"], list(world.mocks)) == (
         30,
@@ -161,10 +161,10 @@ async def test_a_scratch_world_reads_no_variable(contract, monkeypatch, tmp_path
     assert await world.session(Journal()).query("count", {}) == 2
     await world.aclose()
     with pytest.raises(SkillcError, match="only a scratch world"):
-        await World.configured(contract, {}, tmp_path).sql("SELECT 1")
+        await Resources.configured(contract, {}, tmp_path).sql("SELECT 1")
 
 
 def test_a_world_imports_no_driver_until_it_needs_one():
     heavy = {"httpx", "psycopg", "sqlglot", "sqlite3"}
-    code = f"import sys, skillc.effects.world; print({heavy} & set(sys.modules))"
+    code = f"import sys, skillc.effects.resources; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -15,8 +15,8 @@ from skillc.effects.port import (
     EffectRefused,
     QueryTimeout,
 )
-from skillc.effects.turns import Turns
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
+from skillc.effects.turns import TransactionLock
 from skillc.wire.problems import Problem
 from support.effects import Journal, spec_of
 
@@ -120,7 +120,7 @@ def environ(request):
 
 @pytest.fixture
 async def world(contract, environ, tmp_path):
-    world = World.configured(contract, environ, tmp_path)
+    world = Resources.configured(contract, environ, tmp_path)
     yield world
     await world.aclose()
 
@@ -216,7 +216,7 @@ async def test_columns_give_the_same_python_values(session):
 )
 async def test_what_is_not_declared_is_refused(contract, journal, name, params):
     with pytest.raises(EffectRefused) as caught:
-        await World.scratch(contract).session(journal).query(name, params)
+        await Resources.scratch(contract).session(journal).query(name, params)
     assert [(each.outcome, each.writes) for each in journal.actions] == [("refused", False)]
     assert "SECRET" not in journal.text + str(caught.value)
 
@@ -282,7 +282,7 @@ async def test_a_statement_timeout_loses_the_transaction(world, session):
 
 
 async def test_cancelling_in_the_middle_of_a_query_rolls_back(world, session, journal):
-    turns = Turns(session)
+    turns = TransactionLock(session)
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(None) as deadline, turns.transaction():
             await turns.query("add", {"text": "a"})
@@ -296,7 +296,7 @@ async def test_cancelling_in_the_middle_of_a_query_rolls_back(world, session, jo
 
 async def test_cancelling_at_any_moment_leaks_no_connection(world):
     async def call(session, text):
-        turns = Turns(session)
+        turns = TransactionLock(session)
         try:
             async with turns.transaction():
                 await turns.query("add", {"text": f"{text}a"})
@@ -326,7 +326,7 @@ async def test_closing_rolls_back_and_ends_access(world, session, journal):
 
 
 async def test_nested_and_concurrent_transactions_in_one_call(world, session):
-    turns = Turns(session)
+    turns = TransactionLock(session)
 
     async def attempt(text, fails):
         with suppress(KeyError):
@@ -378,7 +378,7 @@ async def test_the_database_itself_refuses_a_write_that_passes_for_a_read(world,
 async def test_postgres_may_restart(contract, postgres, postgres_url, tmp_path):
     with psycopg.connect(postgres_url) as database:
         database.execute(DDL)
-    world = World.configured(contract, {"SKILL_NOTES__DATABASE_URL": postgres_url}, tmp_path)
+    world = Resources.configured(contract, {"SKILL_NOTES__DATABASE_URL": postgres_url}, tmp_path)
     await asyncio.gather(*(stored(world) for _ in range(5)))
     session = world.session(Journal())
     await session.begin()
@@ -403,7 +403,9 @@ async def test_a_configured_sqlite_file_gets_no_schema(contract, tmp_path):
     path = tmp_path / "own.db"
     with closing(sqlite3.connect(path)) as database:
         database.execute("CREATE TABLE notes (text TEXT)")
-    world = World.configured(contract, {"SKILL_NOTES__DATABASE_URL": f"sqlite:///{path}"}, tmp_path)
+    world = Resources.configured(
+        contract, {"SKILL_NOTES__DATABASE_URL": f"sqlite:///{path}"}, tmp_path
+    )
     assert await stored(world) == []
     with pytest.raises(DatabaseError, match="no such table: tags"):
         await world.session(Journal()).query("tag", {"text": "a"})
@@ -432,7 +434,9 @@ async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path
     }
     ddl = "CREATE TABLE posts (id SERIAL, tags TEXT[], raw JSONB, price NUMERIC(8, 2))"
     database = {"dialect": "postgres", "schema": "schema.sql", "queries": queries}
-    world = World.scratch(spec_of(tmp_path, {"database": database}, {"schema.sql": ddl}).contract)
+    world = Resources.scratch(
+        spec_of(tmp_path, {"database": database}, {"schema.sql": ddl}).contract
+    )
     try:
         session = world.session(Journal())
         given = {"tags": ["a,b", '"'], "raw": ["c"]}

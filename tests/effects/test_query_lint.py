@@ -1,6 +1,6 @@
 import pytest
 
-from skillc.rules.lint.queries import RULES
+from skillc.lint.queries import RULES
 from skillc.spec.sql import writes
 from support.effects import spec_of
 

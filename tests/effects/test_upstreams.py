@@ -13,7 +13,7 @@ from skillc.effects.port import (
     UpstreamError,
     UpstreamTimeout,
 )
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -86,7 +86,7 @@ def shop():
 @pytest.fixture
 async def world(contract, shop, tmp_path):
     environ = {"SKILL_NOTES__SHOP__URL": f"{shop.url}/v1/", "SKILL_NOTES__SHOP__SECRET": SECRET}
-    world = World.configured(contract, environ, tmp_path)
+    world = Resources.configured(contract, environ, tmp_path)
     await world.prepare()
     yield world
     await world.aclose()
@@ -236,7 +236,7 @@ async def test_a_silent_upstream_times_out(world, call, shop):
 
 async def test_a_write_that_never_left_is_tried_again(contract, journal, tmp_path):
     environ = {"SKILL_NOTES__SHOP__URL": f"http://127.0.0.1:{free_port()}"}
-    world = World.configured(contract, environ, tmp_path)
+    world = Resources.configured(contract, environ, tmp_path)
     with pytest.raises(UpstreamError, match="no connection"):
         await world.session(journal).upstream("shop", "mark", Arguments())
     assert journal.steps == [("shop.mark", "upstream_error")] * 3
@@ -257,7 +257,7 @@ def tls(tmp_path):
 
 async def test_certificates_are_verified(contract, journal, tls, tmp_path, monkeypatch):
     async def mark():
-        world = World.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
+        world = Resources.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
         try:
             return await world.session(journal).upstream("shop", "mark", Arguments())
         finally:
@@ -288,7 +288,7 @@ async def test_staging_sends_only_reads(world, shop, journal):
 
 
 async def test_mocks_follow_a_script_and_are_held_to_the_spec(contract, journal):
-    world = World.scratch(contract)
+    world = Resources.scratch(contract)
     mock, session = world.mocks["shop"], world.session(journal)
     mock.answer("add", UpstreamTimeout("slow"), Reply(200, {}), lambda sent: Reply(200, sent.body))
     for error in (UpstreamTimeout, UpstreamContractViolation):
@@ -303,7 +303,7 @@ async def test_mocks_follow_a_script_and_are_held_to_the_spec(contract, journal)
 
 async def test_mocks_fail_by_seed_in_every_way(contract):
     async def outcomes(seed):
-        session = World.scratch(contract, seed=seed, failure_rate=0.5).session(Journal())
+        session = Resources.scratch(contract, seed=seed, failure_rate=0.5).session(Journal())
         seen = []
         for _ in range(40):
             try:

@@ -166,9 +166,12 @@ def test_a_routes_template_that_skips_validation(workspace):
 
 def test_a_spec_can_set_settings_and_waive_a_life_cycle_check(workspace):
     paths = {path: PATHS[path] for path in ("/items", "/items/{id}")}
-    wishes = {"settings": {"id": 7}, "skip_checks": {"ensure_resource_availability": "It is slow."}}
+    preferred = {
+        "settings": {"id": 7},
+        "skip_checks": {"ensure_resource_availability": "It is slow."},
+    }
     settings = {"id": {"type": "integer", "default": 0}}  # With the default, `create` is wrong.
-    workspace.spec("buggy", document(paths, settings=settings, fuzz=wishes))
+    workspace.spec("buggy", document(paths, settings=settings, fuzz=preferred))
     workspace.handlers("buggy", HANDLERS.replace('{"id": 7}', '{"id": ctx.settings.id}'))
     workspace.run("generate")
     done = workspace.run("fuzz", "--examples", 8, "--seed", 1)

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from skillc.contract.reader import read_api
-from skillc.effects.samples import NoSample, boundaries, sample, sample_arguments, sample_reply
+from skillc.samples import NoSampleError, boundaries, sample, sample_arguments, sample_reply
 from support import random_schemas
 
 
@@ -109,7 +109,7 @@ def test_each_direction_leaves_out_what_does_not_travel():
     ],
 )
 def test_a_schema_without_a_sample_is_named(schema, place):
-    with pytest.raises(NoSample, match=re.escape(place)):
+    with pytest.raises(NoSampleError, match=re.escape(place)):
         sample(API, schema, "request", Random(0))
 
 
@@ -194,7 +194,7 @@ def test_boundaries_of_a_recursive_schema_end():
 
 
 def test_sampling_needs_no_fuzzer():
-    check = "import sys, skillc.effects.samples; assert 'hypothesis' not in sys.modules"
+    check = "import sys, skillc.samples; assert 'hypothesis' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
@@ -209,7 +209,7 @@ def test_nearly_every_random_schema_that_has_a_value_gets_a_sample():
         satisfiable += has_value
         try:
             assert accepts(sample(api, schema, "request", rng))
-        except NoSample:
+        except NoSampleError:
             missed += has_value
         for each in islice(boundaries(api, schema, "request", rng), 30):
             assert each.valid == accepts(each.value)

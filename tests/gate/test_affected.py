@@ -1,6 +1,6 @@
 import pytest
 
-from skillc.verify.check.affected import is_affected
+from skillc.check.affected import is_affected
 from support.gate import SPEC
 
 

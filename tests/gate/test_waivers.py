@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillc.verify.scan.waivers import find_waivers
+from skillc.scan.waivers import find_waivers
 from support.gate import AWS_KEY, PASSWORD, SPEC, configure, scanned, tool
 from support.projects import Workspace
 

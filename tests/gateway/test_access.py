@@ -215,15 +215,15 @@ async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monk
 
 
 @pytest.mark.parametrize(
-    ("environ", "fault"),
+    ("environ", "issue"),
     [
         ({"SKILLC_JWT_SECRET": SECRET}, "SKILLC_JWT_ISSUER is not set"),
         ({"SKILLC_JWT_ISSUER": "x", "SKILLC_JWT_SECRET": "short"}, "at least 32 characters"),
         ({"SKILLC_JWT_ISSUER": "http://auth.example"}, "must be an https:// URL"),
     ],
 )
-def test_weak_token_settings_are_refused(environ, fault):
-    with pytest.raises(SkillcError, match=fault):
+def test_weak_token_settings_are_refused(environ, issue):
+    with pytest.raises(SkillcError, match=issue):
         tokens.Tokens.configured(environ)
 
 

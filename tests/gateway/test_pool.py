@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from skillc.gateway.sandbox import pool
-from skillc.gateway.sandbox.nursery import Nursery, SandboxOptions
+from skillc.gateway.sandbox.nursery import ForkServer, SandboxOptions
 from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
@@ -38,7 +38,7 @@ async def run(workspace, monkeypatch):
     monkeypatch.setattr(pool, "_QUICK_START_SECONDS", 600)
     write_skill(workspace, "idle", HANDLERS, timeout=600)
     bundle = Site(workspace).release("idle")
-    nursery = Nursery(SandboxOptions(True, 2**29, 1, 60))
+    nursery = ForkServer(SandboxOptions(True, 2**29, 1, 60))
     workers = pool.Pool(nursery, bundle)
     await workers.start()
 

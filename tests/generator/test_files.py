@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from skillc.emit import build
-from skillc.emit.generate import generate
+from skillc.codegen import build
+from skillc.codegen.generate import generate
 from support.projects import SKILLC, Workspace
 from support.skills import answering, document, ref
 
@@ -201,8 +201,8 @@ def test_a_project_replaces_a_template(notes):
 @pytest.mark.parametrize("template", ["\n{{ unknown }}", "\n{% for %}", "def {{ skill_id }}"])
 def test_a_broken_template_is_reported_at_its_file(notes, template):
     notes.write("templates/routes.py.jinja", template)
-    (fault,) = [each for each in generate(notes.project).diagnostics if each.fails]
-    assert str(fault.location) == f"templates/routes.py.jinja:{template.count(chr(10)) + 1}:1"
+    (issue,) = [each for each in generate(notes.project).diagnostics if each.fails]
+    assert str(issue.location) == f"templates/routes.py.jinja:{template.count(chr(10)) + 1}:1"
 
 
 def saving_during_the_run(monkeypatch, save):

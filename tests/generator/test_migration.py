@@ -6,7 +6,7 @@ import subprocess
 import psycopg
 import pytest
 
-from skillc.emit.generate import generate
+from skillc.codegen.generate import generate
 from support.skills import answering, document
 
 TEXT = "größe 🙂 $skillc$ $contract$ '); DROP TABLE skills; -- \\q :name \\u0000"

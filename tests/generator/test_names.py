@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from skillc.emit.generate import generate
+from skillc.codegen.generate import generate
 from support.projects import Workspace
 from support.skills import Always, answering, client_for, document, echo, generated, ref
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from skillc.emit.generate import generate
+from skillc.codegen.generate import generate
 from support.projects import SKILLC, eventually
 from support.skills import answering, document
 

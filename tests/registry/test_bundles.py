@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.registry import bundle as bundles
 from skillc.registry import versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
@@ -55,7 +55,7 @@ def test_unpacking_gives_only_the_two_packages(tmp_path):
     ],
 )
 def test_a_bad_bundle_is_refused_even_with_a_true_digest(changes, words, monkeypatch):
-    monkeypatch.setattr(bundles, "MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(bundles, "MAX_BYTES", 1_000_000)
     assert Bundle.read(*repacked({})).version == 1
     with pytest.raises(BadBundle, match=words):
         Bundle.read(*repacked(changes))
@@ -78,7 +78,7 @@ async def test_a_gateway_is_refused_whatever_was_changed_behind_the_triggers(url
     ):
         assert await client.bundle("notes", version, approved=True)
         tamper(url, f"{change} WHERE version = {version}")
-        with pytest.raises(Refusal, match=words):
+        with pytest.raises(RefusedError, match=words):
             await client.bundle("notes", version, approved=True)
     tamper(url, "UPDATE skills SET active_flag = (version = 5)")
     assert await client.active() == {"notes": Active(5, small_bundle(5).digest, approved=False)}
@@ -100,9 +100,9 @@ def test_a_released_number_keeps_its_content(url):
     with opened(url) as db:
         assert versions.store(db, first, "releaser") == first.digest
         assert versions.store(db, regenerated, "releaser") == first.digest
-        with pytest.raises(Refusal, match=r"other content; set x-skill\.version to 2"):
+        with pytest.raises(RefusedError, match=r"other content; set x-skill\.version to 2"):
             versions.store(db, small_bundle(code="ANSWER = 43\n"), "releaser")
         second = small_bundle(2)
         sql(url, f"INSERT INTO skills VALUES ('notes', 2, '{{}}', '{second.code_hash}', false)")
-        with pytest.raises(Refusal, match="another contract"):
+        with pytest.raises(RefusedError, match="another contract"):
             versions.store(db, second, "releaser")

@@ -5,15 +5,15 @@ from secrets import token_hex
 import psycopg
 import pytest
 
+from skillc.audit.records import CallRecord
 from skillc.effects.scratch_postgres import ScratchPostgres
-from skillc.errors import Refusal, SkillcError
+from skillc.errors import RefusedError, SkillcError
 from skillc.registry import keys, schema, versions
 from skillc.registry.client import RegistryClient
 from skillc.registry.gateways import SkillState
 from skillc.registry.location import connect, is_postgres, opened
 from skillc.registry.log import open_log
 from skillc.registry.schema import registry_sql
-from skillc.wire.records import CallRecord
 from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"
@@ -64,7 +64,7 @@ def test_an_existing_table_is_adopted_with_its_rows(url):
     assert active(url) == [7]
     with opened(url) as db:
         assert versions.activate(db, "notes", 1, "operator").before == 7
-        with pytest.raises(Refusal, match="version 7 has no bundle"):
+        with pytest.raises(RefusedError, match="version 7 has no bundle"):
             versions.rollback(db, "notes", "operator")
 
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skillc.audit.masking import mask, mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.contract.reader import read_api
-from skillc.contract.schemas import Schemas
 from skillc.effects.port import UpstreamError
 from skillc.jsonvalue import dumps, ensure_plain
-from skillc.wire.masking import mask, mask_arguments, mask_exception, mask_faults, mask_reply
+from skillc.schema.model import Schemas
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
@@ -172,8 +172,8 @@ def test_arguments_and_replies():
 
 def test_a_fault_keeps_only_the_spec_s_names():
     validator = API.judge.validator(OPERATION.body.content[0].schema, "request")
-    faults = [fault.below("body") for fault in validator.faults({"tags": {MARK: 1}})]
-    [masked] = mask_faults(API, OPERATION, faults)
+    issues = [issue.below("body") for issue in validator.issues({"tags": {MARK: 1}})]
+    [masked] = mask_issues(API, OPERATION, issues)
     assert (masked["location"], masked["rule"]) == ("/body/tags/<key:6>", "type")
 
 

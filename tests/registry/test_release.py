@@ -6,12 +6,12 @@ import time
 
 import pytest
 
+from skillc.audit.records import Action, CallRecord
 from skillc.registry import versions
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
 from skillc.release.imports import outside_imports
 from skillc.resources import TEMPLATES
-from skillc.wire.records import Action, CallRecord
 from support.projects import Workspace
 from support.registries import (
     active,

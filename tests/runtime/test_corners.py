@@ -13,8 +13,8 @@ from support.skills import (
     content,
     document,
     echo,
-    faults,
     generated,
+    issues,
     ref,
 )
 
@@ -132,17 +132,17 @@ def nested(leaf, depth):
 
 @pytest.mark.parametrize(("path", "rule"), [("/Term", "oneOf"), ("/Twice", "type")])
 def test_a_deep_fault_under_a_branching_recursion_is_found(client, path, rule):
-    assert faults(client.post(path, json=nested("x", 30))) == [("/body" + "/left" * 30, rule)]
-    assert faults(client.post(path, json=nested("x", 99)))
+    assert issues(client.post(path, json=nested("x", 30))) == [("/body" + "/left" * 30, rule)]
+    assert issues(client.post(path, json=nested("x", 99)))
 
 
 def test_a_large_value_gets_no_errors_from_a_unions_branches(client):
-    assert faults(client.post("/Strings", json=[1] * 20_000)) == [("/body", "anyOf")]
+    assert issues(client.post("/Strings", json=[1] * 20_000)) == [("/body", "anyOf")]
 
 
 def test_unions_that_double_at_each_level(client):
     assert client.post("/Fork0", json="a").json() == "a"
-    assert faults(client.post("/Fork0", json=1))
+    assert issues(client.post("/Fork0", json=1))
 
 
 def test_unique_items_with_numbers_that_share_a_float(client):
@@ -156,7 +156,7 @@ def test_unique_items_compares_json_values(client):
     distinct = [1, True, "1", "1/1", [1], [True], 0, False, None, [], {}, {"a": 1}, [["a", 1]], 0.1]
     assert client.post("/Unique", json=distinct).status_code == 200
     for same in ([1, 1.0], [0, -0.0], [1e20, 10**20], [{"a": [1], "b": 2}, {"b": 2, "a": [1.0]}]):
-        assert faults(client.post("/Unique", json=same)) == [("/body", "uniqueItems")]
+        assert issues(client.post("/Unique", json=same)) == [("/body", "uniqueItems")]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_unique_items_compares_json_values(client):
     ],
 )
 def test_a_fault_is_located_under_any_key(client, value, location):
-    assert faults(client.post("/Keys", json=value)) == [(location, "type")]
+    assert issues(client.post("/Keys", json=value)) == [(location, "type")]
 
 
 @pytest.mark.parametrize(
@@ -199,13 +199,13 @@ def test_a_valid_value_comes_back_unchanged(client, path, value):
     ],
 )
 def test_only_what_needs_mending_is_listed(client, path, value, expected):
-    assert faults(client.post(path, json=value)) == expected
+    assert issues(client.post(path, json=value)) == expected
 
 
 def test_a_deep_object_takes_numbered_items_and_no_other_style(client, handlers):
     handlers.answer = lambda request: request.query.p
     assert client.get("/deep?p[a][1]=6&p[a][0]=5").json() == {"a": [5, 6]}
-    assert faults(client.get("/deep?p=b,1")) == [("/query/p", "style")]
+    assert issues(client.get("/deep?p=b,1")) == [("/query/p", "style")]
 
 
 def test_a_child_has_the_type_of_the_parent_that_lists_it(skill):
@@ -241,7 +241,7 @@ def test_constructors_round_nothing_and_reach_any_number_of_classes(skill):
 def test_json_is_held_to_the_schema_of_its_media_type(client, path, media_type, good, bad):
     headers = {"Content-Type": media_type}
     assert client.post(path, content=good, headers=headers).text == good
-    assert faults(client.post(path, content=bad, headers=headers))
+    assert issues(client.post(path, content=bad, headers=headers))
 
 
 def test_an_operation_without_responses_may_answer_any_json(client, handlers):

@@ -8,7 +8,7 @@ import pytest
 
 from skillc.runtime import InvalidValue
 from support.projects import Workspace
-from support.skills import Always, client_for, document, echo, faults, generated, ref
+from support.skills import Always, client_for, document, echo, generated, issues, ref
 
 STRING = {"type": "string"}
 PET = {"type": "object", "required": ["kind"], "properties": {"kind": STRING}}
@@ -114,21 +114,21 @@ def test_rich_times_are_normalised_or_refused(client, handlers):
     assert answer.json() == {"at": "2026-01-31T09:30:00.5Z"}
     assert handlers.request.body.at == datetime(2026, 1, 31, 9, 30, 0, 500000, UTC)
     for beyond in ("2016-12-31T23:59:60Z", "0000-01-01T00:00:00Z", "2026-01-31T09:30:00.1234567Z"):
-        assert faults(client.post("/Thing", json={"at": beyond})) == [("/body/at", "format")]
+        assert issues(client.post("/Thing", json={"at": beyond})) == [("/body/at", "format")]
 
 
 def test_int32_is_a_bound(client):
     assert client.post("/Thing", json={"count": 2**31 - 1}).status_code == 200
-    assert faults(client.post("/Thing", json={"count": 2**31})) == [("/body/count", "maximum")]
+    assert issues(client.post("/Thing", json={"count": 2**31})) == [("/body/count", "maximum")]
 
 
 def test_read_only_and_write_only_hold_in_their_direction(client, handlers):
     handlers.answer = lambda _: {"id": "1"}
     assert client.post("/Account", json={"password": "p"}).json() == {"id": "1"}
-    assert ("/body/id", "readOnly") in faults(
+    assert ("/body/id", "readOnly") in issues(
         client.post("/Account", json={"id": "1", "password": "p"})
     )
-    assert faults(client.post("/Account", json={})) == [("/body/password", "required")]
+    assert issues(client.post("/Account", json={})) == [("/body/password", "required")]
     for wrong in ({}, {"id": "1", "password": "p"}):
         handlers.answer = lambda _, wrong=wrong: wrong
         assert client.post("/Account", json={"password": "p"}).json()["code"] == "invalid_response"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from skillc.wire.client import encode_request
 from skillc.wire.messages import Arguments
 from support.projects import Workspace
-from support.skills import Always, answering, client_for, content, document, faults, generated
+from support.skills import Always, answering, client_for, content, document, generated, issues
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 SCHEMAS = {
@@ -94,7 +94,7 @@ def test_each_style_decodes_and_encodes(skill, client, index):
 
 
 @pytest.mark.parametrize(
-    ("index", "text", "fault"),
+    ("index", "text", "issue"),
     [
         (4, "a", ("/path/p-1", "style")),
         (8, ";other=a", ("/path/p-1", "required")),
@@ -106,8 +106,8 @@ def test_each_style_decodes_and_encodes(skill, client, index):
         (22, "p-1[R]=1.5", ("/query/p-1/R", "type")),
     ],
 )
-def test_a_wrong_spelling_is_refused_at_its_place(client, index, text, fault):
-    assert faults(send(client, index, text)) == [fault]
+def test_a_wrong_spelling_is_refused_at_its_place(client, index, text, issue):
+    assert issues(send(client, index, text)) == [issue]
 
 
 def test_fixed_segments_win_over_mixed_and_mixed_over_templated(client):
@@ -119,7 +119,7 @@ def test_fixed_segments_win_over_mixed_and_mixed_over_templated(client):
 
 def test_a_parameter_can_be_json(client):
     assert client.get("/json", params={"f": '{"R": 2}'}).json()["query"] == {"f": {"R": 2}}
-    assert faults(client.get("/json", params={"f": '{"R": "2"}'})) == [("/query/f/R", "type")]
+    assert issues(client.get("/json", params={"f": '{"R": "2"}'})) == [("/query/f/R", "type")]
     assert client.get("/json", params={"f": "{"}).json()["code"] == "malformed_request"
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from skillc.contract.judge import Validator
-from skillc.contract.patterns import BadPattern, compile_pattern
+from skillc.schema.patterns import PatternError, compile_pattern
+from skillc.schema.validator import Validator
 
 
 @pytest.mark.parametrize("prefix", ["", "(?!never)"], ids=["linear", "backtracking"])
@@ -35,5 +35,5 @@ def test_meaning(prefix, pattern, match, miss):
 
 @pytest.mark.parametrize("pattern", ["(", "[a", "a\\", "[z-a]", "*", r"\1", "(a{9999}){99999}"])
 def test_what_is_no_pattern_is_refused(pattern):
-    with pytest.raises(BadPattern):
+    with pytest.raises(PatternError):
         compile_pattern(pattern)

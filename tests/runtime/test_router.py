@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 
 from skillc.runtime import Problem
 from support.projects import Workspace
-from support.skills import Always, answering, client_for, content, document, echo, faults, generated
+from support.skills import Always, answering, client_for, content, document, echo, generated, issues
 
 STRING = {"type": "string"}
 NOTE = {
@@ -182,15 +182,15 @@ def test_a_large_body_is_refused_also_when_streamed(client):
 
 def test_the_list_of_faults_is_bounded(client):
     answer = client.post("/texts", json=[1] * 50)
-    assert len(faults(answer)) == 3
+    assert len(issues(answer)) == 3
     assert "first 3" in answer.json()["detail"]
 
 
 def test_a_pattern_that_backtracks_is_cut_off_and_never_counts_as_a_miss(client):
     assert client.post("/slow", json="aab").status_code == 200
-    assert faults(client.post("/slow", json="a" * 200 + "b")) == [("/body", "pattern")]
-    assert faults(client.post("/keys", json={"aa": "", "xa": ""})) == [("/body/aa", "type")]
-    assert faults(client.post("/keys", json={"a" * 200 + "b": 1})) == [("/body", "pattern")]
+    assert issues(client.post("/slow", json="a" * 200 + "b")) == [("/body", "pattern")]
+    assert issues(client.post("/keys", json={"aa": "", "xa": ""})) == [("/body/aa", "type")]
+    assert issues(client.post("/keys", json={"a" * 200 + "b": 1})) == [("/body", "pattern")]
 
 
 @pytest.mark.parametrize(
@@ -214,9 +214,9 @@ def test_other_bodies_pass_as_bytes(client, handlers):
     answer = put(b"\xff\x00", "image/gif")
     assert (answer.content, answer.headers["content-type"]) == (b"\xff\x00", "image/png")
     assert handlers.request.media_type == "image/gif"
-    assert faults(put(b"1234", "image/gif")) == [("/body", "maxLength")]
+    assert issues(put(b"1234", "image/gif")) == [("/body", "maxLength")]
     assert put(b"\xe4", "text/plain; charset=iso-8859-1").status_code == 200
-    assert faults(put(b"b", "text/plain")) == [("/body", "enum")]
+    assert issues(put(b"b", "text/plain")) == [("/body", "enum")]
     assert code(put(b"1", "video/mp4")) == "unsupported_media_type"
 
 

@@ -8,12 +8,11 @@ import pytest
 import yaml
 
 from skillc.contract.reader import load_contract
-from skillc.diagnostics import Findings
-from skillc.diagnostics.printers import as_text
+from skillc.diagnostics import DiagnosticError, as_text
 from skillc.jsonvalue import descendants, dumps
-from skillc.rules.lint import lint
+from skillc.lint import lint
 from skillc.spec.code_hash import code_hash
-from skillc.spec.validation import structure_faults
+from skillc.spec.validation import structure_errors
 from support.specs import as_json, document, load, ref
 
 ROUNDS = 250
@@ -93,15 +92,15 @@ def with_broken_bytes(main, rng):
 def loads_soundly(workspace, main, upstream):
     try:
         spec = load(workspace, main, {"up.yaml": upstream, "t.sql": "CREATE TABLE t (a TEXT)"})
-    except Findings as findings:
+    except DiagnosticError as findings:
         assert all(each.location and each.message and each.hint for each in findings.diagnostics)
         assert as_text(findings.diagnostics).encode()
         return False
     contract = load_contract(dumps(spec.contract.document).encode())
-    invalid = list(structure_faults(contract.document, is_30=False))
+    invalid = list(structure_errors(contract.document, is_30=False))
     assert not invalid, invalid
     for site in spec.sites("schema"):
-        spec.contract.judge.validator(site.node, "request").faults({"a": ["a", 1]})
+        spec.contract.judge.validator(site.node, "request").issues({"a": ["a", 1]})
     assert code_hash(workspace.project, spec)
     as_text(lint(workspace.project, spec))
     return True

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from skillc.rules.lint import RULES, lint, queries
-from skillc.rules.lint.reference import reference_page
+from skillc.lint import RULES, lint, queries
+from skillc.lint.reference import reference_page
 from support.projects import REPOSITORY, Workspace
 from support.specs import DONE, as_json, document, load, ref
 

@@ -5,14 +5,14 @@ import json
 import pytest
 from openapi_spec_validator import validate
 
-from skillc.contract.judge import Validator
 from skillc.contract.reader import follow
-from skillc.contract.views import view
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.jsonvalue import dumps, loads
+from skillc.schema.validator import Validator
+from skillc.schema.views import view
 from skillc.spec.code_hash import code_hash, hash_sources
 from skillc.wire.problems import MEDIA_TYPE, Problem
-from support.specs import DONE, accepts, as_json, document, faults, load, ref
+from support.specs import DONE, accepts, as_json, document, issues, load, ref
 
 TEXT = {"type": "string"}
 
@@ -160,7 +160,7 @@ def test_the_skill_block_is_completed(workspace):
 
 
 def test_an_unknown_upstream_operation_gets_a_suggestion(workspace):
-    [found] = faults(workspace, *with_effects(["sned"]))
+    [found] = issues(workspace, *with_effects(["sned"]))
     assert (found.excerpt.strip(), found.hint) == ('"sned"', "did you mean 'send'?")
 
 
@@ -169,7 +169,7 @@ def test_a_published_contract_serves_as_an_upstream_but_not_as_a_spec(workspace)
     published = load(
         workspace, document(TEXT, operation={"responses": responses})
     ).contract.document
-    [found] = faults(workspace, published)
+    [found] = issues(workspace, published)
     assert "skillc published" in found.message
     skill = {"upstreams": {"other": {"spec": "other.json", "operations": ["send"]}}}
     spec = load(workspace, document(x_skill=skill), {"other.json": published})
@@ -212,5 +212,5 @@ def test_the_hash_covers_what_people_wrote(workspace, name, content, changes):
 def test_a_handler_package_cannot_link_out_of_the_project(workspace, tmp_path_factory):
     package = workspace.handlers("demo", "").parent
     (package / "more").symlink_to(tmp_path_factory.mktemp("outside"))
-    with pytest.raises(Refusal, match="link out of the project"):
+    with pytest.raises(RefusedError, match="link out of the project"):
         code_hash(workspace.project, load(workspace, document()))

@@ -9,7 +9,7 @@ from skillc.jsonvalue import dumps
 from skillc.spec.code_hash import code_hash
 from skillc.spec.load import load_spec
 from support.projects import Workspace
-from support.specs import document, faults, load
+from support.specs import document, issues, load
 
 PLAIN = """\
 openapi: 3.1.0
@@ -103,7 +103,7 @@ def test_scalars_follow_yaml_1_2_and_stay_exact(workspace):
 def test_a_file_that_cannot_be_read_gets_place_cause_and_mend(
     workspace, content, place, cause, mend
 ):
-    [found] = [each for each in faults(workspace, content) if cause in each.message]
+    [found] = [each for each in issues(workspace, content) if cause in each.message]
     assert str(found.location) == f"specs/demo/openapi.yaml:{place}"
     assert mend in found.hint
 
@@ -133,7 +133,7 @@ def laughs(text, levels):
     ],
 )
 def test_a_spec_past_a_limit_is_refused(workspace, content, setting):
-    [found] = faults(workspace, content)
+    [found] = issues(workspace, content)
     assert found.rule == "limit"
     assert setting in found.hint
 
@@ -141,7 +141,7 @@ def test_a_spec_past_a_limit_is_refused(workspace, content, setting):
 def test_the_limit_on_size_is_for_all_files_together(tmp_path):
     workspace = Workspace(tmp_path, "limits = {spec_bytes = 1000}")
     main, files = document({"$ref": "a.yaml"}), {"a.yaml": "description: " + "a" * 800}
-    [found] = faults(workspace, main, files)
+    [found] = issues(workspace, main, files)
     assert (found.location.path, found.rule) == ("specs/demo/a.yaml", "limit")
 
 
@@ -153,4 +153,4 @@ def test_the_deepest_spec_that_any_setting_allows_loads(tmp_path):
     assert load(workspace, document(schema)).contract.operations
     for _ in range(10):
         schema = {"items": schema}
-    assert faults(workspace, document(schema))[0].rule == "limit"
+    assert issues(workspace, document(schema))[0].rule == "limit"

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from skillc.jsonvalue import descendants
-from support.specs import DONE, accepts, as_json, document, faults, load, ref
+from support.specs import DONE, accepts, as_json, document, issues, load, ref
 
 TEXT, COUNT = {"type": "string"}, {"type": "integer"}
 
@@ -164,7 +164,7 @@ def test_a_reference_that_leads_nowhere(workspace, tmp_path_factory, reference, 
     folder.mkdir(parents=True)
     (folder / "link.yaml").symlink_to(outside)
     os.mkfifo(folder / "pipe")
-    [found] = faults(workspace, document({"$ref": reference}, schemas={"Thing": {}}))
+    [found] = issues(workspace, document({"$ref": reference}, schemas={"Thing": {}}))
     assert cause in found.message
     assert mend in found.hint
     assert found.excerpt[found.location.column - 1 :].startswith('"$ref"')
@@ -198,5 +198,5 @@ def own_callback():
     ],
 )
 def test_references_without_an_end_are_refused(workspace, main, cause):
-    [found] = faults(workspace, main)
+    [found] = issues(workspace, main)
     assert cause in found.message

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from skillc.errors import Refusal
-from skillc.rules.lint import lint
+from skillc.errors import RefusedError
+from skillc.lint import lint
 from skillc.scaffold.project import init_project
 from skillc.scaffold.skill import new_skill
 from skillc.scaffold.writing import creating
@@ -102,10 +102,10 @@ def test_a_refused_new_writes_nothing(workspace, arguments, code, said):
 def test_a_failure_takes_back_the_files_written_so_far(workspace):
     before = tree(workspace)
     with (
-        pytest.raises(Refusal),
+        pytest.raises(RefusedError),
         creating({workspace.root / "a/b/c": b"", workspace.root / "a/d": b""}),
     ):
-        raise Refusal
+        raise RefusedError
     assert tree(workspace) == before
 
 

@@ -8,9 +8,9 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV30SpecValidator, OpenAPIV31SpecValidator
 
 from skillc.contract.model import Limits
-from skillc.spec.library import remaining_faults
+from skillc.spec.library import remaining_errors
 from skillc.spec.validation import EXTENSIONS_SCHEMA
-from support.specs import DONE, document, faults, load, ref
+from support.specs import DONE, document, issues, load, ref
 
 TEXT = {"type": "string"}
 LIBRARY = {"3.0.3": OpenAPIV30SpecValidator, "3.1.0": OpenAPIV31SpecValidator}
@@ -66,7 +66,7 @@ def test_what_openapi_spec_validator_refuses_is_refused_at_its_cause(
     workspace, version, parts, key, said
 ):
     main = document(version=version, **parts)
-    assert_one(faults(workspace, main), key, said)
+    assert_one(issues(workspace, main), key, said)
     assert not LIBRARY[version](main).is_valid()
 
 
@@ -96,7 +96,7 @@ def test_what_openapi_spec_validator_refuses_is_refused_at_its_cause(
     ],
 )
 def test_faults_of_one_version_or_of_an_extension(workspace, parts, key, said):
-    assert_one(faults(workspace, document(**parts)), key, said)
+    assert_one(issues(workspace, document(**parts)), key, said)
 
 
 def test_every_fault_is_reported_at_once(workspace):
@@ -105,14 +105,14 @@ def test_every_fault_is_reported_at_once(workspace):
         info={"title": "a"},
         x_skill={"verison": 1, "upstreams": {"up": {"spec": "up.yaml", "operations": ["a"]}}},
     )
-    found = faults(workspace, main, {"other.yaml": "minimum: one\nminimum: two\n"})
+    found = issues(workspace, main, {"other.yaml": "minimum: one\nminimum: two\n"})
     rules = ["duplicate-key", "extension", "openapi", *["reference"] * 2, *["schema"] * 2]
     assert sorted(each.rule for each in found) == rules
     assert all(each.hint and each.excerpt and each.skill == "demo" for each in found)
 
 
 def test_checking_stops_after_a_thousand_faults(workspace):
-    found = faults(workspace, document({"allOf": [{"type": 1}] * 3000}))
+    found = issues(workspace, document({"allOf": [{"type": 1}] * 3000}))
     assert len(found) == 1001
     assert "stopped after 1,000 faults" in found[0].message
 
@@ -121,7 +121,7 @@ def test_two_paths_that_differ_only_in_a_name_cannot_share_a_method(workspace):
     def item(name):
         return get(parameters=[{"name": name, "in": "path", "required": True, "schema": TEXT}])
 
-    [found] = faults(workspace, document(paths={"/{a}": item("a"), "/{b}": item("b")}))
+    [found] = issues(workspace, document(paths={"/{a}": item("a"), "/{b}": item("b")}))
     assert "same method and path" in found.message
 
 
@@ -138,7 +138,7 @@ def test_what_the_library_refuses_wrongly_is_accepted(workspace, version):
 
 
 def test_the_library_has_the_last_word():
-    [found] = remaining_faults(document(paths={"/{id}": get()}))
+    [found] = remaining_errors(document(paths={"/{id}": get()}))
     assert "'id'" in found.message
 
 
@@ -150,7 +150,7 @@ def test_the_folder_must_be_an_id(workspace, skill):
 
 def test_two_main_documents_are_refused(workspace):
     workspace.write("specs/demo/openapi.json", document())
-    [found] = faults(workspace, document())
+    [found] = issues(workspace, document())
     assert found.location.path == "specs/demo/openapi.json"
 
 

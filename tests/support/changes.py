@@ -2,7 +2,7 @@
 
 import copy
 
-from skillc.rules.changes import Impact
+from skillc.diff import Impact
 from skillc.spec.load import load_spec
 
 STRING, INTEGER, NUMBER, NULL = ({"type": each} for each in ("string", "integer", "number", "null"))

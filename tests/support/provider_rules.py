@@ -4,8 +4,8 @@ import re
 
 import jsonschema_rs
 
-from skillc.contract.judge import Validator
 from skillc.jsonvalue import dumps
+from skillc.schema.validator import Validator
 
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 SHAPE = {"type", "description", "properties", "required", "additionalProperties", "items"}

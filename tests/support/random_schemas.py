@@ -2,7 +2,7 @@
 
 import copy
 
-from skillc.contract.schemas import subschemas
+from skillc.schema.model import subschemas
 
 NAMES = ["a", "b", "xa"]
 TYPES = ["string", "integer", "number", "boolean", "null", "object", "array"]

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from skillc.emit.generate import generate
-from skillc.serving.imports import make_importable
+from skillc.codegen.generate import generate
+from skillc.devserver.imports import make_importable
 
 
 def ref(name):
@@ -69,6 +69,6 @@ def client_for(skill, handlers):
     return TestClient(app)
 
 
-def faults(response):
+def issues(response):
     assert response.status_code == 422, response.text
     return [(each["location"], each["rule"]) for each in response.json()["errors"]]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillc.diagnostics import Findings
+from skillc.diagnostics import DiagnosticError
 from skillc.spec.load import load_spec
 
 DONE = {"204": {"description": "Done."}}
@@ -38,8 +38,8 @@ def load(workspace, main, files=None):
     return load_spec(workspace.project, "demo")
 
 
-def faults(workspace, main, files=None):
-    with pytest.raises(Findings) as caught:
+def issues(workspace, main, files=None):
+    with pytest.raises(DiagnosticError) as caught:
         load(workspace, main, files)
     return caught.value.diagnostics
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import printable
 from skillc.errors import SkillcError
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from skillc.diagnostics import Diagnostic, Findings, in_order
-from skillc.diagnostics.printers import PRINTERS, as_records, as_text
+from skillc.diagnostics import PRINTERS, Diagnostic, DiagnosticError, as_records, as_text, in_order
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, dumps
 
@@ -62,7 +61,7 @@ def print_findings(diagnostics: Sequence[Diagnostic], output: str = "text") -> N
 
 def report_failure(error: SkillcError) -> None:
     """Says why a command stopped: on standard error, and as JSON where that was asked for."""
-    diagnostics = error.diagnostics if isinstance(error, Findings) else []
+    diagnostics = error.diagnostics if isinstance(error, DiagnosticError) else []
     print(as_text(diagnostics) or f"skillc: {error}", file=sys.stderr)
     if _chosen_format.get() == "json":
         print_json({"error": str(error), "diagnostics": as_records(diagnostics)})

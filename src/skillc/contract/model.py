@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from skillc.contract.judge import Judge
-from skillc.contract.schemas import Schema, Schemas
 from skillc.jsonvalue import DEFAULT_DEPTH, DEFAULT_DIGITS, Json
+from skillc.schema.model import Schema, Schemas
+from skillc.schema.validator import Judge
 
-Place = Literal["path", "query", "headers", "cookies"]
-PLACES: tuple[Place, ...] = ("path", "query", "headers", "cookies")
+ParameterLocation = Literal["path", "query", "headers", "cookies"]
+LOCATIONS: tuple[ParameterLocation, ...] = ("path", "query", "headers", "cookies")
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 
 # How a published contract marks skillc's changes to it.
@@ -63,7 +63,7 @@ class Parameter:
     """A request parameter or a response header."""
 
     name: str
-    place: Place
+    place: ParameterLocation
     required: bool
     schema: Schema
     pointer: str
@@ -117,7 +117,7 @@ class Operation:
     agent: bool
     writes: bool
 
-    def parameters_in(self, place: Place) -> tuple[Parameter, ...]:
+    def parameters_in(self, place: ParameterLocation) -> tuple[Parameter, ...]:
         return self._parameters_by_place[place]
 
     def response_for(self, status: int) -> Response | None:
@@ -140,8 +140,8 @@ class Operation:
         return tuple(frozenset(each.get(BEARER_SCHEME, ())) for each in self.security)
 
     @cached_property
-    def _parameters_by_place(self) -> dict[Place, tuple[Parameter, ...]]:
-        return {place: tuple(p for p in self.parameters if p.place == place) for place in PLACES}
+    def _parameters_by_place(self) -> dict[ParameterLocation, tuple[Parameter, ...]]:
+        return {place: tuple(p for p in self.parameters if p.place == place) for place in LOCATIONS}
 
     @cached_property
     def _responses_by_status(self) -> dict[str, Response]:

@@ -21,18 +21,18 @@ from skillc.contract.model import (
     Media,
     Operation,
     Parameter,
-    Place,
+    ParameterLocation,
     Query,
     Response,
     essence,
 )
-from skillc.contract.names import settle, snake_case
-from skillc.contract.schemas import Schemas
-from skillc.jsonvalue import Json, loads, lookup, pointer, steps_of
+from skillc.jsonvalue import Json, loads, lookup, pointer, split_pointer
+from skillc.names import deduplicate, snake_case
+from skillc.schema.model import Schemas
 
 DEFAULT_TIMEOUT = 10
 
-_PLACES: dict[str, Place] = {
+_PLACES: dict[str, ParameterLocation] = {
     "path": "path",
     "query": "query",
     "header": "headers",
@@ -81,7 +81,7 @@ def read_api(document: Json, limits: Limits | None = None) -> Api:
         for method, raw in item.items()
         if method in METHODS
     }
-    names = settle({key: snake_case(key, "operation") for key in found}, _RESERVED_NAMES)
+    names = deduplicate({key: snake_case(key, "operation") for key in found}, _RESERVED_NAMES)
     return Api(
         document=document,
         schemas=_schemas(document),
@@ -96,7 +96,7 @@ def follow(document: Json, node: Json, at: str) -> tuple[Json, str]:
     while "$ref" in node:
         if "description" in node:
             overrides.setdefault("description", node["description"])
-        steps = steps_of(node["$ref"])
+        steps = split_pointer(node["$ref"])
         node, at = lookup(document, steps), pointer(*steps)
     return node | overrides, at
 
@@ -131,7 +131,7 @@ def _operation(
 
 
 def _parameters(document: Json, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:
-    found: dict[tuple[Place, str], Parameter] = {}
+    found: dict[tuple[ParameterLocation, str], Parameter] = {}
     for owner, owner_at in owners:
         for index, listed in enumerate(owner.get("parameters", ())):
             raw, at = follow(document, listed, owner_at + pointer("parameters", index))
@@ -142,7 +142,7 @@ def _parameters(document: Json, *owners: tuple[Json, str]) -> tuple[Parameter, .
     return tuple(found.values())
 
 
-def _parameter(name: str, place: Place, raw: Json, at: str) -> Parameter:
+def _parameter(name: str, place: ParameterLocation, raw: Json, at: str) -> Parameter:
     media = next(iter(_content(raw, at)), None)
     style = raw.get("style", "form" if place in ("query", "cookies") else "simple")
     return Parameter(

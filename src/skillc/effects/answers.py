@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from skillc.audit.masking import mask_issues
 from skillc.contract.model import Api, Operation
-from skillc.contract.patterns import Clock, compile_pattern
-from skillc.contract.schemas import Schema, item_schema
 from skillc.effects.port import UpstreamContractViolation, UpstreamError
 from skillc.jsonvalue import Json
-from skillc.wire.checks import check_reply
-from skillc.wire.masking import mask_faults
+from skillc.schema.model import Schema, item_schema
+from skillc.schema.patterns import Clock, compile_pattern
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
+from skillc.wire.validation import check_reply
 
 # Specs seldom list these, since proxies and gateways send them.
 _NOT_THE_APIS_OWN = frozenset({401, 403, 407, 408, 429})
@@ -46,8 +46,8 @@ def checked_answer(api: Api, operation: Operation, reply: Reply) -> Reply:
 
 def described(api: Api, operation: Operation, problem: Problem) -> str:
     """Without the values, or the keys, that were sent."""
-    faults = mask_faults(api, operation, problem.faults[:5])
-    listed = "; ".join(f"{each['location']}: {each['message']}" for each in faults)
+    issues = mask_issues(api, operation, problem.issues[:5])
+    listed = "; ".join(f"{each['location']}: {each['message']}" for each in issues)
     return listed.removeprefix(": ") or problem.detail
 
 

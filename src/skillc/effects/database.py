@@ -28,11 +28,11 @@ class SkillDatabase:
         environment: Environment,
         state_dir: Path | None,
         *,
-        stand_ins: bool,
+        use_mocks: bool,
         notices: list[str],
     ) -> None:
         self._contract, self._declared, self._environment = contract, declared, environment
-        self._state_dir, self._stand_ins, self._notices = state_dir, stand_ins, notices
+        self._state_dir, self._use_mocks, self._notices = state_dir, use_mocks, notices
         self._variable = environment.name("database_url")
         self._queries: dict[str, DeclaredQuery] = {}
         self._opening: asyncio.Task[dict[bool, Pool]] | None = None
@@ -111,7 +111,7 @@ class SkillDatabase:
             if not path.is_file():
                 raise SkillcError(f"{self._variable} names {path}, which does not exist")
             return _sqlite(path)
-        if needs_postgres and (self._state_dir is None or self._stand_ins):
+        if needs_postgres and (self._state_dir is None or self._use_mocks):
             return self._scratch_postgres()
         if needs_postgres or self._environment.has_postgres_registry:
             why = "with dialect: postgres" if needs_postgres else "beside a PostgreSQL registry"

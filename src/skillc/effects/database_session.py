@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from random import Random
 
+from skillc.audit.records import Action
 from skillc.contract.model import Contract
 from skillc.effects.database import SkillDatabase
 from skillc.effects.pool import Transaction
@@ -11,7 +12,6 @@ from skillc.effects.port import DatabaseError, EffectError, EffectRefused
 from skillc.effects.queries import DeclaredQuery
 from skillc.effects.recording import UNDECLARED, Recorder
 from skillc.jsonvalue import Json
-from skillc.wire.records import Action
 
 
 class DatabaseSession:
@@ -146,7 +146,7 @@ class DatabaseSession:
         """One row was written. Its columns repeat the parameters of the same name."""
         if query.returns is None:
             return 1
-        from skillc.effects.samples import sample
+        from skillc.samples import sample
 
         row = sample(self._contract, query.row, "response", Random(query.name))
         echo = row | {name: params[name] for name in row.keys() & params.keys()}

@@ -13,8 +13,8 @@ from contextlib import closing
 from pathlib import Path
 
 from skillc.effects.sqlite import BUSY_SECONDS, connect
-from skillc.effects.statement import statements
 from skillc.effects.write_ahead import use_write_ahead_log
+from skillc.sql import statements
 
 _ADDITION = re.compile(
     r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",

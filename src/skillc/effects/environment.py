@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from skillc.contract.model import Contract
-from skillc.contract.schemas import Schema
 from skillc.errors import SkillcError
-from skillc.jsonvalue import Json, MalformedJson, loads
+from skillc.jsonvalue import Json, MalformedJsonError, loads
+from skillc.schema.model import Schema
 
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 SQLITE_SCHEME = "sqlite:///"
@@ -53,8 +53,8 @@ def read_settings(
             continue
         else:
             source, value = f"the default of {name}", contract.schemas.annotation(schema, "default")
-        faults = contract.judge.validator(schema, "request").faults(value, 3)
-        problems += (f"{source}{fault.location}: {fault.message}" for fault in faults)
+        issues = contract.judge.validator(schema, "request").issues(value, 3)
+        problems += (f"{source}{issue.location}: {issue.message}" for issue in issues)
         settings[name] = value
     if problems:
         raise SkillcError("; ".join(problems))
@@ -73,7 +73,7 @@ def _parsed(contract: Contract, schema: Schema, text: str) -> Json:
         return text
     try:
         value = loads(text)
-    except MalformedJson:
+    except MalformedJsonError:
         return {"true": True, "false": False}.get(text.strip().lower(), text)
     is_whole = isinstance(value, float) and "number" not in types and value.is_integer()
     return int(value) if is_whole else value

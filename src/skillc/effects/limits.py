@@ -1,10 +1,10 @@
 """How long and how often a handler may use the world."""
 
 from skillc.contract.model import Contract
-from skillc.jsonvalue import lookup, steps_of
+from skillc.jsonvalue import lookup, split_pointer
 
-MOST_ACTIONS = 10_000
-_LEAST_SECONDS = 5.0
+MAX_ACTIONS = 10_000
+_MIN_TIMEOUT = 5.0
 
 
 def seconds_for(contract: Contract, declaration: str) -> float:
@@ -13,5 +13,5 @@ def seconds_for(contract: Contract, declaration: str) -> float:
     The default leaves the slowest operation half of its time to deal with a failure.
     """
     longest = max((each.timeout for each in contract.operations.values()), default=0)
-    declared = lookup(contract.document, steps_of(declaration))
-    return float(declared.get("timeout", max(_LEAST_SECONDS, longest / 2)))
+    declared = lookup(contract.document, split_pointer(declaration))
+    return float(declared.get("timeout", max(_MIN_TIMEOUT, longest / 2)))

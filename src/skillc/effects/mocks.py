@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 from skillc.contract.model import Api, Operation
 from skillc.diagnostics import suggestion
 from skillc.effects.port import UpstreamError, UpstreamTimeout
-from skillc.effects.samples import NoSample, sample_reply
 from skillc.errors import SkillcError
+from skillc.samples import NoSampleError, sample_reply
 from skillc.wire.messages import Arguments, Reply
 
 Outcome: TypeAlias = Reply | UpstreamError | Callable[[Arguments], Reply | Awaitable[Reply]]
@@ -67,5 +67,5 @@ class MockUpstream:
             response = declared[failure]
         try:
             return sample_reply(self._api, operation, self._rng, response)
-        except NoSample as error:
+        except NoSampleError as error:
             raise UpstreamError(f"{title} cannot be mocked: {error}") from None

@@ -20,8 +20,8 @@ from skillc.effects.port import (
     QueryTimeout,
 )
 from skillc.effects.queries import DeclaredQuery, Kind, Result, Row
-from skillc.effects.statement import Placeholder, statements
-from skillc.jsonvalue import Json, MalformedJson, dumps, loads
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
+from skillc.sql import Placeholder, statements
 
 _DEFAULTS = {
     "application_name": "skillc",
@@ -118,7 +118,7 @@ class PostgresConnection:
                 async with aclosing(cast(Any, stream)):
                     async for row in stream:
                         rows.append(row)
-                        if len(rows) > query.most_rows:
+                        if len(rows) > query.max_rows:
                             break
                 return Result(rows, len(rows))
 
@@ -213,7 +213,7 @@ def _translating(subject: str) -> Iterator[None]:
     """PostgreSQL's messages quote values, so only its codes and its names are kept."""
     try:
         yield
-    except MalformedJson as error:
+    except MalformedJsonError as error:
         raise DatabaseError(f"{subject}: {error}") from None
     except psycopg.Error as error:
         state, what = error.sqlstate or "", type(error).__name__

@@ -9,14 +9,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Literal
 
-from skillc.contract.faults import Fault
+from skillc.audit.masking import mask, mask_issues
 from skillc.contract.model import Contract, Query
-from skillc.contract.schemas import Schema
 from skillc.effects.limits import seconds_for
 from skillc.effects.port import DatabaseError, EffectRefused
-from skillc.effects.statement import statements
-from skillc.jsonvalue import Json, MalformedJson, ensure_plain, exact_number, loads
-from skillc.wire.masking import mask, mask_faults
+from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain, exact_number, loads
+from skillc.schema.issues import ValidationIssue
+from skillc.schema.model import Schema
+from skillc.sql import statements
 
 Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
 Row = Mapping[str, object]
@@ -29,7 +29,7 @@ _KINDS: tuple[tuple[set[str], Kind], ...] = (
     ({"array", "object"}, "json"),
 )
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
-_LARGEST_INTEGER = 2**63 - 1
+_MAX_INTEGER = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class DeclaredQuery:
         self._contract, self._query = contract, query
         self.name, self.writes, self.returns = query.name, query.writes, query.rows
         self.seconds = seconds_for(contract, query.pointer)
-        self.most_rows = 1 if query.rows == "one" else contract.limits.rows
+        self.max_rows = 1 if query.rows == "one" else contract.limits.rows
         found = statements(query.sql)
         if len(found) != 1 or not set(found[0].parameters) <= query.params.keys():
             raise EffectRefused(f"query {self.name} is not one statement with declared parameters")
@@ -65,23 +65,23 @@ class DeclaredQuery:
         limits = self._contract.limits
         try:
             ensure_plain(params, depth=limits.depth, digits=limits.number_digits)
-        except MalformedJson as error:
+        except MalformedJsonError as error:
             raise EffectRefused(f"query {self.name}: {error}") from None
         values = self._defaults | params if isinstance(params, dict) else params
-        if faults := self._contract.judge.validator(self._params, "request").faults(values, 5):
-            raise EffectRefused(f"query {self.name}: parameter {self._described(faults)}")
+        if issues := self._contract.judge.validator(self._params, "request").issues(values, 5):
+            raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
         return {name: self._bound(name, value) for name, value in values.items()}
 
     def answer(self, result: Result) -> Json:
         if self.returns is None:
             return result.count
-        if len(result.rows) > self.most_rows:
+        if len(result.rows) > self.max_rows:
             raise DatabaseError(
-                f"query {self.name} gave more rows than its limit of {self.most_rows}"
+                f"query {self.name} gave more rows than its limit of {self.max_rows}"
             )
         rows = [self._plain_row(row) for row in result.rows]
-        if faults := self._contract.judge.validator(self._answer, "response").faults(rows, 5):
-            raise DatabaseError(f"query {self.name}: row {self._described(faults)}")
+        if issues := self._contract.judge.validator(self._answer, "response").issues(rows, 5):
+            raise DatabaseError(f"query {self.name}: row {self._described(issues)}")
         return rows if self.returns == "many" else next(iter(rows), None)
 
     def masked_params(self, params: Json) -> Json:
@@ -103,7 +103,7 @@ class DeclaredQuery:
     def _bound(self, name: str, value: Json) -> Json:
         kind = self.kinds[name]
         if value is not None and kind == "integer":
-            if not -_LARGEST_INTEGER - 1 <= value <= _LARGEST_INTEGER:
+            if not -_MAX_INTEGER - 1 <= value <= _MAX_INTEGER:
                 raise DatabaseError(f"query {self.name}: parameter {name} exceeds 64 bits")
             return int(value)
         if value is not None and kind == "instant":
@@ -124,8 +124,8 @@ class DeclaredQuery:
                 raise DatabaseError(f"query {self.name}: column {name} is not JSON") from None
         return plain
 
-    def _described(self, faults: list[Fault]) -> str:
-        masked = mask_faults(self._contract, None, faults)
+    def _described(self, issues: list[ValidationIssue]) -> str:
+        masked = mask_issues(self._contract, None, issues)
         return "; ".join(f"{each['location']}: {each['message']}" for each in masked)
 
 

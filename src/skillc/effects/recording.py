@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
-from skillc.effects.limits import MOST_ACTIONS
+from skillc.audit.records import Action, Journal
+from skillc.effects.limits import MAX_ACTIONS
 from skillc.effects.port import EffectError, EffectRefused
-from skillc.wire.records import Action, Journal
 
 UNDECLARED = "<undeclared>"
 """Stands for a name that the spec does not have, which could be anything."""
@@ -26,8 +26,8 @@ class Recorder:
         """The body runs only once the journal has the action."""
         self._ensure_open()
         self._count += 1
-        if self._count > MOST_ACTIONS:
-            raise EffectRefused(f"a call may have at most {MOST_ACTIONS} actions")
+        if self._count > MAX_ACTIONS:
+            raise EffectRefused(f"a call may have at most {MAX_ACTIONS} actions")
         started = time.perf_counter()
         try:
             await self._journal.starting(action)

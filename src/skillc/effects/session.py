@@ -3,22 +3,22 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from skillc.audit.records import Action, Journal
 from skillc.effects.port import EffectRefused
 from skillc.effects.recording import UNDECLARED, Recorder
 from skillc.jsonvalue import Json
 from skillc.wire.messages import Arguments, Reply
-from skillc.wire.records import Action, Journal
 
 if TYPE_CHECKING:
     from skillc.effects.database_session import DatabaseSession
-    from skillc.effects.world import World
+    from skillc.effects.resources import Resources
 
 
 class Session:
     """The `Effects` that a World hands out."""
 
-    def __init__(self, world: "World", journal: Journal, read_only: bool) -> None:
-        self._world, self._read_only = world, read_only
+    def __init__(self, resources: "Resources", journal: Journal, read_only: bool) -> None:
+        self._resources, self._read_only = resources, read_only
         self._recorder = Recorder(journal)
 
     async def query(self, name: str, params: dict[str, Json]) -> Json:
@@ -36,7 +36,7 @@ class Session:
         await (await self._database_for(Action("transaction", "rollback", False))).rollback()
 
     async def upstream(self, upstream: str, operation: str, arguments: Arguments) -> Reply:
-        found = self._world.upstreams.get(upstream) if isinstance(upstream, str) else None
+        found = self._resources.upstreams.get(upstream) if isinstance(upstream, str) else None
         if found is None:
             refusal = EffectRefused("the spec declares no upstream of that name")
             await self._recorder.refuse(Action("upstream", UNDECLARED, False), refusal)
@@ -55,11 +55,11 @@ class Session:
 
     @cached_property
     def _database(self) -> "DatabaseSession | None":
-        if self._world.database is None:
+        if self._resources.database is None:
             return None
         from skillc.effects.database_session import DatabaseSession
 
-        world = self._world
+        resources = self._resources
         return DatabaseSession(
-            world.contract, self._world.database, self._recorder, self._read_only
+            resources.contract, self._resources.database, self._recorder, self._read_only
         )

@@ -19,8 +19,8 @@ from skillc.effects.port import (
     QueryTimeout,
 )
 from skillc.effects.queries import DeclaredQuery, Kind, Result, Row
-from skillc.effects.statement import statements
 from skillc.jsonvalue import Json, dumps
+from skillc.sql import statements
 
 T = TypeVar("T")
 
@@ -157,7 +157,7 @@ def _result(cursor: sqlite3.Cursor, query: DeclaredQuery) -> Result:
     if query.returns is None:
         return Result([], sum(1 for _ in cursor))
     names = [column[0] for column in cursor.description]
-    fetched = cursor.fetchmany(query.most_rows + 1)
+    fetched = cursor.fetchmany(query.max_rows + 1)
     rows: list[Row] = [dict(zip(names, row, strict=True)) for row in fetched]
     return Result(rows, len(rows))
 

@@ -16,10 +16,12 @@ class _Scope:
     is_open: bool = True
 
 
-_entered: ContextVar[tuple[tuple["Turns", _Scope], ...]] = ContextVar("entered", default=())
+_entered: ContextVar[tuple[tuple["TransactionLock", _Scope], ...]] = ContextVar(
+    "entered", default=()
+)
 
 
-class Turns:
+class TransactionLock:
     """A task belongs to the transaction in which it was started. Others wait for its end."""
 
     def __init__(self, effects: Effects) -> None:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from skillc.contract.model import PLACES, Contract, Operation
+from skillc.audit.masking import mask_arguments, mask_reply
+from skillc.audit.records import Action
+from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.effects.answers import checked_answer, described, judge_status
 from skillc.effects.exchange import (
     ATTEMPTS,
@@ -24,13 +26,11 @@ from skillc.effects.port import (
     UpstreamTimeout,
 )
 from skillc.effects.recording import UNDECLARED, Recorder
-from skillc.jsonvalue import MalformedJson, dumps, ensure_plain, pointer
-from skillc.wire.checks import check_arguments
+from skillc.jsonvalue import MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
-from skillc.wire.masking import mask_arguments, mask_reply
 from skillc.wire.messages import ABSENT, Arguments, Reply
 from skillc.wire.problems import Problem
-from skillc.wire.records import Action
+from skillc.wire.validation import check_arguments
 
 if TYPE_CHECKING:
     from skillc.effects.mocks import MockUpstream
@@ -78,16 +78,16 @@ class Upstream:
         limits = self.api.limits
         try:
             body = None if given.body is ABSENT or type(given.body) is bytes else given.body
-            for value in (body, *map(given.at, PLACES)):
+            for value in (body, *map(given.at, LOCATIONS)):
                 ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
-            if not all(type(given.at(place)) is dict for place in PLACES):
-                raise MalformedJson("parameters must be given by name")
+            if not all(type(given.at(place)) is dict for place in LOCATIONS):
+                raise MalformedJsonError("parameters must be given by name")
             media_type = "" if given.media_type is None else given.media_type
             if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
-                raise MalformedJson("the media type must be printable ASCII")
+                raise MalformedJsonError("the media type must be printable ASCII")
             arguments = check_arguments(self.api, operation, given)
             request = encode_request(operation, arguments)
-        except MalformedJson as error:
+        except MalformedJsonError as error:
             raise EffectRefused(f"{title}: {error}") from None
         except Problem as problem:
             raise EffectRefused(f"{title}: {described(self.api, operation, problem)}") from None

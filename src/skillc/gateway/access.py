@@ -18,9 +18,9 @@ METRICS_SCOPE = "skillc:metrics"
 
 _TRUSTED_SECONDS = 2.0
 """The longest that a revoked key goes on working."""
-_MOST_REMEMBERED = 10_000
-_MOST_STRANGERS = 256
-_LONGEST_CREDENTIALS = 16 * 1024
+_MAX_CACHED = 10_000
+_MAX_PENDING_CHECKS = 256
+_MAX_CREDENTIALS_LENGTH = 16 * 1024
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Access:
     async def identify(self, scope: Scope) -> Caller:
         """Raises the Problem `unauthenticated`, or `unavailable` where it cannot tell."""
         lines = [value for name, value in scope["headers"] if name == b"authorization"]
-        if len(lines) != 1 or len(lines[0]) > _LONGEST_CREDENTIALS:
+        if len(lines) != 1 or len(lines[0]) > _MAX_CREDENTIALS_LENGTH:
             raise Problem("unauthenticated")
         line, now = lines[0], time.monotonic()
         known = self._known.get(line)
@@ -48,7 +48,7 @@ class Access:
                 known.renew = known.expires
                 self._check_once(line)
             return known.caller
-        if not known and line not in self._checking and len(self._checking) >= _MOST_STRANGERS:
+        if not known and line not in self._checking and len(self._checking) >= _MAX_PENDING_CHECKS:
             raise Problem("unavailable", "Too many unknown credentials wait to be checked.")
         found = await asyncio.shield(self._check_once(line))
         if isinstance(found, Problem):
@@ -71,7 +71,7 @@ class Access:
         if found is None:
             return Problem("unauthenticated")
         caller, seconds = found
-        if len(self._known) >= _MOST_REMEMBERED:
+        if len(self._known) >= _MAX_CACHED:
             del self._known[next(iter(self._known))]
         self._known[line] = _Known(caller, asked + _TRUSTED_SECONDS / 2, asked + seconds)
         return caller

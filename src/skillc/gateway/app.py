@@ -8,18 +8,18 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillc.agents.mcp_http import McpEndpoint
+from skillc.audit.records import CallRecord, Log
 from skillc.gateway import metrics
 from skillc.gateway.access import REVIEW_SCOPE, Access, holds, require
+from skillc.gateway.manager import VersionManager
 from skillc.gateway.staging import READ_ONLY_HEADER, Staging, effects_header
-from skillc.gateway.switchboard import Switchboard
 from skillc.gateway.version import Host, Version
+from skillc.mcp.http import McpEndpoint
 from skillc.runtime.calls import as_problem
 from skillc.runtime.http import answer_response, raw_path
 from skillc.runtime.pages import docs_page, spec_page
 from skillc.runtime.service import Caller, refuse
 from skillc.wire.problems import Problem
-from skillc.wire.records import CallRecord, Log
 
 _SKILL = re.compile(r"/skills/([^/]+)(/.*)?")
 _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
@@ -34,12 +34,12 @@ class Gateway:
         self,
         host: Host,
         access: Access,
-        switchboard: Switchboard,
+        switchboard: VersionManager,
         staging: Staging,
         log: metrics.MeteredLog,
     ) -> None:
         self.host, self._access, self._log = host, access, log
-        self._switchboard, self._staging = switchboard, staging
+        self._manager, self._staging = switchboard, staging
         self.mcp = McpEndpoint(lambda: switchboard.serving, _known_caller, log)
         self.is_stopping = False
 
@@ -60,7 +60,7 @@ class Gateway:
         await response(scope, receive, send)
 
     def _health(self, path: str) -> Response:
-        if path == "/healthz" or (self._switchboard.is_ready and not self.is_stopping):
+        if path == "/healthz" or (self._manager.is_ready and not self.is_stopping):
             return JSONResponse({"status": "ok"})
         # Not logged, since it is the log's database that may be down.
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
@@ -93,31 +93,31 @@ class Gateway:
             require(caller, contract.skill_id)
             return spec_page(contract)
         if path == "/docs":
-            visible = [each for each in self._switchboard.serving if holds(caller, each)]
+            visible = [each for each in self._manager.serving if holds(caller, each)]
             return docs_page(visible, request.query_params.get("skill"))
         if path == "/metrics":
-            shown = metrics.Metrics(self._log.registry, self.host, self._switchboard, caller)
+            shown = metrics.Metrics(self._log.registry, self.host, self._manager, caller)
             return Response(shown.text(), media_type=metrics.MEDIA_TYPE)
         if path in ("/healthz", "/readyz"):
             return self._health(path)
         raise Problem("not_found")
 
     def _serving(self, skill_id: str, caller: Caller) -> Version:
-        if version := self._switchboard.serving.get(skill_id):
+        if version := self._manager.serving.get(skill_id):
             return version
-        if skill_id not in self._switchboard.wanted:
+        if skill_id not in self._manager.wanted:
             raise Problem("not_found")
         require(caller, skill_id)
-        why = self._switchboard.errors.get(skill_id, "it is still warming")
+        why = self._manager.errors.get(skill_id, "it is still warming")
         raise Problem("unavailable", f"The active version is not serving: {why}")
 
     async def _refuse(self, problem: Problem, path: str, caller: Caller | None) -> Response:
         found = _SKILL.fullmatch(path) or _STAGED.fullmatch(path) or _SPEC.fullmatch(path)
         skill_id = found[1] if found else ""
-        if path.startswith("/skills/") and (version := self._switchboard.serving.get(skill_id)):
+        if path.startswith("/skills/") and (version := self._manager.serving.get(skill_id)):
             return answer_response(await version.refuse(problem, caller))
         # Any other name is only the caller's text, which the log does not keep.
-        is_known = skill_id in self._switchboard.wanted or (caller and holds(caller, skill_id))
+        is_known = skill_id in self._manager.wanted or (caller and holds(caller, skill_id))
         log = _About(self._log, skill_id) if skill_id and is_known else self._log
         return answer_response(await refuse(log, problem, caller))
 

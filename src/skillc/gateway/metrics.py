@@ -9,11 +9,11 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from skillc.audit.records import CallRecord, Log
 from skillc.gateway.access import METRICS_SCOPE, holds
-from skillc.gateway.switchboard import Switchboard
+from skillc.gateway.manager import VersionManager
 from skillc.gateway.version import Host
 from skillc.runtime.service import Caller
-from skillc.wire.records import CallRecord, Log
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -75,7 +75,7 @@ class Metrics(Collector):
 
     counted: prometheus.CollectorRegistry
     host: Host
-    switchboard: Switchboard
+    switchboard: VersionManager
     caller: Caller
 
     def text(self) -> bytes:

@@ -2,7 +2,7 @@
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-MOST_HEAD_BYTES = 256 * 1024
+MAX_HEAD_BYTES = 256 * 1024
 
 
 class LimitedProtocol(HttpToolsProtocol):
@@ -13,8 +13,8 @@ class LimitedProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._buffered += len(data)
         super().data_received(data)
-        if self._buffered > MOST_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers may have at most {MOST_HEAD_BYTES} bytes.")
+        if self._buffered > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers may have at most {MAX_HEAD_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
         self._buffered = 0

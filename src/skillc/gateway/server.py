@@ -21,12 +21,12 @@ import uvloop
 from skillc.errors import SkillcError
 from skillc.gateway.access import Access
 from skillc.gateway.app import Gateway
+from skillc.gateway.manager import VersionManager
 from skillc.gateway.metrics import MeteredLog
 from skillc.gateway.protocol import LimitedProtocol
-from skillc.gateway.sandbox.nursery import CannotStart, Nursery, SandboxOptions
-from skillc.gateway.sandbox.parent import Parent
+from skillc.gateway.sandbox.nursery import CannotStart, ForkServer, SandboxOptions
+from skillc.gateway.sandbox.parent import Zygote
 from skillc.gateway.staging import Staging
-from skillc.gateway.switchboard import Switchboard
 from skillc.gateway.tokens import Tokens
 from skillc.gateway.version import Host
 from skillc.project import Project
@@ -46,7 +46,7 @@ class Options:
     host: str
     port: int
     sandbox: SandboxOptions
-    most_calls: int
+    max_calls: int
     lame_duck_seconds: int
     drain_seconds: int
 
@@ -96,13 +96,13 @@ async def _opened(
 ) -> AsyncIterator[Gateway]:
     url, tokens = database_url(environ), Tokens.configured(environ)
     async with AsyncExitStack() as stack:
-        nursery = Nursery(options.sandbox)
+        nursery = ForkServer(options.sandbox)
         stack.callback(nursery.close)
         await _test_lock(nursery)
         registry, written = RegistryClient(url), open_log(url)
         log = MeteredLog(written)
-        host = Host(registry, nursery, log, environ, _state_dir(), options.most_calls)
-        switchboard, staging = Switchboard(host, name), Staging(host)
+        host = Host(registry, nursery, log, environ, _state_dir(), options.max_calls)
+        switchboard, staging = VersionManager(host, name), Staging(host)
         for part in (registry, written, host, staging, switchboard):
             stack.push_async_callback(part.aclose)
         await switchboard.start(_FIRST_WARMING_SECONDS)
@@ -129,14 +129,14 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-async def _test_lock(nursery: Nursery) -> None:
+async def _test_lock(nursery: ForkServer) -> None:
     if not nursery.options.locked:
         _console.warning("the sandbox is OFF: handlers can do whatever this process can")
         return
     try:
         if sys.platform != "linux":
             raise CannotStart("it needs Linux, with Landlock and seccomp")
-        await Parent(nursery).probe()
+        await Zygote(nursery).probe()
     except CannotStart as error:
         raise SkillcError(
             f"the sandbox does not work here: {error}. "

@@ -7,13 +7,13 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from skillc.audit.records import Action
 from skillc.gateway.version import Host, Version, reason
 from skillc.wire.problems import Problem
-from skillc.wire.records import Action
 
 READ_ONLY_HEADER = (b"x-read-only", b"true")
 
-_MOST_STAGED = 8
+_MAX_STAGED = 8
 _IDLE_SECONDS = 300
 _EFFECTS_HEADER_BYTES = 3000  # Proxies often allow 4 KB for all headers.
 
@@ -37,7 +37,7 @@ class Staging:
         key = skill_id, number
         while key not in self._staged:
             if key not in self._starting:
-                if len(self._starting) >= _MOST_STAGED:
+                if len(self._starting) >= _MAX_STAGED:
                     raise Problem("unavailable", "Too many staged versions are starting.")
                 self._starting[key] = asyncio.create_task(self._start(key))
             if problem := await asyncio.shield(self._starting[key]):
@@ -61,7 +61,7 @@ class Staging:
             del self._starting[key]
         if version is None:
             return Problem("not_found", "There is no such released version.")
-        if len(self._staged) >= _MOST_STAGED:
+        if len(self._staged) >= _MAX_STAGED:
             oldest = min(self._staged, key=lambda each: self._staged[each].used)
             self._host.retire(self._staged.pop(oldest).version)
         self._staged[key] = staged = _Staged(version, time.monotonic())

@@ -17,8 +17,8 @@ from skillc.wire.problems import Problem
 _ISSUER, _AUDIENCE = "SKILLC_JWT_ISSUER", "SKILLC_JWT_AUDIENCE"
 _SECRET, _JWKS_URL = "SKILLC_JWT_SECRET", "SKILLC_JWT_JWKS_URL"
 _PUBLIC_ALGORITHMS = ("ES256", "RS256", "EdDSA")
-_SHORTEST_SECRET = 32
-_LONGEST_USER_ID = 200
+_MIN_SECRET_LENGTH = 32
+_MAX_USER_ID_LENGTH = 200
 _KEYS_FRESH_SECONDS = 600
 _KEYS_USABLE_SECONDS = 3600
 _FETCH_PAUSE_SECONDS = 5
@@ -41,8 +41,8 @@ class Tokens:
             if audience or secret or jwks_url:
                 raise SkillcError(f"{_ISSUER} is not set, and tokens cannot be checked without it")
             return None
-        if secret and len(secret) < _SHORTEST_SECRET:
-            raise SkillcError(f"{_SECRET} must have at least {_SHORTEST_SECRET} characters")
+        if secret and len(secret) < _MIN_SECRET_LENGTH:
+            raise SkillcError(f"{_SECRET} must have at least {_MIN_SECRET_LENGTH} characters")
         source = _JWKS_URL if jwks_url else _ISSUER
         if not secret and not jwks_url:
             jwks_url = f"{issuer.rstrip('/')}/.well-known/jwks.json"
@@ -70,7 +70,7 @@ class Tokens:
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
             return None
         user_id = claims["sub"]
-        is_named = 0 < len(user_id) <= _LONGEST_USER_ID and user_id.isprintable()
+        is_named = 0 < len(user_id) <= _MAX_USER_ID_LENGTH and user_id.isprintable()
         if claims.get("is_anonymous") or not is_named:
             return None
         # Users can edit their own user_metadata. Only an administrator can edit this.

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skillc.audit.records import Log
 from skillc.contract.model import Operation
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
-from skillc.gateway.sandbox.nursery import Nursery
+from skillc.gateway.sandbox.nursery import ForkServer
 from skillc.gateway.sandbox.pool import Pool
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import RegistryClient
@@ -18,7 +19,6 @@ from skillc.runtime.http import Endpoint
 from skillc.runtime.service import Answer, Caller, Service, checked
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
-from skillc.wire.records import Log
 
 _BODY_SECONDS = 30
 
@@ -30,11 +30,11 @@ class Host:
     """What all versions in one gateway share."""
 
     registry: RegistryClient
-    nursery: Nursery
+    nursery: ForkServer
     log: Log
     environ: Mapping[str, str]
     state_dir: Path
-    most_calls: int
+    max_calls: int
     calls: int = 0
     versions: set["Version"] = field(default_factory=set)
     """Every one that has not ended: warming, serving, staged or draining."""
@@ -49,11 +49,11 @@ class Host:
         self.versions.add(version)
         try:
             await version.pool.start()
-            await version.world.prepare()
+            await version.resources.prepare()
         except BaseException:
             self.retire(version)
             raise
-        for notice in version.world.notices:
+        for notice in version.resources.notices:
             _console.warning("%s", notice)
         return version
 
@@ -88,7 +88,7 @@ class Version(Service):
         super().__init__(
             contract,
             checked(contract, self.pool.run),
-            world=World.configured(contract, host.environ, host.state_dir),
+            resources=Resources.configured(contract, host.environ, host.state_dir),
             log=host.log,
             code_hash=bundle.code_hash,
         )
@@ -107,7 +107,7 @@ class Version(Service):
         read_only: bool = False,
     ) -> Answer:
         host = self._host
-        if host.calls >= host.most_calls:
+        if host.calls >= host.max_calls:
             problem = Problem("unavailable", "The gateway is running as many calls as it may.")
             return await self.refuse(problem, caller, operation, read_only)
         if operation.body and not isinstance(arguments, Arguments):
@@ -126,7 +126,7 @@ class Version(Service):
         if self.calls:
             await self._drained.wait()
         self.pool.close()
-        await self.world.aclose()
+        await self.resources.aclose()
 
 
 def reason(error: Exception) -> str:

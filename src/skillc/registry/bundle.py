@@ -20,18 +20,18 @@ from pathlib import Path
 
 from skillc.contract.model import Contract
 from skillc.contract.reader import load_contract
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.jsonvalue import Json, dumps, loads
 
 FORMAT = 1
-MOST_BYTES = 64 * 1024 * 1024
-MOST_FILES = 10_000
+MAX_BYTES = 64 * 1024 * 1024
+MAX_FILES = 10_000
 
 _MANIFEST = "bundle.json"
 _PARSED = "parsed.json"
 
 
-class BadBundle(Refusal):
+class BadBundle(RefusedError):
     """What is stored is not what was released, or cannot be run by this skillc."""
 
 
@@ -171,9 +171,9 @@ def _files(content: bytes) -> dict[str, bytes]:
 
 
 def _check_size(count: int, size: int) -> None:
-    if count > MOST_FILES or size > MOST_BYTES:
+    if count > MAX_FILES or size > MAX_BYTES:
         raise BadBundle(
-            f"a bundle holds at most {MOST_FILES:,} files and {MOST_BYTES:,} bytes; "
+            f"a bundle holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes; "
             f"this one has {count:,} and {size:,}"
         )
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from skillc.registry import gateways, keys, versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Connection, RegistryUnavailable
-from skillc.registry.line import Line
+from skillc.registry.line import ReconnectingConnection
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ class RegistryClient:
 class _Lane:
     def __init__(self, url: str, seconds: float) -> None:
         self._seconds = seconds
-        self._line = Line(url, patience=seconds * 0.8)
+        self._line = ReconnectingConnection(url, timeout=seconds * 0.8)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="skillc-registry")
 
     async def run(self, work: Callable[[Connection], T]) -> T:

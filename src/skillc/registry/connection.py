@@ -14,9 +14,9 @@ from skillc.errors import SkillcError
 
 Row = dict[str, Any]
 
-LARGEST_VERSION = 2**31 - 1
+MAX_VERSION = 2**31 - 1
 
-_MOST_BOUND = 500
+_MAX_PARAMETERS = 500
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
@@ -71,8 +71,8 @@ class Connection(ABC):
 
     def rows_among(self, select: str, column: str, values: Sequence[object]) -> Iterator[Row]:
         """The rows whose `column` is one of any number of values."""
-        for start in range(0, len(values), _MOST_BOUND):
-            some = values[start : start + _MOST_BOUND]
+        for start in range(0, len(values), _MAX_PARAMETERS):
+            some = values[start : start + _MAX_PARAMETERS]
             yield from self.rows(
                 f"{select} WHERE {column} IN ({', '.join('?' * len(some))})", *some
             )

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from skillc.errors import Refusal, SkillcError
+from skillc.errors import RefusedError, SkillcError
 from skillc.jsonvalue import dumps, loads
-from skillc.project import id_fault
+from skillc.project import id_error
 from skillc.registry.connection import Connection, Row, timestamp
 
 PREFIX = "skc_"
@@ -41,7 +41,7 @@ def create(
     check_name("USER", user_id)
     for scope in scopes:
         skill_id, colon, name = scope.partition(":")
-        if id_fault(skill_id) or (colon and not name) or not scope.isprintable():
+        if id_error(skill_id) or (colon and not name) or not scope.isprintable():
             raise SkillcError(
                 f"{scope!r} is not a scope; give a skill's id, <id>:<scope> or skillc:review, "
                 "each with its own --scope"
@@ -93,7 +93,7 @@ def revoke(db: Connection, *, key: str | None = None, user_id: str | None = None
     if not rows:
         # A mistyped key is still nearly a secret, so it is not quoted.
         what = "there is no such key" if key else f"the user {user_id!r} has no key"
-        raise Refusal(f"{what}; `skillc keys list` shows their ids and users")
+        raise RefusedError(f"{what}; `skillc keys list` shows their ids and users")
     return list(map(_key, rows))
 
 

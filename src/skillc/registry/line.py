@@ -9,11 +9,11 @@ from skillc.registry.location import connect
 T = TypeVar("T")
 
 
-class Line:
+class ReconnectingConnection:
     """For one thread at a time, apart from `abort`."""
 
-    def __init__(self, url: str, patience: float) -> None:
-        self._url, self._patience = url, patience
+    def __init__(self, url: str, timeout: float) -> None:
+        self._url, self._timeout = url, timeout
         self._connection: Connection | None = None
         self._aborted = False
 
@@ -40,7 +40,7 @@ class Line:
 
     def _attempt(self, work: Callable[[Connection], T]) -> T:
         if self._connection is None:
-            self._connection = connect(self._url, patience=self._patience)
+            self._connection = connect(self._url, timeout=self._timeout)
         if self._aborted:
             raise RegistryUnavailable("the registry did not answer in time")
         try:

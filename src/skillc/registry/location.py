@@ -29,19 +29,19 @@ def is_postgres(url: str) -> bool:
     return url.startswith(POSTGRES_SCHEMES)
 
 
-def connect(url: str, *, create: bool = True, patience: float = 30) -> Connection:
+def connect(url: str, *, create: bool = True, timeout: float = 30) -> Connection:
     """A connection to a registry in today's format, which waits `patience` seconds for locks."""
     connection: Connection
     if is_postgres(url):
         require_extra("postgres", "psycopg")
         from skillc.registry.postgres import PostgresConnection
 
-        connection = PostgresConnection(url, patience)
+        connection = PostgresConnection(url, timeout)
     else:
         path = _sqlite_path(url)
         if not create and not path.exists():
             raise NoRegistry(str(path))
-        connection = SqliteConnection(path, patience)
+        connection = SqliteConnection(path, timeout)
     try:
         ensure_format(connection, create=create)
     except BaseException:

@@ -13,17 +13,17 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, cast
 
+from skillc.audit.records import Action, CallRecord
 from skillc.errors import SkillcError
 from skillc.jsonvalue import dumps
 from skillc.registry.connection import (
-    LARGEST_VERSION,
+    MAX_VERSION,
     Connection,
     RegistryUnavailable,
     storable_json,
     timestamp,
 )
-from skillc.registry.line import Line
-from skillc.wire.records import Action, CallRecord
+from skillc.registry.line import ReconnectingConnection
 
 __all__ = ["open_log"]
 
@@ -56,7 +56,7 @@ class _Waiters:
     deadline: asyncio.TimerHandle
     futures: list[asyncio.Future[None]] = field(default_factory=list)
 
-    def settle(self, failure: str | None) -> None:
+    def deduplicate(self, failure: str | None) -> None:
         self.deadline.cancel()
         for future in self.futures:
             if not future.done():
@@ -69,7 +69,7 @@ class _Waiters:
 class DatabaseLog:
     def __init__(self, url: str, seconds: float) -> None:
         self._seconds = seconds
-        self._line = Line(url, patience=seconds * 0.8)
+        self._line = ReconnectingConnection(url, timeout=seconds * 0.8)
         self._changed = threading.Condition()
         self._next = _Batch()
         self._writing: _Batch | None = None
@@ -153,7 +153,7 @@ class DatabaseLog:
 def _tell(batch: _Batch, failure: str | None) -> None:
     for loop, waiters in batch.waiters.items():
         with suppress(RuntimeError):  # That loop has closed.
-            loop.call_soon_threadsafe(waiters.settle, failure)
+            loop.call_soon_threadsafe(waiters.deduplicate, failure)
 
 
 def _as_json(record: CallRecord, actions: list[str]) -> str:
@@ -163,7 +163,7 @@ def _as_json(record: CallRecord, actions: list[str]) -> str:
     # These can come from a refused call's URL, and must not fail the records beside them.
     if record.skill_id:
         row["skill_id"] = record.skill_id[:200]
-    if record.version is not None and abs(record.version) > LARGEST_VERSION:
+    if record.version is not None and abs(record.version) > MAX_VERSION:
         row["version"] = None
     return storable_json(f'{dumps(row)[:-1]},"actions":[{",".join(actions)}]}}')
 

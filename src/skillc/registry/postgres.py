@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
-from skillc.errors import Refusal, SkillcError
+from skillc.errors import RefusedError, SkillcError
 from skillc.registry.connection import (
     Connection,
     ConnectionLost,
@@ -35,11 +35,11 @@ _FIXED: dict[str, Any] = {"client_encoding": "utf8"}
 class PostgresConnection(Connection):
     dialect = "postgres"
 
-    def __init__(self, url: str, patience: float) -> None:
+    def __init__(self, url: str, timeout: float) -> None:
         settings = _settings(url)
         address = ":".join(str(settings[key]) for key in ("host", "port") if key in settings)
         self.place = f"postgresql://{address}/{settings.get('dbname', '')}"
-        self._patience = f"SET LOCAL statement_timeout = {int(patience * 1000)}"
+        self._timeout = f"SET LOCAL statement_timeout = {int(timeout * 1000)}"
         try:
             self._raw = psycopg.connect(
                 autocommit=True,
@@ -66,7 +66,7 @@ class PostgresConnection(Connection):
     def write_in_time(self, sql: str, text: str) -> None:
         """One statement with one value, which the server gives up on before its caller does."""
         with self._translating():
-            statements = f"{self._patience}; {sql.replace('?', '%s')}"
+            statements = f"{self._timeout}; {sql.replace('?', '%s')}"
             psycopg.ClientCursor(self._raw).execute(statements.encode(), [text])
 
     def script(self, sql: str) -> None:
@@ -98,7 +98,7 @@ class PostgresConnection(Connection):
 
     def _begin(self) -> None:
         self.script(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._patience}; "
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._timeout}; "
             "SELECT pg_advisory_xact_lock(hashtext('skillc'))"
         )
 
@@ -116,7 +116,7 @@ class PostgresConnection(Connection):
         except psycopg.Error as error:
             reason = error.diag.message_primary or str(error).partition("\n")[0]
             if reason.startswith("skillc: "):
-                raise Refusal(reason.removeprefix("skillc: ")) from None
+                raise RefusedError(reason.removeprefix("skillc: ")) from None
             kind = ConnectionLost if self._raw.broken else RegistryUnavailable
             raise kind(f"the registry in {self.place}: {reason}") from None
 

@@ -5,7 +5,7 @@ A released file never changes: a new format is a new pair of files.
 
 from pathlib import Path
 
-from skillc.errors import Refusal, SkillcError
+from skillc.errors import RefusedError, SkillcError
 from skillc.registry.connection import Connection, RegistryUnavailable
 
 FORMAT = 1
@@ -17,7 +17,7 @@ _HEADER = """\
 """
 
 
-class NoRegistry(Refusal):
+class NoRegistry(RefusedError):
     def __init__(self, place: str) -> None:
         super().__init__(f"{place} holds no registry yet; `skillc release` creates it")
 

@@ -6,22 +6,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from skillc.effects.write_ahead import use_write_ahead_log
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.registry.connection import Connection, RegistryUnavailable, Row, storable
 
 
 class SqliteConnection(Connection):
     dialect = "sqlite"
 
-    def __init__(self, path: Path, patience: float) -> None:
+    def __init__(self, path: Path, timeout: float) -> None:
         self.place = str(path)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._raw = sqlite3.connect(
-                path, timeout=patience, isolation_level=None, check_same_thread=False
+                path, timeout=timeout, isolation_level=None, check_same_thread=False
             )
             try:
-                use_write_ahead_log(self._raw, patience)
+                use_write_ahead_log(self._raw, timeout)
                 self._raw.execute("PRAGMA synchronous = FULL")
             except sqlite3.Error:
                 self._raw.close()
@@ -36,7 +36,7 @@ class SqliteConnection(Connection):
             return [dict(row) for row in self._raw.execute(sql, bound)]
         except sqlite3.Error as error:
             if str(error).startswith("skillc: "):
-                raise Refusal(str(error).removeprefix("skillc: ")) from None
+                raise RefusedError(str(error).removeprefix("skillc: ")) from None
             raise RegistryUnavailable(f"the registry in {self.place}: {error}") from None
 
     def script(self, sql: str) -> None:

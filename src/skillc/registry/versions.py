@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from skillc.diagnostics import suggestion
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.jsonvalue import dumps
 from skillc.registry.bundle import BadBundle, Bundle, read_document
-from skillc.registry.connection import LARGEST_VERSION, Connection, Row, storable_json
+from skillc.registry.connection import MAX_VERSION, Connection, Row, storable_json
 
 _ONE = "skill_id = ? AND version = ?"
 
@@ -49,12 +49,12 @@ def check_storable(db: Connection, bundle: Bundle) -> str | None:
     row, name = rows[0], f"{bundle.skill_id} version {bundle.version}"
     if row["code_hash"] != bundle.code_hash:
         last = db.value("SELECT max(version) FROM skills WHERE skill_id = ?", bundle.skill_id)
-        raise Refusal(
+        raise RefusedError(
             f"{name} is already released with other content; "
             f"set x-skill.version to {last + 1} and run `skillc generate`"
         )
     if row["digest"] is None and not _has_schema(row, bundle):
-        raise Refusal(
+        raise RefusedError(
             f"the row of {name} has these sources but another contract; release it with the "
             "skillc version and project settings that wrote its migration, or as a new version"
         )
@@ -64,7 +64,7 @@ def check_storable(db: Connection, bundle: Bundle) -> str | None:
 
 def load(db: Connection, skill_id: str, version: int, *, approved: bool = False) -> Bundle | None:
     """The bundle, checked against itself and its row. None if there is no such version."""
-    if not 0 <= version <= LARGEST_VERSION:
+    if not 0 <= version <= MAX_VERSION:
         return None
     rows = db.rows(
         "SELECT code_hash, schema, digest, content FROM skills "
@@ -86,7 +86,7 @@ def load(db: Connection, skill_id: str, version: int, *, approved: bool = False)
     if not _has_schema(row, bundle):
         raise BadBundle(f"{name}: the row's schema is not the bundle's contract")
     if approved and not approvers(db, bundle):
-        raise Refusal(
+        raise RefusedError(
             f"{name} is not approved; run `skillc approve {skill_id} {version} --by NAME`"
         )
     return bundle
@@ -96,7 +96,7 @@ def require(db: Connection, skill_id: str, version: int, *, approved: bool = Fal
     if bundle := load(db, skill_id, version, approved=approved):
         return bundle
     released = ", ".join(map(str, _released(db, skill_id)))
-    raise Refusal(f"{skill_id} has no version {version}; it has {released}")
+    raise RefusedError(f"{skill_id} has no version {version}; it has {released}")
 
 
 def approvers(db: Connection, bundle: Bundle) -> list[str]:
@@ -143,7 +143,7 @@ def rollback(db: Connection, skill_id: str, actor: str, note: str | None = None)
             skill_id,
         )
         if earlier is None:
-            raise Refusal(
+            raise RefusedError(
                 f"no other version of {skill_id} has been active; "
                 f"`skillc disable {skill_id}` takes it out of service"
             )
@@ -161,8 +161,8 @@ def skill_ids(db: Connection) -> list[str]:
     return sorted(row["skill_id"] for row in db.rows("SELECT DISTINCT skill_id FROM skills"))
 
 
-def unknown_skill(db: Connection, skill_id: str) -> Refusal:
-    return Refusal(f"no skill {skill_id!r} is released; {suggestion(skill_id, skill_ids(db))}")
+def unknown_skill(db: Connection, skill_id: str) -> RefusedError:
+    return RefusedError(f"no skill {skill_id!r} is released; {suggestion(skill_id, skill_ids(db))}")
 
 
 def _released(db: Connection, skill_id: str) -> list[int]:
@@ -181,7 +181,7 @@ def _switch(db: Connection, skill_id: str, version: int | None) -> Switch:
     else:
         db.rows(f"UPDATE skills SET active_flag = true WHERE {_ONE}", skill_id, version)
     if active_version(db, skill_id) != version:
-        raise Refusal("row-level security does not let this role change the table skills")
+        raise RefusedError("row-level security does not let this role change the table skills")
     return Switch(skill_id, before, version)
 
 

@@ -1,6 +1,6 @@
 """Gathers a skill's bundle from the working tree."""
 
-from skillc.emit.build import build_skill
+from skillc.codegen.build import build_skill
 from skillc.project import Project
 from skillc.registry.bundle import Bundle
 from skillc.spec.code_hash import handler_files, template_overrides

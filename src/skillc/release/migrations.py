@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.project import Project
 from skillc.registry.bundle import Bundle
 from skillc.registry.schema import FORMAT, registry_sql
@@ -16,7 +16,7 @@ def check_unfrozen(project: Project, bundle: Bundle) -> None:
     """The folder remembers what was released, also where the registry is a new one."""
     for path in _frozen(project.migrations, bundle.skill_id, bundle.version):
         if bundle.code_hash.encode() not in path.read_bytes():
-            raise Refusal(
+            raise RefusedError(
                 f"{bundle.skill_id} version {bundle.version} is already released with other "
                 f"content, in {project.relative(path)}; "
                 "raise x-skill.version and run `skillc generate`"

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillc import resources
-from skillc.diagnostics import Diagnostic, Findings, Location, any_fails, summarise
-from skillc.emit.generate import generate
-from skillc.errors import Refusal
+from skillc.codegen.generate import generate
+from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails, summarise
+from skillc.errors import RefusedError
 from skillc.project import Project
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle
@@ -14,9 +14,9 @@ from skillc.registry.location import opened
 from skillc.release import migrations
 from skillc.release.bundling import build_bundle
 from skillc.release.imports import outside_imports
+from skillc.scan import scan
 from skillc.spec.code_hash import code_hash, template_overrides
 from skillc.spec.load import load_spec
-from skillc.verify.scan import scan
 
 _NOT_RUN_BY_GATEWAYS = ("routes.py.jinja", "wrappers.py.jinja")
 
@@ -45,17 +45,19 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
     report = generate(project, [skill_id], check=True)
     found = [*summarise(report.diagnostics), *report.drift, *_replaced_templates(project)]
     if any_fails(found):
-        raise Findings(found)
+        raise DiagnosticError(found)
     spec = load_spec(project, skill_id, validate=False)
     scanned = code_hash(project, spec)
     found += scan(project, [skill_id], load=lambda _: spec).diagnostics
     bundle = build_bundle(project, spec)
     found += outside_imports(project, bundle)
     if any_fails(found):
-        raise Findings(found)
+        raise DiagnosticError(found)
     checked = (project.generated / skill_id / "migration.sql").read_bytes()
     if bundle.code_hash != scanned or scanned.encode() not in checked:
-        raise Refusal(f"the sources of {skill_id} changed while they were checked; release again")
+        raise RefusedError(
+            f"the sources of {skill_id} changed while they were checked; release again"
+        )
     return bundle, found
 
 

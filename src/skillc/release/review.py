@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
 
+from skillc.diff import Change, Impact, compare
 from skillc.jsonvalue import Json, dumps, pointer
 from skillc.registry import calls, versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
 from skillc.registry.connection import Connection, Row
-from skillc.rules.changes import Change, Impact, compare
-from skillc.verify.scan.waivers import find_waivers
+from skillc.scan.waivers import find_waivers
 
 CALLS_SHOWN = 10
 CALLS_TALLIED = 1000

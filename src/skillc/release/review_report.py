@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import printable
+from skillc.diff import Change
 from skillc.jsonvalue import Json, dumps
 from skillc.release.review import FileChange, Review, describe
-from skillc.rules.changes import Change
 
 
 def as_text(review: Review, *, generated: bool) -> str:

@@ -16,12 +16,7 @@ from skillc.effects.port import (
     UpstreamTimeout,
 )
 from skillc.runtime.binding import BaseResponse, Parameters, Skill
-from skillc.runtime.context import (
-    OMITTED,
-    BaseContext,
-    BaseDatabase,
-    BaseUpstream,
-)
+from skillc.runtime.context import OMITTED, BaseContext, BaseDatabase, BaseUpstream
 from skillc.runtime.models import Fields, InvalidValue, Model, Nullable
 from skillc.runtime.published import Published
 from skillc.runtime.scalars import Number

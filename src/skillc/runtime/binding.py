@@ -6,22 +6,22 @@ from operator import attrgetter, is_
 from pathlib import Path
 from typing import Any
 
-from skillc.contract.faults import Fault
-from skillc.contract.model import PLACES, Contract, Operation
-from skillc.jsonvalue import Json, MalformedJson, ensure_plain
+from skillc.contract.model import LOCATIONS, Contract, Operation
+from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.runtime.context import BaseContext
 from skillc.runtime.models import InvalidValue
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
 from skillc.runtime.typed import Read, readers_by_type
-from skillc.wire.checks import check_arguments, check_reply, validation_failed
+from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import ABSENT, Arguments, Reply
 from skillc.wire.problems import Problem
+from skillc.wire.validation import check_arguments, check_reply, validation_failed
 
 Parameters = Mapping[str, Json] | None
 
-_parts = attrgetter("body", *PLACES, "media_type")
+_parts = attrgetter("body", *LOCATIONS, "media_type")
 
 
 class BaseResponse:
@@ -122,18 +122,20 @@ class Skill:
         try:
             return self._reply(operation, returned)
         except ValueError as error:
-            cause = error if isinstance(error, MalformedJson) else "a number is too long"
-            fault = Fault(("body",), "json", f"is not JSON: {cause}")
-            raise Problem("invalid_response", faults=[fault]) from None
+            cause = error if isinstance(error, MalformedJsonError) else "a number is too long"
+            issue = ValidationIssue(("body",), "json", f"is not JSON: {cause}")
+            raise Problem("invalid_response", issues=[issue]) from None
 
     def _ensure_plain(self, arguments: Arguments) -> None:
         limits = self.contract.limits
-        values = [part for place in PLACES for item in arguments.at(place).items() for part in item]
+        values = [
+            part for place in LOCATIONS for item in arguments.at(place).items() for part in item
+        ]
         if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
             values.append(arguments.body)
         try:
             ensure_plain(values, depth=limits.depth + 1, digits=limits.number_digits)
-        except MalformedJson as error:
+        except MalformedJsonError as error:
             raise Problem("malformed_request", f"The arguments cannot be read: {error}.") from None
 
     def _request(self, operation: Operation, arguments: Arguments) -> object:
@@ -150,8 +152,8 @@ class Skill:
                 if type(value) in readers:
                     value = readers[type(value)](value)
             except InvalidValue as error:
-                faults = [fault.below(name) for fault in error.faults]
-                raise validation_failed(self.contract, faults) from None
+                issues = [issue.below(name) for issue in error.issues]
+                raise validation_failed(self.contract, issues) from None
             parts[name] = None if value is ABSENT else value
         return request_class(**parts)
 
@@ -162,7 +164,7 @@ class Skill:
             return Reply(int(status) if status.isdigit() else 200, _body(returned, depth))
         headers = to_plain(returned.headers, depth) if returned.headers else {}
         if not isinstance(headers, dict) or not isinstance(returned.media_type, str | None):
-            raise MalformedJson("its headers are no mapping, or its media type is no string")
+            raise MalformedJsonError("its headers are no mapping, or its media type is no string")
         return Reply(
             to_plain(returned.status, 0),
             _body(returned.body, depth),

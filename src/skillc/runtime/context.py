@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
-from skillc.contract.model import PLACES
+from skillc.contract.model import LOCATIONS
 from skillc.effects.port import EffectRefused, Effects, UpstreamContractViolation, UpstreamRefused
-from skillc.effects.turns import Turns
+from skillc.effects.turns import TransactionLock
 from skillc.jsonvalue import Json
 from skillc.runtime.calls import new_call_id
 from skillc.runtime.models import Fields, InvalidValue
@@ -46,7 +46,7 @@ class BaseContext:
 
 class BaseDatabase:
     def __init__(self, effects: Effects) -> None:
-        self._turns = Turns(effects)
+        self._turns = TransactionLock(effects)
 
     def transaction(self) -> AbstractAsyncContextManager[None]:
         """Commits when the block ends, and rolls back when it raises."""
@@ -82,7 +82,7 @@ class BaseUpstream:
     ) -> Any:
         is_raw = body is ABSENT or isinstance(body, bytes)
         arguments = Arguments(body if is_raw else to_plain(body), media_type=media_type)
-        for place in PLACES:
+        for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
         reply = await self._effects.upstream(self._name, operation, arguments)
         title = f"{self._name}.{operation}"

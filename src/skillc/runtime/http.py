@@ -8,17 +8,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
-from skillc.contract.model import PLACES, Contract, Operation
-from skillc.jsonvalue import MalformedJson, dumps, loads
+from skillc.contract.model import LOCATIONS, Contract, Operation
+from skillc.jsonvalue import MalformedJsonError, dumps, loads
 from skillc.runtime.service import Answer, Caller, Service
 from skillc.wire import problems
-from skillc.wire.checks import too_large, unsupported_media_type
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
 from skillc.wire.encoding import header_bytes, header_value
 from skillc.wire.media import find_media
 from skillc.wire.messages import Arguments
 from skillc.wire.paths import PathTable
 from skillc.wire.problems import Problem
+from skillc.wire.validation import too_large, unsupported_media_type
 
 Identity: TypeAlias = tuple[str, Collection[str] | None] | None
 Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
@@ -107,7 +107,7 @@ class _RequestReader:
         self._operation = operation
         self._path, self._query, self._headers, self._cookies = (
             ParametersDecoder(contract, declared, "request") if declared else None
-            for declared in map(operation.parameters_in, PLACES)
+            for declared in map(operation.parameters_in, LOCATIONS)
         )
         self._needs_query = any(each.required for each in operation.parameters_in("query"))
 
@@ -149,7 +149,7 @@ class _RequestReader:
         if media.is_json:
             try:
                 arguments.body = loads(content, depth=limits.depth, digits=limits.number_digits)
-            except MalformedJson as error:
+            except MalformedJsonError as error:
                 raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, Typ
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
-from skillc.contract.faults import Fault
-from skillc.jsonvalue import Json, MalformedJson, ensure_plain
+from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain
 from skillc.runtime.published import SchemaAt
+from skillc.schema.issues import ValidationIssue
 
 _T = TypeVar("_T")
 _KEEPS_NULL = "None is sent as null"
@@ -25,9 +25,9 @@ Nullable: TypeAlias = Annotated[_T | None, _KEEPS_NULL]
 class InvalidValue(ValueError):
     """What `Model.parse` raises. The message names places and rules, not values."""
 
-    def __init__(self, faults: Sequence[Fault]) -> None:
-        self.faults = faults
-        super().__init__("; ".join(f"{f.location or 'the value'} {f.message}" for f in faults))
+    def __init__(self, issues: Sequence[ValidationIssue]) -> None:
+        self.issues = issues
+        super().__init__("; ".join(f"{f.location or 'the value'} {f.message}" for f in issues))
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +89,14 @@ class Model(Fields):
         limits = cls.__schema__.api.limits
         try:
             ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
-        except MalformedJson as error:
-            raise InvalidValue([Fault((), "json", f"is not plain JSON: {error}")]) from None
-        if faults := cls.__schema__.faults(value):
-            raise InvalidValue(faults)
+        except MalformedJsonError as error:
+            raise InvalidValue(
+                [ValidationIssue((), "json", f"is not plain JSON: {error}")]
+            ) from None
+        if issues := cls.__schema__.issues(value):
+            raise InvalidValue(issues)
         if not isinstance(value, dict):
-            raise InvalidValue([Fault((), "type", "must be an object to become a model")])
+            raise InvalidValue([ValidationIssue((), "type", "must be an object to become a model")])
         parsed: Self = read_as(cls, value)
         return parsed
 

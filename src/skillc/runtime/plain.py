@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from skillc.jsonvalue import DEFAULT_DEPTH, LARGEST_EXACT_FLOAT, Json, MalformedJson, exact_number
+from skillc.jsonvalue import DEFAULT_DEPTH, MAX_EXACT_FLOAT, Json, MalformedJsonError, exact_number
 from skillc.runtime.models import Fields, members_of
 from skillc.runtime.scalars import LongFloat
 
@@ -22,7 +22,7 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
     """Raises MalformedJson for what JSON cannot hold."""
     if type(value) in _ALREADY_PLAIN:
         return value
-    if type(value) is float and -LARGEST_EXACT_FLOAT < value < LARGEST_EXACT_FLOAT:
+    if type(value) is float and -MAX_EXACT_FLOAT < value < MAX_EXACT_FLOAT:
         return value
     if Fields in type(value).__mro__:
         return _model(value, _deeper(depth))
@@ -37,7 +37,7 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
 
 def _deeper(depth: int) -> int:
     if depth < 1:
-        raise MalformedJson("values are nested too deep")
+        raise MalformedJsonError("values are nested too deep")
     return depth - 1
 
 
@@ -61,7 +61,7 @@ def _model(model: Fields, depth: int) -> dict[str, Json]:
 def _key(key: object) -> str:
     plain = key if type(key) is str else to_plain(key, 0)
     if not isinstance(plain, str):
-        raise MalformedJson("an object has a key that is not a string")
+        raise MalformedJsonError("an object has a key that is not a string")
     return plain
 
 
@@ -74,7 +74,7 @@ def _scalar(value: Any, depth: int) -> Json:
         case float() | Decimal():
             text = repr(float(value)) if isinstance(value, float) else str(value)
             if not text[-1].isdigit() or "NaN" in text:
-                raise MalformedJson("NaN and infinity are not JSON")
+                raise MalformedJsonError("NaN and infinity are not JSON")
             return int(text) if text.lstrip("-").isdigit() else exact_number(text)
         case datetime():
             text = _TRAILING_ZEROS.sub(r"\1", value.isoformat())
@@ -87,4 +87,4 @@ def _scalar(value: Any, depth: int) -> Json:
             return int(value)
         case BaseModel():
             return to_plain(value.model_dump(by_alias=True), depth)
-    raise MalformedJson(f"a value of type {type(value).__name__} is not JSON")
+    raise MalformedJsonError(f"a value of type {type(value).__name__} is not JSON")

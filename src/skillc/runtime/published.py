@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from skillc.contract.faults import Fault
 from skillc.contract.model import Api, Contract
 from skillc.contract.reader import load_contract
-from skillc.contract.schemas import Schema
-from skillc.jsonvalue import Json, descendants, lookup, pointer, steps_of
+from skillc.jsonvalue import Json, descendants, lookup, pointer, split_pointer
+from skillc.schema.issues import ValidationIssue
+from skillc.schema.model import Schema
 
 _UPSTREAM_STEPS = len(("x-skill", "upstreams", "name", "document"))
 
@@ -38,9 +38,9 @@ class SchemaAt:
         validator = partial(self.api.judge.validator, self._schema)
         return validator("request").accepts(value) or validator("response").accepts(value)
 
-    def faults(self, value: Json) -> list[Fault]:
+    def issues(self, value: Json) -> list[ValidationIssue]:
         validator = self.api.judge.validator(self._schema, "request")
-        return [] if self.accepts(value) else validator.faults(value, self.api.limits.errors)
+        return [] if self.accepts(value) else validator.issues(value, self.api.limits.errors)
 
     def is_tagged_by(self, value: dict[str, Json]) -> bool:
         """Whether a discriminator picks this schema for the value."""
@@ -48,18 +48,18 @@ class SchemaAt:
 
     @cached_property
     def api(self) -> Api:
-        steps, contract = steps_of(self.pointers[0]), self.published.contract
+        steps, contract = split_pointer(self.pointers[0]), self.published.contract
         return contract.upstreams[steps[2]] if steps[:2] == ["x-skill", "upstreams"] else contract
 
     @cached_property
     def _schema(self) -> Schema:
         document = self.published.contract.document
-        return {"allOf": [lookup(document, steps_of(each)) for each in self.pointers]}
+        return {"allOf": [lookup(document, split_pointer(each)) for each in self.pointers]}
 
     @cached_property
     def _tags(self) -> set[tuple[str, str]]:
         skipped = 0 if self.api is self.published.contract else _UPSTREAM_STEPS
-        steps = steps_of(self.pointers[-1])[skipped:]
+        steps = split_pointer(self.pointers[-1])[skipped:]
         tags = set()
         for node in descendants(self.api.document):
             found = node.get("discriminator") if isinstance(node, dict) else None

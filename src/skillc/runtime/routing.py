@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -14,8 +15,9 @@ from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
+from skillc.audit.records import Log
 from skillc.contract.model import METHODS, Operation
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call
 from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
@@ -23,9 +25,11 @@ from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PathTable
 from skillc.wire.problems import Problem
-from skillc.wire.records import Log
 
 __all__ = ["Identify", "Log", "SkillRouter", "World"]
+
+World: TypeAlias = Resources
+"""The name that generated `routes.py` modules import."""
 
 Wrapper = Callable[..., Awaitable[Reply]]
 
@@ -58,7 +62,7 @@ class SkillRouter(APIRouter):
         *,
         identify: Identify,
         log: Log | None = None,
-        world: World | None = None,
+        world: Resources | None = None,
     ) -> None:
         contract = skill.contract
 
@@ -82,7 +86,7 @@ class SkillRouter(APIRouter):
             try:
                 yield
             finally:
-                await self.service.world.aclose()
+                await self.service.resources.aclose()
 
         async def respond(request: Request) -> Response:
             return answer_response(
@@ -90,8 +94,8 @@ class SkillRouter(APIRouter):
             )
 
         super().__init__(lifespan=lifespan)
-        world = world or World.configured(contract, os.environ, Path(".skillc"))
-        self.service = Service(contract, run, world=world, log=log, code_hash=_code_hash(skill))
+        world = world or Resources.configured(contract, os.environ, Path(".skillc"))
+        self.service = Service(contract, run, resources=world, log=log, code_hash=_code_hash(skill))
         endpoint = Endpoint(self.service)
         self.add_api_route(
             f"/{{{_REST}:skillc_path}}",

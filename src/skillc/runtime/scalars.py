@@ -9,9 +9,9 @@ from uuid import UUID
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
-from skillc.contract.faults import Fault
 from skillc.jsonvalue import Json, as_decimal
 from skillc.runtime.models import InvalidValue
+from skillc.schema.issues import ValidationIssue
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _BELOW_MICROSECONDS = re.compile(r"\.[0-9]{6}0*[1-9]")
@@ -69,7 +69,7 @@ def _to_datetime(text: str) -> datetime:
 
 
 def _cannot_hold(message: str) -> InvalidValue:
-    return InvalidValue([Fault((), "format", message)])
+    return InvalidValue([ValidationIssue((), "format", message)])
 
 
 NUMBERS: dict[Any, Callable[[Any], Any]] = {Decimal: as_decimal, float: to_float, int: to_int}

@@ -10,16 +10,16 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
+from skillc.audit.records import Action, CallRecord, Log
 from skillc.contract.model import Contract, Operation
-from skillc.effects.world import World
+from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.runtime.calls import Call, Run, as_problem, new_call_id
 from skillc.runtime.deadline import Deadline, Overdue
-from skillc.wire.checks import check_arguments, check_reply
-from skillc.wire.masking import mask_arguments, mask_exception, mask_faults, mask_reply
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
-from skillc.wire.records import Action, CallRecord, Log
+from skillc.wire.validation import check_arguments, check_reply
 
 __all__ = ["Answer", "Call", "Caller", "Run", "Service", "checked", "may_call", "refuse"]
 
@@ -71,12 +71,12 @@ class Service:
         contract: Contract,
         run: Run,
         *,
-        world: World,
+        resources: Resources,
         log: Log | None = None,
         code_hash: str | None = None,
     ) -> None:
         self.contract = contract
-        self.world = world
+        self.resources = resources
         self.log = log
         self.code_hash = code_hash
         self._run = run
@@ -111,8 +111,8 @@ class Service:
             problem = as_problem(error)
         if self.log and reply:
             record.output = mask_reply(self.contract, operation, reply)
-        if self.log and problem and problem.faults:
-            record.error = {"errors": mask_faults(self.contract, operation, problem.faults)}
+        if self.log and problem and problem.issues:
+            record.error = {"errors": mask_issues(self.contract, operation, problem.issues)}
         return await recording.finish(reply, problem)
 
     async def refuse(
@@ -139,8 +139,8 @@ class Service:
         self, operation: Operation, recording: "_Recording", arguments: Arguments
     ) -> Reply:
         record = recording.record
-        settings = self.world.settings
-        session = self.world.session(recording, record.read_only)
+        settings = self.resources.settings
+        session = self.resources.session(recording, record.read_only)
         call = Call(record.call_id, record.user_id or "", record.read_only, settings, session)
         try:
             with Deadline(operation.timeout):

@@ -121,7 +121,7 @@ def _object_chooser(models: list[type[Fields]], read_dict: Read | None) -> Read:
 
 
 def _below(step: str | int, error: InvalidValue) -> InvalidValue:
-    return InvalidValue([fault.below(step) for fault in error.faults])
+    return InvalidValue([issue.below(step) for issue in error.issues])
 
 
 class _Container:

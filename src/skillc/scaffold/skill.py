@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from skillc.contract.names import pascal_case
-from skillc.diagnostics import Findings, suggestion
-from skillc.errors import Refusal, SkillcError
-from skillc.project import Project, id_fault
+from skillc.diagnostics import DiagnosticError, suggestion
+from skillc.errors import RefusedError, SkillcError
+from skillc.names import pascal_case
+from skillc.project import Project, id_error
 from skillc.resources import EXAMPLE_HANDLERS, EXAMPLE_SPECS
 from skillc.scaffold.adopt import adopted_files
 from skillc.scaffold.writing import creating, render
@@ -20,7 +20,7 @@ def new_skill(
     project: Project, skill_id: str, *, document: Path | None = None, example: str | None = None
 ) -> tuple[Spec, list[Path]]:
     """The new spec, and every file that was written."""
-    if fault := id_fault(skill_id, RESERVED_ID):
+    if fault := id_error(skill_id, RESERVED_ID):
         raise SkillcError(f"{skill_id!r} cannot be a skill's id: {fault}")
     _require_free(project, project.specs / skill_id)
     if document is not None:
@@ -34,14 +34,14 @@ def new_skill(
     with creating(files):
         try:
             return load_spec(project, skill_id), list(files)
-        except Findings as findings:
+        except DiagnosticError as findings:
             message = f"nothing was written, because the new spec would not load: {findings}"
-            raise Refusal(message) from None
+            raise RefusedError(message) from None
 
 
 def _require_free(project: Project, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Refusal(f"{project.relative(folder)} exists already: choose another id")
+        raise RefusedError(f"{project.relative(folder)} exists already: choose another id")
 
 
 def _example_files(project: Project, skill_id: str, name: str) -> dict[Path, bytes]:

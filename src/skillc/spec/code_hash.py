@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from unicodedata import normalize
 
-from skillc.errors import Refusal
+from skillc.errors import RefusedError
 from skillc.jsonvalue import Json, as_decimal, dumps
 from skillc.project import Project
 
@@ -68,7 +68,9 @@ def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
         for path in [Path(parent), *paths]:
             _inside(project, path)
         if os.path.realpath(parent) in seen:
-            raise Refusal(f"{project.relative(Path(parent))} links to its own package: remove it")
+            raise RefusedError(
+                f"{project.relative(Path(parent))} links to its own package: remove it"
+            )
         seen.add(os.path.realpath(parent))
         found |= {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
     return dict(sorted(found.items()))
@@ -76,7 +78,7 @@ def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
 
 def _inside(project: Project, path: Path) -> Path:
     if not Path(os.path.realpath(path)).is_relative_to(project.root.resolve()):
-        raise Refusal(f"{project.relative(path)} is a link out of the project: copy it in")
+        raise RefusedError(f"{project.relative(path)} is a link out of the project: copy it in")
     return path
 
 

@@ -6,18 +6,17 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from skillc.contract.model import METHODS
-from skillc.contract.schemas import IN_PLACE, Schema, subschemas, unrolled
-from skillc.jsonvalue import Json, pointer, steps_of
-from skillc.spec.files import Origins
-from skillc.spec.finding import Finding
+from skillc.jsonvalue import Json, pointer, split_pointer
+from skillc.schema.model import IN_PLACE, Schema, subschemas, unrolled
+from skillc.spec.files import Finding, Origins
 from skillc.spec.grammar import SECTIONS, Site
 
 TEMPLATE = re.compile(r"\{([^{}]*)\}")
-_LONGEST_CHAIN = 100
-_MOST_SCHEMAS_FOR_A_VALUE = 100_000
+_MAX_CHAIN_LENGTH = 100
+_MAX_SCHEMAS_PER_VALUE = 100_000
 
 
-def consistency_faults(document: Json, sites: list[Site], origins: Origins) -> Iterator[Finding]:
+def consistency_errors(document: Json, sites: list[Site], origins: Origins) -> Iterator[Finding]:
     def repeats(named: Iterable[tuple[Hashable, str]], what: str, hint: str) -> Iterator[Finding]:
         first: dict[Hashable, str] = {}
         for name, at in named:
@@ -40,13 +39,13 @@ def consistency_faults(document: Json, sites: list[Site], origins: Origins) -> I
         named = ((each[:2], each[2]) for each in _parameters(document, owner) if each[0])
         yield from repeats(named, "parameter", "remove one of them")
     for item, operation in operations:
-        yield from _path_parameter_faults(document, item, operation)
+        yield from _path_parameter_errors(document, item, operation)
     for kind, at, node, _ in sites:
         if kind == "link" and node.keys().isdisjoint(("$ref", "operationId", "operationRef")):
             yield Finding(at, "this link names no operation", "add operationId")
 
 
-def cycle_faults(document: Json) -> Iterator[Finding]:
+def cycle_errors(document: Json) -> Iterator[Finding]:
     """References that lead in a circle, or on and on, without saying anything."""
     for kind, section in SECTIONS.items():
         named = _members(_members(document, "components"), section)
@@ -65,19 +64,19 @@ def cycle_faults(document: Json) -> Iterator[Finding]:
         sizes = unrolled(graph)
         for name, length in unrolled(graph, max).items():
             at = pointer("components", section, name)
-            if length == _LONGEST_CHAIN + 1:
-                message = f"more than {_LONGEST_CHAIN} references in a row start here"
+            if length == _MAX_CHAIN_LENGTH + 1:
+                message = f"more than {_MAX_CHAIN_LENGTH} references in a row start here"
                 yield Finding(at, message, "shorten the chain")
             largest_part = max((sizes[each] for each in graph.get(name, ())), default=0)
-            if largest_part <= _MOST_SCHEMAS_FOR_A_VALUE < sizes[name]:
-                message = f"this holds one value to more than {_MOST_SCHEMAS_FOR_A_VALUE:,} schemas"
+            if largest_part <= _MAX_SCHEMAS_PER_VALUE < sizes[name]:
+                message = f"this holds one value to more than {_MAX_SCHEMAS_PER_VALUE:,} schemas"
                 yield Finding(at, message, "refer to each schema only once in a union or allOf")
 
 
 def _stands_for(node: Schema, kind: str, keywords: Container[str]) -> Iterator[str]:
     if isinstance(node, dict):
         if isinstance(node.get("$ref"), str):
-            yield from steps_of(node["$ref"])[-1:]
+            yield from split_pointer(node["$ref"])[-1:]
         for steps, inner in subschemas(node) if kind == "schema" else ():
             if str(steps[0]) in keywords:
                 yield from _stands_for(inner, kind, keywords)
@@ -107,7 +106,7 @@ def _parameters(document: Json, owner: Site) -> Iterator[tuple[str, str, str]]:
     """Place, name and pointer of each. The place is empty where the parameter is faulty."""
     shared = _members(_members(document, "components"), "parameters")
     for at, node in _entries(owner.node, owner.pointer, "parameters"):
-        for _ in range(_LONGEST_CHAIN):
+        for _ in range(_MAX_CHAIN_LENGTH):
             if not isinstance(node, dict) or "$ref" not in node:
                 break
             node = shared.get(str(node["$ref"]).rpartition("/")[2])
@@ -118,8 +117,8 @@ def _parameters(document: Json, owner: Site) -> Iterator[tuple[str, str, str]]:
             yield "", "", at
 
 
-def _path_parameter_faults(document: Json, item: Site, operation: Site) -> Iterator[Finding]:
-    path = steps_of(item.pointer)[-1]
+def _path_parameter_errors(document: Json, item: Site, operation: Site) -> Iterator[Finding]:
+    path = split_pointer(item.pointer)[-1]
     wanted = TEMPLATE.findall(path)
     parameters = [*_parameters(document, item), *_parameters(document, operation)]
     declared = {name: at for place, name, at in parameters if place == "path"}

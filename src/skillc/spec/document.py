@@ -9,10 +9,9 @@ from typing import Any
 from skillc.contract.model import BEARER_SCHEME
 from skillc.jsonvalue import Json
 from skillc.spec import drafts, validation
-from skillc.spec.bundle import Bundler
-from skillc.spec.consistency import consistency_faults, cycle_faults
-from skillc.spec.files import MOST_FAULTS, Files, Origin, Origins, Unresolved
-from skillc.spec.finding import Finding
+from skillc.spec.bundler import Bundler
+from skillc.spec.consistency import consistency_errors, cycle_errors
+from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
 
 
@@ -40,30 +39,30 @@ def load_document(
     def report(rule: str, findings: Iterable[Finding]) -> None:
         # Checks overlap, and the first to speak of a place says it best.
         unsaid = (each for each in findings if each.pointer not in reported)
-        for at, message, hint in list(islice(unsaid, MOST_FAULTS + 1)):
+        for at, message, hint in list(islice(unsaid, MAX_ERRORS + 1)):
             reported.add(at)
             files.report(origins.of(at), rule, message, hint)
 
     if only is not None and isinstance(document.get("paths"), dict):
         document["paths"] = {path: item for path, item in document["paths"].items() if item}
-    report("openapi", validation.structure_faults(document, is_30=bundler.is_30))
+    report("openapi", validation.structure_errors(document, is_30=bundler.is_30))
     sites = list(walk(document))
     if bundler.is_30:
         for site in sites:
             _upgrade(site)
-    report("extension", validation.extension_faults(sites, of_skill=only is None))
-    report("schema", validation.schema_faults(sites))
-    report("openapi", consistency_faults(document, sites, origins))
-    report("reference", cycle_faults(document))
+    report("extension", validation.extension_errors(sites, of_skill=only is None))
+    report("schema", validation.schema_errors(sites))
+    report("openapi", consistency_errors(document, sites, origins))
+    report("reference", cycle_errors(document))
     schemas = [site for site in sites if site.kind == "schema"]
     for site in schemas:
         drafts.drop_spent_keywords(site.node)
-    if not files.faults:
-        report("schema", validation.compile_faults(schemas))
+    if not files.errors:
+        report("schema", validation.compile_errors(schemas))
         if validate:
-            from skillc.spec.library import remaining_faults
+            from skillc.spec.library import remaining_errors
 
-            report("openapi", remaining_faults(document))
+            report("openapi", remaining_errors(document))
     document.pop("jsonSchemaDialect", None)
     document.setdefault("paths", {})
     document["openapi"] = "3.1.0"

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import yaml
 
-from skillc.jsonvalue import Json, MalformedJson, loads
+from skillc.jsonvalue import Json, MalformedJsonError, loads
 
 Position = tuple[int, int]
 """Line and column, from 1."""
@@ -121,7 +121,7 @@ def _json_events(text: str) -> Iterator[Event]:
 def _unescape(token: str, position: Position) -> str:
     try:
         return str(loads(token)) if "\\" in token else token[1:-1]
-    except MalformedJson as error:
+    except MalformedJsonError as error:
         raise Unreadable(str(error), position, "write the character itself") from None
 
 

@@ -8,7 +8,7 @@ import jsonschema_rs
 
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
-from skillc.spec.finding import Finding
+from skillc.spec.files import Finding
 
 Error = jsonschema_rs.ValidationError
 
@@ -59,7 +59,7 @@ class Checker:
         self._schema = schema
         self._validator = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
 
-    def faults(self, value: Json, at: str = "") -> Iterator[Finding]:
+    def errors(self, value: Json, at: str = "") -> Iterator[Finding]:
         if self._validator.is_valid(value):
             return
         errors = list(_causes(self._validator.iter_errors(value)))
@@ -135,8 +135,8 @@ class Checker:
             return f"{subject} lists something twice", "remove the repeat"
         if kind == "pattern":
             blank = details["pattern"] == r"\S"
-            fault = "is blank" if blank else f"does not match {details['pattern']}"
-            return f"{subject} {fault}", "fill it in" if blank else "correct the value"
+            problem = "is blank" if blank else f"does not match {details['pattern']}"
+            return f"{subject} {problem}", "fill it in" if blank else "correct the value"
         if kind == "not" and "required" in details["schema"]:
             both = " and ".join(map(repr, details["schema"]["required"]))
             return f"{subject} cannot have {both} here", "remove one of the conflicting keys"

@@ -3,14 +3,15 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from skillc.diagnostics import Diagnostic, Severity
-from skillc.jsonvalue import Json, steps_of
+from skillc.jsonvalue import Json, split_pointer
 from skillc.project import Project
 from skillc.spec.events import Unreadable, decode, past_limit
 from skillc.spec.source import Source
 
-MOST_FAULTS = 1000
+MAX_ERRORS = 1000
 
 
 class Unresolved(Exception):
@@ -48,7 +49,7 @@ class Origins(dict[str, Origin]):
         known = pointer
         while known not in self:
             known = known.rpartition("/")[0]
-        return self[known].below(*steps_of(pointer[len(known) :]))
+        return self[known].below(*split_pointer(pointer[len(known) :]))
 
 
 class Files:
@@ -58,7 +59,7 @@ class Files:
         self._root = root or project.root
         self.links: dict[Origin, tuple[str, Path]] = {}
         """Each place that names a file: the name as it is written, and the file."""
-        self.faults: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
         """Of everything that has been done with these files."""
         self.sources: dict[Path, Source] = {}
         self._unreadable: set[Path] = set()
@@ -66,10 +67,10 @@ class Files:
 
     def report(self, origin: Origin, rule: str, message: str, hint: str) -> None:
         """Raises Unresolved once there are too many faults to go on."""
-        if len(self.faults) >= MOST_FAULTS:
-            raise Unresolved(f"checking stopped after {MOST_FAULTS:,} faults", "mend these first")
+        if len(self.errors) >= MAX_ERRORS:
+            raise Unresolved(f"checking stopped after {MAX_ERRORS:,} faults", "mend these first")
         if message:
-            self.faults.append(origin.diagnostic(rule, message, hint))
+            self.errors.append(origin.diagnostic(rule, message, hint))
 
     def read(self, path: Path, *, parse: bool = True) -> Source:
         """Raises Unresolved."""
@@ -87,11 +88,11 @@ class Files:
                 source.value = source.text = decode(data)
                 if parse:
                     source.value = None
-                    self.faults += source.parse(self.limits)
-            except Unreadable as fault:
+                    self.errors += source.parse(self.limits)
+            except Unreadable as error:
                 self._unreadable.add(path)
-                self.faults.append(
-                    source.diagnostic(fault.rule, fault.message, fault.position, fault.hint)
+                self.errors.append(
+                    source.diagnostic(error.rule, error.message, error.position, error.hint)
                 )
                 raise Unresolved from None
             self.sources[path] = source
@@ -116,3 +117,11 @@ class Files:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise Unresolved(f"cannot read {path.name!r}: {reason}", "check the name") from None
+
+
+class Finding(NamedTuple):
+    pointer: str
+    """Into the bundled or the published document."""
+    message: str
+    hint: str = ""
+    """A lint rule's own hint stands in where this is empty."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, METHODS
-from skillc.contract.schemas import Steps, subschemas
 from skillc.jsonvalue import Json, pointer
+from skillc.schema.model import JsonPath, subschemas
 
 SECTIONS = {
     "schema": "schemas",
@@ -70,7 +70,7 @@ class Site(NamedTuple):
     parent_kind: str = ""
 
 
-def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[Steps, str, Json]]:
+def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, Json]]:
     """The objects directly inside this one, each with its steps and its kind."""
     if kind == "schema":
         yield from ((steps, kind, inner) for steps, inner in subschemas(node))

@@ -12,10 +12,10 @@ from openapi_spec_validator.validation import keywords
 
 from skillc.jsonvalue import Json
 from skillc.spec.consistency import TEMPLATE
-from skillc.spec.finding import Finding
+from skillc.spec.files import Finding
 
 
-def remaining_faults(document: Json) -> Iterator[Finding]:
+def remaining_errors(document: Json) -> Iterator[Finding]:
     """The last word on a well-formed document. It names no places, so `consistency` goes first."""
     # The library takes an extension among the paths for a path, and cuts a key at a #.
     paths = document.get("paths", {})

@@ -7,8 +7,8 @@ from typing import Any
 
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, BEARER_SCHEME, Operation, essence
 from skillc.contract.reader import follow, read_api
-from skillc.contract.schemas import REFERENCE_PREFIX
-from skillc.jsonvalue import Json, dumps, lookup, pointer, steps_of
+from skillc.jsonvalue import Json, dumps, lookup, pointer, split_pointer
+from skillc.schema.model import REFERENCE_PREFIX
 from skillc.spec.document import Document
 from skillc.spec.grammar import in_order, walk
 from skillc.wire import problems
@@ -30,7 +30,7 @@ def publish(document: Document, skill_id: str) -> dict[str, Any]:
     value["security"] = [{BEARER_SCHEME: [skill_id]}]
     errors = _Errors(document)
     for operation in operations:
-        node = lookup(value, steps_of(operation.pointer))
+        node = lookup(value, split_pointer(operation.pointer))
         node["security"] = _security(operation, skill_id)
         if not operation.responses:  # 3.1 allows this, and then no answer is ruled out.
             anything = {"description": "Any JSON value.", "content": {"application/json": {}}}
@@ -90,7 +90,7 @@ class _Errors:
         mark = {AUTHORED_MARK: listed} if covering == key else {ADDED_MARK: True}
         spelled = dumps(listed)
         digest = hashlib.sha256(spelled.encode()).hexdigest()[:8]
-        own_name = steps_of(listed["$ref"])[-1] if "$ref" in listed else digest
+        own_name = split_pointer(listed["$ref"])[-1] if "$ref" in listed else digest
         name = f"{own_name}OrSkillc" if covering == key else f"SkillcOr{own_name}"
         responses[key] = self._share(name, spelled, lambda: self._merged(listed, listed_at) | mark)
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import url2pathname
 
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import Json, steps_of
+from skillc.jsonvalue import Json, split_pointer
 from skillc.spec.files import Files, Origin, Unresolved
 from skillc.spec.source import Source
 
@@ -17,7 +17,7 @@ _NAME_MAPS = frozenset(
     {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions", "schemas"}
     | {"responses", "parameters", "headers", "requestBodies", "params", "columns", "settings"}
 )
-_MOST_COMPARED = 200
+_MAX_COMPARED = 200
 
 
 class References:
@@ -58,20 +58,20 @@ class References:
         """Many authors give a schema an `$id` and still write references as seen from its file."""
         try:
             return self._resolve(base, reference)
-        except Unresolved as fault:
+        except Unresolved as error:
             if base == file:
                 raise
             try:
                 return self._resolve(file, reference)
             except Unresolved:
-                raise fault from None
+                raise error from None
 
     def _resolve(self, base: str, reference: str) -> Origin:
         address, _, fragment = reference.partition("#")
         uri = urljoin(base, address) if address else base
         resource = self._named.get(uri) or self._file(uri, address)
         if not fragment or unquote(fragment).startswith("/"):
-            return _descend(resource, steps_of("#" + fragment), reference)
+            return _descend(resource, split_pointer("#" + fragment), reference)
         anchor = f"{self._base(resource)}#{unquote(fragment)}"
         if anchor not in self._named:
             hint = f"a pointer starts with a slash, as in #/{fragment}"
@@ -153,7 +153,7 @@ def _descend(start: Origin, steps: list[str], reference: str) -> Origin:
         known = start.source.positions[id(node)] if isinstance(node, dict | list) else {}
         if step not in known:
             alike = sorted(known, key=lambda name: name[:2].lower() != step[:2].lower())
-            hint = suggestion(step, alike[:_MOST_COMPARED])
+            hint = suggestion(step, alike[:_MAX_COMPARED])
             if len(known) > 10 and not hint.endswith("?"):
                 hint = f"define {step!r}, or correct the reference"
             raise Unresolved(f"{reference!r} leads nowhere: there is no {step!r}", hint)

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from skillc.diagnostics import Diagnostic, Location, Severity
-from skillc.jsonvalue import DEFAULT_DIGITS, Json, MalformedJson, exact_number
+from skillc.jsonvalue import DEFAULT_DIGITS, Json, MalformedJsonError, exact_number
 from skillc.project import SpecLimits
 from skillc.spec.events import Event, Position, Unreadable, events, past_limit
 
-DEEPEST = 150
+MAX_DEPTH = 150
 """No setting lifts `spec_depth` above this: validators and generators recurse."""
 
 _WORDS = {
@@ -59,7 +59,7 @@ class Source:
         builder = _Builder(self, limits)
         for event in events(self.text, json_only=self.path.suffix.lower() == ".json"):
             builder.take(event)
-        return builder.faults
+        return builder.errors
 
     @cached_property
     def names_dialect(self) -> bool:
@@ -84,9 +84,9 @@ class _Node:
 
 class _Builder:
     def __init__(self, source: Source, limits: SpecLimits) -> None:
-        self.faults: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
         self._source, self._limits = source, limits
-        self._depth = min(limits.spec_depth, DEEPEST)
+        self._depth = min(limits.spec_depth, MAX_DEPTH)
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
         self._values = self._characters = 0
@@ -152,7 +152,7 @@ class _Builder:
             elif key.text in parent.value and key.text not in parent.merged:
                 message = f"the key {key.text!r} is already on line {positions[key.text][0]}"
                 hint = "merge the two, or rename one"
-                self.faults.append(
+                self.errors.append(
                     self._source.diagnostic("duplicate-key", message, key.position, hint)
                 )
             else:
@@ -182,16 +182,16 @@ def _value_of(node: _Node) -> Json:
         return text
     try:
         return _number(text, number.lastgroup)
-    except MalformedJson as error:
+    except MalformedJsonError as error:
         hint = "write a shorter, finite number, or quote it if it is text"
         raise Unreadable(str(error), position, hint) from None
 
 
 def _number(text: str, form: str | None) -> int | float | Decimal:
     if form == "infinite":
-        raise MalformedJson(f"{text} is not a JSON number")
+        raise MalformedJsonError(f"{text} is not a JSON number")
     if len(text) > DEFAULT_DIGITS:
-        raise MalformedJson(f"a number has more than {DEFAULT_DIGITS} digits")
+        raise MalformedJsonError(f"a number has more than {DEFAULT_DIGITS} digits")
     if form != "fraction":
         return int(text, 10 if form == "integer" else 0)
     number = exact_number(text)

@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from skillc.effects.statement import statements
+from skillc.sql import statements
 
 CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 READS = (exp.Query, exp.Values)

@@ -6,14 +6,14 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from skillc.contract.judge import Validator
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK
-from skillc.contract.patterns import BadPattern, compile_pattern
-from skillc.contract.schemas import with_subschemas
 from skillc.jsonvalue import Json, pointer
+from skillc.schema.model import with_subschemas
+from skillc.schema.patterns import PatternError, compile_pattern
+from skillc.schema.validator import Validator
 from skillc.spec import drafts
 from skillc.spec.explain import Checker
-from skillc.spec.finding import Finding
+from skillc.spec.files import Finding
 from skillc.spec.grammar import Site
 
 EXTENSIONS_SCHEMA = Path(__file__).with_name("extensions.schema.json")
@@ -50,49 +50,49 @@ _SCHEMA_OBJECT = {
 }
 
 
-def structure_faults(document: Json, *, is_30: bool) -> Iterator[Finding]:
+def structure_errors(document: Json, *, is_30: bool) -> Iterator[Finding]:
     """By openapi-spec-validator's schema for the version."""
-    found = _openapi_checker(is_30).faults(document)
+    found = _openapi_checker(is_30).errors(document)
     # `consistency` reports a repeated parameter, with both of its places.
     return (each for each in found if each.message != "'parameters' lists something twice")
 
 
-def schema_faults(sites: Iterable[Site]) -> Iterator[Finding]:
+def schema_errors(sites: Iterable[Site]) -> Iterator[Finding]:
     """Of schemas that are in 3.1's form."""
     for site in sites:
         if site.kind == "document":
-            yield from _dialect_faults(site, "jsonSchemaDialect")
+            yield from _dialect_errors(site, "jsonSchemaDialect")
         if site.kind != "schema":
             continue
         if site.parent_kind != "schema":
-            yield from _schema_checker().faults(site.node, site.pointer)
-        yield from _dialect_faults(site, "$schema")
-        yield from _pattern_faults(site)
+            yield from _schema_checker().errors(site.node, site.pointer)
+        yield from _dialect_errors(site, "$schema")
+        yield from _pattern_errors(site)
         if "$recursiveRef" in site.node:
             message = "$recursiveRef is not supported"
             yield Finding(site.pointer + "/$recursiveRef", message, "use $ref")
 
 
-def compile_faults(sites: Iterable[Site]) -> Iterator[Finding]:
+def compile_errors(sites: Iterable[Site]) -> Iterator[Finding]:
     """What is valid JSON Schema and yet beyond the judge, such as a length of 1e30."""
     own = {
         site.pointer: with_subschemas(site.node, lambda *_: True) | {"$ref": "#/$defs/any"}
         for site in sites
         if site.kind == "schema"
     }
-    if own and _compile_fault(list(own.values())):
+    if own and _compile_error(list(own.values())):
         for at, schema in own.items():
-            if fault := _compile_fault([schema]):
-                yield Finding(at, f"this schema cannot be compiled: {fault}", "simplify it")
+            if error := _compile_error([schema]):
+                yield Finding(at, f"this schema cannot be compiled: {error}", "simplify it")
 
 
-def extension_faults(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
+def extension_errors(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
     """An upstream's document was not written for skillc, so less is asked of it."""
     for kind, at, node, _ in sites:
         for key in [key for key in node if key.startswith("x-") and kind not in _INSIDE_SKILL]:
             here, homes = at + pointer(key), EXTENSIONS.get(key)
             if homes is not None and (kind in homes or (of_skill and not homes)):
-                yield from _extension_checker(key).faults(node[key], here)
+                yield from _extension_checker(key).errors(node[key], here)
             elif homes and of_skill:
                 hint = f"move it to the {' or '.join(homes)} that it is meant for"
                 yield Finding(here, f"{key} has no effect here", hint)
@@ -103,14 +103,14 @@ def extension_faults(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Findi
                 yield Finding(here, f"{key} is reserved", hint)
 
 
-def _dialect_faults(site: Site, keyword: str) -> Iterator[Finding]:
+def _dialect_errors(site: Site, keyword: str) -> Iterator[Finding]:
     dialect = site.node.get(keyword)
     if isinstance(dialect, str) and not drafts.is_known(dialect):
         hint = "remove it to use JSON Schema 2020-12"
         yield Finding(site.pointer + pointer(keyword), f"unknown dialect {dialect!r}", hint)
 
 
-def _pattern_faults(site: Site) -> Iterator[Finding]:
+def _pattern_errors(site: Site) -> Iterator[Finding]:
     keys = site.node.get("patternProperties")
     patterns = {pointer("patternProperties", k): k for k in keys} if isinstance(keys, dict) else {}
     if isinstance(site.node.get("pattern"), str):
@@ -118,12 +118,12 @@ def _pattern_faults(site: Site) -> Iterator[Finding]:
     for at, pattern in patterns.items():
         try:
             compile_pattern(pattern)
-        except BadPattern as error:
+        except PatternError as error:
             hint = "patterns are ECMA-262 regular expressions, as in JavaScript"
             yield Finding(site.pointer + at, f"not a regular expression: {error}", hint)
 
 
-def _compile_fault(schemas: list[Json]) -> str:
+def _compile_error(schemas: list[Json]) -> str:
     try:
         Validator({"prefixItems": schemas, "$defs": {"any": True}})
     except ValueError as error:

@@ -6,12 +6,12 @@ from types import TracebackType
 
 import httpx
 
+from skillc.audit.records import CallRecord
+from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.effects.mocks import MockUpstream
 from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.testing.plugin import project_root
-from skillc.verify.scratch import ScratchServer, caller_headers
-from skillc.wire.records import CallRecord
 
 
 class SkillClient(httpx.Client):
@@ -28,7 +28,7 @@ class SkillClient(httpx.Client):
     @property
     def upstreams(self) -> Mapping[str, MockUpstream]:
         """Script one with `.answer(operation, *outcomes)`, and read its `.calls`."""
-        return self._server.world.mocks
+        return self._server.resources.mocks
 
     @property
     def records(self) -> list[CallRecord]:
@@ -41,7 +41,7 @@ class SkillClient(httpx.Client):
 
     def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on the scratch database, to seed or inspect it."""
-        return self._server.run(self._server.world.sql(sql, **params))
+        return self._server.run(self._server.resources.sql(sql, **params))
 
     def close(self) -> None:
         super().close()

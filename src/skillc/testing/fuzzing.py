@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from skillc import fuzz as fuzzing
+from skillc.fuzz.printing import as_text
+from skillc.fuzz.results import DEFAULT_EXAMPLES
 from skillc.project import Project
 from skillc.testing.plugin import project_root
-from skillc.verify import fuzz as fuzzing
-from skillc.verify.fuzz.printing import as_text
-from skillc.verify.fuzz.results import DEFAULT_EXAMPLES
 
 
 def fuzz(

@@ -29,7 +29,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         project = Project.find(early_config.rootpath)
     except SkillcError:
         return  # A test that needs the project gets this error when it asks for it.
-    from skillc.serving.imports import make_importable
+    from skillc.devserver.imports import make_importable
 
     make_importable(project)
     _roots.append(project.root)

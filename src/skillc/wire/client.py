@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from skillc.contract.faults import Fault
-from skillc.contract.model import Api, Operation, Place, is_json
-from skillc.jsonvalue import MalformedJson, dumps, loads
-from skillc.wire.checks import UNSENDABLE, is_sendable
+from skillc.contract.model import Api, Operation, ParameterLocation, is_json
+from skillc.jsonvalue import MalformedJsonError, dumps, loads
+from skillc.schema.issues import ValidationIssue
 from skillc.wire.decoding import ParametersDecoder
 from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import ABSENT, STATUSES_WITHOUT_BODY, Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER
 from skillc.wire.problems import Problem
+from skillc.wire.validation import UNSENDABLE, is_sendable
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,14 @@ def decode_reply(
             depth, digits = api.limits.depth, api.limits.number_digits
             is_structured = media.is_json if media else is_json(reply.media_type)
             reply.body = loads(body, depth=depth, digits=digits) if is_structured else body
-    except (MalformedJson, Problem) as error:
+    except (MalformedJsonError, Problem) as error:
         cause = error.detail if isinstance(error, Problem) else error
-        fault = Fault((), "json", f"cannot be read: {cause}")
-        raise Problem("invalid_response", faults=[fault]) from None
+        issue = ValidationIssue((), "json", f"cannot be read: {cause}")
+        raise Problem("invalid_response", issues=[issue]) from None
     return reply
 
 
-def _pairs(operation: Operation, arguments: Arguments, place: Place) -> list[str]:
+def _pairs(operation: Operation, arguments: Arguments, place: ParameterLocation) -> list[str]:
     values = arguments.at(place)
     given = (each for each in operation.parameters_in(place) if each.name in values)
     return [pair for each in given for pair in form_pairs(each, values[each.name])]
@@ -101,5 +101,5 @@ def _path(operation: Operation, arguments: Arguments) -> str:
     )
 
 
-def _unsendable(place: Place, name: str, message: str) -> Problem:
-    return Problem("validation_failed", faults=[Fault((place, name), "style", message)])
+def _unsendable(place: ParameterLocation, name: str, message: str) -> Problem:
+    return Problem("validation_failed", issues=[ValidationIssue((place, name), "style", message)])

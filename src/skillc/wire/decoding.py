@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TypeAlias
 from urllib.parse import unquote
 
 from skillc.contract.model import Api, Parameter, is_json
-from skillc.contract.views import Direction
-from skillc.jsonvalue import Json, MalformedJson, loads
-from skillc.wire.messages import ABSENT, Misspelled
+from skillc.jsonvalue import Json, MalformedJsonError, loads
+from skillc.schema.model import ALL_TYPES, Schema
+from skillc.schema.views import Direction
+from skillc.wire.messages import ABSENT, StyleError
 from skillc.wire.problems import Problem
-from skillc.wire.textual import TextReader, Texts
 
+Texts: TypeAlias = "str | list[Texts] | dict[str, Texts]"
 Pairs = Mapping[str, list[str]]
 """Decoded names, each with its values still percent-encoded."""
 
@@ -66,10 +69,10 @@ class ParametersDecoder:
         for decoder in self._decoders:
             try:
                 value = decode(decoder)
-            except Misspelled as fault:
-                value = fault
-            except (MalformedJson, UnicodeDecodeError) as error:
-                cause = error if isinstance(error, MalformedJson) else "it is not UTF-8"
+            except StyleError as issue:
+                value = issue
+            except (MalformedJsonError, UnicodeDecodeError) as error:
+                cause = error if isinstance(error, MalformedJsonError) else "it is not UTF-8"
                 name = decoder.parameter.name
                 raise Problem("malformed_request", f"The parameter {name}: {cause}.") from None
             if value is not ABSENT:
@@ -112,7 +115,7 @@ class _Decoder:
         prefix = "." if style == "label" else ";"
         rest, found = re.subn(f"(?i)^({re.escape(prefix)}|%{ord(prefix):02x})", "", text)
         if not found:
-            raise Misspelled(f"must start with '{prefix}', as its {style} style says")
+            raise StyleError(f"must start with '{prefix}', as its {style} style says")
         if style == "label":
             return self._delimited(rest, _DOT if self.parameter.explode else _COMMA)
         pairs = split_pairs(rest if "=" in rest else re.sub("%3[dD]", "=", rest, count=1), ";")
@@ -126,7 +129,7 @@ class _Decoder:
             return self._reader.read(tree)
         is_deep = self.parameter.style == "deepObject" and self._reader.types == {"object"}
         if is_deep and any(pairs.get(name, ())):
-            raise Misspelled(f"must be spelled {name}[key]=value")
+            raise StyleError(f"must be spelled {name}[key]=value")
         if self._is_spread and (name not in pairs or self._reader.types <= {"object", "null"}):
             members, takes_any = self._reader.members, self._reader.takes_any_key or everything
             keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
@@ -139,7 +142,7 @@ class _Decoder:
         if self.parameter.explode and self._is_array:
             return self._reader.read(self._texts(pairs[name]))
         if len(pairs[name]) > 1:
-            raise Misspelled("must be given only once")
+            raise StyleError("must be given only once")
         return self._delimited(pairs[name][0], _DELIMITERS.get(self.parameter.style, _COMMA))
 
     def _single(self, text: str) -> Json:
@@ -166,7 +169,7 @@ class _Decoder:
         texts = list(map(self._unescape, pieces))
         members: dict[str, Texts] = dict(zip(texts[::2], texts[1::2], strict=True))
         if 2 * len(members) < len(texts):
-            raise Misspelled("must not have the same key twice")
+            raise StyleError("must not have the same key twice")
         return self._reader.read(members)
 
     def _bracketed(self, pairs: Pairs) -> dict[str, Texts]:
@@ -176,13 +179,13 @@ class _Decoder:
             if not key.startswith(name + "["):
                 continue
             if not _BRACKETS.fullmatch(key, len(name)) or key.count("[") > self._limits.depth:
-                raise Misspelled(f"must be spelled {name}[key]=value")
+                raise StyleError(f"must be spelled {name}[key]=value")
             *outer, last = key[len(name) + 1 : -1].removesuffix("][").split("][")
             branch: Texts = tree
             for step in outer:
                 branch = branch.setdefault(step, {}) if isinstance(branch, dict) else branch
             if not isinstance(branch, dict) or last in branch:
-                raise Misspelled("must not have the same key twice")
+                raise StyleError("must not have the same key twice")
             branch[last] = self._texts(values)
         return tree
 
@@ -192,3 +195,93 @@ class _Decoder:
 
 def _unescape(text: str) -> str:
     return unquote(text, errors="strict")
+
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+
+
+class TextReader:
+    """Text that fits no allowed type stays text, for the judge to refuse."""
+
+    def __init__(self, api: Api, schema: Schema, direction: Direction) -> None:
+        self._api = api
+        self._schema = schema
+        self._direction = direction
+        self._parts = api.schemas.describers(schema)
+        self.types = api.schemas.types(schema)
+
+    def accepts(self, value: Json) -> bool:
+        return self._api.judge.validator(self._schema, self._direction).accepts(value)
+
+    def read(self, texts: Texts) -> Json:
+        if isinstance(texts, str):
+            return self._scalar(texts)
+        if isinstance(texts, dict):
+            places = list(map(str, range(len(texts))))
+            if "object" not in self.types and texts.keys() == set(places):  # name[0]=a&name[1]=b
+                return self.read_items([texts[place] for place in places]) if texts else {}
+            return {key: self.members.get(key, self._others).read(t) for key, t in texts.items()}
+        # One occurrence of a name is a single value or a list of one.
+        if len(texts) == 1 and not self.wants("array"):
+            return self.read(texts[0])
+        if len(texts) == 1 and self.types != {"array"} and self.accepts(one := self.read(texts[0])):
+            return one
+        return self.read_items(texts)
+
+    def read_items(self, texts: list[Texts]) -> list[Json]:
+        last = len(self._items) - 1
+        return [self._items[min(index, last)].read(text) for index, text in enumerate(texts)]
+
+    def wants(self, kind: str) -> bool:
+        """A schema that names no type gets text, unless it describes items or properties."""
+        if self.types != ALL_TYPES:
+            return kind in self.types
+        return any(("items" if kind == "array" else "properties") in part for part in self._parts)
+
+    @cached_property
+    def members(self) -> dict[str, "TextReader"]:
+        described: dict[str, list[Schema]] = {}
+        for part in self._parts:
+            for name, schema in part.get("properties", {}).items():
+                described.setdefault(name, []).append(schema)
+        return {name: self._any_of(schemas) for name, schemas in described.items()}
+
+    @cached_property
+    def takes_any_key(self) -> bool:
+        stated = (p.get("additionalProperties", False) is not False for p in self._parts)
+        return not self.members or any(stated) or any("patternProperties" in p for p in self._parts)
+
+    @cached_property
+    def _others(self) -> "TextReader":
+        schemas = [s for part in self._parts for s in part.get("patternProperties", {}).values()]
+        schemas += (p["additionalProperties"] for p in self._parts if "additionalProperties" in p)
+        return self._any_of(schemas)
+
+    @cached_property
+    def _items(self) -> list["TextReader"]:
+        """One reader for each place in a tuple, then one for the rest."""
+        prefixes = [part["prefixItems"] for part in self._parts if "prefixItems" in part]
+        places = range(max(map(len, prefixes), default=0))
+        fixed = [self._any_of([each[i] for each in prefixes if i < len(each)]) for i in places]
+        return [*fixed, self._any_of([part["items"] for part in self._parts if "items" in part])]
+
+    def _any_of(self, schemas: list[Schema]) -> "TextReader":
+        return TextReader(self._api, {"anyOf": schemas} if schemas else True, self._direction)
+
+    def _scalar(self, text: str) -> Json:
+        typed: Json
+        if text in ("true", "false") and "boolean" in self.types:
+            typed = text == "true"
+        elif text == "null" and "null" in self.types:
+            typed = None
+        elif not self.types.isdisjoint(("integer", "number")) and _NUMBER.fullmatch(text):
+            typed = loads(text, digits=self._api.limits.number_digits)
+        elif text[:1] in ("[", "{") and self.types <= {"array", "object", "null"}:
+            # No style spells a structure inside a structure, so clients send JSON there.
+            return loads(text, depth=self._api.limits.depth, digits=self._api.limits.number_digits)
+        else:
+            return text
+        if "string" not in self.types:
+            return typed
+        first, second = (text, typed) if typed is None or self.types == ALL_TYPES else (typed, text)
+        return first if self.accepts(first) or not self.accepts(second) else second

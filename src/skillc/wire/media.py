@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from email.message import Message
 from functools import lru_cache
 
-from skillc.contract.faults import Fault
 from skillc.contract.model import Api, Media, essence
-from skillc.contract.views import Direction
 from skillc.jsonvalue import Json
+from skillc.schema.issues import ValidationIssue
+from skillc.schema.views import Direction
 
 
 def find_media(content: Sequence[Media], media_type: str) -> Media | None:
@@ -54,21 +54,21 @@ def default_media_type(content: Sequence[Media], body: Json) -> str:
     return "text/plain" if name.startswith("text/") else "application/octet-stream"
 
 
-def body_faults(
+def body_issues(
     api: Api, media: Media, media_type: str, body: Json, direction: Direction
-) -> list[Fault]:
+) -> list[ValidationIssue]:
     if media.is_json == isinstance(body, bytes):
         wanted = "a JSON value, not bytes" if media.is_json else "bytes"
-        faults = [Fault((), "type", f"must be {wanted} for {media.media_type}")]
+        issues = [ValidationIssue((), "type", f"must be {wanted} for {media.media_type}")]
     elif media.is_json:
-        faults = api.judge.validator(media.schema, direction).faults(body, api.limits.errors)
+        issues = api.judge.validator(media.schema, direction).issues(body, api.limits.errors)
     elif api.schemas.types(media.schema) != {"string"}:
-        faults = []
+        issues = []
     elif essence(media_type).startswith("text/") and not _is_binary(api, media):
-        faults = _text_faults(api, media, media_type, body, direction)
+        issues = _text_issues(api, media, media_type, body, direction)
     else:
-        faults = _size_faults(api, media, body)
-    return faults and [fault.below("body") for fault in faults]
+        issues = _size_issues(api, media, body)
+    return issues and [issue.below("body") for issue in issues]
 
 
 @lru_cache(maxsize=64)
@@ -82,24 +82,30 @@ def _is_binary(api: Api, media: Media) -> bool:
     return bool(api.schemas.annotation(media.schema, "format") == "binary")
 
 
-def _text_faults(
+def _text_issues(
     api: Api, media: Media, media_type: str, body: bytes, direction: Direction
-) -> list[Fault]:
+) -> list[ValidationIssue]:
     try:
         charset = charset_of(media_type)
         if not charset.startswith(("utf", "iso", "latin", "windows", "us-ascii", "ascii", "cp")):
             raise LookupError(charset)  # Python has codecs that are no charsets, and slow.
         text = body.decode(charset)
-        return api.judge.validator(media.schema, direction).faults(text, api.limits.errors)
+        return api.judge.validator(media.schema, direction).issues(text, api.limits.errors)
     except (LookupError, ValueError):
-        return [Fault((), "type", "must be text in UTF-8, or in the charset that is named")]
+        return [
+            ValidationIssue((), "type", "must be text in UTF-8, or in the charset that is named")
+        ]
 
 
-def _size_faults(api: Api, media: Media, body: bytes) -> list[Fault]:
-    faults = []
+def _size_issues(api: Api, media: Media, body: bytes) -> list[ValidationIssue]:
+    issues = []
     for part in api.schemas.conjuncts(media.schema):
         if len(body) > part.get("maxLength", len(body)):
-            faults.append(Fault((), "maxLength", f"must have at most {part['maxLength']} bytes"))
+            issues.append(
+                ValidationIssue((), "maxLength", f"must have at most {part['maxLength']} bytes")
+            )
         if len(body) < part.get("minLength", 0):
-            faults.append(Fault((), "minLength", f"must have at least {part['minLength']} bytes"))
-    return faults
+            issues.append(
+                ValidationIssue((), "minLength", f"must have at least {part['minLength']} bytes")
+            )
+    return issues

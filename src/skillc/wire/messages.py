@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Final
 
-from skillc.contract.model import Place
+from skillc.contract.model import ParameterLocation
 from skillc.jsonvalue import Json
 
 
@@ -18,7 +18,7 @@ ABSENT: Final = Absent.ABSENT
 STATUSES_WITHOUT_BODY = (204, 205, 304)
 
 
-class Misspelled(ValueError):
+class StyleError(ValueError):
     """Stands in for a parameter whose text breaks its style, until all faults are listed."""
 
 
@@ -35,7 +35,7 @@ class Arguments:
     is_decoded: bool = False
     """Whether skillc itself read these values from text, and so knows them to be plain JSON."""
 
-    def at(self, place: Place) -> dict[str, Json]:
+    def at(self, place: ParameterLocation) -> dict[str, Json]:
         values: dict[str, Json] = getattr(self, place)
         return values
 

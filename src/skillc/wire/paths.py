@@ -9,7 +9,7 @@ from skillc.contract.model import Operation
 from skillc.wire.problems import Problem
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_LONGEST_MIXED_SEGMENT = 2048
+_MAX_MIXED_SEGMENT_LENGTH = 2048
 
 
 @dataclass
@@ -28,7 +28,7 @@ class PathItem:
             if own is None and given:
                 values.append(given)
             elif isinstance(own, re.Pattern):
-                found = own.fullmatch(given) if len(given) <= _LONGEST_MIXED_SEGMENT else None
+                found = own.fullmatch(given) if len(given) <= _MAX_MIXED_SEGMENT_LENGTH else None
                 if not found:
                     return None
                 values += found.groups()

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
-from skillc.contract.faults import Fault
 from skillc.jsonvalue import Json
+from skillc.schema.issues import ValidationIssue
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -64,25 +64,25 @@ class Problem(Exception):
         code: str,
         detail: str = "",
         *,
-        faults: Sequence[Fault] = (),
+        issues: Sequence[ValidationIssue] = (),
         headers: Mapping[str, str] | None = None,
         evidence: Mapping[str, Json] | None = None,
     ) -> None:
         self.code = code
         self.status, standard_detail = CODES[code]
         self.detail = detail or standard_detail
-        self.faults = faults
+        self.issues = issues
         self.evidence = evidence or {}
         """More facts for the log's record, already free of personal data."""
         self.headers = _STANDARD_HEADERS.get(code, {}) | dict(headers or {})
-        listed = "".join(f"\n  {fault.location}: {fault.message}" for fault in faults)
+        listed = "".join(f"\n  {issue.location}: {issue.message}" for issue in issues)
         super().__init__(f"{code}: {self.detail}{listed}")
 
     @property
     def errors(self) -> list[dict[str, str]]:
         return [
-            {"location": fault.location, "rule": fault.rule, "message": fault.message}
-            for fault in self.faults
+            {"location": issue.location, "rule": issue.rule, "message": issue.message}
+            for issue in self.issues
         ]
 
     def document(self, call_id: str) -> Json:
@@ -96,7 +96,7 @@ class Problem(Exception):
             "detail": self.detail if is_callers else CODES[self.code][1],
             "call_id": call_id,
         }
-        return document | {"errors": self.errors} if is_callers and self.faults else document
+        return document | {"errors": self.errors} if is_callers and self.issues else document
 
 
 _STANDARD_HEADERS = {

@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+from skillc.audit.records import Action, CallRecord
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.project import Project
 from skillc.registry import keys, versions
@@ -22,7 +23,6 @@ from skillc.registry.location import opened
 from skillc.registry.log import open_log
 from skillc.release.bundling import build_bundle
 from skillc.spec.load import load_spec
-from skillc.wire.records import Action, CallRecord
 
 HERE = Path(__file__).parent
 SKILL = "create_invoice"

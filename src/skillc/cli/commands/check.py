@@ -46,9 +46,9 @@ def check_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Run lint, drift, diff, handler types, scan and fuzz, with one verdict."""
-    from skillc.verify.check import reports
-    from skillc.verify.check.run import check
-    from skillc.verify.check.stages import Request
+    from skillc.check import reports
+    from skillc.check.run import check
+    from skillc.check.stages import Request
 
     request = Request(ids or (), base, skip or (), require or (), seed)
     result = check(Project.find(), request, _show_progress)

@@ -12,8 +12,7 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics import any_fails
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import any_fails, printable
 from skillc.project import Project
 
 app = typer.Typer()
@@ -28,8 +27,8 @@ def diff_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Say what changed in the contracts, and whom it breaks."""
-    from skillc.verify.diff import diff
-    from skillc.verify.git import Base
+    from skillc.diff.git import Base
+    from skillc.diff.report import diff
 
     project = Project.find()
     report = diff(project, Base.find(project, base), ids)

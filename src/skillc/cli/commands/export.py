@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from skillc.cli.shared import AGENTS, Format, FormatOption, SkillIds, print_findings, print_json
-from skillc.diagnostics.printers import as_records
+from skillc.diagnostics import as_records
 from skillc.errors import SkillcError
 from skillc.project import Project
 
@@ -42,8 +42,8 @@ def export(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write tool definitions, Agent Skills folders, or n8n nodes and workflows."""
-    from skillc.agents import export as exports
-    from skillc.emit.rendering import Renderer
+    from skillc import export as exports
+    from skillc.codegen.rendering import Renderer
 
     for option, is_given, targets in (
         ("--strict", strict, (Target.ANTHROPIC, Target.OPENAI)),

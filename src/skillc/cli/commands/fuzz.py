@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skillc.cli.shared import DEVELOPERS, Format, FormatOption, SkillIds, print_json
-from skillc.errors import Refusal, SkillcError
+from skillc.errors import RefusedError, SkillcError
 
 if TYPE_CHECKING:
-    from skillc.verify.fuzz.results import Progress
+    from skillc.fuzz.results import Progress
 
 app = typer.Typer()
 
@@ -54,10 +54,10 @@ def fuzz(
 
     Without --url, handlers run on a scratch database with mocked upstreams.
     """
-    from skillc.verify.fuzz import Options, printing
-    from skillc.verify.fuzz.launch import fuzz_each
-    from skillc.verify.fuzz.selection import selected
-    from skillc.verify.junit import as_junit
+    from skillc.fuzz import Options, printing
+    from skillc.fuzz.launch import fuzz_each
+    from skillc.fuzz.selection import selected
+    from skillc.junit import as_junit
 
     seed = secrets.randbelow(_SEEDS) if seed is None else seed
     project, skills, url = selected(ids, url)
@@ -80,7 +80,7 @@ def fuzz(
     if any(each.error and not each.findings for each in reports):
         raise typer.Exit(SkillcError.exit_code)
     if any(each.failures or each.findings for each in reports):
-        raise typer.Exit(Refusal.exit_code)
+        raise typer.Exit(RefusedError.exit_code)
 
 
 class _ProgressLine:

@@ -13,13 +13,12 @@ from skillc.cli.shared import (
     print_json,
     report_failure,
 )
-from skillc.diagnostics import any_fails, in_order, summarise
-from skillc.diagnostics.printers import as_records, printable
+from skillc.diagnostics import any_fails, as_records, in_order, printable, summarise
 from skillc.errors import SkillcError
 from skillc.project import Project
 
 if TYPE_CHECKING:
-    from skillc.emit.generate import Report
+    from skillc.codegen.generate import Report
 
 app = typer.Typer()
 
@@ -34,7 +33,7 @@ def generate(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write models, wrappers, routes, the registry row and handler stubs."""
-    from skillc.emit.generate import generate
+    from skillc.codegen.generate import generate
 
     if check and watch:
         raise SkillcError("--check and --watch do not go together")
@@ -43,7 +42,7 @@ def generate(
     atexit.register(gc.freeze)
     project = Project.find()
     if watch:
-        from skillc.emit.watch import source_changes
+        from skillc.codegen.watch import source_changes
 
         project.select(ids)
         for _ in source_changes(project):

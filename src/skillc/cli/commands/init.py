@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from skillc.cli.shared import ARCHITECTS
-from skillc.diagnostics import Findings, any_fails
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import DiagnosticError, any_fails, printable
 
 app = typer.Typer()
 
@@ -20,7 +19,7 @@ def init_command(
     ] = Path(),
 ) -> None:
     """Make a project with one small working skill. Nothing is overwritten."""
-    from skillc.emit.generate import generate
+    from skillc.codegen.generate import generate
     from skillc.scaffold.project import FIRST_SKILL, init_project
 
     setup = init_project(folder)
@@ -32,7 +31,7 @@ def init_command(
         return
     report = generate(project, [FIRST_SKILL])
     if any_fails(report.diagnostics):
-        raise Findings(report.diagnostics)
+        raise DiagnosticError(report.diagnostics)
     steps = [] if project.root == Path.cwd().resolve() else [f"cd {shlex.quote(str(folder))}"]
     steps += [
         "skillc serve     # try the skill in a browser, at /docs",

@@ -11,9 +11,8 @@ from skillc.cli.shared import (
     SkillIds,
     print_findings,
 )
-from skillc.diagnostics import Diagnostic, Findings, any_fails, summarise
+from skillc.diagnostics import Diagnostic, DiagnosticError, any_fails, counted, summarise
 from skillc.project import Project
-from skillc.verify.words import counted
 
 app = typer.Typer()
 
@@ -30,7 +29,7 @@ def lint_command(
     ] = False,
 ) -> None:
     """Check that specs are valid and strict."""
-    from skillc.rules.lint import lint
+    from skillc.lint import lint
     from skillc.spec.load import load_spec
 
     project = Project.find()
@@ -39,7 +38,7 @@ def lint_command(
     for skill_id in skills:
         try:
             found += lint(project, load_spec(project, skill_id), strict=strict)
-        except Findings as findings:
+        except DiagnosticError as findings:
             found += findings.diagnostics
     is_text = output == FindingsFormat.TEXT
     print_findings(summarise(found) if is_text and not everything else found, output)

@@ -10,7 +10,7 @@ import typer
 
 from skillc.cli.operating import Table, empty_without_registry, moment, note, registry, registry_url
 from skillc.cli.shared import OPERATORS, Format, FormatOption, print_json
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import printable
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, dumps
 
@@ -22,7 +22,7 @@ _logs = typer.Typer()
 app.add_typer(_logs, name="logs", rich_help_panel=OPERATORS)
 
 _TABLE_ROWS = 100
-_LARGEST = 2**31 - 1
+_MAX_INTEGER = 2**31 - 1
 _WHEN = "A time, or a span back from now such as 15m."
 
 Skill = Annotated[str | None, typer.Option(metavar="ID", help="Only this skill's calls.")]
@@ -32,7 +32,7 @@ Skill = Annotated[str | None, typer.Option(metavar="ID", help="Only this skill's
 def logs(
     context: typer.Context,
     skill: Skill = None,
-    version: Annotated[int | None, typer.Option(min=0, max=_LARGEST, metavar="N")] = None,
+    version: Annotated[int | None, typer.Option(min=0, max=_MAX_INTEGER, metavar="N")] = None,
     operation: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     user: Annotated[str | None, typer.Option(metavar="ID")] = None,
     status: Annotated[str | None, typer.Option(help="Such as 422, 5xx or unfinished.")] = None,
@@ -43,7 +43,7 @@ def logs(
     limit: Annotated[
         int | None,
         typer.Option(
-            min=0, max=_LARGEST, metavar="N", help="The latest N. Default: 100, in JSON all."
+            min=0, max=_MAX_INTEGER, metavar="N", help="The latest N. Default: 100, in JSON all."
         ),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
@@ -151,12 +151,12 @@ def _cells(record: Json) -> list[object]:
 def _follow(wanted: "Filter", latest: int | None, printer: _Printer) -> None:
     from skillc.registry import calls
     from skillc.registry.connection import RegistryUnavailable
-    from skillc.registry.line import Line
+    from skillc.registry.line import ReconnectingConnection
 
     with registry(create=True) as db:
         follower = calls.Follower(db, wanted)
         printer.print(map(follower.saw, calls.read(db, wanted, latest)))
-    with closing(Line(registry_url(), patience=30)) as line:
+    with closing(ReconnectingConnection(registry_url(), timeout=30)) as line:
         is_down = False
         while True:
             try:

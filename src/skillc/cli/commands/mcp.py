@@ -36,11 +36,11 @@ def mcp(
     require_extra("mcp", "mcp")
     import asyncio
 
-    from skillc.agents.catalog import Catalog
-    from skillc.agents.mcp_stdio import Relay, Stdio
-    from skillc.agents.remote import TOKEN_VARIABLE, Remote
+    from skillc.devserver.working_tree import DEFAULT_USER, WorkingTree
+    from skillc.mcp.catalog import Catalog
+    from skillc.mcp.client import TOKEN_VARIABLE, Remote
+    from skillc.mcp.stdio import Relay, Stdio
     from skillc.runtime.service import Caller
-    from skillc.serving.working_tree import DEFAULT_USER, WorkingTree
 
     stdio, caller = Stdio(), Caller(user or DEFAULT_USER, None)
 

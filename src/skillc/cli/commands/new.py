@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skillc.cli.shared import ARCHITECTS
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import printable
 from skillc.errors import SkillcError
 from skillc.project import Project
 
@@ -45,7 +45,7 @@ def new_command(
 
 
 def _way_to_strict(project: Project, spec: "Spec") -> str:
-    from skillc.rules.lint import lint
+    from skillc.lint import lint
 
     counts = Counter(each.rule for each in lint(project, spec, strict=True) if each.fails)
     opening = "The spec is marked `strict: false`, so the strictness rules only warn."

@@ -12,8 +12,8 @@ from skillc.cli.operating import (
     registry_url,
 )
 from skillc.cli.shared import OPERATORS, Format, FormatOption, print_findings, print_json
-from skillc.diagnostics.printers import as_records
-from skillc.errors import Refusal
+from skillc.diagnostics import as_records
+from skillc.errors import RefusedError
 from skillc.project import Project
 
 app = typer.Typer()
@@ -73,7 +73,7 @@ def approve(
     """Show how a version differs from the active one, and record who approves its bundle."""
     import sys
 
-    from skillc.diagnostics.printers import printable
+    from skillc.diagnostics import printable
     from skillc.registry import versions
     from skillc.release.review import review
     from skillc.release.review_report import as_json, as_text
@@ -82,12 +82,14 @@ def approve(
     with registry() as db:
         found = review(db, skill_id, version)
     if digest not in (None, found.bundle.digest):
-        raise Refusal(f"{skill_id} version {version} has another bundle, {found.bundle.digest}")
+        raise RefusedError(
+            f"{skill_id} version {version} has another bundle, {found.bundle.digest}"
+        )
     if output == Format.TEXT:
         print(as_text(found, generated=generated), end="\n\n")
         asks = sys.stdin.isatty() and sys.stdout.isatty() and not (yes or dry_run)
         if asks and not typer.confirm(f"Approve this bundle as {printable(name)}?"):
-            raise Refusal("nothing was approved")
+            raise RefusedError("nothing was approved")
     if not dry_run:
         # A new connection, since a person may have read for longer than one stays open.
         with registry() as db:

@@ -12,7 +12,7 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics.printers import as_records
+from skillc.diagnostics import as_records
 from skillc.project import Project
 
 app = typer.Typer()
@@ -35,8 +35,8 @@ def scan_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Look for unsafe code and secrets in handlers and specs."""
-    from skillc.verify.scan import scan
-    from skillc.verify.scan.waivers import FORM
+    from skillc.scan import scan
+    from skillc.scan.waivers import FORM
 
     report = scan(Project.find(), ids, require=require or ())
     if output == FindingsFormat.JSON:

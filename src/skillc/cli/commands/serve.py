@@ -12,7 +12,7 @@ from skillc.errors import SkillcError
 from skillc.project import Project
 
 if TYPE_CHECKING:
-    from skillc.serving.server import Options
+    from skillc.devserver.server import Options
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def serve(
     user: Annotated[str, typer.Option(help="Whose calls these are.")] = "dev",
 ) -> None:
     """Run the working tree for development: on loopback, without credentials."""
-    from skillc.serving.server import Options, listen, serve
+    from skillc.devserver.server import Options, listen, serve
 
     project = Project.find()
     project.select(ids)
@@ -40,8 +40,8 @@ def serve(
 
 def _keep_serving(project: Project, options: "Options", listener: socket.socket) -> None:
     """The socket stays open between servers, so a call made during a restart only waits."""
-    from skillc.emit.generate import generate
-    from skillc.emit.watch import source_changes
+    from skillc.codegen.generate import generate
+    from skillc.codegen.watch import source_changes
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     processes = multiprocessing.get_context("spawn")
@@ -60,7 +60,7 @@ def _keep_serving(project: Project, options: "Options", listener: socket.socket)
 
 
 def _serve_once(project: Project, options: "Options", listener: socket.socket) -> None:
-    from skillc.serving.server import serve
+    from skillc.devserver.server import serve
 
     try:
         serve(project, options, listener)

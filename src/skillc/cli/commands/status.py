@@ -5,7 +5,7 @@ import typer
 
 from skillc.cli.operating import Table, empty_without_registry, note, registry
 from skillc.cli.shared import OPERATORS, Format, FormatOption, SkillIds, print_json
-from skillc.diagnostics.printers import printable
+from skillc.diagnostics import printable
 from skillc.jsonvalue import Json
 
 if TYPE_CHECKING:

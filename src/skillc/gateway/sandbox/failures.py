@@ -7,17 +7,17 @@ of a name or a place, and only those messages that it wrote itself.
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from skillc.contract.faults import Fault
-from skillc.contract.model import PLACES, Contract
+from skillc.audit import masking
+from skillc.contract.model import LOCATIONS, Contract
 from skillc.effects import port
 from skillc.gateway.sandbox.frames import BadFrame, pack_body, unpack_body
 from skillc.jsonvalue import Json, lookup
 from skillc.runtime.models import InvalidValue
 from skillc.runtime.scalars import FORMATTED
-from skillc.wire import masking
-from skillc.wire.checks import validation_failed
+from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
+from skillc.wire.validation import validation_failed
 
 _BROKEN_RULES = {
     "network": "the skill tried to use the network",
@@ -55,7 +55,7 @@ def unpack_effect_error(packed: list[Json], blob: bytes) -> Exception:
 
 def pack_failure(problem: Problem) -> list[Json]:
     cause = masking.mask_exception(problem.__cause__) if problem.__cause__ else None
-    return [problem.code, [[list(each.steps), each.message] for each in problem.faults], cause]
+    return [problem.code, [[list(each.path), each.message] for each in problem.issues], cause]
 
 
 def read_failure(
@@ -63,15 +63,15 @@ def read_failure(
 ) -> Problem:
     match packed:
         case ["validation_failed", list(claims), _] if claims:
-            faults = [_confirmed(claim, arguments) for claim in claims[: contract.limits.errors]]
-            return validation_failed(contract, faults)
+            issues = [_confirmed(claim, arguments) for claim in claims[: contract.limits.errors]]
+            return validation_failed(contract, issues)
         case ["invalid_response", [[_, str(message)]], _]:
             shown = message if _NOT_JSON.fullmatch(message) else "is not JSON"
-            return Problem("invalid_response", faults=[Fault(("body",), "json", shown)])
+            return Problem("invalid_response", issues=[ValidationIssue(("body",), "json", shown)])
         case [code, _, dict(cause)] if code in _CODES:
             exception = _exception(cause, told)
             if causes := [_exception(each, told) for each in _objects(cause, "causes")]:
-                exception["causes"] = causes[: masking.MOST_CAUSES]
+                exception["causes"] = causes[: masking.MAX_CAUSES]
             return Problem(code, evidence={"exception": exception})
         case [code, _, None] if code in _CODES:
             return Problem(code)
@@ -99,17 +99,17 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text[:1000])
 
 
-def _confirmed(claim: Json, arguments: Arguments) -> Fault:
+def _confirmed(claim: Json, arguments: Arguments) -> ValidationIssue:
     """This fault goes to the caller. A worker may say where it is; what it is, is found here."""
     match claim:
-        case [[place, *below], _] if place == "body" or place in PLACES:
+        case [[place, *below], _] if place == "body" or place in LOCATIONS:
             try:
                 value = lookup(getattr(arguments, place), below)
                 for shape, convert in FORMATTED.values():
                     if shape.fullmatch(value):
                         convert(value)
             except InvalidValue as error:
-                return error.faults[0].below(place, *below)
+                return error.issues[0].below(place, *below)
             except (LookupError, TypeError, ValueError):
                 pass
     raise BadFrame("a fault is not in the request")
@@ -124,7 +124,7 @@ def _exception(claim: dict[str, Json], told: Collection[str]) -> dict[str, Json]
             "line": line if type(line := frame.get("line")) is int and 0 < line < 10**6 else None,
             "function": _name(frame.get("function")),
         }
-        for frame in list(_objects(claim, "frames"))[-masking.MOST_FRAMES :]
+        for frame in list(_objects(claim, "frames"))[-masking.MAX_FRAMES :]
     ]
     return {
         "type": _name(claim.get("type")),

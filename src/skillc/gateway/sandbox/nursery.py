@@ -35,7 +35,7 @@ class SandboxOptions:
     import_seconds: float
 
 
-class Nursery:
+class ForkServer:
     def __init__(self, options: SandboxOptions) -> None:
         self.options = options
         self._folder: Path | None = None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skillc.contract.model import Contract
 from skillc.gateway.sandbox import failures, frames
-from skillc.gateway.sandbox.nursery import CannotStart, Nursery
+from skillc.gateway.sandbox.nursery import CannotStart, ForkServer
 from skillc.gateway.sandbox.supervisor import Supervisor
 from skillc.gateway.sandbox.worker import Worker
 from skillc.jsonvalue import Json, dumps
@@ -22,11 +22,11 @@ _MESSAGE_BYTES = 16 * 1024
 _FORKS = ("clone", "fork")
 
 
-class Parent(frames.Channel):
-    def __init__(self, nursery: Nursery) -> None:
+class Zygote(frames.Channel):
+    def __init__(self, nursery: ForkServer) -> None:
         super().__init__(_MESSAGE_BYTES)
         self.alive = True
-        self._nursery = nursery
+        self._fork_server = nursery
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[str | None] = self._loop.create_future()
         self._requests, self._their_end = socket.socketpair()
@@ -45,7 +45,7 @@ class Parent(frames.Channel):
         """Raises CannotStart unless the lock holds."""
         self._probing = True
         try:
-            canary = await self._nursery.new_folder() / "canary"
+            canary = await self._fork_server.new_folder() / "canary"
             canary.write_bytes(b"outside")
             await self._start({"canary": str(canary)})
             shutil.rmtree(canary.parent)
@@ -63,7 +63,7 @@ class Parent(frames.Channel):
                 socket.send_fds(self._requests, [b"."], [theirs.fileno()])
             await self._loop.create_unix_connection(lambda: worker, sock=ours)
             self._workers.add(worker)
-            async with asyncio.timeout(self._nursery.options.import_seconds):
+            async with asyncio.timeout(self._fork_server.options.import_seconds):
                 await worker.started()
         except BaseException:
             if worker in self._workers:
@@ -115,15 +115,15 @@ class Parent(frames.Channel):
         self.close()
 
     async def _start(self, orders: dict[str, Json], bundle: Bundle | None = None) -> None:
-        options = self._nursery.options
+        options = self._fork_server.options
         try:
-            self._folder = await self._nursery.new_folder()
+            self._folder = await self._fork_server.new_folder()
             if bundle:
                 _unpack(bundle, self._folder)
             orders |= {"bundle": str(self._folder), "memory_bytes": options.memory_bytes}
             self._requests.sendall(dumps(orders).encode())
             with self._their_end:
-                await self._nursery.fork(self._their_end)
+                await self._fork_server.fork(self._their_end)
             async with asyncio.timeout(options.import_seconds):
                 await self._hear_greeting()
                 await self._loop.create_unix_connection(lambda: self, sock=self._requests.dup())

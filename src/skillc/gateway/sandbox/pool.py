@@ -4,8 +4,8 @@ import asyncio
 from collections import deque
 
 from skillc.contract.model import Operation
-from skillc.gateway.sandbox.nursery import CannotStart, Nursery
-from skillc.gateway.sandbox.parent import Parent
+from skillc.gateway.sandbox.nursery import CannotStart, ForkServer
+from skillc.gateway.sandbox.parent import Zygote
 from skillc.gateway.sandbox.worker import Worker
 from skillc.registry.bundle import Bundle
 from skillc.runtime.calls import Call
@@ -19,12 +19,12 @@ _STOPPED = "The gateway is stopping."
 
 
 class Pool:
-    def __init__(self, nursery: Nursery, bundle: Bundle) -> None:
-        self._nursery = nursery
+    def __init__(self, nursery: ForkServer, bundle: Bundle) -> None:
+        self._fork_server = nursery
         self._options = nursery.options
         self._bundle = bundle
         self._loop = asyncio.get_running_loop()
-        self._parent: Parent | None = None
+        self._parent: Zygote | None = None
         self._starts_quickly = False
         self._resting: asyncio.TimerHandle | None = None
         self._is_closed = False
@@ -78,12 +78,12 @@ class Pool:
         if self._busy + len(self._waiting) >= 2 * most:
             raise _overloaded()
         # A call that would have little time left is better refused before it has done anything.
-        patience = seconds / 2 if self._busy + len(self._waiting) >= most else None
+        timeout = seconds / 2 if self._busy + len(self._waiting) >= most else None
         turn: asyncio.Future[Worker] = self._loop.create_future()
         self._waiting.append(turn)
         self._grow()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 return await turn
         except (TimeoutError, asyncio.CancelledError) as error:
             if turn in self._waiting:
@@ -134,7 +134,7 @@ class Pool:
                 if self._busy and self._parent.alive:  # Its other calls must go on.
                     raise CannotStart("the machine has no room for another process") from None
                 self._parent.close()
-        parent, began = Parent(self._nursery), self._loop.time()
+        parent, began = Zygote(self._fork_server), self._loop.time()
         await parent.start(self._bundle)
         self._parent = parent
         # A slow import would eat into the timeout of the call that wakes the version.

@@ -9,14 +9,14 @@ from contextlib import suppress
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects
 from skillc.gateway.sandbox import failures, frames
-from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJson, ensure_plain
+from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
 _ENVELOPE_BYTES = 256 * 1024
 _ENVELOPE_DEPTH = 8
-_MOST_DIGITS = 4300  # Python refuses to read longer integers.
+_MAX_DIGITS = 4300  # Python refuses to read longer integers.
 
 
 class Worker(frames.Channel):
@@ -80,8 +80,8 @@ class Worker(frames.Channel):
 
     def received(self, message: list[Json], blob: bytes) -> None:
         try:
-            ensure_plain(message, depth=self._depth, digits=_MOST_DIGITS)
-        except MalformedJson as error:
+            ensure_plain(message, depth=self._depth, digits=_MAX_DIGITS)
+        except MalformedJsonError as error:
             raise frames.BadFrame(str(error)) from None
         answer = self._answer if self._answer and not self._answer.done() else None
         match message:

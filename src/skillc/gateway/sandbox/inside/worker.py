@@ -9,13 +9,13 @@ from typing import NoReturn
 
 import uvloop
 
-from skillc.contract.faults import Fault
 from skillc.gateway.sandbox import failures, frames
 from skillc.gateway.sandbox.inside.effects import RemoteEffects
 from skillc.gateway.sandbox.inside.tripwire import Tripwire
 from skillc.jsonvalue import Json
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call, as_problem
+from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
@@ -76,8 +76,8 @@ class _Worker(frames.Channel):
             try:
                 return frames.encode(["reply", packed, _has_leftovers()], blob)
             except ValueError:
-                fault = Fault(("body",), "json", "is not JSON: a value cannot be encoded")
-                raise Problem("invalid_response", faults=[fault]) from None
+                issue = ValidationIssue(("body",), "json", "is not JSON: a value cannot be encoded")
+                raise Problem("invalid_response", issues=[issue]) from None
         except BaseException as error:  # noqa: BLE001 - the gateway logs it
             problem = error if isinstance(error, Problem) else as_problem(error)
             if isinstance(problem.__cause__, MemoryError):

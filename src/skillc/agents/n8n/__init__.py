@@ -1,1 +1,0 @@
-"""The n8n export: a package of declarative nodes, and workflows of built-in ones."""

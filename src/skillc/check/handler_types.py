@@ -1,0 +1,166 @@
+"""Strict mypy on handler packages, and on each handler against the generated protocol."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from skillc.contract.model import Contract
+from skillc.diagnostics import Diagnostic, Location
+from skillc.errors import SkillcError, require_extra
+from skillc.project import Project
+from skillc.scan.sources import decode
+
+_OPTIONS = (
+    "--config-file=",
+    "--strict",
+    "--explicit-package-bases",
+    "--follow-imports=silent",
+    "--output=json",
+    "--no-error-summary",
+)
+# Comments that configure mypy for a whole file, or switch it off there.
+_FILE_SETTINGS = re.compile(r"^# mypy: .*|^[ \t]*#[ \t]*type:[ \t]*ignore.*", re.MULTILINE)
+_TEST_MODULE = re.compile(r"test_.*|conftest\.py")
+_PROBE = "skillc_handler_probe.py"
+
+
+def check_types(project: Project, contracts: Mapping[str, Contract]) -> list[Diagnostic]:
+    require_extra("check", "mypy")
+    found = []
+    present = {}
+    for skill, contract in contracts.items():
+        if _handlers_file(project, skill).is_file():
+            present[skill] = contract
+        else:
+            found += [_missing(project, skill, name) for name in contract.operations]
+    if not present:
+        return found
+    probe, subjects = _probe(present)
+    files = [
+        path
+        for skill in present
+        for path in sorted((project.handlers / skill).rglob("*.py"))
+        if path.is_file() and not _TEST_MODULE.fullmatch(path.name)
+    ]
+    for error in _mypy(project, files, probe):
+        if Path(error["file"]).name != _PROBE:
+            found.append(_in_file(project, error))
+        elif error["line"] in subjects:
+            found.append(_against_protocol(project, *subjects[error["line"]], error))
+        else:
+            raise SkillcError(f"the generated code is unfit for mypy: {error['message']}")
+    return found
+
+
+def _probe(contracts: Mapping[str, Contract]) -> tuple[str, dict[int, tuple[str, str]]]:
+    """Code that puts each handler in its place in the protocol, and whom each line is about."""
+    lines, subjects = [], {}
+    for skill, contract in contracts.items():
+        lines.append(f"import generated.{skill}.operations, skills.{skill}.handlers")
+        for name in contract.operations:
+            lines += [
+                f"def _{len(lines)}(protocol: generated.{skill}.operations.Handlers) -> None:",
+                f"    expected = protocol.{name}",
+                f"    expected = skills.{skill}.handlers.{name}",
+            ]
+            subjects[len(lines)] = skill, name
+    return "\n".join(lines) + "\n", subjects
+
+
+def _mypy(project: Project, files: Sequence[Path], probe: str) -> list[Any]:
+    cache = os.environ.get("MYPY_CACHE_DIR") or project.state / "mypy"
+    bases = os.pathsep.join([str(project.handlers.parent), str(project.generated.parent)])
+    with tempfile.TemporaryDirectory(prefix="skillc-types-") as name:
+        folder = Path(name)
+        (folder / _PROBE).write_text(probe, encoding="utf-8")
+        command = [sys.executable, "-P", "-m", "mypy", *_OPTIONS, f"--cache-dir={cache}"]
+        done = subprocess.run(
+            [*command, *_shadows(files, folder), folder / _PROBE, *files],
+            cwd=project.root,
+            env=os.environ | {"MYPYPATH": bases, "PYTHONUTF8": "1"},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    said = [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")]
+    errors = [each for each in said if each["severity"] == "error"]
+    if done.returncode and not errors:
+        reason = (done.stderr + done.stdout).strip().rpartition("\n")[2]
+        raise SkillcError(f"mypy stopped with exit code {done.returncode}: {reason}")
+    return errors
+
+
+def _shadows(files: Sequence[Path], folder: Path) -> Iterator[str]:
+    for number, path in enumerate(files):
+        text, changes = _FILE_SETTINGS.subn("#", decode(path.name, path.read_bytes()))
+        if changes:
+            shadow = folder / f"{number}.shadow"
+            shadow.write_text(text, encoding="utf-8")
+            yield from ("--shadow-file", str(path), str(shadow))
+
+
+def _in_file(project: Project, error: Any) -> Diagnostic:
+    path = project.root / error["file"]
+    skill = next((each.name for each in path.parents if each.parent == project.handlers), "")
+    return Diagnostic(
+        f"mypy-{error['code'] or 'error'}",
+        error["message"],
+        Location(project.relative(path), max(error["line"], 1), max(error["column"] + 1, 1)),
+        hint=" ".join((error["hint"] or "").split()),
+        skill=skill,
+    )
+
+
+def _against_protocol(project: Project, skill: str, name: str, error: Any) -> Diagnostic:
+    if error["code"] == "attr-defined":
+        if "explicitly export" not in error["message"]:
+            return _missing(project, skill, name)
+        message = f"the handler {name} is imported but not exported"
+        hint = f"write `import {name} as {name}`, or list it in __all__"
+    else:
+        types = re.search(r'has type (".*"), variable has type (".*")', error["message"])
+        misfit = f"it is {types[1]}, and must be {types[2]}" if types else error["message"]
+        message = f"the handler {name} does not fit the Handlers protocol: {misfit}"
+        operations = project.relative(project.generated / skill / "operations.py")
+        hint = f"make it an `async def` with the signature that {operations} gives"
+    return Diagnostic(
+        "handler-type", message, handler_place(project, skill, name), hint=hint, skill=skill
+    )
+
+
+def _missing(project: Project, skill: str, name: str) -> Diagnostic:
+    return Diagnostic(
+        "missing-handler",
+        f"there is no handler {name}",
+        Location(project.relative(_handlers_file(project, skill))),
+        hint="`skillc generate` adds a stub for it",
+        skill=skill,
+    )
+
+
+def handler_place(project: Project, skill: str, name: str) -> Location:
+    """Where handlers.py defines, assigns or imports the name."""
+    path = _handlers_file(project, skill)
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        match node:
+            case (
+                ast.FunctionDef(name=bound)
+                | ast.AsyncFunctionDef(name=bound)
+                | ast.Name(id=bound, ctx=ast.Store())
+                | ast.alias(asname=str(bound))
+                | ast.alias(name=bound)
+            ) if bound == name:
+                return Location(project.relative(path), node.lineno, node.col_offset + 1)
+    return Location(project.relative(path))
+
+
+def _handlers_file(project: Project, skill: str) -> Path:
+    return project.handlers / skill / "handlers.py"

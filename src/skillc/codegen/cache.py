@@ -1,0 +1,116 @@
+"""Remembers which skills are up to date.
+
+An entry holds the hash of every file that went in or came out, so any edit, also of a generated
+file, is a miss. Nothing is ever restored from it.
+"""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from skillc import resources
+from skillc.codegen.writer import SHARED_FILES
+from skillc.diagnostics import Diagnostic, Location
+from skillc.project import Project
+
+Snapshot = dict[str, str | None]
+
+_SHARED = "_shared"
+
+
+class Cache:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        templates = _hashes([*_files_in(project.templates), *_files_in(resources.TEMPLATES)])
+        self._setting = _digest(repr((project, templates, _tool_state())).encode())
+
+    def recall(self, skill_id: str) -> list[Diagnostic] | None:
+        """The skill's findings, if generating it again would change nothing."""
+        try:
+            entry = json.loads(self._entry(skill_id).read_bytes())
+            if entry["setting"] != self._setting or entry["files"] != self._state(
+                skill_id, entry["files"]
+            ):
+                return None
+            return [
+                Diagnostic(**each | {"location": each["location"] and Location(**each["location"])})
+                for each in entry["diagnostics"]
+            ]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def snapshot(self, skill_id: str) -> Snapshot:
+        """Taken before the sources are read, so that an edit during the run is not missed."""
+        known: Iterable[str] = ()
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            known = list(json.loads(self._entry(skill_id).read_bytes())["files"])
+        return self._state(skill_id, known)
+
+    def remember(
+        self,
+        skill_id: str,
+        before: Snapshot,
+        read: Iterable[Path],
+        written: Mapping[Path, bytes | None],
+        diagnostics: Iterable[Diagnostic] = (),
+    ) -> None:
+        files = _hashes(map(str, read)) | before
+        files |= {str(path): None if new is None else _digest(new) for path, new in written.items()}
+        entry = {
+            "setting": self._setting,
+            "files": {name: digest for name, digest in files.items() if digest},
+            "diagnostics": list(map(asdict, diagnostics)),
+        }
+        with suppress(OSError):  # A project without a cache is only slower.
+            self._entry(skill_id).parent.mkdir(parents=True, exist_ok=True)
+            self._entry(skill_id).write_text(json.dumps(entry))
+
+    def has_shared_files(self) -> bool:
+        return self.recall(_SHARED) is not None
+
+    def remember_shared_files(self) -> None:
+        self.remember(_SHARED, {}, (self._project.generated / name for name in SHARED_FILES), {})
+
+    def _entry(self, skill_id: str) -> Path:
+        return self._project.state / "cache" / f"{skill_id}.json"
+
+    def _state(self, skill_id: str, known: Iterable[str]) -> Snapshot:
+        project = self._project
+        homes = (project.specs, project.handlers, project.generated)
+        return _hashes({*known, *(name for home in homes for name in _files_in(home / skill_id))})
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        yield from (f"{parent}{os.sep}{name}" for name in sorted(names))
+
+
+def _hashes(names: Iterable[str]) -> Snapshot:
+    found: Snapshot = {}
+    for name in names:
+        try:
+            with open(name, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much again
+                found[name] = _digest(file.read())
+        except OSError:
+            found[name] = None
+    return found
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _tool_state() -> list[object]:
+    """Every installed version, and for a checkout skillc's own files."""
+    state: list[object] = [sys.version]
+    for entry in sys.path:
+        with suppress(OSError):
+            state += sorted(each.name for each in os.scandir(entry) if each.name.endswith("-info"))
+    own = _files_in(Path(resources.__file__).parent)
+    return state + [os.stat(name).st_mtime_ns for name in own]  # noqa: PTH116

@@ -1,0 +1,177 @@
+"""`skillc generate`: each skill on its own, whole or not at all."""
+
+import multiprocessing
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from skillc.codegen.cache import Cache
+from skillc.codegen.writer import (
+    Change,
+    ConflictError,
+    apply,
+    changes_for,
+    own_files,
+    remove_temporary_files,
+)
+from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails
+from skillc.project import Project
+
+_ATTEMPTS = 3
+_CODE_HASH = re.compile(rb"(?<=code_hash: )[0-9a-f]{64}")
+
+
+@dataclass
+class Report:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    """From loading, linting and building."""
+    changes: list[Change] = field(default_factory=list)
+    """What was written, or with `check` what would be."""
+    drift: list[Diagnostic] = field(default_factory=list)
+    """With `check`, one error for each change."""
+    failed: list[str] = field(default_factory=list)
+    has_conflict: bool = False
+    """Whether it failed because another process wrote the same files."""
+
+    def add(self, other: "Report") -> None:
+        self.diagnostics += other.diagnostics
+        self.changes += other.changes
+        self.drift += other.drift
+        self.failed += other.failed
+
+
+def generate(project: Project, ids: Sequence[str] | None = None, *, check: bool = False) -> Report:
+    """With `check`, nothing is written and no cache is trusted."""
+    report = Report()
+    cache = None if check else Cache(project)
+    selected, stale = project.select(ids), []
+    for skill_id in selected:
+        remembered = cache.recall(skill_id) if cache else None
+        if remembered is None:
+            stale.append(skill_id)
+        else:
+            report.diagnostics += remembered
+    for outcome in _each(project, stale, cache):
+        report.add(outcome)
+    if cache:
+        remove_temporary_files([project.generated])
+    if cache is None or not cache.has_shared_files():
+        from skillc.codegen.build import shared_files
+
+        try:
+            report.add(_settle(project, "", shared_files(project), check))
+        except DiagnosticError as error:
+            report.diagnostics += error.diagnostics
+        if cache and not any_fails(report.diagnostics):
+            cache.remember_shared_files()
+    if not ids:
+        orphans = (each for each in project.generated.glob("*/") if each.name not in selected)
+        for folder in sorted(orphans):
+            report.add(_settle(project, folder.name, dict.fromkeys(own_files(folder)), check))
+    return report
+
+
+def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[Report]:
+    work = partial(_with_retries, project, cache)
+    workers = min(len(ids), os.cpu_count() or 1)
+    # Only a forked worker is quicker than none, and only one thread can fork safely.
+    if workers < 2 or sys.platform != "linux" or threading.active_count() > 1:
+        yield from map(work, ids)
+        return
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        yield from pool.map(work, ids)
+
+
+def _with_retries(project: Project, cache: Cache | None, skill_id: str) -> Report:
+    for _ in range(_ATTEMPTS):
+        report = _generate_skill(project, cache, skill_id)
+        if not report.has_conflict:
+            break
+    return report
+
+
+def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Report:
+    from skillc.codegen.build import build
+    from skillc.lint import lint
+    from skillc.spec.load import load_spec
+
+    seen = cache.snapshot(skill_id) if cache else {}
+    findings: list[Diagnostic] = []
+    try:
+        spec = load_spec(project, skill_id)
+        findings += lint(project, spec)
+        if any_fails(findings):
+            return Report(findings, failed=[skill_id])
+        built = build(project, spec)
+    except DiagnosticError as error:
+        return Report(findings + error.diagnostics, failed=[skill_id])
+    except OSError as error:
+        place = Location(project.relative(Path(error.filename or project.specs / skill_id)))
+        unread = Diagnostic("read", f"cannot be read: {error.strerror}", place, skill=skill_id)
+        return Report([*findings, unread], failed=[skill_id])
+    except RecursionError:
+        place = Location(project.relative(project.specs / skill_id))
+        message = "its schemas are nested too deep to become Python types"
+        hint = "put an object with properties between the arrays, maps or unions that nest"
+        deep = Diagnostic("limit", message, place, hint=hint, skill=skill_id)
+        return Report([*findings, deep], failed=[skill_id])
+    folder = project.generated / skill_id
+    wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
+    wanted |= {folder / name: text.encode() for name, text in built.generated.items()}
+    report = _settle(project, skill_id, wanted, cache is None, built.handlers)
+    report.diagnostics += findings + built.diagnostics
+    if cache and not report.failed:
+        wanted |= {change.path: change.new for change in built.handlers}
+        cache.remember(skill_id, seen, spec.files, wanted, report.diagnostics)
+    return report
+
+
+def _settle(
+    project: Project,
+    skill_id: str,
+    wanted: dict[Path, bytes | None],
+    check: bool,
+    handlers: Sequence[Change] = (),
+) -> Report:
+    try:
+        changes = [*changes_for(wanted), *handlers]
+        if not check:
+            remove_temporary_files([project.generated / skill_id, project.handlers / skill_id])
+            apply(changes)
+    except OSError as error:
+        place = Location(project.relative(Path(error.filename or project.generated)))
+        message = f"cannot be written, so nothing was: {error.strerror}"
+        failure = Diagnostic("write", message, place, skill=skill_id)
+        return Report([failure], failed=[skill_id], has_conflict=isinstance(error, ConflictError))
+    drift = [_drift(project, skill_id, change) for change in changes] if check else []
+    return Report(changes=changes, drift=drift)
+
+
+def _drift(project: Project, skill_id: str, change: Change) -> Diagnostic:
+    if not change.path.is_relative_to(project.generated):
+        message = "lacks a stub for an operation" if change.old else "is missing"
+    elif change.old is None or change.new is None:
+        message = "is missing" if change.old is None else "is stale"
+    elif _differs_in_hash_only(change.old, change.new):
+        message = (
+            "has an old code_hash: a handler edit changes code_hash, "
+            "as does a change to any other source of the skill"
+        )
+    else:
+        message = "differs from what its spec generates"
+    name = project.relative(change.path)
+    hint = "run `skillc generate` and commit the result"
+    return Diagnostic("drift", f"{name} {message}", Location(name), hint=hint, skill=skill_id)
+
+
+def _differs_in_hash_only(old: bytes, new: bytes) -> bool:
+    before, after = _CODE_HASH.search(old), _CODE_HASH.search(new)
+    return bool(
+        before and after and old.replace(b"\r\n", b"\n").replace(before[0], after[0]) == new
+    )

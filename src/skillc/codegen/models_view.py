@@ -1,0 +1,186 @@
+"""What the models template prints."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from skillc.codegen.hints import Hints
+from skillc.codegen.literals import docstring, literal
+from skillc.codegen.nodes import class_name
+from skillc.codegen.shapes import ANY, Definition, Member, Shape, labels_in, options, without_null
+from skillc.jsonvalue import json_type, pointer, split_pointer
+from skillc.names import deduplicate, snake_case
+from skillc.spec.model import Spec
+
+# Spelled out, so that a newer pydantic cannot rename an attribute.
+_MODEL_ATTRIBUTES = frozenset(
+    {"construct", "copy", "dict", "dump", "from_orm", "json", "mro", "parse", "parse_file"}
+    | {"parse_obj", "parse_raw", "register", "schema", "schema_json", "update_forward_refs"}
+    | {"validate", "model_computed_fields", "model_config", "model_construct", "model_copy"}
+    | {"model_dump", "model_dump_json", "model_extra", "model_fields", "model_fields_set"}
+    | {"model_json_schema", "model_parametrized_name", "model_post_init", "model_rebuild"}
+    | {"model_validate", "model_validate_json", "model_validate_strings", "read_as"}
+)
+
+
+@dataclass(frozen=True)
+class FieldView:
+    declaration: str
+    docstring: str
+
+
+@dataclass(frozen=True)
+class ClassView:
+    name: str
+    bases: str
+    docstring: str
+    schema: str
+    fields: list[FieldView]
+
+
+@dataclass(frozen=True)
+class AliasView:
+    declaration: str
+    docstring: str
+
+
+def shapes_in_models(definitions: Mapping[str, Definition]) -> Iterator[Shape]:
+    for definition in definitions.values():
+        yield definition.shape
+        yield from map(_declared_shape, definition.members or ())
+
+
+class ModelsView:
+    def __init__(
+        self, definitions: Mapping[str, Definition], names: Mapping[str, str], hints: Hints
+    ) -> None:
+        self._by_label = {each.label: each for each in definitions.values()}
+        self._names = names
+        self._hints = hints
+        self.classes = [
+            self._class(each, each.members)
+            for each in definitions.values()
+            if each.members is not None
+        ]
+        self.aliases = self._aliases()
+
+    def _class(self, definition: Definition, members: list[Member]) -> ClassView:
+        preferred = {each.wire_name: snake_case(each.wire_name, "field") for each in members}
+        attributes = deduplicate(preferred, _MODEL_ATTRIBUTES)
+        shadowed = set(attributes.values())
+        base = "Model" if definition.pointers else "Fields"
+        pointers = ", ".join(map(literal, definition.pointers))
+        return ClassView(
+            name=self._names[definition.key],
+            bases=f'{base}, extra="allow"' if definition.is_open else base,
+            docstring=docstring(*definition.notes),
+            schema=pointers and f"CONTRACT.at({pointers})",
+            fields=[self._field(each, attributes[each.wire_name], shadowed) for each in members],
+        )
+
+    def _field(self, member: Member, attribute: str, shadowed: set[str]) -> FieldView:
+        shape = _declared_shape(member)
+        hint = self._hints.of(shape, shadowed=shadowed)
+        default = ""
+        if member.has_default and member.default is not None:
+            default = f" = {self._default(member, shape)}"
+        elif not member.required:
+            default = " = None"
+        if member.nullable and not member.required:
+            hint = f"Nullable[{hint}]"
+        elif default == " = None" and hint not in ("Any", "None"):
+            hint += " | None"
+        if attribute != member.wire_name:
+            hint = f"Annotated[{hint}, Field(alias={literal(member.wire_name)})]"
+        return FieldView(f"{attribute}: {hint}{default}", docstring(*member.notes))
+
+    def _default(self, member: Member, shape: Shape) -> str:
+        value, kind = member.default, json_type(member.default)
+        allowed = list(self._resolved(shape))
+        is_listed = any(value in each.get("enum", ()) for each in allowed)
+        is_plain = ANY in allowed or {"type": kind} in allowed or is_listed
+        if is_plain and type(value) in (str, bool, int):
+            return literal(value)
+        if {"type": "number"} in allowed and type(value) in (int, float) and abs(value) < 2**53:
+            return literal(float(value))
+        return f"Field(default_factory=lambda: read_as({self._hints.of(shape)}, {literal(value)}))"
+
+    def _resolved(self, shape: Shape) -> Iterator[Shape]:
+        for option in options(shape):
+            target = self._by_label[next(labels_in(option))] if "$ref" in option else None
+            yield from (
+                self._resolved(target.shape) if target and target.members is None else [option]
+            )
+
+    def _aliases(self) -> list[AliasView]:
+        """Each after those that it uses. One on a cycle is written as a string instead."""
+        aliases = {label: each for label, each in self._by_label.items() if each.members is None}
+        uses = {
+            label: [u for u in labels_in(aliases[label].shape) if u in aliases] for label in aliases
+        }
+        recursive = set()
+        while True:
+            try:
+                order = list(TopologicalSorter(uses).static_order())
+            except CycleError as error:
+                recursive.add(error.args[1][0])
+                uses[error.args[1][0]] = []
+            else:
+                return [self._alias(aliases[label], label in recursive) for label in order]
+
+    def _alias(self, definition: Definition, is_recursive: bool) -> AliasView:
+        name, hint = self._names[definition.key], self._hints.of(definition.shape)
+        declaration = f"{name}: TypeAlias = {hint}"
+        if is_recursive:
+            declaration = f"{name} = TypeAliasType({literal(name)}, {literal(hint)})"
+        return AliasView(declaration, docstring(*definition.notes, indent=0))
+
+
+def _declared_shape(member: Member) -> Shape:
+    return member.shape if member.required else without_null(member.shape)
+
+
+_COMPONENT = re.compile(r"(?<![^ ])/components/schemas/([^/ ]+)")
+_IMPORTED_NAMES = frozenset(
+    {"Annotated", "Any", "CONTRACT", "Decimal", "Field", "Fields", "Literal", "Model", "Nullable"}
+    | {"Number", "Published", "TypeAlias", "TypeAliasType", "UUID"}
+)
+
+
+def class_names(
+    spec: Spec, definitions: Mapping[str, Definition], earlier: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The names by definition, and as the next generation gets them in `earlier`.
+
+    The spec's own schemas choose first, and among them those already spelled so.
+    """
+    preferred, lasting = {}, {}
+    for definition in sorted(definitions.values(), key=_rank):
+        key = lasting[definition.key] = _lasting_key(spec, definition.key)
+        had = earlier.get(key, "") if key != definition.key else ""
+        preferred[key] = (
+            had if had and class_name(had) == had.rstrip("_") else definition.preferred_name
+        )
+    names = deduplicate(preferred, _IMPORTED_NAMES, earlier)
+    return {key: names[lasting[key]] for key in definitions}, dict(sorted(names.items()))
+
+
+def _rank(definition: Definition) -> tuple[bool, bool]:
+    steps = split_pointer(definition.key)
+    is_component = steps[:-1] == ["components", "schemas"]
+    return not is_component, not is_component or steps[-1] != definition.preferred_name
+
+
+def _lasting_key(spec: Spec, key: str) -> str:
+    """A component that skillc had to name may be named anew, so its place in the sources counts."""
+    main = spec.origins[""]
+
+    def place(component: re.Match[str]) -> str:
+        if main.below("components", "schemas", component[1]).value is not None:
+            return component[0]
+        origin = spec.origins.of(component[0])
+        file = "" if origin.source is main.source else origin.source.name
+        return f"{file}#{pointer(*origin.steps)}"
+
+    return _COMPONENT.sub(place, key)

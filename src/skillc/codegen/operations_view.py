@@ -1,0 +1,231 @@
+"""What the operations, wrappers, routes and handlers templates print."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from skillc.codegen.hints import Hints
+from skillc.codegen.literals import docstring, literal
+from skillc.codegen.nodes import class_name
+from skillc.codegen.shapes import Shape
+from skillc.codegen.signatures import (
+    OperationSignature,
+    Payload,
+    QuerySignature,
+    ResponseSignature,
+    Signatures,
+)
+from skillc.contract.model import LOCATIONS, Operation
+from skillc.names import deduplicate, snake_case
+
+
+@dataclass(frozen=True)
+class ResponseView:
+    name: str
+    docstring: str
+    parameters: list[str]
+    arguments: list[str]
+
+
+@dataclass(frozen=True)
+class OperationView:
+    name: str
+    route: str
+    """The method and the path, as Python."""
+    summary: str
+    method_summary: str
+    request: str
+    request_fields: dict[str, str]
+    reply: str
+    reply_hint: str
+    responses: list[ResponseView]
+
+
+def shapes_in_operations(signatures: Sequence[OperationSignature]) -> Iterator[Shape]:
+    for each in signatures:
+        found = [each.body.json, *each.parameters.values()]
+        found += (shape for one in each.responses for shape in (one.body.json, one.headers))
+        yield from (shape for shape in found if shape is not None)
+
+
+def operation_view(signature: OperationSignature, hints: Hints) -> OperationView:
+    operation, prefix = signature.operation, signature.prefix
+    body = payload_hints(signature.body, hints)
+    if operation.body is None or not operation.body.required:
+        body.append("None")
+    fields = {"body": either(body)}
+    for place in LOCATIONS:
+        shape = signature.parameters.get(place)
+        fields[place] = hints.of(shape, module="models") if shape else "Fields"
+    responses = [_response(each, prefix, hints) for each in signature.responses]
+    bare = [
+        hint
+        for each in signature.responses
+        if each.response is operation.success
+        for hint in _answer_hints(each.body, hints) or ["None"]
+    ]
+    return OperationView(
+        name=operation.name,
+        route=f"{literal(operation.method)}, {literal(operation.path)}",
+        summary=docstring(*about(operation)),
+        method_summary=docstring(*about(operation), indent=8),
+        request=f"{prefix}Request",
+        request_fields=fields | {"media_type": "str | None"},
+        reply=f"{prefix}Reply",
+        reply_hint=either([*bare, *(each.name for each in responses)] or ["None"], keep_any=True),
+        responses=responses,
+    )
+
+
+def about(operation: Operation) -> tuple[str, str]:
+    first_paragraph = operation.description.strip().partition("\n\n")[0]
+    return operation.summary or first_paragraph, f"{operation.method} {operation.path}"
+
+
+def payload_hints(payload: Payload, hints: Hints) -> list[str]:
+    found = [] if payload.json is None else [hints.of(payload.json, module="models")]
+    return [*found, "bytes"] if payload.has_bytes else found
+
+
+def either(hints: Sequence[str], keep_any: bool = False) -> str:
+    """A union with one None, at its end."""
+    if "Any" in hints and not keep_any:
+        return "Any"
+    is_optional = any(each == "None" or each.endswith(" | None") for each in hints)
+    others = (each.removesuffix(" | None") for each in hints if each != "None")
+    return " | ".join([*dict.fromkeys(others), *["None"] * is_optional])
+
+
+def _answer_hints(payload: Payload, hints: Hints) -> list[str]:
+    found = payload_hints(payload, hints)
+    return [*found, "str"] if payload.has_bytes else found
+
+
+def _response(signature: ResponseSignature, prefix: str, hints: Hints) -> ResponseView:
+    response = signature.response
+    body = _answer_hints(signature.body, hints)
+    keywords = {}
+    if not response.status.isdigit():
+        keywords["status"] = "int"
+    if signature.headers:
+        hint = hints.of(signature.headers, module="models") + " | Mapping[str, object]"
+        is_required = any(header.required for header in response.headers)
+        keywords["headers"] = hint if is_required else f"{hint} | None = None"
+    else:
+        keywords["headers"] = "Mapping[str, object] | None = None"
+    if len(response.content) > 1 or signature.body.has_bytes:
+        keywords["media_type"] = "str | None = None"
+    return ResponseView(
+        name=prefix + signature.suffix,
+        docstring=docstring(response.description or f"The {response.status} response."),
+        parameters=[
+            *[f"body: {either(body)}"] * bool(body),
+            "*",
+            *(f"{name}: {hint}" for name, hint in keywords.items()),
+        ],
+        arguments=[
+            "status" if "status" in keywords else response.status,
+            "body" if body else "None",
+            *(name for name in keywords if name != "status"),
+        ],
+    )
+
+
+# A method of one of these names would hide what the signatures after it mean.
+_NAMES_IN_SIGNATURES = frozenset(
+    {"bool", "bytes", "date", "datetime", "dict", "int", "list", "models", "object", "self", "str"}
+)
+
+
+@dataclass(frozen=True)
+class MethodView:
+    name: str
+    parameters: list[str]
+    result: str
+    docstring: str
+    call: str
+
+
+@dataclass(frozen=True)
+class UpstreamView:
+    name: str
+    attribute: str
+    class_name: str
+    methods: list[MethodView]
+
+
+def shapes_in_effects(signatures: Signatures) -> Iterator[Shape]:
+    for query in signatures.queries:
+        yield from (member.shape for member in query.params)
+    groups = (signatures.settings, *(query.row for query in signatures.queries))
+    yield from filter(None, groups)
+    for operations in signatures.upstreams.values():
+        yield from shapes_in_operations(operations)
+
+
+def query_views(signatures: Signatures, hints: Hints) -> list[MethodView]:
+    preferred = {each.query.name: each.query.name for each in signatures.queries}
+    names = deduplicate(preferred, _NAMES_IN_SIGNATURES | {"transaction"})
+    return [_query(each, names[each.query.name], hints) for each in signatures.queries]
+
+
+def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
+    classes = deduplicate(
+        {name: class_name(name) + "Upstream" for name in signatures.upstreams}, {"BaseUpstream"}
+    )
+    views = []
+    for upstream, operations in signatures.upstreams.items():
+        preferred = {each.operation.name: each.operation.name for each in operations}
+        names = deduplicate(preferred, _NAMES_IN_SIGNATURES)
+        methods = [_upstream_call(each, names[each.operation.name], hints) for each in operations]
+        views.append(UpstreamView(literal(upstream), upstream, classes[upstream], methods))
+    return views
+
+
+def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
+    query = signature.query
+    preferred = {each.wire_name: snake_case(each.wire_name, "param") for each in signature.params}
+    names = deduplicate(preferred, {"self", "models"})
+    parameters = [
+        f"{names[each.wire_name]}: {hints.of(each.shape, module='models')}"
+        + ("" if each.required else " = OMITTED")
+        for each in signature.params
+    ]
+    values = "{" + ", ".join(f"{literal(key)}: {own}" for key, own in names.items()) + "}"
+    if signature.row is None:
+        result, call = "int", f"await self._count({literal(query.name)}, {values})"
+    else:
+        row = hints.of(signature.row, module="models")
+        result = f"list[{row}]" if query.rows == "many" else f"{row} | None"
+        call = f"await self._{query.rows}({literal(query.name)}, {row}, {values})"
+    note = docstring(query.description, " ".join(query.sql.split()), indent=8)
+    return MethodView(name, ["*", *parameters] if parameters else [], result, note, call)
+
+
+def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> MethodView:
+    operation = signature.operation
+    keywords = {}
+    if operation.body:
+        omitted = "" if operation.body.required else " = OMITTED"
+        keywords["body"] = either(payload_hints(signature.body, hints)) + omitted
+        if len(operation.body.content) > 1 or signature.body.has_bytes:
+            keywords["media_type"] = "str | None = None"
+    for place, shape in signature.parameters.items():
+        hint = hints.of(shape, module="models") + " | Mapping[str, object]"
+        is_required = any(each.required for each in operation.parameters_in(place))
+        keywords[place] = hint if is_required else f"{hint} | None = None"
+    successes = [each for each in signature.responses if each.response.status.startswith("2")]
+    successes = successes or [
+        each for each in signature.responses if each.response is operation.success
+    ]
+    result = either(
+        [h for each in successes for h in payload_hints(each.body, hints) or ["None"]] or ["None"]
+    )
+    arguments = ", ".join([literal(operation.name), result, *(f"{key}={key}" for key in keywords)])
+    parameters = [f"{key}: {hint}" for key, hint in keywords.items()]
+    return MethodView(
+        name=name,
+        parameters=["*", *parameters] if parameters else [],
+        result=result,
+        docstring=docstring(*about(operation), indent=8),
+        call=f"cast({literal(result)}, await self._call({arguments}))",
+    )

@@ -1,0 +1,76 @@
+"""Jinja templates, a project's before the built-in ones, and ruff for what they print."""
+
+import ast
+import subprocess
+import traceback
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jinja2
+from ruff import find_ruff_bin
+
+from skillc import resources
+from skillc.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.errors import SkillcError
+from skillc.project import Project
+
+_RUFF_OPTIONS = ("--isolated", "--no-cache", "--quiet", "--target-version=py311", "--config=src=[]")
+
+
+class Renderer:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader([project.templates, resources.TEMPLATES], "utf-8-sig"),
+            undefined=jinja2.StrictUndefined,
+            autoescape=False,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+
+    def render(self, name: str, values: Mapping[str, object]) -> str:
+        """The text of the file `name`, from the template `name.jinja`."""
+        own = self._project.templates / f"{name}.jinja"
+        try:
+            text = self._environment.get_template(f"{name}.jinja").render(values)
+            if name.endswith(".py") and own.is_file():
+                ast.parse(text)
+        except SyntaxError as error:
+            message = f"line {error.lineno} of what it prints is not Python: {error.msg}"
+            raise self._fault(own, 1, message) from None
+        except Exception as error:
+            if not own.is_file():
+                raise
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(own)]
+            raise self._fault(own, (lines or [1])[-1] or 1, str(error)) from None
+        return text
+
+    def _fault(self, template: Path, line: int, message: str) -> DiagnosticError:
+        place = Location(self._project.relative(template), line)
+        hint = "mend the template, or delete it to use the built-in one"
+        return DiagnosticError([Diagnostic("template", message, place, hint=hint)])
+
+
+def tidied(modules: Mapping[str, str]) -> dict[str, str]:
+    """Formatted and without unused imports, so that a template may import all it might need."""
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(modules, pool.map(_tidied, modules, modules.values()), strict=True))
+
+
+def _tidied(name: str, text: str) -> str:
+    """Through pipes, so that a killed run leaves no files behind."""
+    content = text.encode()
+    for command in (["check", "--fix-only", "--select=F401,I001,RUF022"], ["format"]):
+        done = subprocess.run(
+            [find_ruff_bin(), *command, *_RUFF_OPTIONS, f"--stdin-filename={name}"],
+            input=content,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode:
+            raise SkillcError(f"ruff failed: {done.stderr.decode(errors='replace').strip()}")
+        content = done.stdout
+    return content.decode()

@@ -1,0 +1,60 @@
+"""Imports a project's `generated` and `skills` packages."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from skillc.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.project import Project
+
+
+def make_importable(project: Project) -> None:
+    """Replaces another project's packages of these names, if they were imported before."""
+    for folder in (project.generated, project.handlers):
+        home = str(folder.parent)
+        if home in sys.path:
+            sys.path.remove(home)
+        sys.path.insert(0, home)
+        if list(getattr(sys.modules.get(folder.name), "__path__", ())) != [str(folder)]:
+            for name in [name for name in sys.modules if name.partition(".")[0] == folder.name]:
+                del sys.modules[name]
+            # Set outright, since an installed package of the same name could win a search.
+            package = sys.modules[folder.name] = ModuleType(folder.name)
+            package.__path__ = [str(folder)]
+    importlib.invalidate_caches()
+
+
+def import_from(project: Project, skill_id: str, module: str) -> ModuleType:
+    """Raises Findings, at the project's own line, where the module cannot be imported."""
+    # Bytecode is trusted by size and whole seconds, so it could hide a quick edit.
+    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return importlib.import_module(module)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - reported as a finding
+        raise DiagnosticError([_import_error(project, skill_id, module, error)]) from None
+    finally:
+        sys.dont_write_bytecode = previous
+
+
+def _import_error(project: Project, skill_id: str, module: str, error: BaseException) -> Diagnostic:
+    places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    homes = (project.generated, project.handlers)
+    own = [
+        Location(project.relative(Path(name)), line or 1)
+        for name, line in places
+        if any(map(Path(name).is_relative_to, homes))
+    ]
+    is_missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
+        f"{error.name}."
+    )
+    return Diagnostic(
+        "import",
+        f"{module} cannot be imported: {type(error).__name__}: {error}",
+        own[-1] if own else None,
+        hint="run `skillc generate`" if is_missing or "generated" in str(error) else "",
+        skill=skill_id,
+    )

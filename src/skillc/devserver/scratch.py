@@ -1,0 +1,107 @@
+"""One skill of the working tree on loopback, with a scratch database and mocked upstreams."""
+
+import asyncio
+import json
+import threading
+from collections.abc import Collection, Coroutine, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import uvicorn
+from starlette.requests import Request
+
+from skillc.audit.records import CallRecord
+from skillc.devserver.app import create_app
+from skillc.devserver.server import listen
+from skillc.devserver.working_tree import DEFAULT_USER, generated_contract, load_skill
+from skillc.diagnostics import Diagnostic, DiagnosticError
+from skillc.effects.resources import Resources
+from skillc.jsonvalue import Json
+from skillc.project import Project
+from skillc.runtime.service import Caller
+from skillc.spec.load import load_spec
+
+T = TypeVar("T")
+
+_CALLER_HEADER = "X-Skillc-Test-Caller"
+_RECORDS_KEPT = 10_000
+_STOP_SECONDS = 10
+
+
+def caller_headers(user: str, scopes: Collection[str] | None) -> dict[str, str]:
+    return {_CALLER_HEADER: json.dumps([user, None if scopes is None else list(scopes)])}
+
+
+def _identify(request: Request) -> Caller:
+    stated = request.headers.get(_CALLER_HEADER)
+    return Caller(*json.loads(stated)) if stated else Caller(DEFAULT_USER, None)
+
+
+class ScratchServer:
+    """Runs in a thread of its own, reads no variable, and keeps its log in `records`."""
+
+    def __init__(
+        self,
+        project: Project,
+        skill: str,
+        *,
+        mock: bool = False,
+        seed: int = 0,
+        failure_rate: float = 0,
+        settings: Mapping[str, Json] | None = None,
+    ) -> None:
+        self.contract = generated_contract(project, project.select([skill])[0])
+        spec = load_spec(project, skill, validate=False)
+        if spec.contract.document != self.contract.document:
+            message = f"the spec of {skill} has changed since its code was generated"
+            hint = "run `skillc generate`"
+            raise DiagnosticError(
+                [Diagnostic("drift", message, spec.locate(""), hint=hint, skill=skill)]
+            )
+        self.records: dict[str, CallRecord] = {}
+        self.resources = Resources.scratch(
+            self.contract, seed=seed, failure_rate=failure_rate, settings=settings
+        )
+        router = load_skill(
+            project, skill, mock=mock, resources=self.resources, log=self, identify=_identify
+        )
+        app = create_app([router], log=self, identify=_identify)
+        config = uvicorn.Config(
+            app, lifespan="off", log_config=None, log_level="error", timeout_graceful_shutdown=2
+        )
+        self._server, self._mock = uvicorn.Server(config), mock
+        self._listener = listen(0)
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/skills/{skill}"
+        self._loop: Future[asyncio.AbstractEventLoop] = Future()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
+
+    async def write(self, record: CallRecord) -> None:
+        self.records[record.call_id] = record
+        if len(self.records) > _RECORDS_KEPT:
+            del self.records[next(iter(self.records))]
+
+    def start(self) -> None:
+        self._thread.start()
+        self._loop.result()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """A world belongs to one event loop, so other threads reach it through this."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop.result()).result()
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        self._thread.join(_STOP_SECONDS)  # A handler may block it for good.
+
+    async def _serve(self) -> None:
+        try:
+            try:
+                if not self._mock:
+                    await self.resources.prepare()
+            except Exception as error:  # noqa: BLE001 - `start` raises it
+                self._loop.set_exception(error)
+                return
+            self._loop.set_result(asyncio.get_running_loop())
+            await self._server.serve([self._listener])
+        finally:
+            self._listener.close()
+            await self.resources.aclose()

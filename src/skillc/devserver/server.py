@@ -1,0 +1,105 @@
+"""Runs the working tree on loopback."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skillc.audit.records import Log
+from skillc.devserver.app import create_app
+from skillc.devserver.working_tree import WorkingTree
+from skillc.errors import SkillcError
+from skillc.mcp.http import McpEndpoint
+from skillc.project import Project
+from skillc.runtime.http import answer_response
+from skillc.runtime.service import refuse
+from skillc.wire.problems import Problem
+
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+
+
+@dataclass(frozen=True)
+class Options:
+    ids: Sequence[str] | None
+    user: str
+    mock: bool
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=2048)
+    except OSError as error:
+        raise SkillcError(f"cannot listen on port {port}: {error.strerror}; try --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(project: Project, options: Options, listener: socket.socket) -> None:
+    tree = WorkingTree(project, options.ids, user=options.user, mock=options.mock)
+    app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
+    mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)
+    app.router.routes.append(Route("/mcp", mcp))
+    # The access log is off because URLs hold personal data.
+    config = uvicorn.Config(
+        _OnlyLocal(app, tree.log),
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=5,
+    )
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            mcp.close_streams()
+            await super().shutdown(sockets)
+
+    server = Server(config)
+
+    async def run() -> None:
+        async with tree.running(), mcp.lifespan():
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            lines = [f"note: {notice}" for notice in tree.notices]
+            lines += (f"{address}/skills/{skill_id}" for skill_id in tree.services)
+            print(*lines, f"Docs: {address}/docs", sep="\n", file=sys.stderr, flush=True)
+            await server.serve([listener])
+
+    # uvicorn raises the signal again once it has stopped, which must not cut the clean-up short.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+    with (
+        suppress(KeyboardInterrupt),
+        asyncio.Runner(loop_factory=config.get_loop_factory()) as runner,
+    ):
+        runner.run(run())
+
+
+class _OnlyLocal:
+    """There are no credentials, so a web page elsewhere must not get a browser to call in."""
+
+    def __init__(self, app: ASGIApp, log: Log) -> None:
+        self._app = app
+        self._log = log
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            named = (headers.get("host"), headers.get("origin"))
+            if not all(_is_loopback(each) for each in named if each is not None):
+                problem = Problem(
+                    "forbidden", "`skillc serve` answers only to 127.0.0.1 and localhost."
+                )
+                await answer_response(await refuse(self._log, problem))(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+
+def _is_loopback(host_or_origin: str) -> bool:
+    authority = host_or_origin.rpartition("://")[2].lower()
+    name, _, port = authority.rpartition(":")
+    return (name if port.isdigit() else authority) in _LOOPBACK_NAMES

@@ -1,0 +1,21 @@
+"""What changed between two versions of a contract, and whom it breaks.
+
+A request must accept all that it did, and a response may hold only what it could before. A change
+to a schema is safe only where that is proven.
+"""
+
+from skillc.contract.model import Contract
+from skillc.diff.change import Change, Impact, Witness, merged
+from skillc.diff.rules import RULES
+
+__all__ = ["RULES", "Change", "Impact", "Witness", "compare"]
+
+
+def compare(old: Contract | None, new: Contract) -> list[Change]:
+    """The gravest first. Without `old`, what a first version may touch or log."""
+    from skillc.diff.exposure import exposure_changes
+    from skillc.diff.operations import operation_changes
+    from skillc.diff.permissions import reach_changes
+
+    for_callers = operation_changes(old, new) if old else ()
+    return merged([*for_callers, *reach_changes(old, new), *exposure_changes(old, new)])

@@ -1,0 +1,178 @@
+"""Changes to what a skill may touch, and to its other declarations in `x-skill`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+
+from skillc.contract.model import Api, Contract, Limits, Operation, Query
+from skillc.diagnostics import Rule
+from skillc.diff import rules
+from skillc.diff.change import Change, Impact, shown
+from skillc.diff.messages import MessageComparer
+from skillc.diff.operations import paired, route, title
+from skillc.diff.schemas import is_same
+from skillc.jsonvalue import Json, descendants, pointer
+from skillc.schema.model import Schema, referenced_name, with_subschemas
+
+_REQUEST_LIMITS = ("body_bytes", "depth", "number_digits")
+_RICH_FORMATS = ("date", "date-time", "time")
+_PROSE = ("description", "title", "examples", "example")
+
+
+def reach_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
+    yield from _queries(old, new)
+    yield from _settings(old, new)
+    for name in {**(old.upstreams if old else {}), **new.upstreams}:
+        yield from _upstream(
+            name, old.upstreams.get(name) if old else None, new.upstreams.get(name)
+        )
+    if old:
+        yield from _database(old, new)
+        yield from _limits(old.limits, new.limits)
+        yield from _types(old, new)
+
+
+def queries_of(contract: Contract | None) -> Mapping[str, Query]:
+    return contract.database.queries if contract and contract.database else {}
+
+
+def upstream_pointer(name: str) -> str:
+    return pointer("x-skill", "upstreams", name, "document")
+
+
+def _review(rule: Rule, place: str, what: str, *steps: str) -> Change:
+    return Change(rule.id, Impact.REVIEW, place, what, pointer("x-skill", *steps))
+
+
+def _queries(old: Contract | None, new: Contract) -> Iterator[Change]:
+    were, are = queries_of(old), queries_of(new)
+    for name, query in {**were, **are}.items():
+        place, steps = f"query {name}", ("database", "queries", name)
+        does = f"{'writes' if query.writes else 'reads'}: {' '.join(query.sql.split())}"
+        if name not in are:
+            yield replace(_review(rules.QUERY, place, "was removed", *steps), impact=Impact.SAFE)
+        elif old is None or name not in were:
+            yield _review(rules.QUERY, place, f"is new, and {does}", *steps)
+        else:
+            before = were[name]
+            if before.sql.strip() != query.sql.strip():
+                yield _review(rules.QUERY, place, f"changed, and now {does}", *steps, "sql")
+            if before.rows != query.rows:
+                what = f"rows went from {before.rows or 'a count'} to {query.rows or 'a count'}"
+                yield _review(rules.QUERY, place, what, *steps, "rows")
+            for key in ("params", "columns"):
+                for each in _differing(old, getattr(before, key), new, getattr(query, key)):
+                    what = f"{each} changed in its {key}"
+                    yield _review(rules.QUERY, place, what, *steps, key, each)
+
+
+def _database(old: Contract, new: Contract) -> Iterator[Change]:
+    before, after = old.database, new.database
+    if before and after and before.dialect != after.dialect:
+        what = f"the dialect went from {before.dialect} to {after.dialect}"
+        yield _review(rules.DATABASE, "database", what, "database", "dialect")
+    if before and after and before.ddl.split() != after.ddl.split():
+        what = "the schema changed; skillc never applies it to a configured database"
+        yield _review(rules.DATABASE, "database", what, "database", "schema")
+
+
+def _settings(old: Contract | None, new: Contract) -> Iterator[Change]:
+    were = old.settings if old else {}
+    for name in _differing(old or new, were, new, new.settings):
+        what = "was removed"
+        if name in new.settings:
+            schema = shown(_spelled_out(new, new.settings[name]), 200)
+            what = f"{'is now' if name in were else 'is new:'} {schema}"
+        yield _review(rules.SETTING, f"setting {name}", what, "settings", name)
+
+
+def _differing(
+    old: Api, were: Mapping[str, Schema], new: Api, are: Mapping[str, Schema]
+) -> Iterator[str]:
+    for name in {**were, **are}:
+        in_both = name in were and name in are
+        if not in_both or not is_same(_spelled_out(old, were[name]), _spelled_out(new, are[name])):
+            yield name
+
+
+def _spelled_out(api: Api, schema: Schema, above: tuple[str, ...] = ()) -> Json:
+    """Without prose, and without references other than recursive ones."""
+    if not isinstance(schema, dict):
+        return schema
+    bare = {key: value for key, value in schema.items() if key not in (*_PROSE, "$ref")}
+    bare = with_subschemas(bare, lambda _, inner: _spelled_out(api, inner, above))
+    if (name := referenced_name(schema)) is None:
+        return bare
+    if name in above:
+        return bare | {"$ref": above.index(name)}
+    target = _spelled_out(api, api.schemas.named[name], (*above, name))
+    return bare | {"$ref": target} if bare else target
+
+
+def _upstream(name: str, old: Api | None, new: Api | None) -> Iterator[Change]:
+    place, steps = f"upstream {name}", ("upstreams", name, "operations")
+    messages = MessageComparer(old, new) if old and new else None
+    for before, after in paired(old, new):
+        if before and not after:
+            gone = _review(rules.UPSTREAM, place, f"may no longer call {_call(before)}", *steps)
+            yield replace(gone, impact=Impact.SAFE)
+        elif after and not before:
+            yield _review(rules.UPSTREAM, place, f"may now call {_call(after)}", *steps)
+        elif before and after and messages:
+            if _call(before) != _call(after):
+                what = f"{_call(before)} became {_call(after)}"
+                yield _review(rules.UPSTREAM, place, what, *steps)
+            if old and new and not is_same(_credentials(old, before), _credentials(new, after)):
+                what = f"{title(after)} takes its secret differently"
+                yield _review(rules.UPSTREAM, place, what, *steps)
+            for change in messages.changes(before, after, f"{place}, {title(after)}"):
+                # The skill is the caller here, so its own callers are not affected.
+                yield replace(
+                    change,
+                    rule=rules.UPSTREAM.id,
+                    impact=Impact.REVIEW,
+                    what=change.what + ("; this may break the handlers" if change.breaks else ""),
+                    pointer=upstream_pointer(name) + change.pointer,
+                )
+    if old and new and _servers(old) != _servers(new):
+        what = f"its servers went from {shown(_servers(old))} to {shown(_servers(new))}"
+        yield _review(rules.UPSTREAM, place, what, "upstreams", name, "document", "servers")
+
+
+def _call(operation: Operation) -> str:
+    name = f"{operation.operation_id}, " if operation.operation_id else ""
+    return f"{name}{route(operation)} ({'writes' if operation.writes else 'reads'})"
+
+
+def _credentials(api: Api, operation: Operation) -> Json:
+    schemes = api.document.get("components", {}).get("securitySchemes", {})
+    return [
+        [[schemes.get(name, {}).get(key) for key in ("type", "scheme", "in", "name")], list(scopes)]
+        for alternative in operation.security
+        for name, scopes in alternative.items()
+    ]
+
+
+def _servers(api: Api) -> list[Json]:
+    return [server.get("url") for server in api.document.get("servers", ())]
+
+
+def _limits(old: Limits, new: Limits) -> Iterator[Change]:
+    for name in (each.name for each in fields(Limits)):
+        before, after = getattr(old, name), getattr(new, name)
+        if before != after:
+            what = f"the limit {name} went from {before} to {after}"
+            change = _review(rules.LIMIT, "", what, "limits", name)
+            if name in _REQUEST_LIMITS and after < before:
+                change = replace(change, impact=Impact.BREAKING, whom="callers that send more")
+            yield change
+
+
+def _types(old: Contract, new: Contract) -> Iterator[Change]:
+    if old.types == new.types:
+        return
+    change = _review(rules.TYPES, "", f"types went from {old.types} to {new.types}", "types")
+    formats = (each.get("format") for each in descendants(new.document) if isinstance(each, dict))
+    if new.types == "rich" and any(each in _RICH_FORMATS for each in formats):
+        whom = "callers that send what Python cannot hold, such as a leap second"
+        change = replace(change, impact=Impact.POSSIBLY_BREAKING, whom=whom)
+    yield change

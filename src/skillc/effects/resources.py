@@ -1,0 +1,158 @@
+"""Everything outside one skill: its settings, its database and its upstreams.
+
+Drivers are imported only for a skill that declares a use for them.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Self
+
+from skillc.audit.records import Journal
+from skillc.contract.model import Contract
+from skillc.effects.environment import Environment, is_required, read_settings
+from skillc.effects.session import Session
+from skillc.errors import SkillcError
+from skillc.jsonvalue import Json
+
+if TYPE_CHECKING:
+    from skillc.effects.database import SkillDatabase
+    from skillc.effects.mocks import MockUpstream
+    from skillc.effects.upstream import Upstream
+
+
+class Resources:
+    """Make one with `configured` or `scratch`, and use it within one event loop."""
+
+    def __init__(
+        self,
+        contract: Contract,
+        environ: Mapping[str, str],
+        state_dir: Path | None,
+        *,
+        use_mocks: bool,
+        seed: int = 0,
+        failure_rate: float = 0,
+        settings: Mapping[str, Json] | None = None,
+    ) -> None:
+        self.contract = contract
+        self._environment = Environment(contract.skill_id, environ)
+        self._state_dir, self._use_mocks = state_dir, use_mocks
+        self._seed, self._failure_rate, self._given = seed, failure_rate, settings or {}
+        self.notices = [
+            f"{name} is set, but {contract.skill_id} has no use for it"
+            for name in self._environment.unused(contract)
+        ]
+        """What an operator should be told. Complete after `prepare`."""
+
+    @classmethod
+    def configured(
+        cls,
+        contract: Contract,
+        environ: Mapping[str, str],
+        state_dir: Path,
+        *,
+        use_mocks: bool = False,
+    ) -> Self:
+        """With `stand_ins`, a mock or a scratch PostgreSQL makes up for a missing URL."""
+        return cls(contract, environ, state_dir, use_mocks=use_mocks)
+
+    @classmethod
+    def scratch(
+        cls,
+        contract: Contract,
+        *,
+        seed: int = 0,
+        failure_rate: float = 0,
+        settings: Mapping[str, Json] | None = None,
+    ) -> Self:
+        """Reads no variable. `failure_rate` is the share of unscripted upstream calls that fail."""
+        return cls(
+            contract,
+            {},
+            None,
+            use_mocks=True,
+            seed=seed,
+            failure_rate=failure_rate,
+            settings=settings,
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Json]:
+        given = dict(self._given)
+        for name, schema in self.contract.settings.items():
+            if self._state_dir is None and name not in given and is_required(self.contract, schema):
+                from skillc.samples import sample
+
+                given[name] = sample(self.contract, schema, "request", Random(name), name=name)
+        return read_settings(self.contract, self._environment, given)
+
+    @cached_property
+    def database(self) -> "SkillDatabase | None":
+        if self.contract.database is None:
+            return None
+        from skillc.effects.database import SkillDatabase
+
+        return SkillDatabase(
+            self.contract,
+            self.contract.database,
+            self._environment,
+            self._state_dir,
+            use_mocks=self._use_mocks,
+            notices=self.notices,
+        )
+
+    @cached_property
+    def upstreams(self) -> "dict[str, Upstream]":
+        return {name: self._upstream(name) for name in self.contract.upstreams}
+
+    @property
+    def mocks(self) -> "dict[str, MockUpstream]":
+        return {name: each.mock for name, each in self.upstreams.items() if each.mock}
+
+    async def prepare(self) -> None:
+        """Raises one SkillcError for all that is missing or wrong. Sends nothing to upstreams."""
+        problems = []
+        try:
+            _ = self.settings
+        except SkillcError as error:
+            problems.append(str(error))
+        for upstream in self.upstreams.values():
+            problems += upstream.remote.problems() if upstream.remote else []
+        if self.database and (found := await self.database.problems()):
+            problems += [*found, *self.database.stale]
+        if problems:
+            raise SkillcError(f"{self.contract.skill_id} cannot start: " + "; ".join(problems))
+
+    def session(self, journal: Journal, read_only: bool = False) -> Session:
+        return Session(self, journal, read_only)
+
+    async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
+        """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
+        if self._state_dir is not None or self.database is None:
+            raise SkillcError("only a scratch world with a database runs undeclared SQL")
+        return await self.database.run_undeclared(sql, params)
+
+    async def aclose(self) -> None:
+        for upstream in vars(self).get("upstreams", {}).values():
+            if upstream.remote:
+                await upstream.remote.aclose()
+        if database := vars(self).get("database"):
+            await database.aclose()
+
+    def _upstream(self, name: str) -> "Upstream":
+        from skillc.effects.upstream import Upstream
+
+        api = self.contract.upstreams[name]
+        if self._environment.filled(name, "url") or not self._use_mocks:
+            from skillc.effects.remote import Remote
+
+            return Upstream(self.contract, name, Remote(name, api, self._environment), None)
+        from skillc.effects.mocks import MockUpstream
+
+        if self._state_dir is not None:
+            variable = self._environment.name(name, "url")
+            self.notices.append(f"{variable} is not set: a mock answers for {name}")
+        mock = MockUpstream(name, api, self._seed, self._failure_rate)
+        return Upstream(self.contract, name, None, mock)

@@ -1,0 +1,235 @@
+"""A skill as a declarative node: its description, and for each operation where the fields go."""
+
+import html
+import re
+from collections.abc import Callable, Iterable
+from urllib.parse import quote
+
+from skillc.contract.model import Contract
+from skillc.jsonvalue import Json, dumps
+from skillc.names import snake_case
+from skillc.schema.model import Schemas
+from skillc.tools.bodies import concrete, file_fields, spelling_of
+from skillc.tools.inputs import distinct
+from skillc.tools.schemas import Node, expand
+from skillc.tools.tool import Tool, all_tools
+from skillc.tools.wording import describe
+from skillc.wire.paths import PLACEHOLDER
+
+CREDENTIAL = "skillcApi"
+
+_SHOWN_CONSTRAINTS = {
+    *("format", "pattern", "minLength", "maxLength", "minItems", "maxItems", "examples"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+_EMPTY: dict[str, Json] = {"string": "", "number": None, "boolean": False, "options": ""}
+_FULL_RESPONSE = {
+    "displayName": "Return Refusals as Data",
+    "name": "fullResponse",
+    "type": "boolean",
+    "default": False,
+    "description": "Whether to output statusCode, headers and body for every answer, so that the "
+    "workflow can branch on a refusal instead of stopping",
+}
+
+
+def class_name(skill_id: str) -> str:
+    """Distinct for distinct ids: a word that has no capital keeps its underscore."""
+    return "".join(w.capitalize() if w[0].isalpha() else f"_{w}" for w in skill_id.split("_"))
+
+
+def operation_keys(contract: Contract) -> dict[str, Tool]:
+    """By the part of the tool's name that follows the skill, which is as stable as the name."""
+    return {tool.name.partition("__")[2]: tool for tool in all_tools(contract)}
+
+
+def declare_node(contract: Contract) -> tuple[Json, Json]:
+    """The node's description, and the plans that lib/skillc.js sends requests by."""
+    operations, fields, plans = [], [], {}
+    for key, tool in operation_keys(contract).items():
+        names = identifiers(tool.inputs.schema["properties"])
+        own_fields, plans[key] = _fields_and_plan(key, tool, names)
+        operations.append(_operation(key, tool, names))
+        fields += own_fields
+    name = class_name(contract.skill_id)
+    info = contract.document.get("info", {})
+    description = {
+        "displayName": _label(contract.skill_id),
+        "name": name[0].lower() + name[1:],
+        "group": ["transform"],
+        "version": 1,
+        "subtitle": '={{ $parameter["operation"] }}',
+        "description": as_html(info.get("description") or info.get("title", "")),
+        "defaults": {"name": _label(contract.skill_id)},
+        "inputs": ["main"],
+        "outputs": ["main"],
+        "credentials": [{"name": CREDENTIAL, "required": True}],
+        "requestDefaults": {"baseURL": "={{ $credentials.url }}"},
+        "properties": [
+            {
+                "displayName": "Operation",
+                "name": "operation",
+                "type": "options",
+                "noDataExpression": True,
+                "options": operations,
+                "default": next(iter(plans), ""),
+            },
+            *fields,
+            _collection("Options", "options", [_FULL_RESPONSE]),
+        ],
+    }
+    return description, plans
+
+
+def _operation(key: str, tool: Tool, names: dict[str, str]) -> Json:
+    in_path = {
+        parameter.name: names[argument]
+        for argument, parameter in tool.inputs.parameters.items()
+        if parameter.place == "path"
+    }
+    url = url_path(tool, lambda name: f"{{{in_path.get(name, '')}}}")
+    return {
+        "name": _label(tool.operation.name),
+        "value": key,
+        "action": as_label(tool.title),
+        "description": as_html(tool.description),
+        "routing": {"request": {"method": tool.operation.method, "url": url}},
+    }
+
+
+def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[Json], Json]:
+    inputs = tool.inputs
+    shown = {"displayOptions": {"show": {"operation": [key]}}}
+    required, optional, routes = [], [], []
+    for argument, schema in inputs.schema["properties"].items():
+        field, is_json = _field(argument, names[argument], schema, inputs.schema.get("$defs", {}))
+        route = {"field": names[argument], "json": is_json, "name": argument}
+        if argument in inputs.schema["required"]:
+            required.append(field | {"required": True} | shown)
+        else:
+            optional.append(field)
+            route["optional"] = True
+        if parameter := inputs.parameters.get(argument):
+            style = "json" if parameter.media_type and "json" in parameter.media_type else None
+            route |= {"place": parameter.place, "name": parameter.name}
+            route |= {"style": style or parameter.style, "explode": parameter.explode}
+        else:
+            route["place"] = "member" if inputs.is_flat else "body"
+        routes.append(route)
+    plan: Json = {"routes": routes}
+    if inputs.media:
+        plan["body"] = {
+            "mediaType": concrete(inputs.media.media_type),
+            "spelling": spelling_of(inputs.media.media_type),
+            "required": inputs.body_required,
+            "files": file_fields(inputs.schema["properties"].get("body", {})),
+        }
+    if optional:
+        required.append(_collection("Additional Fields", "additionalFields", optional) | shown)
+    return required, plan
+
+
+def _field(
+    argument: str, name: str, source: Node, definitions: dict[str, Node]
+) -> tuple[Json, bool]:
+    """The field, and whether its value is JSON text."""
+    schema = expand(source, definitions)
+    types = Schemas(definitions).types(schema) - {"null"}
+    field: Json = {"displayName": _label(argument), "name": name, "type": "json"}
+    choices = [schema["const"]] if "const" in schema else schema.get("enum", [])
+    choices = [choice for choice in choices if choice is not None]
+    is_json = False
+    if choices and types <= {"string", "integer", "number"}:
+        is_json = not all(is_inert(choice) for choice in choices if isinstance(choice, str))
+        field["type"] = "options"
+        field["options"] = [
+            {"name": as_label(str(each)), "value": as_json_text(each) if is_json else each}
+            for each in choices
+        ]
+    elif types and types <= {"integer", "number"}:
+        field["type"] = "number"
+        bounds = {"minValue": schema.get("minimum"), "maxValue": schema.get("maximum")}
+        bounds["numberPrecision"] = None if "number" in types else 0
+        field["typeOptions"] = {key: bound for key, bound in bounds.items() if bound is not None}
+    elif types in ({"string"}, {"boolean"}):
+        [field["type"]] = types
+        if schema.get("format") == "password":
+            field["typeOptions"] = {"password": True}
+    else:
+        is_json = True
+    field["default"] = _default(schema, field["type"], types, is_json)
+    if description := describe(schema, _SHOWN_CONSTRAINTS):
+        field["description"] = as_html(description)
+    return field, is_json
+
+
+def _default(schema: Node, kind: str, types: frozenset[str], is_json: bool) -> Json:
+    default = schema.get("default", schema.get("const"))
+    if default is not None and schema.get("format") != "password":
+        if is_json:
+            return as_json_text(default)
+        if isinstance(default, int | float) or (isinstance(default, str) and is_inert(default)):
+            return default
+    return _EMPTY.get(kind, "[]" if types == {"array"} else "{}")
+
+
+def _collection(label: str, name: str, fields: list[Json]) -> dict[str, Json]:
+    return {
+        "displayName": label,
+        "name": name,
+        "type": "collection",
+        "placeholder": "Add Field",
+        "default": {},
+        "options": fields,
+    }
+
+
+def _label(name: str) -> str:
+    return snake_case(name, "field").replace("_", " ").strip().title()
+
+
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+# The node's own parameters, and what every JavaScript object inherits or n8n refuses to read.
+_RESERVED = {
+    *("operation", "resource", "authentication", "additionalFields", "options", "requestOptions"),
+    *("constructor", "prototype", "toString", "valueOf", "hasOwnProperty", "arguments", "caller"),
+}
+
+
+def is_inert(text: str) -> bool:
+    return not text.startswith("=") and "{{" not in text
+
+
+def as_html(text: str) -> str:
+    return html.escape(text, quote=False).replace("=", "&#61;").replace("{", "&#123;")
+
+
+def as_label(text: str) -> str:
+    return " ".join(re.sub(r"[{}<>]", " ", text).split()).lstrip("= ") or "Unnamed"
+
+
+def as_json_text(value: Json, indent: int | None = None) -> str:
+    """JSON in which no string shows a brace."""
+    return _JSON_STRING.sub(
+        lambda found: found[0].replace("{", r"\u007b").replace("}", r"\u007d"),
+        dumps(value, indent=indent),
+    )
+
+
+def identifiers(names: Iterable[str]) -> dict[str, str]:
+    """For each name, one that is safe inside an expression and as a parameter's path."""
+    preferred = {name: re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_") for name in names}
+    preferred = {
+        k: preferred_name if preferred_name[:1].isalpha() else f"field_{preferred_name}"
+        for k, preferred_name in preferred.items()
+    }
+    return distinct(preferred, _RESERVED)
+
+
+def url_path(tool: Tool, placeholder: Callable[[str], str]) -> str:
+    """The operation's path at the gateway. Its own text is percent-encoded, so it has no braces."""
+    pieces = PLACEHOLDER.split(tool.operation.path)
+    return f"/skills/{tool.contract.skill_id}" + "".join(
+        placeholder(piece) if index % 2 else quote(piece, safe="/%:@,;+")
+        for index, piece in enumerate(pieces)
+    )

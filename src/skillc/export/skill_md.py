@@ -1,0 +1,169 @@
+"""A skill as an Agent Skills folder."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+
+from skillc.codegen.rendering import Renderer
+from skillc.contract.model import Contract
+from skillc.jsonvalue import dumps
+from skillc.schema.model import ALL_TYPES, Schemas
+from skillc.tools.schemas import Node, expand
+from skillc.tools.tool import Tool, example_request, offered_tools, within_length
+from skillc.tools.wording import describe, shortened
+from skillc.wire.client import encode_request
+from skillc.wire.problems import CODES, Problem
+
+_MAX_NAME_LENGTH = 64
+_MAX_DESCRIPTION_LENGTH = 1024
+_MAX_LINES = 450
+_MAX_ABOUT_LINES = 60
+_MAX_CELL_LENGTH = 400
+
+_ADVICE = {
+    "malformed_request": "Send valid JSON.",
+    "unauthenticated": "Stop, and ask the user for a valid token.",
+    "forbidden": "Stop. Only an operator can grant the scope.",
+    "not_found": "Check the path. The skill may have been disabled.",
+    "method_not_allowed": "Use the method that is shown for the operation.",
+    "too_large": "Send less.",
+    "unsupported_media_type": "Use the Content-Type that is shown for the operation.",
+    "validation_failed": "Nothing was done. Mend every entry of `errors`, then call again.",
+    "not_implemented": "Stop, and tell the user.",
+    "unavailable": "Wait for `Retry-After` seconds. Before repeating a write, check its outcome.",
+}
+_UNCERTAIN = "A write may have happened: check before repeating it. Report the `call_id`."
+
+
+@dataclass(frozen=True)
+class Section:
+    """One operation, as the templates print it."""
+
+    tool: str
+    title: str
+    description: str
+    route: str
+    effect: str
+    scopes: str
+    arguments: list[tuple[str, ...]]
+    answers: list[tuple[str, ...]]
+    example: str
+
+
+def folder_name(skill_id: str) -> str:
+    name = skill_id.replace("_", "-")
+    return (
+        name if len(name) <= _MAX_NAME_LENGTH else within_length(name, skill_id, _MAX_NAME_LENGTH)
+    )
+
+
+def skill_folder(contract: Contract, renderer: Renderer) -> dict[str, str]:
+    tools = offered_tools(contract)
+    info, name = contract.document.get("info", {}), folder_name(contract.skill_id)
+    sections = [_section(tool) for tool in tools]
+    operations = renderer.render("export/operations.md", {"sections": sections})
+    is_inline = operations.count("\n") <= _MAX_LINES - 2 * _MAX_ABOUT_LINES
+    about = info.get("description") or info.get("summary", "")
+    errors = [
+        (str(status), f"`{code}`", meaning, _ADVICE.get(code, _UNCERTAIN))
+        for code, (status, meaning) in CODES.items()
+    ]
+    page = {
+        "name": _scalar(name),
+        "description": _scalar(_when_to_use(about or info.get("title", ""), tools)),
+        "skill_id": contract.skill_id,
+        "version": contract.version,
+        "title": _line(info.get("title", "")) or contract.skill_id,
+        "about": "\n".join(about.strip().splitlines()[:_MAX_ABOUT_LINES]),
+        "uses": [section.title for section in sections[:30]],
+        "operations": operations if is_inline else "",
+        "errors": errors,
+    }
+    definitions = dumps([tool.definition for tool in tools], indent=1)
+    return {
+        f"{name}/SKILL.md": renderer.render("export/SKILL.md", page),
+        f"{name}/references/operations.md": operations,
+        f"{name}/references/tools.json": definitions + "\n",
+    }
+
+
+def _when_to_use(about: str, tools: list[Tool]) -> str:
+    what = shortened(_line(about.strip().partition("\n\n")[0]), _MAX_DESCRIPTION_LENGTH // 2)
+    tasks = "; ".join(tool.title.rstrip(".") for tool in tools)
+    text = f"{what.rstrip('.')}. Use it for these tasks: {tasks}.".lstrip(". ")
+    # Agents read this inside XML tags of their own.
+    return shortened(text.replace("<", "\u2039").replace(">", "\u203a"), _MAX_DESCRIPTION_LENGTH)
+
+
+def _scalar(text: str) -> str:
+    """A YAML string. Readers take any `---` for the end of the front matter."""
+    return json.dumps(text, ensure_ascii=False).replace("---", r"-\x2d-").replace("---", r"-\x2d-")
+
+
+def _line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _cell(text: str) -> str:
+    return shortened(_line(text), _MAX_CELL_LENGTH).replace("|", r"\|")
+
+
+def _section(tool: Tool) -> Section:
+    operation, schema = tool.operation, tool.inputs.schema
+    hints = tool.annotations
+    writing = "It writes, and is safe to repeat." if hints["idempotentHint"] else "It writes."
+    scopes = (" and ".join(f"`{each}`" for each in sorted(needed)) for needed in operation.scopes)
+    return Section(
+        tool=tool.name,
+        title=_cell(tool.title),
+        description=operation.description.strip(),
+        route=_line(f"{operation.method} /skills/{tool.contract.skill_id}{operation.path}"),
+        effect="It only reads." if hints["readOnlyHint"] else writing,
+        scopes=_line(", or ".join(scopes)),
+        arguments=[_argument(tool, name, each) for name, each in schema["properties"].items()],
+        answers=[(each.status, _cell(each.description)) for each in operation.responses],
+        example=_curl(tool),
+    )
+
+
+def _argument(tool: Tool, name: str, source: Node) -> tuple[str, ...]:
+    inputs = tool.inputs
+    definitions = inputs.schema.get("$defs", {})
+    schema, types = expand(source, definitions), Schemas(definitions).types(source)
+    kinds = sorted(types - {"integer"} if "number" in types else types)
+    parameter = inputs.parameters.get(name)
+    whole_body = "body" if inputs.is_flat else "the whole body"
+    shape = {"type", "properties", "items", "required", "additionalProperties", "anyOf", "oneOf"}
+    return (
+        f"`{name}`",
+        _cell(f"{parameter.place}: `{parameter.name}`") if parameter else whole_body,
+        "any" if types == ALL_TYPES else " or ".join(kinds),
+        "yes" if name in inputs.schema["required"] else "no",
+        _cell(describe(schema, schema.keys() - shape)),
+    )
+
+
+def _curl(tool: Tool) -> str:
+    """A fenced shell command, in which the spec's text is always quoted."""
+    arguments = example_request(tool)
+    try:
+        request = encode_request(tool.operation, arguments) if arguments else None
+    except Problem:
+        request = None
+    if request is None:
+        return ""
+    method = "--head" if request.method == "HEAD" else f"-X {request.method}"
+    target = shlex.quote(f"/skills/{tool.contract.skill_id}{request.target}")
+    lines = [f'curl -sS -g {method} "$SKILLC_URL"{target}']
+    lines.append('-H "Authorization: Bearer $SKILLC_TOKEN"')
+    for name, value in request.headers.items():
+        header = f"{name}: {value}".encode("latin-1", "replace").decode(errors="replace")
+        lines.append(f"-H {shlex.quote(header)}")
+    if request.body is not None:
+        is_json = tool.inputs.media and tool.inputs.media.is_json
+        body = f"--data-raw {shlex.quote(request.body.decode())}" if is_json else ""
+        lines.append(body or "--data-binary @FILE")
+    command = " \\\n  ".join(lines)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", command + "`")))
+    return f"{fence}sh\n{command}\n{fence}"

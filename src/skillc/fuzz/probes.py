@@ -1,0 +1,131 @@
+"""Requests on each side of every constraint, one keyword at a time. No seed changes them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, zip_longest
+from random import Random
+
+import httpx
+
+from skillc.contract.model import Contract, Media, Operation, Parameter
+from skillc.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
+from skillc.fuzz.tally import Tally
+from skillc.jsonvalue import Json
+from skillc.samples import NoSampleError, boundaries, sample_arguments
+from skillc.wire.client import EncodedRequest, encode_request
+from skillc.wire.media import default_media_type
+from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.problems import Problem
+
+_MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
+
+
+def probe(tally: Tally) -> None:
+    target, operations = tally.target, tally.operations
+    with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
+        for done, operation in enumerate(operations, 1):
+            requests = filter(tally.may_send, _requests(target.contract, operation))
+            try:
+                for request in tally.limited(requests, "Probes", operation):
+                    _send(tally, client, operation, request)
+            except NoSampleError:
+                tally.note("Not probed, because no valid request could be built", operation)
+            tally.progress("probes", done, len(operations))
+
+
+def _send(
+    tally: Tally, client: httpx.Client, operation: Operation, request: EncodedRequest
+) -> None:
+    headers = {
+        name.encode(): text.encode("latin-1")
+        for name, text in request.headers.items()
+        if name.lower() not in CONNECTION_HEADERS
+    }
+    started = time.perf_counter()
+    try:
+        answer = client.request(
+            request.method,
+            tally.target.base_url + request.target,
+            headers=headers,
+            content=request.body,
+        )
+    except (httpx.LocalProtocolError, httpx.InvalidURL):
+        return  # HTTP cannot carry it.
+    except httpx.HTTPError as error:
+        raise tally.unanswered(operation, request, type(error).__name__) from None
+    client.cookies.clear()
+    sent = {name.decode(): text.decode("latin-1") for name, text in answer.request.headers.raw}
+    request = replace(request, headers=sent)
+    exchange = Exchange(
+        operation, request, answer.status_code, dict(answer.headers), answer.content
+    )
+    tally.ensure_access(exchange)
+    tally.count(exchange, time.perf_counter() - started)
+    for check in tally.checks.all:
+        tally.judge(exchange, check(exchange))
+
+
+def _requests(contract: Contract, operation: Operation) -> Iterator[EncodedRequest]:
+    seen: set[int] = set()
+    for arguments in _arguments(contract, operation):
+        with suppress(Problem):  # HTTP cannot carry it.
+            request = encode_request(operation, arguments)
+            is_too_large = len(request.body or b"") > contract.limits.body_bytes
+            if is_ordinary_http(request) and not is_too_large and hash(repr(request)) not in seen:
+                seen.add(hash(repr(request)))
+                yield request
+
+
+def _arguments(contract: Contract, operation: Operation) -> Iterator[Arguments]:
+    rng = Random(operation.name)
+    base = sample_arguments(contract, operation, rng)
+    yield base
+    yield sample_arguments(contract, operation, rng, optional=True)
+    content = operation.body.content if operation.body else ()
+    series = [_of_parameter(contract, base, each, rng) for each in operation.parameters]
+    series += [_of_body(contract, base, each, rng) for each in content]
+    # In turns, so that a limit on their number leaves out no parameter.
+    varied = filter(None, chain.from_iterable(zip_longest(*series)))
+    yield from (_with_new_key(contract, operation, base, each, n) for n, each in enumerate(varied))
+
+
+def _with_new_key(
+    contract: Contract, operation: Operation, base: Arguments, varied: Arguments, number: int
+) -> Arguments:
+    """Under one idempotency key, a handler would turn away every probe but the first."""
+    for header in operation.parameters_in("headers"):
+        key = base.headers.get(header.name)
+        is_key = header.name.lower().endswith("idempotency-key") and isinstance(key, str)
+        if is_key and varied.headers.get(header.name) == key:
+            new = str(key)[:-4] + f"{number:04}"
+            if contract.judge.validator(header.schema, "request").accepts(new):
+                return replace(varied, headers=varied.headers | {header.name: new})
+    return varied
+
+
+def _of_parameter(
+    contract: Contract, base: Arguments, parameter: Parameter, rng: Random
+) -> Iterator[Arguments]:
+    others = {name: v for name, v in base.at(parameter.place).items() if name != parameter.name}
+
+    def with_values(values: dict[str, Json]) -> Arguments:
+        changed: dict[str, Json] = {parameter.place: values}
+        return replace(base, **changed)
+
+    yield with_values(others)
+    for each in boundaries(contract, parameter.schema, "request", rng):
+        yield with_values(others | {parameter.name: each.value})
+
+
+def _of_body(contract: Contract, base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
+    media_type = default_media_type([media], None)
+    yield replace(base, body=ABSENT)
+    yield replace(base, body=b"text", media_type="example/undeclared")
+    yield from (replace(base, body=each, media_type=media_type) for each in _MALFORMED_JSON)
+    if media.is_json or contract.schemas.types(media.schema) == {"string"}:
+        for each in boundaries(contract, media.schema, "request", rng):
+            if media.is_json or isinstance(each.value, str):
+                body = each.value if media.is_json else each.value.encode()
+                yield replace(base, body=body, media_type=media_type)

@@ -1,0 +1,141 @@
+"""Where the requests go: a scratch server of the working tree, or a running one."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import httpx
+
+from skillc.contract.model import Contract
+from skillc.contract.reader import load_contract
+from skillc.errors import SkillcError
+from skillc.fuzz.checks import FindRecord
+from skillc.fuzz.results import TOKEN_VARIABLE, Options
+from skillc.fuzz.selection import STAGING
+from skillc.jsonvalue import Json
+from skillc.project import Project
+
+_UPSTREAM_FAILURE_RATE = 0.2
+_USUAL_SERVE_URL = "http://127.0.0.1:8000"
+_SPARE_SECONDS = 10
+_MOCKED = "a mock keeps no state"
+
+
+@dataclass(frozen=True)
+class Target:
+    contract: Contract
+    base_url: str
+    """What the spec's paths are appended to."""
+    shown_url: str
+    """The same for a person who repeats a request."""
+    token: str = field(default="", repr=False)
+    may_write: bool = True
+    stateless_because: str = ""
+    needs_credentials: bool = False
+    find_record: FindRecord = lambda _: None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return _authorization(self.token)
+
+    @property
+    def skipped_checks(self) -> dict[str, str]:
+        """The life-cycle checks that the spec says do not apply, each with its reason."""
+        return dict(_wishes(self.contract).get("skip_checks", {}))
+
+    @property
+    def timeout(self) -> float:
+        timeouts = (each.timeout for each in self.contract.operations.values())
+        return max(timeouts, default=0) + _SPARE_SECONDS
+
+
+def _wishes(contract: Contract) -> Json:
+    return contract.document["x-skill"].get("fuzz", {})
+
+
+@contextmanager
+def working_tree(project: Project, skill: str, options: Options) -> Iterator[Target]:
+    from skillc.devserver.scratch import ScratchServer
+    from skillc.devserver.working_tree import generated_contract
+
+    server = ScratchServer(
+        project,
+        skill,
+        mock=options.mock,
+        seed=options.seed,
+        failure_rate=_UPSTREAM_FAILURE_RATE,
+        settings=_wishes(generated_contract(project, skill)).get("settings"),
+    )
+    try:
+        server.start()
+        yield Target(
+            server.contract,
+            server.url,
+            f"{_USUAL_SERVE_URL}/skills/{skill}",
+            stateless_because=_MOCKED * options.mock,
+            find_record=lambda call_id: server.records.get(call_id or ""),
+        )
+    finally:
+        server.stop()
+
+
+def running_server(project: Project | None, skill: str, url: str, options: Options) -> Target:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not re.fullmatch(r"[A-Za-z0-9._~+/=-]*", token):
+        raise SkillcError(f"{TOKEN_VARIABLE} holds characters that no key or token has")
+    staged = STAGING.search(url)
+    base_url = url if staged else f"{url}/skills/{skill}"
+    if staged:
+        contract = _own_contract(project, skill, int(staged[2]))
+    else:
+        contract = _served_contract(f"{url}/specs/{skill}.json", token)
+    return Target(
+        contract,
+        base_url,
+        base_url,
+        token=token,
+        may_write=options.allow_writes or bool(staged),
+        stateless_because="staging keeps no writes" if staged else _MOCKED * options.mock,
+        needs_credentials=bool(staged) or _get(f"{url}/specs/{skill}.json", "").status_code == 401,
+    )
+
+
+def _authorization(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _get(url: str, token: str) -> httpx.Response:
+    try:
+        return httpx.get(url, headers=_authorization(token), timeout=30)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise SkillcError(f"cannot reach {url}: {error or type(error).__name__}") from None
+
+
+def _served_contract(url: str, token: str) -> Contract:
+    answer = _get(url, token)
+    if answer.status_code != 200:
+        hints = {
+            401: f"set {TOKEN_VARIABLE} to a valid key or token",
+            403: f"{TOKEN_VARIABLE} lacks the skill's scope",
+        }
+        hint = hints.get(answer.status_code, "is the skill active, and --url the server's root?")
+        raise SkillcError(f"{url} answered {answer.status_code}; {hint}")
+    try:
+        return load_contract(answer.content)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise SkillcError(f"{url} is not a contract that skillc published") from None
+
+
+def _own_contract(project: Project | None, skill: str, version: int) -> Contract:
+    from skillc.spec.load import load_spec
+
+    project = project or Project.find()
+    contract = load_spec(project, project.select([skill])[0], validate=False).contract
+    if contract.version != version:
+        raise SkillcError(
+            f"--url names version {version} of {skill}, but the spec here is version "
+            f"{contract.version}; check out the commit that was released"
+        )
+    return contract

@@ -1,0 +1,63 @@
+"""The process that fuzzes one skill. It reads a job and writes progress, then a report."""
+
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from skillc.diagnostics import DiagnosticError
+from skillc.errors import SkillcError
+from skillc.fuzz.engine import Engine
+from skillc.fuzz.probes import probe
+from skillc.fuzz.results import Options, Progress, SkillReport
+from skillc.fuzz.tally import NoAnswer, Tally
+from skillc.fuzz.target import running_server, working_tree
+from skillc.project import Project
+
+
+def fuzz_skill(
+    project: Project | None, skill: str, options: Options, show: Callable[[Progress], None]
+) -> SkillReport:
+    with ExitStack() as stack:
+        if options.url:
+            target = running_server(project, skill, options.url, options)
+        else:
+            target = stack.enter_context(working_tree(project or Project.find(), skill, options))
+        tally = Tally(target, options, show)
+        if reason := target.stateless_because:
+            tally.note(f"The resource life-cycle checks are left out, because {reason}")
+        for check, reason in target.skipped_checks.items():
+            tally.note(f"The spec leaves out {check}: {reason.strip().rstrip('.')}")
+        if options.url and not target.needs_credentials:
+            tally.note("Authentication is not checked, because the server asks for no credentials")
+        with suppress(NoAnswer):
+            probe(tally)
+            if tally.operations:
+                Engine(tally).run()
+        return tally.finish()
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch databases go.
+    # What handlers print must not end up among the messages.
+    with os.fdopen(os.dup(1), "wb", buffering=0) as channel:
+        os.dup2(2, 1)
+        project, skill, options = pickle.load(sys.stdin.buffer)
+
+        def send(message: Progress | SkillReport) -> None:
+            channel.write(pickle.dumps(message))
+
+        try:
+            send(fuzz_skill(project, skill, options, send))
+        except SkillcError as error:
+            report = SkillReport(skill, options.command(skill), error=str(error))
+            report.findings = error.diagnostics if isinstance(error, DiagnosticError) else []
+            send(report)
+        except (KeyboardInterrupt, BrokenPipeError):
+            sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""What `skillc lint` and `skillc generate` find in a spec that loads."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from skillc.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
+from skillc.diff.rules import SKILL_REMOVED
+from skillc.errors import SkillcError
+from skillc.lint import bounds, examples, operations, pitfalls, queries
+from skillc.lint.rule import LintRule
+from skillc.lint.waivers import UNKNOWN, UNUSED, Waivers
+from skillc.project import Project
+from skillc.spec.files import Finding
+from skillc.spec.model import Spec
+
+RULES: tuple[Rule, ...] = (
+    *operations.RULES,
+    *bounds.RULES,
+    *examples.RULES,
+    *pitfalls.RULES,
+    *queries.RULES,
+    UNKNOWN,
+    UNUSED,
+)
+
+
+def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnostic]:
+    """Every finding, waived ones included. `strict` treats the skill as if it were."""
+    known = [rule.id for rule in RULES]
+    for rule_id in project.rules:
+        if rule_id not in (settable := [*known, SKILL_REMOVED.id]):
+            error = f"there is no rule {rule_id!r}; {suggestion(rule_id, settable)}"
+            raise SkillcError(f"pyproject.toml, [tool.skillc.rules]: {error}")
+    levels = {rule.id: _level(project, rule, strict or spec.contract.strict) for rule in RULES}
+    running = [rule for rule in RULES if isinstance(rule, LintRule) and levels[rule.id]]
+    waivers = Waivers(spec)
+
+    def findings() -> Iterator[tuple[Rule, Finding]]:
+        yield from ((rule, each) for rule in running for each in dict.fromkeys(rule.check(spec)))
+        yield from waivers.findings(known, [rule.id for rule in running])
+
+    return in_order(
+        replace(
+            spec.diagnostic(rule.id, message, at, level, hint or rule.hint),
+            waiver=waivers.reason(rule.id, at),
+        )
+        for rule, (at, message, hint) in findings()
+        if (level := levels[rule.id])
+    )
+
+
+def _level(project: Project, rule: Rule, strict: bool) -> Severity | None:
+    is_relaxed = isinstance(rule, LintRule) and rule.strictness and not strict
+    levels: dict[str, Severity | None] = {"error": "error", "warning": "warning", "off": None}
+    return levels.get(project.rules.get(rule.id, ""), "warning" if is_relaxed else rule.severity)

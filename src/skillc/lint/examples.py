@@ -1,0 +1,100 @@
+"""Examples and defaults fit their own schema."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skillc.contract.model import is_json
+from skillc.contract.reader import follow
+from skillc.jsonvalue import Json, pointer, split_pointer
+from skillc.lint.rule import lint_rule
+from skillc.schema.model import Schema
+from skillc.schema.views import Direction
+from skillc.spec.files import Finding
+from skillc.spec.grammar import Site
+from skillc.spec.model import Spec
+
+_EITHER: tuple[Direction, ...] = ("request", "response")
+
+
+class _Sample(NamedTuple):
+    pointer: str
+    value: Json
+    schema: Schema
+    directions: Sequence[Direction]
+    """It must fit in one of them."""
+
+
+@lint_rule(
+    "example-fits",
+    "A model copies examples, so one that misses its schema teaches it a call that fails.",
+    "correct the example or the schema",
+    strictness=True,
+)
+def example_fits(spec: Spec) -> Iterator[Finding]:
+    samples = [
+        _Sample(at, example, _schema_of(site), _directions(site))
+        for site in spec.sites("schema", "parameter", "header", "media")
+        if site.kind != "media" or is_json(split_pointer(site.pointer)[-1])
+        for at, example in _examples(spec, site)
+    ]
+    return _misses(spec, samples, "example")
+
+
+@lint_rule(
+    "default-fits",
+    "A default that misses its schema is never applied.",
+    "correct the default, or remove it",
+    strictness=True,
+)
+def default_fits(spec: Spec) -> Iterator[Finding]:
+    samples = [
+        _Sample(at + "/default", schema["default"], schema, _EITHER)
+        for _, at, schema, _ in spec.sites("schema")
+        if "default" in schema
+    ]
+    return _misses(spec, samples, "default")
+
+
+def _schema_of(site: Site) -> Schema:
+    schema: Schema = site.node if site.kind == "schema" else site.node.get("schema", True)
+    return schema
+
+
+def _directions(site: Site) -> Sequence[Direction]:
+    by_parent: dict[str, Sequence[Direction]] = {"body": ["request"], "response": ["response"]}
+    return by_parent.get(site.parent_kind, _EITHER)
+
+
+def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
+    if "example" in site.node:
+        yield site.pointer + "/example", site.node["example"]
+    listed = site.node.get("examples", {})
+    if site.kind == "schema":
+        was_single = spec.authored(site.pointer + "/examples") is None  # As 3.0 writes it.
+        for index, each in enumerate(listed):
+            yield site.pointer + ("/example" if was_single else f"/examples/{index}"), each
+        return
+    for name, each in listed.items():
+        example, at = follow(spec.contract.document, each, site.pointer + pointer("examples", name))
+        if "value" in example:
+            yield at + "/value", example["value"]
+
+
+def _misses(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
+    # One validator for all: one each would compile the schemas that they share again and again.
+    # Each is an item and not a property, which readOnly would hide.
+    together = {"properties": {each.pointer: {"items": each.schema} for each in samples}}
+    for at, value, _, directions in samples:
+        for direction in directions:
+            issues = spec.contract.judge.validator(together, direction).issues({at: [value]})
+            # One example of a resource often shows its readOnly and writeOnly parts together.
+            if len(directions) > 1:
+                issues = [each for each in issues if each.rule not in ("readOnly", "writeOnly")]
+            if not issues:
+                break
+        else:
+            miss = f"{pointer(*issues[0].path[2:]) or 'it'} {issues[0].message}"
+            yield Finding(at, f"the {noun} does not fit its schema: {miss}")
+
+
+RULES = (example_fits, default_fits)

@@ -1,0 +1,30 @@
+"""The one shape that every rule has, and from which its reference page is derived."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from skillc.diagnostics import Rule, Severity
+from skillc.spec.files import Finding
+
+if TYPE_CHECKING:
+    from skillc.spec.model import Spec
+
+
+Check = Callable[["Spec"], Iterable[Finding]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LintRule(Rule):
+    check: Check
+    strictness: bool = False
+    """An error in a strict skill and a warning in any other."""
+
+
+def lint_rule(
+    rule_id: str, reason: str, hint: str, *, severity: Severity = "error", strictness: bool = False
+) -> Callable[[Check], LintRule]:
+    """Turns the decorated check into its rule."""
+    return lambda check: LintRule(
+        rule_id, reason, hint, severity, check=check, strictness=strictness
+    )

@@ -1,0 +1,95 @@
+"""The tools of the skills that are being served, and calls to them through the one pipeline."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+from skillc.audit.records import Log
+from skillc.contract.model import LOCATIONS
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain
+from skillc.mcp.messages import PARAMETER_BYTES, Sent, UnknownTool, malformed, max_message_bytes
+from skillc.mcp.results import problem_result, reply_result
+from skillc.runtime.service import Caller, Service, may_call, refuse
+from skillc.tools.tool import Tool, all_tools
+from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.problems import Problem
+from skillc.wire.validation import too_large
+
+Services: TypeAlias = Callable[[], Mapping[str, Service]]
+"""Gives the skills that are active now, by id."""
+
+
+class Catalog:
+    poll_seconds = 0.25
+
+    def __init__(self, services: Services, log: Log | None) -> None:
+        self._services = services
+        self._log = log
+        self._tools: WeakKeyDictionary[Service, dict[str, Tool]] = WeakKeyDictionary()
+
+    @property
+    def max_message_bytes(self) -> int:
+        return max_message_bytes(each.contract.limits for each in self._services().values())
+
+    async def state(self) -> object:
+        """Changes whenever the tools may have."""
+        return {
+            key: (each.contract.version, each.code_hash) for key, each in self._services().items()
+        }
+
+    async def tools(self, caller: Caller) -> list[dict[str, Json]]:
+        visible = [
+            tool
+            for _, service in sorted(self._services().items())
+            for tool in self._tools_of(service).values()
+            if tool.operation.agent and may_call(caller, tool.operation)
+        ]
+        # Deriving the schemas of a large skill must not hold up other calls.
+        return await asyncio.to_thread(lambda: [tool.definition for tool in visible])
+
+    async def call(self, caller: Caller, name: str, sent: Sent) -> dict[str, Json]:
+        """A caller cannot tell a hidden tool from none. The log can."""
+        for service in self._services().values():
+            if tool := self._tools_of(service).get(name):
+                break
+        else:
+            await refuse(self._log, Problem("not_found", "There is no such tool."), caller)
+            raise UnknownTool
+        if not tool.operation.agent:
+            hidden = Problem("forbidden", "This operation is never offered to a model.")
+            await service.refuse(hidden, caller, tool.operation)
+            raise UnknownTool
+
+        async def read() -> Arguments:
+            return _arguments(tool, sent)
+
+        answer = await service.call(tool.operation, caller, read)
+        if not may_call(caller, tool.operation):
+            raise UnknownTool
+        if answer.reply:
+            return reply_result(tool, answer.reply, answer.call_id)
+        return problem_result(tool, answer.problem or Problem("handler_failed"), answer.call_id)
+
+    def _tools_of(self, service: Service) -> dict[str, Tool]:
+        if service not in self._tools:
+            self._tools[service] = {tool.name: tool for tool in all_tools(service.contract)}
+        return self._tools[service]
+
+
+def _arguments(tool: Tool, sent: Sent) -> Arguments:
+    """Holds the arguments to the limits that the same call has over HTTP."""
+    limits = tool.contract.limits
+    if len(sent.message) > max_message_bytes([limits]):
+        raise too_large(tool.contract)
+    try:
+        arguments = tool.inputs.arguments(sent.arguments(limits))
+        if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
+            if len(dumps(arguments.body).encode()) > limits.body_bytes:
+                raise too_large(tool.contract)
+            ensure_plain(arguments.body, depth=limits.depth, digits=limits.number_digits)
+    except MalformedJsonError as error:
+        raise malformed(error) from None
+    if len(dumps([arguments.at(place) for place in LOCATIONS]).encode()) > PARAMETER_BYTES:
+        raise Problem("too_large", f"The parameters may have at most {PARAMETER_BYTES} bytes.")
+    return arguments

@@ -1,1 +1,0 @@
-"""Lint and breaking-change rules, as records."""

@@ -1,0 +1,121 @@
+"""Whole requests and replies that fit an operation."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from random import Random
+from urllib.parse import urlencode
+
+from skillc.contract.model import Api, Media, Operation, Parameter, Response, essence
+from skillc.contract.reader import follow
+from skillc.jsonvalue import Json, dumps, lookup, split_pointer
+from skillc.samples.values import NoSampleError, Sampler, Spot, sample
+from skillc.schema.views import Direction
+from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
+
+_CONCRETE = {"*/*": "application/octet-stream", "text/*": "text/plain", "image/*": "image/png"}
+_RETRIES = 12
+
+
+def sample_reply(
+    api: Api, operation: Operation, rng: Random, response: Response | None = None
+) -> Reply:
+    """An answer with its required headers: by default, the operation's success."""
+    final = [each for each in operation.responses if not each.status.startswith("1")]
+    response = response or operation.success or next(iter(final), None)
+    if response is None or response not in final:
+        raise NoSampleError(
+            f"{operation.name}: only a declared status from 200 on can be an answer"
+        )
+    reply = Reply(_status(operation, response))
+    with _naming(f"{operation.name}, response {response.status}"):
+        for header in response.headers:
+            if header.required:
+                reply.headers[header.name] = sample_parameter(api, header, "response", rng)
+        if response.content and reply.status not in STATUSES_WITHOUT_BODY:
+            reply.media_type, reply.body = _content(api, response.content, "response", rng)
+    return reply
+
+
+def sample_arguments(
+    api: Api, operation: Operation, rng: Random, *, optional: bool = False
+) -> Arguments:
+    """A request with its body and required parameters; with `optional`, the others too."""
+    arguments = Arguments()
+    with _naming(f"{operation.name}, request"):
+        for each in operation.parameters:
+            if each.required or optional:
+                with suppress(*(() if each.required else (NoSampleError,))):
+                    arguments.at(each.place)[each.name] = sample_parameter(
+                        api, each, "request", rng
+                    )
+        if body := operation.body:
+            with suppress(*(() if body.required else (NoSampleError,))):
+                arguments.media_type, arguments.body = _content(api, body.content, "request", rng)
+    return arguments
+
+
+def sample_parameter(api: Api, parameter: Parameter, direction: Direction, rng: Random) -> Json:
+    """Prefers a value that survives being written as text."""
+    examples = _examples(api, split_pointer(parameter.pointer))
+    value = sample(api, parameter.schema, direction, rng, name=parameter.name, examples=examples)
+    sampler = Sampler(api, direction, rng)
+    for attempt in range(2, _RETRIES):
+        spelled = dumps(value)
+        is_plain = spelled.isascii() and "\\" not in spelled
+        if value not in (None, "", [], {}) and (is_plain or parameter.place in ("path", "query")):
+            break
+        with suppress(NoSampleError):
+            value = sampler.confirmed([parameter.schema], Spot((parameter.name,)), attempt)
+    return value
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except NoSampleError as error:
+        raise NoSampleError(f"{place}: {error}") from None
+
+
+def _status(operation: Operation, response: Response) -> int:
+    if response.status.isdigit():
+        return int(response.status)
+    if response.status == "default":
+        hundreds = [200] * (response is operation.success) + [400, 500, 300, 200]
+    else:
+        hundreds = [int(response.status[0]) * 100]
+    statuses = (status for first in hundreds for status in range(first, first + 100))
+    found = next((each for each in statuses if operation.response_for(each) is response), None)
+    if found is None:
+        raise NoSampleError(
+            f"{operation.name}: no status is left for the response {response.status}"
+        )
+    return found
+
+
+def _examples(api: Api, steps: Sequence[str]) -> list[Json]:
+    """Those of a parameter or a media type, which stand beside its schema."""
+    owner = lookup(api.document, steps)
+    named = (follow(api.document, each, "")[0] for each in owner.get("examples", {}).values())
+    first = [owner["example"]] if "example" in owner else []
+    return first + [each["value"] for each in named if "value" in each]
+
+
+def _content(
+    api: Api, content: Sequence[Media], direction: Direction, rng: Random
+) -> tuple[str, Json]:
+    media = next((each for each in content if each.is_json), content[0])
+    examples = _examples(api, split_pointer(media.pointer)[:-1])
+    name = essence(media.media_type)
+    media_type = media.media_type
+    if "*" in name:
+        media_type = _CONCRETE.get(name) or name.replace("*", "example")
+    if media.is_json:
+        return media_type, sample(api, media.schema, direction, rng, examples=examples)
+    try:
+        value = sample(api, media.schema, direction, rng, examples=examples)
+    except NoSampleError:  # Only JSON is held to its schema.
+        value = "text"
+    if name == "application/x-www-form-urlencoded" and isinstance(value, dict):
+        value = urlencode({k: v if isinstance(v, str) else dumps(v) for k, v in value.items()})
+    return media_type, (value if isinstance(value, str) else dumps(value)).encode() or b"text"

@@ -1,0 +1,1 @@
+"""JSON Schemas as typed nodes, and the validation of values against them."""

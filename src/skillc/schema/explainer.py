@@ -1,0 +1,114 @@
+"""Finds a refused value's faults in bounded time and memory.
+
+jsonschema-rs gives its verdict quickly, but builds every error of every branch before it yields
+one. Under a recursive schema their number doubles with each level of the value. So errors come
+from a copy of the schema in which the costly parts only say that they failed.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any
+
+from jsonschema_rs import Draft202012Validator, ValidationError
+
+from skillc.jsonvalue import Json, descendants
+from skillc.schema.issues import FAILED_REFERENCE, FAILED_UNION, ValidationIssue, explain
+from skillc.schema.model import Schema, referenced_name, subschemas, unrolled, with_subschemas
+
+Compile = Callable[[Schema], Draft202012Validator]
+
+_MAX_VALUES_EXPLAINED = 10_000
+_MAX_REFERENCE_DEPTH = 64
+_MAX_INLINE_REFERENCES = 50
+_ROOT = "the root"
+_UNIONS = frozenset({"anyOf", "oneOf"})
+_NEVER_EXPLAINED = ("not", "if", "contains", "propertyNames")
+_UNEXPLAINED = ValidationIssue((), "schema", "is not valid")
+
+
+class Explainer:
+    def __init__(self, schema: Schema, compile_schema: Compile) -> None:
+        self._schema: dict[str, Any] = schema if isinstance(schema, dict) else {"allOf": [schema]}
+        self._compile = compile_schema
+
+    def issues(self, value: Json, most: int) -> list[ValidationIssue]:
+        if next(islice(descendants(value), _MAX_VALUES_EXPLAINED, None), self) is not self:
+            return self._first(value, most) or [_UNEXPLAINED]
+        schema, compiled = self._in_parts
+        known: dict[tuple[str, int], list[ValidationIssue]] = {}
+
+        def in_part(depth: int, name: str, part: Json) -> list[ValidationIssue]:
+            if depth > _MAX_REFERENCE_DEPTH:
+                return [_UNEXPLAINED]
+            if (key := (name, id(part))) not in known:
+                known[key] = []  # A parent may list, in a union, the children that extend it.
+                holder = {name: part}
+                found = (
+                    ValidationIssue(issue.path[1:], issue.rule, issue.message)
+                    for error in compiled.iter_errors(holder)
+                    for issue in explain(error, schema, holder, partial(in_part, depth + 1))
+                )
+                known[key] = list(dict.fromkeys(islice(found, most)))
+            return known[key]
+
+        return in_part(0, _ROOT, value) or [_UNEXPLAINED]
+
+    def _first(self, value: Json, most: int) -> list[ValidationIssue]:
+        schema, compiled = self._without_branches
+        try:
+            compiled.validate(value)
+        except ValidationError as error:
+            return list(islice(explain(error, schema, value, lambda *_: []), most))
+        return []
+
+    @cached_property
+    def _in_parts(self) -> tuple[Schema, Draft202012Validator]:
+        """Judges `{name: value}` by the definition of that name, or by the root."""
+        costly = _costly(self._schema.get("$defs", {}))
+        root = _with_verdicts(self._schema, costly, unions=False)
+        definitions = root.pop("$defs", {})
+        parts = {name: {"$ref": to} for name, to in _references(self._schema) if name in costly}
+        schema = {"properties": parts | {_ROOT: root}, "$defs": definitions}
+        return schema, self._compile(schema)
+
+    @cached_property
+    def _without_branches(self) -> tuple[Schema, Draft202012Validator]:
+        schema = _with_verdicts(self._schema, (), unions=True)
+        return schema, self._compile(schema)
+
+
+def _with_verdicts(schema: Any, names: Collection[str], unions: bool) -> Any:
+    """A copy in which references to `names`, and unions if asked, give one error each."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = with_subschemas(
+        schema,
+        lambda path, inner: (
+            inner if path[0] in _NEVER_EXPLAINED else _with_verdicts(inner, names, unions)
+        ),
+    )
+    marks = {key: {FAILED_UNION: key} for key in copy if unions and key in _UNIONS}
+    if (name := referenced_name(copy)) is not None and name in names:
+        marks["$ref"] = {FAILED_REFERENCE: name}
+    for key, mark in marks.items():
+        # Unlike `not`, `if` keeps what `unevaluatedProperties` needs to know.
+        verdict = {"if": {key: copy.pop(key)}, "else": {"not": {}, **mark}}
+        copy["allOf"] = [*copy.get("allOf", ()), verdict]
+    return copy
+
+
+def _references(schema: Schema) -> Iterator[tuple[str, str]]:
+    """Each with the name that it leads to."""
+    pending = [schema]
+    for each in pending:
+        pending += (inner for _, inner in subschemas(each))
+        if isinstance(each, dict) and (name := referenced_name(each)) is not None:
+            yield name, each["$ref"]
+
+
+def _costly(definitions: dict[str, Schema]) -> set[str]:
+    """Those that lead to a cycle, or to many references once these are written out."""
+    uses = {name: [used for used, _ in _references(schema)] for name, schema in definitions.items()}
+    sizes = unrolled(uses)
+    return {name for name in uses if name not in sizes or sizes[name] > _MAX_INLINE_REFERENCES}

@@ -1,0 +1,71 @@
+"""A number between bounds, with and without divisors."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from itertools import count, islice
+
+from skillc.jsonvalue import exact_number
+from skillc.solver import terms as t
+from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome
+
+_MAX_TRIES = 1000
+
+
+def find_number(facts: Facts) -> Outcome:
+    lows = [(each.limit, each.exclusive) for each in facts.that(True, t.AtLeast)]
+    highs = [(-each.limit, not each.exclusive) for each in facts.that(False, t.AtLeast)]
+    steps = [each.step for each in facts.that(True, t.MultipleOf)]
+    barred = [each.step for each in facts.that(False, t.MultipleOf)]
+    (steps if facts.kind == "integer" else barred).append(Fraction(1))
+    excluded = facts.excluded()
+    if steps:
+        step = Fraction(
+            math.lcm(*(each.numerator for each in steps)),
+            math.gcd(*(each.denominator for each in steps)),
+        )
+    else:
+        # Finer than every number in sight, so any gap between them holds several multiples.
+        in_sight = [*(limit for limit, _ in lows + highs), *barred]
+        in_sight += (each for each in excluded if isinstance(each, Fraction))
+        step = Fraction(1, 10 ** (1 + max(map(_decimal_places, in_sight))))
+    if any(step % each == 0 for each in barred):
+        return IMPOSSIBLE
+    first, last = _first_multiple(lows, step), -_first_multiple(highs, step)
+    tries = _MAX_TRIES + len(excluded)
+    for multiple in islice(_outwards(first, last), tries):
+        number = multiple * step
+        if number not in excluded and all(number % each for each in barred):
+            return Found(plain_number(number))
+    return IMPOSSIBLE if last < first + tries else UNKNOWN
+
+
+def plain_number(number: Fraction) -> int | float | Decimal:
+    if number.denominator == 1:
+        return number.numerator
+    places = _decimal_places(number)
+    text = str(Decimal(f"{int(number * 10**places)}e-{places}"))
+    return exact_number(text, len(text) + places)
+
+
+def _decimal_places(number: Fraction) -> int:
+    return next(places for places in count() if 10**places % number.denominator == 0)
+
+
+def _first_multiple(lows: list[tuple[Fraction, bool]], step: Fraction) -> float:
+    found = (limit // step + 1 if exclusive else -(-limit // step) for limit, exclusive in lows)
+    return max(found, default=-math.inf)
+
+
+def _outwards(first: float, last: float) -> Iterator[int]:
+    """The whole numbers in a range, from the one nearest to zero."""
+    if first > last:
+        return
+    start = int(min(max(first, 0), last))
+    for distance in count():
+        pair = dict.fromkeys((start + distance, start - distance))
+        inside = [each for each in pair if first <= each <= last]
+        if not inside:
+            return
+        yield from inside

@@ -1,0 +1,183 @@
+"""The search: split by kind, build a value from what is certain, and branch where it fails."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from skillc.solver import terms as t
+from skillc.solver.arrays import find_array
+from skillc.solver.evaluate import Verdicts
+from skillc.solver.numbers import find_number, plain_number
+from skillc.solver.objects import find_object
+from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome, first_found
+from skillc.solver.strings import find_string
+
+_MAX_STEPS = 50_000
+"""For one question. Steps and not seconds, so that every machine gives the same verdict."""
+_ALL_VALUES: dict[str, frozenset[t.Scalar]] = {
+    "null": frozenset([None]),
+    "boolean": frozenset([True, False]),
+}
+
+
+class Search:
+    def __init__(self) -> None:
+        self._outcomes: dict[t.Term, Outcome] = {}
+        self._open: list[frozenset[t.Term]] = []
+        self._assumed: set[frozenset[t.Term]] = set()
+        self._steps = 0
+
+    def find(self, *terms: t.Term) -> Outcome:
+        """A value that fits all the formulas."""
+        self._steps, settled = 0, len(self._outcomes)
+        try:
+            return self._solve(terms)
+        except (t.TooComplex, RecursionError):
+            self._open.clear()
+            self._forget_after(settled)
+            self._outcomes[t.all_of(terms)] = UNKNOWN
+            return UNKNOWN
+
+    def _solve(self, terms: Iterable[t.Term]) -> Outcome:
+        self._step()
+        goal = t.all_of(terms)
+        if goal in self._outcomes:
+            return self._outcomes[goal]
+        parts = frozenset(t.parts_of(goal))
+        # The smallest value that fits a goal holds no smaller one that fits it too.
+        for outer in self._open:
+            if outer <= parts:
+                self._assumed.add(outer)
+                return IMPOSSIBLE
+        settled = len(self._outcomes)
+        self._open.append(parts)
+        outcome = first_found(self._branch(Facts(kind, {}), [], goal) for kind in t.KINDS)
+        self._open.pop()
+        if parts in self._assumed and outcome is not IMPOSSIBLE:
+            self._forget_after(settled)
+        self._assumed.discard(parts)
+        self._outcomes[goal] = outcome
+        return outcome
+
+    def _forget_after(self, settled: int) -> None:
+        """Drops what may rest on an assumption that did not hold."""
+        for goal in list(self._outcomes)[settled:]:
+            if not isinstance(self._outcomes[goal], Found):
+                del self._outcomes[goal]
+
+    def _branch(self, facts: Facts, choices: list[t.Term], added: t.Term) -> Outcome:
+        if _known(facts, added) is False:
+            return IMPOSSIBLE
+        self._step()
+        facts, choices = Facts(facts.kind, dict(facts.truth)), list(choices)
+        if not _learn(facts, choices, added):
+            return IMPOSSIBLE
+
+        def fits(verdicts: Verdicts) -> bool:
+            return all(verdicts[term] is truth for term, truth in facts.truth.items())
+
+        if (listed := _listed_values(facts)) is not None:
+            return next((Found(each) for each in listed if fits(Verdicts(each))), IMPOSSIBLE)
+        outcome = self._build(facts)
+        if outcome is IMPOSSIBLE:
+            return outcome
+        unmet = choices
+        if isinstance(outcome, Found):
+            if fits(verdicts := Verdicts(outcome.value)):
+                return outcome
+            unmet = [each for each in choices if not verdicts[each]] or choices
+        if not unmet:
+            return UNKNOWN
+        chosen = min(unmet, key=_width)
+        choices.remove(chosen)
+        return first_found(self._branch(facts, choices, option) for option in _options(chosen))
+
+    def _build(self, facts: Facts) -> Outcome:
+        """A value for the facts alone. It may miss some; only "impossible" has to be right."""
+        if facts.kind in t.NUMBERS:
+            return find_number(facts)
+        if facts.kind == "string":
+            return find_string(facts, self._step)
+        return (find_array if facts.kind == "array" else find_object)(facts, self._solve)
+
+    def _step(self, steps: int = 1) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise t.TooComplex
+
+
+def _learn(facts: Facts, choices: list[t.Term], added: t.Term) -> bool:
+    """Adds a formula and all that follows from it without a choice. False on a contradiction."""
+    pending = [added]
+    while pending:
+        for each in pending:
+            known = _known(facts, each)
+            if known is False:
+                return False
+            if known is None:
+                term, truth = (each.inner, False) if isinstance(each, t.Not) else (each, True)
+                facts.truth[term] = truth
+                if isinstance(term, t.Recursive):
+                    pending.append(term.target if truth else t.negation(term.target))
+                elif isinstance(term, t.AllOf) and truth:
+                    pending += term.parts
+                elif isinstance(term, t.AllOf | t.OneOf):
+                    choices.append(each)
+        pending = []
+        for choice in [each for each in choices if _is_any_of(each)]:
+            left = [each for each in _options(choice) if _known(facts, each) is not False]
+            if not left:
+                return False
+            if len(left) == 1 or any(_known(facts, each) for each in left):
+                choices.remove(choice)
+                pending += left if len(left) == 1 else ()
+    return True
+
+
+def _known(facts: Facts, term: t.Term) -> bool | None:
+    match term:
+        case t.Not():
+            inner = _known(facts, term.inner)
+            return None if inner is None else not inner
+        case t.Kinds():
+            return facts.kind in term.kinds
+        case t.Among() | t.Constraint() if not facts.concerns(term):
+            return isinstance(term, t.Constraint)
+    return True if term is t.ANYTHING else facts.truth.get(term)
+
+
+def _is_any_of(choice: t.Term) -> bool:
+    return isinstance(choice, t.Not) and isinstance(choice.inner, t.AllOf)
+
+
+def _union(choice: t.Term) -> t.AllOf | t.OneOf:
+    union = choice.inner if isinstance(choice, t.Not) else choice
+    assert isinstance(union, t.AllOf | t.OneOf)
+    return union
+
+
+def _width(choice: t.Term) -> tuple[bool, int]:
+    """A oneOf that holds comes first, as each of its options settles the most."""
+    return not isinstance(choice, t.OneOf), len(_union(choice).parts)
+
+
+def _options(choice: t.Term) -> Iterator[t.Term]:
+    """The ways in which a choice can hold."""
+    parts = _union(choice).parts
+    negated = [t.negation(part) for part in parts]
+    if _is_any_of(choice):
+        yield from negated
+    elif isinstance(choice, t.OneOf):
+        for index, part in enumerate(parts):
+            yield t.all_of([part, *negated[:index], *negated[index + 1 :]])
+    else:
+        yield t.all_of(negated)
+        for index, part in enumerate(parts[:-1]):
+            yield t.all_of([part, t.any_of(parts[index + 1 :])])
+
+
+def _listed_values(facts: Facts) -> Iterator[object] | None:
+    """Every value that could fit, where they are few."""
+    listed = next((each.values for each in facts.that(True, t.Among)), _ALL_VALUES.get(facts.kind))
+    if listed is None:
+        return None
+    plain: Callable[..., object] = plain_number if facts.kind in t.NUMBERS else lambda value: value
+    return map(plain, sorted(listed, key=str))

@@ -1,0 +1,262 @@
+"""Copies a document and all that it refers to into one, whose references all name a component."""
+
+import hashlib
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Collection, Container
+from typing import Any
+
+from skillc.contract.model import METHODS
+from skillc.jsonvalue import Json, pointer
+from skillc.spec import drafts
+from skillc.spec.files import Files, Origin, Origins, Unresolved
+from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference
+from skillc.spec.references import References
+from skillc.spec.source import MAX_DEPTH, Source
+
+_OF_AN_UPSTREAM = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
+
+
+class Bundler:
+    """`only` cuts the document down to these operations and what they reach."""
+
+    def __init__(self, files: Files, main: Source, only: Collection[str] | None = None) -> None:
+        self.origins = Origins({"": Origin(main)})
+        self.operation_ids: list[str] = []
+        """Of every operation that was seen, also of those that were cut."""
+        self.is_30 = main.value["openapi"].startswith("3.0")
+        self._files, self._main, self._only = files, main, only
+        self._references = References(files, main, identifiers=not self.is_30)
+        self._names: dict[tuple[str, Origin], str] = {}
+        self._targets: dict[str, dict[str, Origin]] = {kind: {} for kind in SECTIONS}
+        self._wanted: set[tuple[str, str]] = set()
+        self._queue: deque[tuple[str, str]] = deque()
+        self._dynamic: list[tuple[str, Origin, Origin]] = []
+        self._objects_left = files.limits.spec_nodes
+
+    def bundle(self) -> dict[str, Any]:
+        root = dict(self._main.value)
+        components = self._reserve_components(root.pop("components", {}))
+        if self._only is not None:
+            root = {key: value for key, value in root.items() if key in _OF_AN_UPSTREAM}
+        document: dict[str, Any] = self._copy("document", root, Origin(self._main), "")
+        copied: dict[tuple[str, str], Json] = {}
+        while self._queue:
+            kind, name = self._queue.popleft()
+            target, at = self._targets[kind][name], pointer("components", SECTIONS[kind], name)
+            self.origins[at] = target
+            copied[kind, name] = self._copy(kind, target.value, target, at)
+        for kind, section in SECTIONS.items():
+            found = {n: copied[kind, n] for n in self._targets[kind] if (kind, n) in copied}
+            if found and isinstance(components, dict) and section not in components:
+                components[section] = found
+        for reference, origin, target in self._dynamic:
+            if self._references.is_dynamic(reference, target):
+                message = "this $dynamicRef has several possible targets, which is not supported"
+                hint = "write one schema for each use, with $ref"
+                self._files.report(origin, "reference", message, hint)
+        keep = components != {} or "components" in self._main.value
+        return document | {"components": components} if keep else document
+
+    def _reserve_components(self, components: Json) -> Json:
+        """Gives the main document's components their names. Returns whatever else is there."""
+        if not isinstance(components, dict):
+            return components
+        rest, own = dict(components), []
+        for kind, section in SECTIONS.items():
+            if isinstance(rest.get(section), dict):
+                below = Origin(self._main, ("components", section))
+                for name in rest.pop(section):
+                    own.append((kind, below.below(name)))
+                    # 3.0's schema lets any name pass. Those that 3.1 forbids get another.
+                    if VALID_NAME.fullmatch(name) or not self.is_30 or kind == "security scheme":
+                        self._names[own[-1]], self._targets[kind][name] = name, below.below(name)
+        for kind, origin in own:
+            if (kind, origin) in self._names:
+                self._adopt(kind, origin)
+        for kind, origin in own:
+            if kind != "path item" and (self._only is None or kind == "security scheme"):
+                self._refer(kind, origin)
+        return rest if self._only is None else {}
+
+    def _adopt(self, kind: str, origin: Origin) -> None:
+        """`Pet: {$ref: pet.yaml}` makes Pet the name of that file's schema."""
+        node = origin.value
+        if not isinstance(node, dict) or list(node) != ["$ref"] or self._only is not None:
+            return
+        try:
+            target = self._references.resolve(str(node["$ref"]), origin, "$ref")
+        except Unresolved:
+            return  # Reported when the component is copied.
+        if target.source is not self._main and (kind, target) not in self._names:
+            name = self._names[kind, target] = self._names[kind, origin]
+            self._targets[kind][name] = target
+
+    def _refer(self, kind: str, target: Origin) -> str:
+        if (kind, target) not in self._names:
+            name = self._names[kind, target] = name_for(target, self._targets[kind])
+            self._targets[kind][name] = target
+        name = self._names[kind, target]
+        if (kind, name) not in self._wanted:
+            self._wanted.add((kind, name))
+            self._queue.append((kind, name))
+        return "#" + pointer("components", SECTIONS[kind], name)
+
+    def _resolve(self, reference: Json, origin: Origin, *steps: str) -> Origin | None:
+        try:
+            if not isinstance(reference, str):
+                raise Unresolved("a reference must be text", "quote one that starts with #")
+            return self._references.resolve(reference, origin, *steps)
+        except Unresolved as error:
+            self._files.report(origin.below(*steps), "reference", error.message, error.hint)
+            return None
+
+    def _copy(self, kind: str, node: Json, origin: Origin, at: str) -> Json:
+        if not isinstance(node, dict):
+            return node
+        self._count(origin, at)
+        if kind == "path item":
+            return self._copy_path_item(node, origin, at)
+        if kind == "schema" and not self.is_30:
+            node = drafts.as_2020(node, origin)
+        if kind in SECTIONS and "$ref" in node and (self.is_30 or kind != "schema"):
+            if "x-pii" in node and kind != "schema":
+                message, hint = "x-pii has no effect here", "move it into what $ref refers to"
+                self._files.report(origin.below("x-pii"), "extension", message, hint)
+            node = {key: node[key] for key in kept_beside_reference(kind) if key in node}
+        copy = in_order(kind, node)
+        if self._only is not None and kind in ("operation", "response"):
+            copy.pop("callbacks" if kind == "operation" else "links", None)
+        self._copy_children(kind, copy, origin, at)
+        if kind in SECTIONS and "$ref" in copy:
+            target = self._resolve(copy["$ref"], origin, "$ref")
+            if target is None:
+                return {} if kind == "schema" else {"$ref": "#"}  # Causes no second fault.
+            copy["$ref"] = self._refer(kind, target)
+        if kind == "schema":
+            self._rewrite_dynamic_reference(copy, origin)
+            self._rewrite_mapping(copy, origin)
+        return copy
+
+    def _copy_children(self, kind: str, copy: dict[str, Any], origin: Origin, at: str) -> None:
+        own: set[str] = set()
+        for steps, inner_kind, inner in list(children(kind, copy)):
+            key, inner_at = str(steps[0]), at + pointer(*steps)
+            holder = self.origins.get(at + pointer(key)) if kind == "path item" else None
+            inner_origin = (holder or origin.below(key)).below(*steps[1:])
+            inner = self._copy(inner_kind, inner, inner_origin, inner_at)
+            if len(steps) == 1:
+                copy[key] = inner
+                continue
+            if key not in own:
+                own.add(key)
+                copy[key] = copy[key].copy()
+            copy[key][steps[1]] = inner
+
+    def _copy_path_item(self, node: dict[str, Any], origin: Origin, at: str) -> Json:
+        """Path items are written out, since each operation is published with its own changes."""
+        merged: dict[str, Any] = {}
+        seen, start = {origin}, origin
+        while True:
+            for key in [key for key in node if key not in merged]:
+                if key != "$ref":
+                    merged[key], self.origins[at + pointer(key)] = node[key], origin.below(key)
+            if "$ref" not in node:
+                break
+            target = self._resolve(node["$ref"], origin, "$ref")
+            if target is None:
+                break
+            if target in seen or not isinstance(target.value, dict):
+                message = "this reference never reaches a path item"
+                self._files.report(origin.below("$ref"), "reference", message, "correct it")
+                break
+            seen.add(target)
+            node, origin = target.value, target
+        if self._only is not None and not self._cut(merged, start.steps[-1], self._only):
+            return {}
+        copy = in_order("path item", merged)
+        self._copy_children("path item", copy, start, at)
+        return copy
+
+    def _cut(self, item: dict[str, Any], path: str, only: Collection[str]) -> bool:
+        """Removes the operations that are not wanted. False if none is left."""
+        for method in [key for key in item if key in METHODS]:
+            name = item[method].get("operationId") if isinstance(item[method], dict) else None
+            self.operation_ids.append(name if isinstance(name, str) else f"{method.upper()} {path}")
+            if self.operation_ids[-1] not in only:
+                del item[method]
+        return any(method in item for method in METHODS)
+
+    def _rewrite_dynamic_reference(self, schema: dict[str, Any], origin: Origin) -> None:
+        reference = schema.get("$dynamicRef")
+        if self.is_30 or not isinstance(reference, str):
+            return
+        del schema["$dynamicRef"]
+        if target := self._resolve(reference, origin, "$dynamicRef"):
+            self._dynamic.append((reference, origin.below("$dynamicRef"), target))
+            plain = {"$ref": self._refer("schema", target)}
+            if "$ref" not in schema:
+                schema |= plain
+            elif isinstance(schema.get("allOf", []), list):
+                schema["allOf"] = [*schema.get("allOf", []), plain]
+
+    def _rewrite_mapping(self, schema: dict[str, Any], origin: Origin) -> None:
+        discriminator = schema.get("discriminator")
+        if not isinstance(discriminator, dict) or not isinstance(
+            discriminator.get("mapping"), dict
+        ):
+            return
+        mapping = dict(discriminator["mapping"])
+        for value, name in mapping.items():
+            if isinstance(name, str):
+                named = Origin(self._main, ("components", "schemas", name))
+                steps = ("discriminator", "mapping", value)
+                target = self._resolve(name, origin, *steps) if named.value is None else named
+                if target is not None:
+                    mapping[value] = self._refer("schema", target)
+        schema["discriminator"] = discriminator | {"mapping": mapping}
+
+    def _count(self, origin: Origin, at: str) -> None:
+        """Written-out path items and nested targets can make a document outgrow its files."""
+        self._objects_left -= 1
+        if self._objects_left >= 0 and at.count("/") <= MAX_DEPTH + 3:
+            return
+        message = "references make the spec too large or too deep when they are written out"
+        hint = "refer to a callback instead of to a path item that holds itself"
+        self._files.report(origin, "limit", message, hint)
+        raise Unresolved
+
+
+VALID_NAME = re.compile(r"[a-zA-Z0-9._-]+")
+
+_HOLDERS = frozenset(
+    {"$defs", "definitions", "schemas", "responses", "parameters", "requestBodies", "headers"}
+    | {"examples", "links", "callbacks", "securitySchemes"}
+)
+_SILENT = frozenset({"components", "paths", "properties", "content", "schema", "x-skill"})
+_MAX_LENGTH = 80
+
+
+def name_for(target: Origin, taken: Container[str]) -> str:
+    """The target's own name if it is free, else one that depends only on where the target is."""
+    steps, stem = target.steps, target.source.path.stem
+    start = max((i + 1 for i, step in enumerate(steps[:-1]) if step in _HOLDERS), default=0)
+    own = _spelled([step for step in steps[start:] if step not in _SILENT] or steps[-1:] or [stem])
+    place = "/".join((target.source.path.parent.name * (not steps), stem, *steps))
+    digest = hashlib.sha256(place.encode()).hexdigest()
+    if not own:
+        own = f"Schema_{digest[:6]}"
+    elif own in taken:
+        outer = _spelled(list(steps[: max(start - 1, 0)][-1:]))
+        own = _spelled([outer if outer not in _SILENT and outer else stem, own])
+    name, length = own, 4
+    while name in taken:
+        name, length = f"{own}_{digest[:length]}{'_' * max(length - len(digest), 0)}", length + 1
+    return name
+
+
+def _spelled(words: list[str] | tuple[str, ...]) -> str:
+    folded = unicodedata.normalize("NFKD", "_".join(words).replace("ß", "ss"))
+    unaccented = "".join(c for c in folded if not unicodedata.combining(c))
+    return "_".join(VALID_NAME.findall(unaccented))[-_MAX_LENGTH:]

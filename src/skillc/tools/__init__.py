@@ -1,0 +1,1 @@
+"""Operations as tools: the definitions that MCP and every export share."""

@@ -1,0 +1,114 @@
+"""The one derivation of tools from a contract, which MCP and every export share."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+from skillc.contract.model import Contract, Operation
+from skillc.jsonvalue import Json
+from skillc.names import snake_case
+from skillc.samples import NoSampleError, sample_arguments
+from skillc.tools.inputs import Inputs, inputs_of
+from skillc.tools.outputs import Outputs, outputs_of
+from skillc.tools.wording import paragraphs
+from skillc.wire.messages import Arguments
+
+_MAX_NAME_LENGTH = 64
+# An operationId that ends like a digest gets one too, so that it cannot equal a made name.
+_USABLE_ID = re.compile(r"[A-Za-z0-9_-]+(?<!-[0-9a-f]{8})")
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    contract: Contract
+    operation: Operation
+    name: str
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return inputs_of(self.contract, self.operation)
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return outputs_of(self.contract, self.operation)
+
+    @property
+    def title(self) -> str:
+        return " ".join(self.operation.summary.split()) or (
+            self.operation.name.replace("_", " ").strip().capitalize()
+        )
+
+    @property
+    def description(self) -> str:
+        return paragraphs(self.operation.summary, self.operation.description) or self.title
+
+    @property
+    def annotations(self) -> dict[str, bool]:
+        method = self.operation.method
+        read_only = method in _SAFE_METHODS and not (
+            method in ("GET", "HEAD") and self.operation.writes
+        )
+        return {
+            "readOnlyHint": read_only,
+            "destructiveHint": not read_only and method != "POST",
+            "idempotentHint": read_only or method in ("PUT", "DELETE"),
+            "openWorldHint": bool(self.contract.upstreams),
+        }
+
+    @property
+    def signature(self) -> dict[str, Json]:
+        """The part of the definition that providers are told."""
+        return {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": self.inputs.schema,
+        }
+
+    @cached_property
+    def definition(self) -> dict[str, Json]:
+        """As MCP lists it."""
+        return self.signature | {
+            "title": self.title,
+            "outputSchema": self.outputs.schema,
+            "annotations": self.annotations,
+        }
+
+
+def all_tools(contract: Contract) -> list[Tool]:
+    """Also for the operations that must not be offered to a model."""
+    return [
+        Tool(contract, operation, _tool_name(contract.skill_id, operation))
+        for operation in contract.operations.values()
+    ]
+
+
+def offered_tools(contract: Contract) -> list[Tool]:
+    return [tool for tool in all_tools(contract) if tool.operation.agent]
+
+
+def within_length(name: str, identity: str, most: int = _MAX_NAME_LENGTH) -> str:
+    """The start of `name`, ended by a digest of `identity`."""
+    return f"{name[: most - 9].rstrip('-')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def _tool_name(skill_id: str, operation: Operation) -> str:
+    """Depends on nothing but the skill's id and the operation, so no addition renames a tool.
+
+    No skill's id holds a double underscore, so different skills' tools differ.
+    """
+    key = operation.operation_id or f"{operation.method} {operation.path}"
+    name = f"{skill_id}__{key}"
+    if _USABLE_ID.fullmatch(key) and len(name) <= _MAX_NAME_LENGTH:
+        return name
+    words = re.sub(r"\W", "", snake_case(key, "operation"), flags=re.ASCII)
+    return within_length(f"{skill_id[:30]}__{words}", name)
+
+
+def example_request(tool: Tool) -> Arguments | None:
+    try:
+        return sample_arguments(tool.contract, tool.operation, Random(tool.name))
+    except NoSampleError:
+        return None

@@ -1,1 +1,0 @@
-"""Checks of a project: changes, scanners, fuzzing, and the gate that runs them all."""

@@ -1,6 +1,0 @@
-"""Fuzzing: Schemathesis and boundary probes against a skill's HTTP endpoints."""
-
-from skillc.verify.fuzz.launch import fuzz, fuzz_each
-from skillc.verify.fuzz.results import Options, SkillReport
-
-__all__ = ["Options", "SkillReport", "fuzz", "fuzz_each"]
