@@ -3,7 +3,6 @@
 
 from skillc.runtime.routing import Identify, Log, SkillRouter, World
 
-from . import wrappers
 from .operations import SKILL, Handlers
 
 
@@ -21,11 +20,6 @@ def create_router(
     return SkillRouter(
         SKILL,
         handlers,
-        {
-            ("POST", "/invoices"): wrappers.create_invoice,
-            ("GET", "/invoices/{invoice_id}"): wrappers.get_invoice,
-            ("POST", "/invoices/{invoice_id}/billing"): wrappers.retry_billing,
-        },
         identify=identify,
         log=log,
         world=world,

@@ -3,7 +3,6 @@
 
 from skillc.runtime.routing import Identify, Log, SkillRouter, World
 
-from . import wrappers
 from .operations import SKILL, Handlers
 
 
@@ -21,14 +20,6 @@ def create_router(
     return SkillRouter(
         SKILL,
         handlers,
-        {
-            ("POST", "/runs"): wrappers.create_run,
-            ("GET", "/runs/{run_id}"): wrappers.get_run,
-            ("DELETE", "/runs/{run_id}"): wrappers.retire_run,
-            ("POST", "/runs/{run_id}/observations"): wrappers.observe_run,
-            ("POST", "/runs/{run_id}/decisions"): wrappers.record_decision,
-            ("GET", "/runs/{run_id}/link"): wrappers.reveal_link,
-        },
         identify=identify,
         log=log,
         world=world,

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from decimal import Decimal
+from enum import Enum
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 from urllib.parse import unquote
 
 Json: TypeAlias = Any
@@ -25,6 +26,15 @@ _MAX_LONG_NUMBERS = 1000
 _exponents: ContextVar[int] = ContextVar("exponents")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Absent(Enum):
+    """No value at all, which differs from the JSON value null."""
+
+    ABSENT = "absent"
+
+
+ABSENT: Final = Absent.ABSENT
 
 
 class MalformedJsonError(ValueError):

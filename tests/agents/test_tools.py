@@ -6,11 +6,11 @@ from random import Random
 import pytest
 
 from skillc.contract.reader import read_contract
-from skillc.jsonvalue import dumps
-from skillc.schema.validator import Validator
+from skillc.jsonvalue import ABSENT, dumps
+from skillc.schema.validator import Validator, validator_for
 from skillc.tools.providers import offer
 from skillc.tools.tool import all_tools
-from skillc.wire.messages import ABSENT, Reply
+from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments
 from support import random_schemas
@@ -157,22 +157,22 @@ def random_tools(count):
         yield tool, reference, [random_schemas.value(rng) for _ in range(25)]
 
 
-def test_schemas_agree_with_the_judge():
+def test_schemas_agree_with_the_validator():
     accepted = 0
     for tool, body, values in random_tools(400):
-        judge, inputs = tool.contract.judge, tool.inputs
+        inputs, body = tool.inputs, tool.contract.schemas.compile(body)
         [query] = inputs.parameters
         input_schema, output_schema = Validator(inputs.schema), Validator(tool.outputs.schema)
         hides = "readOnly" in dumps(tool.contract.document)
         for value in values:
-            if judge.validator(body, "response").accepts(value):
+            if validator_for(body, "response").accepts(value):
                 answer = tool.outputs.structured(Reply(200, value, {}, "application/json"))
                 assert output_schema.accepts(answer), (tool.contract.document, value)
             if inputs.is_flat and not (isinstance(value, dict) and query not in value):
                 continue
             given = (value if inputs.is_flat else {"body": value}) | {query: "q"}
             assert inputs.arguments(given).body == value
-            verdict = judge.validator(body, "request").accepts(value)
+            verdict = validator_for(body, "request").accepts(value)
             accepted += verdict
             if verdict or not hides:
                 assert input_schema.accepts(given) == verdict, (tool.contract.document, value)

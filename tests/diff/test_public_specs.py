@@ -26,6 +26,6 @@ def test_unchanged_against_itself_and_with_every_component_renamed(workspace, pa
     assert compare(contract, load_contract(published.encode())) == []
 
     renamed = load_contract(re.sub('"#/components/schemas/', r"\g<0>New", published).encode())
-    named = renamed.schemas.named
+    named = renamed.schemas.definitions
     named.update({f"New{name}": named.pop(name) for name in list(named)})
     assert compare(contract, renamed) == []

@@ -3,6 +3,7 @@
 import pytest
 
 from skillc.diff import compare
+from skillc.schema.validator import validator_for
 from support.changes import (
     INTEGER,
     NULL,
@@ -195,7 +196,7 @@ def confirmed(old, new, direction):
     def accepts(contract, value):
         (operation,) = contract.operations.values()
         holder = operation.body if direction == "request" else operation.responses[0]
-        return contract.judge.validator(holder.content[0].schema, direction).accepts(value)
+        return validator_for(holder.content[0].schema, direction).accepts(value)
 
     changes = compare(old, new)
     for change in changes:

@@ -9,6 +9,7 @@ import pytest
 from skillc.contract.reader import read_contract
 from skillc.diff import compare
 from skillc.samples import boundaries
+from skillc.schema.validator import validator_for
 from support import random_schemas
 from support.changes import carrying, ref, verdict
 
@@ -25,18 +26,19 @@ def contract(schema, direction):
 
 
 def check_pair(seed, direction):
-    rng, root = Random(seed), ref("Root")
+    rng = Random(seed)
     before = random_schemas.schema(rng)
     before = before if isinstance(before, dict) else {"allOf": [before]}
     after = random_schemas.neighbour(rng, random_schemas.neighbour(rng, before))
     old, new = contract(before, direction), contract(after, direction)
-    judges = [each.judge.validator(root, direction) for each in (old, new)]
-    sent, received = judges if direction == "request" else judges[::-1]
+    roots = [version.schemas.compile(ref("Root")) for version in (old, new)]
+    validators = [validator_for(root, direction) for root in roots]
+    sent, received = validators if direction == "request" else validators[::-1]
     changes = compare(old, new)
     for witness in (each.witness for each in changes if each.impact == "breaking"):
         assert sent.accepts(witness.value) and not received.accepts(witness.value), seed
     if not any(each.breaks for each in changes):
-        edges = (islice(boundaries(each, root, direction, rng), 40) for each in (old, new))
+        edges = (islice(boundaries(root, direction, rng), 40) for root in roots)
         for value in [*VALUES, *(boundary.value for each in edges for boundary in each)]:
             fits = sent.accepts(value), received.accepts(value)
             assert fits != (True, False), (seed, before, after, value)

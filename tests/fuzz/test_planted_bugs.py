@@ -150,6 +150,7 @@ def test_a_mock_passes_without_the_life_cycle_checks_and_says_so(project):
 
 def test_a_routes_template_that_skips_validation(workspace):
     template = (REPOSITORY / "templates/routes.py.jinja").read_text()
+    template = template.replace("has_own_wrappers", "true")
     unchecked = "wrappers.{{ operation.name }},"
     assert unchecked in template
     lenient = "\n\nasync def lenient(handlers, ctx, **_):  # type: ignore\n"

@@ -10,6 +10,8 @@ import pytest
 
 from skillc.contract.reader import read_api
 from skillc.samples import NoSampleError, boundaries, sample, sample_arguments, sample_reply
+from skillc.schema.model import Schemas
+from skillc.schema.validator import validator_for
 from support import random_schemas
 
 
@@ -36,7 +38,7 @@ NAMED = {
         password={"type": "string", "writeOnly": True},
     ),
 }
-API = read_api({"components": {"schemas": NAMED}})
+SCHEMAS = Schemas(NAMED)
 
 HARD = {
     "pattern": {"type": "string", "pattern": r"^DE\d{2}( ?\d{4}){4} ?\d{2}$"},
@@ -73,29 +75,33 @@ def referee(schema):
 @pytest.mark.parametrize("name", HARD)
 def test_samples_satisfy_an_independent_validator(name):
     for seed in range(15):
-        referee(HARD[name]).validate(sample(API, HARD[name], "request", Random(seed)))
+        referee(HARD[name]).validate(sample(SCHEMAS.compile(HARD[name]), "request", Random(seed)))
 
 
 def test_the_seed_decides_the_value():
-    values = [sample(API, NAMED["Tree"], "response", Random(seed)) for seed in (1, 1, 2)]
+    values = [
+        sample(SCHEMAS.compile(NAMED["Tree"]), "response", Random(seed)) for seed in (1, 1, 2)
+    ]
     assert values[0] == values[1] != values[2]
 
 
 def test_an_example_is_used_only_if_it_fits():
     schema = {"type": "integer", "maximum": 5, "examples": [9, 4]}
-    assert sample(API, schema, "request", Random(0)) == 4
-    assert sample(API, {"type": "string", "default": "eur"}, "request", Random(0)) == "eur"
+    assert sample(SCHEMAS.compile(schema), "request", Random(0)) == 4
+    assert (
+        sample(SCHEMAS.compile({"type": "string", "default": "eur"}), "request", Random(0)) == "eur"
+    )
 
 
 def test_a_decimal_step_is_exact():
     schema = {"type": "number", "multipleOf": 0.01, "minimum": 10**20}
-    values = [sample(API, schema, "request", Random(seed)) for seed in range(10)]
+    values = [sample(SCHEMAS.compile(schema), "request", Random(seed)) for seed in range(10)]
     assert all(Decimal(each) % Decimal("0.01") == 0 and each >= 10**20 for each in values)
 
 
 def test_each_direction_leaves_out_what_does_not_travel():
-    assert list(sample(API, NAMED["Account"], "request", Random(0))) == ["password"]
-    assert list(sample(API, NAMED["Account"], "response", Random(0))) == ["id"]
+    assert list(sample(SCHEMAS.compile(NAMED["Account"]), "request", Random(0))) == ["password"]
+    assert list(sample(SCHEMAS.compile(NAMED["Account"]), "response", Random(0))) == ["id"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +116,7 @@ def test_each_direction_leaves_out_what_does_not_travel():
 )
 def test_a_schema_without_a_sample_is_named(schema, place):
     with pytest.raises(NoSampleError, match=re.escape(place)):
-        sample(API, schema, "request", Random(0))
+        sample(SCHEMAS.compile(schema), "request", Random(0))
 
 
 def test_messages_cover_ranges_headers_and_bytes():
@@ -170,7 +176,7 @@ def test_boundaries_notice_the_loss_of_any_one_keyword_at_depth(keyword, schema)
 
     strict = referee(deep(schema))
     lenient = referee(deep({key: each for key, each in schema.items() if key != keyword}))
-    found = list(boundaries(API, deep(schema), "request", Random(0)))
+    found = list(boundaries(SCHEMAS.compile(deep(schema)), "request", Random(0)))
     assert any(each.valid and (each.value.get("outer") or {}).get("x") for each in found)
     assert any(
         not each.valid and lenient.is_valid(each.value) and not strict.is_valid(each.value)
@@ -182,15 +188,15 @@ def test_boundaries_touch_the_limit_from_both_sides():
     schema = {"type": "number", "multipleOf": 0.01, "exclusiveMinimum": 0, "maximum": 99.99}
     found = {
         (b.value, b.valid)
-        for b in boundaries(API, schema, "request", Random(0))
+        for b in boundaries(SCHEMAS.compile(schema), "request", Random(0))
         if b.keyword.endswith("mum")
     }
     assert found >= {(0, False), (0.01, True), (99.99, True), (100, False)}
 
 
 def test_boundaries_of_a_recursive_schema_end():
-    found = list(boundaries(API, NAMED["Term"], "request", Random(0), repeats=False))
-    assert {("left",), ("c",)} <= {each.steps for each in found}
+    found = list(boundaries(SCHEMAS.compile(NAMED["Term"]), "request", Random(0), repeats=False))
+    assert {("left",), ("c",)} <= {each.path for each in found}
 
 
 def test_sampling_needs_no_fuzzer():
@@ -202,15 +208,14 @@ def test_nearly_every_random_schema_that_has_a_value_gets_a_sample():
     satisfiable, missed = 0, 0
     for seed in range(120):
         rng = Random(seed)
-        schema = random_schemas.schema(rng)
-        api = read_api({"components": {"schemas": {"Root": schema}}})
-        accepts = api.judge.validator(schema, "request").accepts
+        schema = Schemas({"Root": random_schemas.schema(rng)}).named("Root")
+        accepts = validator_for(schema, "request").accepts
         has_value = any(accepts(random_schemas.value(rng)) for _ in range(50))
         satisfiable += has_value
         try:
-            assert accepts(sample(api, schema, "request", rng))
+            assert accepts(sample(schema, "request", rng))
         except NoSampleError:
             missed += has_value
-        for each in islice(boundaries(api, schema, "request", rng), 30):
+        for each in islice(boundaries(schema, "request", rng), 30):
             assert each.valid == accepts(each.value)
     assert missed <= 0.02 * satisfiable

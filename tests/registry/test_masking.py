@@ -9,6 +9,7 @@ from skillc.contract.reader import read_api
 from skillc.effects.port import UpstreamError
 from skillc.jsonvalue import dumps, ensure_plain
 from skillc.schema.model import Schemas
+from skillc.schema.validator import validator_for
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
@@ -90,7 +91,7 @@ CASES = {
 @pytest.mark.parametrize(("schema", "value", "expected"), CASES.values(), ids=CASES)
 def test_what_the_log_keeps(schema, value, expected):
     for _ in ("compiled", "kept"):
-        assert dumps(mask(SCHEMAS, schema, value)) == dumps(expected)
+        assert dumps(mask(SCHEMAS.compile(schema), value)) == dumps(expected)
 
 
 def test_the_result_is_bounded():
@@ -98,7 +99,7 @@ def test_the_result_is_bounded():
     loop["next"] = loop
     wide = {str(n): ["x" * 5000] * 1000 for n in range(1000)}
     for value in (loop, wide, 10**5000, "x" * 10**6, [[[[1] * 50] * 50] * 50] * 50):
-        assert len(dumps(mask(SCHEMAS, {"x-pii": False}, value))) < 200_000
+        assert len(dumps(mask(SCHEMAS.compile({"x-pii": False}), value))) < 200_000
 
 
 KEYS = st.sampled_from(["a", "b", MARK])
@@ -128,7 +129,7 @@ PUBLIC_BUT_NOT_FOR_THE_MARK = {"x-pii": False, "type": "string", "maxLength": 3}
 @settings(max_examples=300)
 @given(st.recursive(st.sampled_from([*LEAVES, PUBLIC_BUT_NOT_FOR_THE_MARK]), around), VALUES)
 def test_no_schema_lets_a_value_through_that_it_does_not_allow(schema, value):
-    masked = mask(SCHEMAS, schema, value)
+    masked = mask(SCHEMAS.compile(schema), value)
     ensure_plain(masked)
     assert MARK not in dumps(masked)
 
@@ -158,22 +159,22 @@ API = read_api(
 
 def test_arguments_and_replies():
     arguments = Arguments({"tags": MARK}, query={"page": "2", MARK: MARK}, headers={"x-sex": MARK})
-    assert mask_arguments(API, OPERATION, arguments) == {
+    assert mask_arguments(OPERATION, arguments) == {
         "query": {"page": "2", "<key 2:6>": HIDDEN},
         "headers": {"X-Sex": HIDDEN},
         "body": {"tags": HIDDEN},
     }
-    assert mask_reply(API, OPERATION, Reply(201, {"state": "ok"})) == {"body": {"state": "ok"}}
-    assert mask_reply(API, OPERATION, Reply(404, {"state": MARK}, {MARK: 1})) == {
+    assert mask_reply(OPERATION, Reply(201, {"state": "ok"})) == {"body": {"state": "ok"}}
+    assert mask_reply(OPERATION, Reply(404, {"state": MARK}, {MARK: 1})) == {
         "headers": {"<key 1:6>": "<integer>"},
         "body": "<object:1>",
     }
 
 
 def test_a_fault_keeps_only_the_spec_s_names():
-    validator = API.judge.validator(OPERATION.body.content[0].schema, "request")
+    validator = validator_for(OPERATION.body.content[0].schema, "request")
     issues = [issue.below("body") for issue in validator.issues({"tags": {MARK: 1}})]
-    [masked] = mask_issues(API, OPERATION, issues)
+    [masked] = mask_issues(API, issues)
     assert (masked["location"], masked["rule"]) == ("/body/tags/<key:6>", "type")
 
 

@@ -11,6 +11,7 @@ from skillc.contract.reader import load_contract
 from skillc.diagnostics import DiagnosticError, as_text
 from skillc.jsonvalue import descendants, dumps
 from skillc.lint import lint
+from skillc.schema.validator import validator_for
 from skillc.spec.code_hash import code_hash
 from skillc.spec.validation import structure_errors
 from support.specs import as_json, document, load, ref
@@ -100,7 +101,7 @@ def loads_soundly(workspace, main, upstream):
     invalid = list(structure_errors(contract.document, is_30=False))
     assert not invalid, invalid
     for site in spec.sites("schema"):
-        spec.contract.judge.validator(site.node, "request").issues({"a": ["a", 1]})
+        validator_for(spec.contract.schemas.compile(site.node), "request").issues({"a": ["a", 1]})
     assert code_hash(workspace.project, spec)
     as_text(lint(workspace.project, spec))
     return True

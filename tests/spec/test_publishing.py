@@ -8,8 +8,7 @@ from openapi_spec_validator import validate
 from skillc.contract.reader import follow
 from skillc.errors import RefusedError
 from skillc.jsonvalue import dumps, loads
-from skillc.schema.validator import Validator
-from skillc.schema.views import view
+from skillc.schema.validator import validator_for
 from skillc.spec.code_hash import code_hash, hash_sources
 from skillc.wire.problems import MEDIA_TYPE, Problem
 from support.specs import DONE, accepts, as_json, document, issues, load, ref
@@ -42,7 +41,7 @@ def test_3_1_keeps_its_meaning(workspace):
 
 def test_personal_data_stays_marked_beside_a_3_0_reference(workspace):
     main = document(ref("T") | {"x-pii": True}, version="3.0.3", schemas={"T": TEXT})
-    assert load(workspace, main).contract.operations["send"].body.content[0].schema["x-pii"]
+    assert load(workspace, main).contract.operations["send"].body.content[0].schema.pii
 
 
 @pytest.mark.parametrize(
@@ -92,7 +91,7 @@ def test_errors_are_merged_in_and_the_authored_responses_recovered(workspace):
 
     def allows(status, media_type, value):
         schema = follow(contract.document, listed[status], "")[0]["content"][media_type]["schema"]
-        return Validator(view(contract.schemas, schema, "response")).accepts(value)
+        return validator_for(contract.schemas.compile(schema), "response").accepts(value)
 
     problem = Problem("timeout").document("call")
     added = ["400", "401", "403", "404", "413", "415", "422", "500", "501", "503", "504"]
@@ -105,7 +104,7 @@ def test_errors_are_merged_in_and_the_authored_responses_recovered(workspace):
 
     send = contract.operations["send"]
     assert [each.status for each in send.responses] == list(responses)
-    assert send.response_for(400).content[0].schema == ref("SkillcProblem")
+    assert send.response_for(400).content[0].schema.source == ref("SkillcProblem")
     missing = send.response_for(404)
     assert (missing.content, missing.headers[0].required) == ((), True)
     assert '"Why"' in spec.diagnostic("rule", "message", missing.headers[0].pointer).excerpt
@@ -146,11 +145,13 @@ def test_the_skill_block_is_completed(workspace):
     assert (contract.version, contract.types, contract.strict) == (1, "wire", False)
     assert (contract.database.ddl, contract.limits.rows) == ("CREATE TABLE t (a TEXT);\n", 5)
     assert (queries["read"].writes, queries["drop"].writes) == (False, True)
-    assert queries["drop"].params == {"a": ref("t")}
+    assert {name: schema.source for name, schema in queries["drop"].params.items()} == {
+        "a": ref("t")
+    }
     assert "502" in contract.document["paths"]["/things"]["post"]["responses"]
     mail = contract.upstreams["mail"]
     assert list(mail.operations) == ["send", "get_a"]
-    assert mail.schemas.named == {"Mail": {"type": ["string", "null"]}}
+    assert mail.schemas.definitions == {"Mail": {"type": ["string", "null"]}}
     assert (mail.operations["send"].writes, mail.operations["send"].security) == (
         False,
         ({"key": ()},),

@@ -9,7 +9,7 @@ TEXT, COUNT = {"type": "string"}, {"type": "integer"}
 
 
 def names(spec):
-    return [name for name in spec.contract.schemas.named if name != "SkillcProblem"]
+    return [name for name in spec.contract.schemas.definitions if name != "SkillcProblem"]
 
 
 def pair(first, second):
@@ -92,7 +92,7 @@ def test_every_kind_of_reference_ends_as_a_component(workspace, body, schemas, f
 def test_a_component_that_only_refers_to_a_file_names_its_schema(workspace):
     main = document({"$ref": "pet.yaml"}, schemas={"Pet": {"$ref": "pet.yaml"}})
     spec = load(workspace, main, {"pet.yaml": "type: array\nitems: {$ref: '#'}"})
-    assert spec.contract.schemas.named["Pet"] == {"type": "array", "items": ref("Pet")}
+    assert spec.contract.schemas.definitions["Pet"] == {"type": "array", "items": ref("Pet")}
     assert names(spec) == ["Pet"]
     assert str(spec.locate("/components/schemas/Pet/items")) == "specs/demo/pet.yaml:2:1"
 
@@ -101,7 +101,7 @@ def test_a_ref_key_in_data_or_as_a_property_name_is_left_alone(workspace):
     data = {"$ref": "https://x.example/"}
     body = {"properties": {"$ref": TEXT}, "enum": [data], "default": data, "examples": [data]}
     spec = load(workspace, document(body, x_note=data))
-    assert spec.contract.operations["send"].body.content[0].schema == body
+    assert spec.contract.operations["send"].body.content[0].schema.source == body
 
 
 def test_discriminator_mappings_follow_their_schemas(workspace):
@@ -110,7 +110,7 @@ def test_discriminator_mappings_follow_their_schemas(workspace):
         "discriminator": {"propertyName": "kind", "mapping": {"c": "cat.yaml", "d": "Dog"}},
     }
     spec = load(workspace, document(schemas={"Pet": union, "Dog": {}}), {"cat.yaml": {}})
-    mapping = spec.contract.schemas.named["Pet"]["discriminator"]["mapping"]
+    mapping = spec.contract.schemas.definitions["Pet"]["discriminator"]["mapping"]
     assert mapping == {"c": ref("cat")["$ref"], "d": ref("Dog")["$ref"]}
 
 
@@ -129,7 +129,10 @@ def test_path_items_parameters_and_responses_come_from_other_files(workspace):
     main = document(schemas={"T": TEXT}, paths=paths)
     spec = load(workspace, main, {"paths/a.yaml": item, "common.yaml": common})
     get = spec.contract.operations["get_a"]
-    assert (get.parameters[0].schema, get.success.content[0].schema) == (ref("N"), ref("T"))
+    assert (get.parameters[0].schema.source, get.success.content[0].schema.source) == (
+        ref("N"),
+        ref("T"),
+    )
     assert str(spec.locate(get.pointer + "/responses")) == "specs/demo/paths/a.yaml:3:3"
     assert spec.locate("/paths/~1a/put").path == "specs/demo/openapi.yaml"
     assert [path.name for path in spec.files] == ["openapi.yaml", "a.yaml", "common.yaml"]

@@ -3,6 +3,7 @@
 import pytest
 
 from skillc.diagnostics import DiagnosticError
+from skillc.schema.validator import validator_for
 from skillc.spec.load import load_spec
 
 DONE = {"204": {"description": "Done."}}
@@ -47,4 +48,4 @@ def issues(workspace, main, files=None):
 def accepts(spec, value):
     """Whether `send` takes this body."""
     [media] = spec.contract.operations["send"].body.content
-    return spec.contract.judge.validator(media.schema, "request").accepts(value)
+    return validator_for(media.schema, "request").accepts(value)

@@ -10,12 +10,12 @@ from functools import lru_cache
 from itertools import islice
 from traceback import walk_tb
 
-from skillc.audit.policy import SCALARS, Rule, redaction_policy
+from skillc.audit.policy import SCALARS, RedactionPolicy, policy_for
 from skillc.contract.model import LOCATIONS, Api, Media, Operation, Parameter, essence
-from skillc.jsonvalue import Json, descendants, json_type, pointer
+from skillc.jsonvalue import ABSENT, Json, descendants, json_type, pointer
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import Schema, Schemas
-from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.schema.model import Schema
+from skillc.wire.messages import Arguments, Reply
 
 MAX_VALUES = 500
 MAX_ITEMS = 20
@@ -31,11 +31,11 @@ _SIZED = (str, list, dict, bytes)
 _MAX_SHOWN_NUMBER = 10**MAX_CHARACTERS
 
 
-def mask(schemas: Schemas, schema: Schema, value: Json, pii: bool | None = None) -> Json:
-    """`pii` is an `x-pii` from outside the schema. Work is kept by the identity of `schema`."""
+def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
+    """`pii` is an `x-pii` from outside the schema."""
     if pii:
         return summary(value)
-    return _Walk().value([(redaction_policy(schemas).root(schema), pii is False)], value, 0)
+    return _Masker().value([(policy_for(schema), pii is False)], value, 0)
 
 
 def summary(value: object) -> str | None:
@@ -45,42 +45,41 @@ def summary(value: object) -> str | None:
     return None if value is None else f"<{_kind(value)}>"
 
 
-def mask_arguments(api: Api, operation: Operation, arguments: Arguments) -> Json:
+def mask_arguments(operation: Operation, arguments: Arguments) -> Json:
     masked: dict[str, Json] = {
-        place: _parameters(api, operation.parameters_in(place), given)
-        for place in LOCATIONS
-        if (given := arguments.at(place))
+        location: _parameters(operation.parameters_in(location), given)
+        for location in LOCATIONS
+        if (given := arguments.at(location))
     }
     if arguments.body is not ABSENT:
-        content = operation.body.content if operation.body else ()
-        masked["body"] = _body(api, content, arguments.media_type, arguments.body)
+        masked["body"] = _body(operation.body_content, arguments.media_type, arguments.body)
     return masked
 
 
-def mask_reply(api: Api, operation: Operation, reply: Reply) -> Json:
-    """The headers and the body. The status has a place of its own in a record."""
+def mask_reply(operation: Operation, reply: Reply) -> Json:
+    """The headers and the body. The status has a field of its own in a record."""
     response = operation.response_for(reply.status) if isinstance(reply.status, int) else None
     masked: dict[str, Json] = {}
     if reply.headers:
-        masked["headers"] = _parameters(api, response.headers if response else (), reply.headers)
+        masked["headers"] = _parameters(response.headers if response else (), reply.headers)
     if reply.body is not None:
         content = response.content if response else ()
-        masked["body"] = _body(api, content, reply.media_type, reply.body)
+        masked["body"] = _body(content, reply.media_type, reply.body)
     return masked
 
 
-def mask_issues(api: Api, operation: Operation | None, issues: Sequence[ValidationIssue]) -> Json:
+def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
     """A location keeps the names that the spec has. Its other keys are the caller's text."""
     known = _vocabulary(api)
 
-    def location(issue: ValidationIssue) -> str:
+    def masked_location(issue: ValidationIssue) -> str:
         path = issue.path[: 2 * MAX_DEPTH]
         return pointer(
             *(s if isinstance(s, int) or s in known else f"<key:{len(s)}>" for s in path)
         )
 
     return [
-        {"location": location(issue), "rule": issue.rule, "message": issue.message[:1000]}
+        {"location": masked_location(issue), "rule": issue.rule, "message": issue.message[:1000]}
         for issue in issues[:MAX_ISSUES]
     ]
 
@@ -122,95 +121,98 @@ def _exception(error: BaseException) -> dict[str, Json]:
     }
 
 
-_Readings = list[tuple[Rule, bool]]
-"""Each rule that may apply to a value, and whether an `x-pii: false` stands above it."""
+_Candidates = list[tuple[RedactionPolicy, bool]]
+"""Each policy that may apply to a value, and whether an `x-pii: false` stands above it."""
 
 
-class _Walk:
+class _Masker:
     def __init__(self) -> None:
         self._left = MAX_VALUES
 
-    def value(self, readings: _Readings, value: Json, depth: int) -> Json:
-        if len(readings) == 1:
-            return self._by_one(*readings[0], value, depth)
-        return self._by_all(readings, value, depth)
+    def value(self, candidates: _Candidates, value: Json, depth: int) -> Json:
+        if len(candidates) == 1:
+            return self._by_one(*candidates[0], value, depth)
+        return self._by_all(candidates, value, depth)
 
-    def _by_one(self, rule: Rule, public: bool, value: Json, depth: int) -> Json:
+    def _by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
         """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
         kind = type(value)
-        if rule.is_plain and not public:
+        if policy.is_plain and not public:
             if kind in SCALARS:
                 self._left -= 1
                 return f"<string:{len(value)}>" if kind is str else summary(value)
             if (
                 kind is dict
-                and "object" in rule.types
+                and "object" in policy.types
                 and 0 < len(value) < min(self._left, MAX_MEMBERS)
                 and depth < MAX_DEPTH
-                and rule.names.issuperset(value)
+                and policy.names.issuperset(value)
             ):
                 self._left -= 1
-                by_one, member, depth = self._by_one, rule.member, depth + 1
+                by_one, member, depth = self._by_one, policy.member, depth + 1
                 return {k: by_one(member(k), False, inner, depth) for k, inner in value.items()}
-        return self._by_all([(rule, public)], value, depth)
+        return self._by_all([(policy, public)], value, depth)
 
-    def _by_all(self, readings: _Readings, value: Json, depth: int) -> Json:
+    def _by_all(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         self._left -= 1
         kind = _kind(value)
-        settled = _settle(readings, value, kind)
-        if settled is None or value is None:
+        resolved = _resolve_unions(candidates, value, kind)
+        if resolved is None or value is None:
             return summary(value)
         if type(value) in SCALARS:
-            return _scalar(settled, value, kind)
+            return _scalar(resolved, value, kind)
         if depth == MAX_DEPTH or self._left < 0:
             return summary(value)
-        if all(rule.lists(value) and not rule.describes_members for rule, _ in settled):
-            settled = [(rule, True) for rule, _ in settled]
-        if not any(kind in r.types and (public or r.describes_members) for r, public in settled):
+        if all(policy.lists(value) and not policy.describes_members for policy, _ in resolved):
+            resolved = [(policy, True) for policy, _ in resolved]
+        if not any(
+            kind in policy.types and (public or policy.describes_members)
+            for policy, public in resolved
+        ):
             return summary(value)
-        settled = [(rule, public and kind in rule.types) for rule, public in settled]
-        return (self._items if kind == "array" else self._members)(settled, value, depth + 1)
+        resolved = [(policy, public and kind in policy.types) for policy, public in resolved]
+        return (self._items if kind == "array" else self._members)(resolved, value, depth + 1)
 
-    def _items(self, readings: _Readings, value: Json, depth: int) -> Json:
+    def _items(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         items = [
-            self.value([(rule.item(index), public) for rule, public in readings], item, depth)
+            self.value([(policy.item(index), public) for policy, public in candidates], item, depth)
             for index, item in enumerate(value[:MAX_ITEMS])
             if self._left > 0
         ]
         return [*items, f"<{more} more>"] if (more := len(value) - len(items)) else items
 
-    def _members(self, readings: _Readings, value: Json, depth: int) -> Json:
+    def _members(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         masked: dict[str, Json] = {}
         for number, (key, member) in enumerate(islice(value.items(), MAX_MEMBERS), 1):
             if self._left <= 0 or type(key) is not str:
                 break
-            below = [(rule.member(key), public) for rule, public in readings]
+            below = [(policy.member(key), public) for policy, public in candidates]
             allowed = [each for each in below if not each[0].impossible]
-            is_declared = any(key in rule.names for rule, _ in readings)
-            is_shown = is_declared or (allowed and _shows_key(readings, key))
+            is_declared = any(key in policy.names for policy, _ in candidates)
+            is_shown = is_declared or (allowed and _shows_key(candidates, key))
             name = key if is_shown else f"<key {number}:{len(key)}>"
             masked[name] = self.value(allowed or below, member, depth)
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
 
 
-def _settle(readings: _Readings, value: Json, kind: str) -> _Readings | None:
-    """The readings with their unions resolved, or None where nothing may be shown."""
-    settled: _Readings = []
-    for rule, public in readings:
-        if rule.private or kind == "other":
+def _resolve_unions(candidates: _Candidates, value: Json, kind: str) -> _Candidates | None:
+    """The candidates with their unions resolved, or None where nothing may be shown."""
+    resolved: _Candidates = []
+    for policy, public in candidates:
+        if policy.private or kind == "other":
             return None
-        if not rule.unions:
-            settled.append((rule, public or rule.public))
-        elif alternatives := rule.alternatives(value, kind):
-            settled += ((each, public or each.public) for each in alternatives)
+        if not policy.unions:
+            resolved.append((policy, public or policy.public))
+        elif alternatives := policy.alternatives(value, kind):
+            resolved += ((each, public or each.public) for each in alternatives)
         else:
             return None
-    return settled if len(settled) == 1 else list(dict.fromkeys(settled))
+    return resolved if len(resolved) == 1 else list(dict.fromkeys(resolved))
 
 
-def _scalar(readings: _Readings, value: Json, kind: str) -> Json:
-    for rule, public in readings:
-        if not (rule.lists(value) or (public and rule.fits(value))):
+def _scalar(candidates: _Candidates, value: Json, kind: str) -> Json:
+    for policy, public in candidates:
+        if not (policy.lists(value) or (public and policy.fits(value))):
             return summary(value)
     if kind == "string":
         return (
@@ -221,9 +223,11 @@ def _scalar(readings: _Readings, value: Json, kind: str) -> Json:
     return value if -_MAX_SHOWN_NUMBER < value < _MAX_SHOWN_NUMBER else summary(value)
 
 
-def _shows_key(readings: _Readings, key: str) -> bool:
-    settled = _settle([(rule.keys, public) for rule, public in readings], key, "string")
-    return settled is not None and _scalar(settled, key, "string") is key
+def _shows_key(candidates: _Candidates, key: str) -> bool:
+    resolved = _resolve_unions(
+        [(policy.keys, public) for policy, public in candidates], key, "string"
+    )
+    return resolved is not None and _scalar(resolved, key, "string") is key
 
 
 def _kind(value: object) -> str:
@@ -235,27 +239,26 @@ def _kind(value: object) -> str:
     return json_type(value) if is_finite or value is None else "other"
 
 
-def _parameters(api: Api, declared: Iterable[Parameter], given: Mapping[str, Json]) -> Json:
+def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Json:
     if not isinstance(given, dict):
         return summary(given)
     known = {each.name: each for each in declared}
-    known |= {name.lower(): each for name, each in known.items() if each.place == "headers"}
+    known |= {name.lower(): each for name, each in known.items() if each.location == "headers"}
     masked: dict[str, Json] = {}
     for number, (key, value) in enumerate(islice(given.items(), MAX_MEMBERS), 1):
         name = str(key)
         if parameter := known.get(name) or known.get(name.lower()):
-            masked[parameter.name] = mask(api.schemas, parameter.schema, value, parameter.pii)
+            masked[parameter.name] = mask(parameter.schema, value, parameter.pii)
         else:
             masked[f"<key {number}:{len(name)}>"] = summary(value)
     return masked
 
 
-def _body(api: Api, content: Sequence[Media], media_type: str | None, body: Json) -> Json:
+def _body(content: Sequence[Media], media_type: str | None, body: Json) -> Json:
     wanted = essence(media_type) if isinstance(media_type, str) else None
     named = [each for each in content if essence(each.media_type) == wanted]
-    book = redaction_policy(api.schemas)
-    readings = [(book.root(each.schema), False) for each in named or content]
-    return _Walk().value(readings, body, 0) if readings else summary(body)
+    candidates = [(policy_for(each.schema), False) for each in named or content]
+    return _Masker().value(candidates, body, 0) if candidates else summary(body)
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ from skillc.jsonvalue import Json
 
 @dataclass(slots=True)
 class Action:
-    """One thing that a handler did to the world."""
+    """One query, transaction step or upstream call of a handler."""
 
     kind: Literal["query", "transaction", "upstream"]
     name: str

@@ -26,8 +26,8 @@ from skillc.codegen.writer import (
     HANDLERS,
     NAMES,
     SHARED_FILES,
-    Change,
     ConflictError,
+    FileUpdate,
     header,
     is_marked,
     read_names,
@@ -38,7 +38,7 @@ from skillc.jsonvalue import dumps
 from skillc.project import Project
 from skillc.registry.connection import storable_json
 from skillc.registry.schema import registry_sql
-from skillc.spec.code_hash import code_hash, handler_files
+from skillc.spec.code_hash import code_hash, handler_files, template_overrides
 from skillc.spec.model import Spec
 
 _MODULES = ("models.py", "operations.py", "wrappers.py", "routes.py")
@@ -49,7 +49,7 @@ _NAMES_FORMAT = 1
 class Build:
     generated: dict[str, str]
     """By name in generated/<id>/."""
-    handlers: list[Change]
+    handlers: list[FileUpdate]
     """To handler files that are new or gain stubs."""
     diagnostics: list[Diagnostic]
 
@@ -74,6 +74,7 @@ def build(project: Project, spec: Spec) -> Build:
     values = {
         "contract": contract,
         "skill_id": skill_id,
+        "has_own_wrappers": "wrappers.py.jinja" in template_overrides(project),
         "models": ModelsView(definitions, names, hints),
         "operations": operations,
         "queries": query_views(signatures, hints),
@@ -129,19 +130,19 @@ class _Stubs:
         own = {"operations": self._missing, "module": module, "is_new": self._module is None}
         return {HANDLERS: renderer.render(HANDLERS, values | own)}
 
-    def changes(self, text: str) -> list[Change]:
+    def changes(self, text: str) -> list[FileUpdate]:
         if self._module is None:
             markers = (folder / "__init__.py" for folder in self._path.parents[:2])
             old, content = b"" if self._path.exists() else None, text.encode()
             return [
-                *(Change(path, None, b"") for path in markers if not path.exists()),
-                Change(self._path, old, content, partial(self._whole_file, content)),
+                *(FileUpdate(path, None, b"") for path in markers if not path.exists()),
+                FileUpdate(self._path, old, content, partial(self._whole_file, content)),
             ]
         if not self._missing:
             return []
         old = self._module.source
         new = old + self._module.addition(text)
-        return [Change(self._path, old, new, partial(self._addition, self._module, text))]
+        return [FileUpdate(self._path, old, new, partial(self._addition, self._module, text))]
 
     def _whole_file(self, content: bytes, current: bytes) -> bytes:
         if current:

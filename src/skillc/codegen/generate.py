@@ -13,8 +13,8 @@ from pathlib import Path
 
 from skillc.codegen.cache import Cache
 from skillc.codegen.writer import (
-    Change,
     ConflictError,
+    FileUpdate,
     apply,
     changes_for,
     own_files,
@@ -28,10 +28,10 @@ _CODE_HASH = re.compile(rb"(?<=code_hash: )[0-9a-f]{64}")
 
 
 @dataclass
-class Report:
+class GenerateResult:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """From loading, linting and building."""
-    changes: list[Change] = field(default_factory=list)
+    changes: list[FileUpdate] = field(default_factory=list)
     """What was written, or with `check` what would be."""
     drift: list[Diagnostic] = field(default_factory=list)
     """With `check`, one error for each change."""
@@ -39,16 +39,18 @@ class Report:
     has_conflict: bool = False
     """Whether it failed because another process wrote the same files."""
 
-    def add(self, other: "Report") -> None:
+    def add(self, other: "GenerateResult") -> None:
         self.diagnostics += other.diagnostics
         self.changes += other.changes
         self.drift += other.drift
         self.failed += other.failed
 
 
-def generate(project: Project, ids: Sequence[str] | None = None, *, check: bool = False) -> Report:
+def generate(
+    project: Project, ids: Sequence[str] | None = None, *, check: bool = False
+) -> GenerateResult:
     """With `check`, nothing is written and no cache is trusted."""
-    report = Report()
+    report = GenerateResult()
     cache = None if check else Cache(project)
     selected, stale = project.select(ids), []
     for skill_id in selected:
@@ -77,7 +79,7 @@ def generate(project: Project, ids: Sequence[str] | None = None, *, check: bool 
     return report
 
 
-def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[Report]:
+def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[GenerateResult]:
     work = partial(_with_retries, project, cache)
     workers = min(len(ids), os.cpu_count() or 1)
     # Only a forked worker is quicker than none, and only one thread can fork safely.
@@ -88,7 +90,7 @@ def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[Rep
         yield from pool.map(work, ids)
 
 
-def _with_retries(project: Project, cache: Cache | None, skill_id: str) -> Report:
+def _with_retries(project: Project, cache: Cache | None, skill_id: str) -> GenerateResult:
     for _ in range(_ATTEMPTS):
         report = _generate_skill(project, cache, skill_id)
         if not report.has_conflict:
@@ -96,7 +98,7 @@ def _with_retries(project: Project, cache: Cache | None, skill_id: str) -> Repor
     return report
 
 
-def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Report:
+def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> GenerateResult:
     from skillc.codegen.build import build
     from skillc.lint import lint
     from skillc.spec.load import load_spec
@@ -107,20 +109,20 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Rep
         spec = load_spec(project, skill_id)
         findings += lint(project, spec)
         if any_fails(findings):
-            return Report(findings, failed=[skill_id])
+            return GenerateResult(findings, failed=[skill_id])
         built = build(project, spec)
     except DiagnosticError as error:
-        return Report(findings + error.diagnostics, failed=[skill_id])
+        return GenerateResult(findings + error.diagnostics, failed=[skill_id])
     except OSError as error:
         place = Location(project.relative(Path(error.filename or project.specs / skill_id)))
         unread = Diagnostic("read", f"cannot be read: {error.strerror}", place, skill=skill_id)
-        return Report([*findings, unread], failed=[skill_id])
+        return GenerateResult([*findings, unread], failed=[skill_id])
     except RecursionError:
         place = Location(project.relative(project.specs / skill_id))
         message = "its schemas are nested too deep to become Python types"
         hint = "put an object with properties between the arrays, maps or unions that nest"
         deep = Diagnostic("limit", message, place, hint=hint, skill=skill_id)
-        return Report([*findings, deep], failed=[skill_id])
+        return GenerateResult([*findings, deep], failed=[skill_id])
     folder = project.generated / skill_id
     wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
     wanted |= {folder / name: text.encode() for name, text in built.generated.items()}
@@ -137,8 +139,8 @@ def _settle(
     skill_id: str,
     wanted: dict[Path, bytes | None],
     check: bool,
-    handlers: Sequence[Change] = (),
-) -> Report:
+    handlers: Sequence[FileUpdate] = (),
+) -> GenerateResult:
     try:
         changes = [*changes_for(wanted), *handlers]
         if not check:
@@ -148,12 +150,14 @@ def _settle(
         place = Location(project.relative(Path(error.filename or project.generated)))
         message = f"cannot be written, so nothing was: {error.strerror}"
         failure = Diagnostic("write", message, place, skill=skill_id)
-        return Report([failure], failed=[skill_id], has_conflict=isinstance(error, ConflictError))
+        return GenerateResult(
+            [failure], failed=[skill_id], has_conflict=isinstance(error, ConflictError)
+        )
     drift = [_drift(project, skill_id, change) for change in changes] if check else []
-    return Report(changes=changes, drift=drift)
+    return GenerateResult(changes=changes, drift=drift)
 
 
-def _drift(project: Project, skill_id: str, change: Change) -> Diagnostic:
+def _drift(project: Project, skill_id: str, change: FileUpdate) -> Diagnostic:
     if not change.path.is_relative_to(project.generated):
         message = "lacks a stub for an operation" if change.old else "is missing"
     elif change.old is None or change.new is None:

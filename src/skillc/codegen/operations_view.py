@@ -53,9 +53,9 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     if operation.body is None or not operation.body.required:
         body.append("None")
     fields = {"body": either(body)}
-    for place in LOCATIONS:
-        shape = signature.parameters.get(place)
-        fields[place] = hints.of(shape, module="models") if shape else "Fields"
+    for location in LOCATIONS:
+        shape = signature.parameters.get(location)
+        fields[location] = hints.of(shape, module="models") if shape else "Fields"
     responses = [_response(each, prefix, hints) for each in signature.responses]
     bare = [
         hint
@@ -209,10 +209,10 @@ def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> Me
         keywords["body"] = either(payload_hints(signature.body, hints)) + omitted
         if len(operation.body.content) > 1 or signature.body.has_bytes:
             keywords["media_type"] = "str | None = None"
-    for place, shape in signature.parameters.items():
+    for location, shape in signature.parameters.items():
         hint = hints.of(shape, module="models") + " | Mapping[str, object]"
-        is_required = any(each.required for each in operation.parameters_in(place))
-        keywords[place] = hint if is_required else f"{hint} | None = None"
+        is_required = any(each.required for each in operation.parameters_in(location))
+        keywords[location] = hint if is_required else f"{hint} | None = None"
     successes = [each for each in signature.responses if each.response.status.startswith("2")]
     successes = successes or [
         each for each in signature.responses if each.response is operation.success

@@ -1,28 +1,28 @@
 """Projects schemas onto shapes and classes.
 
-A shape allows everything that its schema does, and usually more: the schema itself judges.
+A shape allows everything that its schema does, and usually more: validation uses the schema itself.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from skillc.codegen.composition import (
-    deciding_branches,
-    having,
-    is_closed,
-    only_reference,
-    properties,
-    unions,
-)
-from skillc.codegen.nodes import Node, class_name, component, conjuncts, notes_on, preferred_name_at
+from skillc.codegen.nodes import class_name, notes_on, preferred_name_at
 from skillc.codegen.shapes import ANY, NULL, Definition, Member, Shape, union
-from skillc.contract.model import Api
-from skillc.jsonvalue import Json, descendants, json_type, split_pointer
-from skillc.schema.model import ALL_TYPES
-from skillc.wire.messages import ABSENT
+from skillc.jsonvalue import ABSENT, Json, descendants, json_type, split_pointer
+from skillc.schema.model import ALL_TYPES, Keyword, Schema, compile_schema, type_names
+from skillc.schema.sets import SchemaSet, applicable, bases_first
+from skillc.schema.validator import all_accept
 
 _RICH_FORMATS = ("date", "date-time", "uuid")
 _MIN_DATE_TIME_LENGTH = len("2026-01-31T09:30:00Z")
+_SHAPING: tuple[Keyword[Any], ...] = (
+    *(Schema.properties, Schema.pattern_properties, Schema.items, Schema.prefix_items),
+    *(Schema.any_of, Schema.one_of, Schema.enum, Schema.const),
+)
+_TYPING = (*_SHAPING, Schema.type, Schema.reference, Schema.all_of)
+_SAYING_NOTHING = frozenset({"$ref", "allOf", "description", "title", "examples", "deprecated"})
+_ANYTHING = compile_schema(True)
 
 
 class Projection:
@@ -30,70 +30,65 @@ class Projection:
 
     def __init__(
         self,
-        api: Api,
         definitions: dict[str, Definition],
         *,
         rich: bool,
         pointer_prefix: str = "",
         name_prefix: str = "",
     ) -> None:
-        self._api = api
-        self._schemas = api.schemas
         self._definitions = definitions
         self._rich = rich
         self._pointer_prefix = pointer_prefix
         self._name_prefix = name_prefix
         self._roots: dict[str, str] = {}
-        self._named: dict[str, Shape] = {}
+        self._named: dict[Schema, Shape] = {}
         self._unfilled: list[Callable[[], None]] = []
-        self._in_place: set[str] = set()
-        self._in_progress: set[tuple[str, ...]] = set()
+        self._open_aliases: set[Schema] = set()
+        self._in_progress: set[tuple[Schema, ...]] = set()
 
     def name_root(self, at: str, name: str) -> None:
         """Inline schemas at and below this pointer are named after `name`."""
         self._roots.setdefault(at, name)
 
-    def named(self, name: str) -> Shape:
-        node = component(self._schemas, name)
-        if name in self._in_place:
+    def named(self, schema: Schema) -> Shape:
+        """For a schema under `components`."""
+        if schema in self._open_aliases:
             return ANY
-        if name not in self._named:
-            definition = self._define([node])
-            self._named[name] = definition.reference
-            self._in_place.add(name)
-            shape = self._build([node], is_named=True)
-            self._in_place.remove(name)
+        if schema not in self._named:
+            definition = self._define([schema])
+            self._named[schema] = definition.reference
+            self._open_aliases.add(schema)
+            shape = self._build([schema], is_named=True)
+            self._open_aliases.remove(schema)
             if definition.members is None:
                 definition.shape = shape
             if definition.members is not None or shape in (ANY, NULL):
-                self._named[name] = shape
-        return self._named[name]
+                self._named[schema] = shape
+        return self._named[schema]
 
-    def shape(self, *nodes: Node) -> Shape:
+    def shape(self, *schemas: Schema) -> Shape:
         """For a value that must fit all these schemas."""
-        key = tuple(node.pointer for node in nodes)
-        if key in self._in_progress:
+        if schemas in self._in_progress:
             return ANY
-        self._in_progress.add(key)
+        self._in_progress.add(schemas)
         try:
-            return self._build(nodes)
+            return self._build(schemas)
         finally:
-            self._in_progress.remove(key)
+            self._in_progress.remove(schemas)
 
-    def member(self, name: str, nodes: Sequence[Node], required: bool, about: str = "") -> Member:
-        parts = conjuncts(self._schemas, nodes)
-        default = next(
-            (p.schema["default"] for p in reversed(parts) if "default" in p.schema), ABSENT
-        )
-        if default is not ABSENT and (required or not self._is_usable(nodes, default)):
+    def member(
+        self, name: str, schemas: Sequence[Schema], required: bool, about: str = ""
+    ) -> Member:
+        parts = bases_first(*schemas)
+        default = [ABSENT, *parts.all(Schema.default)][-1]
+        if default is not ABSENT and (required or not _is_usable_default(schemas, default)):
             default = ABSENT
-        one_way = any(p.schema.get("readOnly") or p.schema.get("writeOnly") for p in parts)
-        description, rules = notes_on(nodes)
+        description, rules = notes_on(schemas)
         return Member(
             wire_name=name,
-            shape=self.shape(*nodes),
-            required=required and not one_way,
-            nullable=self._allows_null(nodes),
+            shape=self.shape(*schemas),
+            required=required and not any(parts.all(Schema.read_only, Schema.write_only)),
+            nullable=_allows_null(schemas),
             default=default,
             notes=(about or description, rules),
         )
@@ -109,135 +104,99 @@ class Projection:
         while self._unfilled:
             self._unfilled.pop(0)()
 
-    def _build(self, nodes: Sequence[Node], is_named: bool = False) -> Shape:
-        if (name := only_reference(nodes, is_named)) is not None:
-            return self.named(name)
-        types = ALL_TYPES.intersection(*(self._schemas.types(node.schema) for node in nodes))
-        parts = conjuncts(self._schemas, nodes)
-        if branches := deciding_branches(self._schemas, nodes, parts):
-            return union(self.shape(branch) for branch in branches)
+    def _build(self, schemas: Sequence[Schema], is_named: bool = False) -> Shape:
+        if target := _only_reference(schemas, is_named):
+            return self.named(target)
+        types = ALL_TYPES.intersection(*(schema.types for schema in schemas))
+        parts = bases_first(*schemas)
+        if branches := _deciding_branches(schemas, parts):
+            return union(map(self.shape, branches))
         if types == ALL_TYPES:
             # Authors often leave the type out. Any other value reaches the handler as it is.
-            implied = {"object": "properties", "array": "items"}
-            types = frozenset(kind for kind, keyword in implied.items() if having(parts, keyword))
-        if "number" in types:
-            types -= {"integer"}
-        return union(self._of_type(kind, nodes, parts) for kind in sorted(types, reverse=True))
+            implied = {"object": parts.has(Schema.properties), "array": parts.has(Schema.items)}
+            types = frozenset(name for name, is_implied in implied.items() if is_implied)
+        return union(self._of_type(name, schemas, parts) for name in reversed(type_names(types)))
 
-    def _of_type(self, kind: str, nodes: Sequence[Node], parts: list[Node]) -> Shape:
-        match kind:
+    def _of_type(self, type_name: str, schemas: Sequence[Schema], parts: SchemaSet) -> Shape:
+        match type_name:
             case "string":
                 return self._string(parts)
-            case "number" if self._rich and any(
-                json_type(step.schema) == "number" for step in having(parts, "multipleOf")
+            case "number" if self._rich and "number" in map(
+                json_type, parts.all(Schema.multiple_of)
             ):
                 return {"type": "number", "format": "decimal"}
             case "array":
-                with self._descending():
+                with self._inside_container():
                     return {"type": "array", "items": self._items(parts)}
             case "object":
-                return self._object(nodes, parts)
-        return {"type": kind}
+                return self._object(schemas, parts)
+        return {"type": type_name}
 
-    def _string(self, parts: list[Node]) -> Shape:
-        listings = [each.schema for each in having(parts, "enum")]
-        listings += ([each.schema] for each in having(parts, "const"))
-        if listings:
-            texts = (each for each in listings[0] if isinstance(each, str))
+    def _string(self, parts: SchemaSet) -> Shape:
+        if listings := [*parts.all(Schema.enum), *([value] for value in parts.all(Schema.const))]:
+            texts = (value for value in listings[0] if isinstance(value, str))
             common = [text for text in texts if all(text in other for other in listings[1:])]
             return {"type": "string", "enum": common} if common else ANY
-        formats = [each.schema for each in having(parts, "format") if each.schema in _RICH_FORMATS]
-        # A rich type respells its value, which these may then refuse.
-        is_spelled = having(parts, "pattern") or (
-            formats[:1] == ["date-time"]
-            and any(each.schema > _MIN_DATE_TIME_LENGTH for each in having(parts, "minLength"))
+        rich_format = next((name for name in parts.all(Schema.format) if name in _RICH_FORMATS), "")
+        # A rich type writes its value in its own way, which these keywords may then refuse.
+        constrains_text = parts.has(Schema.pattern) or (
+            rich_format == "date-time" and parts.sizes("string")[0] > _MIN_DATE_TIME_LENGTH
         )
-        if self._rich and formats and (formats[0] == "date" or not is_spelled):
-            return {"type": "string", "format": formats[0]}
+        if self._rich and rich_format and (rich_format == "date" or not constrains_text):
+            return {"type": "string", "format": rich_format}
         return {"type": "string"}
 
-    def _items(self, parts: list[Node]) -> Shape:
+    def _items(self, parts: SchemaSet) -> Shape:
         for part in parts:
-            if fixed := part.children("prefixItems"):
-                is_full = part.schema.get("maxItems", len(fixed) + 1) <= len(fixed)
-                rest = [] if is_full else having([part], "items") or [Node(True, "")]
-                return self._any_of([*fixed, *rest])
-        return self.shape(*having(parts, "items"))
+            if fixed := part.prefix_items:
+                is_full = part.max_items is not None and part.max_items <= len(fixed)
+                return self._any_of(fixed if is_full else [*fixed, part.items or _ANYTHING])
+        return self.shape(*parts.all(Schema.items))
 
-    def _object(self, nodes: Sequence[Node], parts: list[Node]) -> Shape:
-        is_open = not is_closed(self._schemas, parts)
-        if is_open and not properties(parts):
-            with self._descending():
+    def _object(self, schemas: Sequence[Schema], parts: SchemaSet) -> Shape:
+        is_open = not _is_closed(parts)
+        if is_open and not parts.properties:
+            with self._inside_container():
                 return {"type": "object", "additionalProperties": self._values(parts)}
-        definition = self._define(nodes)
+        definition = self._define(schemas)
         if definition.members is None:
             members = definition.members = []
             definition.is_open = is_open
-            definition.pointers = tuple(self._pointer_prefix + node.pointer for node in nodes)
+            definition.pointers = tuple(self._pointer_prefix + schema.pointer for schema in schemas)
             self._unfilled.append(lambda: members.extend(self._members(parts)))
         return definition.reference
 
-    def _values(self, parts: list[Node]) -> Shape:
+    def _values(self, parts: SchemaSet) -> Shape:
         for part in parts:
-            if "additionalProperties" in part.schema:
-                rest = part.child("additionalProperties")
-                return self._any_of([*part.children("patternProperties"), rest])
+            if part.additional_properties:
+                return self._any_of([*part.pattern_properties.values(), part.additional_properties])
         return ANY
 
-    def _members(self, parts: list[Node]) -> Iterator[Member]:
-        required = dict.fromkeys(name for each in having(parts, "required") for name in each.schema)
-        declared = properties(parts)
-        for name, nodes in declared.items():
-            yield self.member(name, nodes, name in required)
-        describers = (each for part in parts for each in self._schemas.describers(part.schema))
-        conditional = dict.fromkeys(
-            name for each in describers for name in each.get("properties", ())
-        )
-        for name in conditional | required:
-            if name not in declared:
+    def _members(self, parts: SchemaSet) -> Iterator[Member]:
+        required = set(parts.required)
+        for name, schemas in parts.properties.items():
+            yield self.member(name, schemas, name in required)
+        for name in dict.fromkeys([*applicable(*parts).properties, *parts.required]):
+            if name not in parts.properties:
                 yield Member(name, self._in_branches(name, parts), required=False, nullable=True)
 
-    def _in_branches(self, name: str, parts: list[Node]) -> Shape:
+    def _in_branches(self, name: str, parts: SchemaSet) -> Shape:
         """A property of some branches has a type only if the others rule it out."""
-        for _, branches in unions(parts):
-            inner = [conjuncts(self._schemas, [branch]) for branch in branches]
-            found = [properties(each).get(name) for each in inner]
-            if all(
-                nodes or is_closed(self._schemas, each)
-                for nodes, each in zip(found, inner, strict=True)
-            ):
-                return union(self.shape(*nodes) for nodes in found if nodes)
+        for part, keyword in parts.unions():
+            branches = list(map(bases_first, part.get(keyword)))
+            if all(name in branch.properties or _is_closed(branch) for branch in branches):
+                declaring = (branch for branch in branches if name in branch.properties)
+                return union(self.shape(*branch.properties[name]) for branch in declaring)
         return ANY
 
-    def _any_of(self, nodes: list[Node]) -> Shape:
-        return union(self.shape(node) for node in nodes if node.schema is not False)
+    def _any_of(self, schemas: Sequence[Schema]) -> Shape:
+        return union(self.shape(schema) for schema in schemas if not schema.is_false)
 
-    def _allows_null(self, nodes: Sequence[Node]) -> bool:
-        if any("null" not in self._schemas.types(node.schema) for node in nodes):
-            return False
-        describers = (each for node in nodes for each in self._schemas.describers(node.schema))
-        is_plain = all(each.keys().isdisjoint(("not", "if", "oneOf")) for each in describers)
-        return is_plain or self._accepts(nodes, None)
-
-    def _is_usable(self, nodes: Sequence[Node], default: Json) -> bool:
-        """An object as the default inside a recursive schema could bring defaults without end."""
-        if any(isinstance(each, dict) for each in descendants(default)):
-            for node in nodes:
-                steps = split_pointer(node.pointer)
-                is_named = steps[:2] == ["components", "schemas"]
-                if is_named and steps[2] in self._schemas.reachable(node.schema):
-                    return False
-        return self._accepts(nodes, default)
-
-    def _accepts(self, nodes: Sequence[Node], value: object) -> bool:
-        return all(self._api.judge.validator(n.schema, "request").accepts(value) for n in nodes)
-
-    def _define(self, nodes: Sequence[Node]) -> Definition:
-        key = " ".join(self._pointer_prefix + node.pointer for node in nodes)
+    def _define(self, schemas: Sequence[Schema]) -> Definition:
+        key = " ".join(self._pointer_prefix + schema.pointer for schema in schemas)
         if key not in self._definitions:
-            self._add(key, preferred_name_at(nodes[-1].pointer, self._roots)).notes = notes_on(
-                nodes
-            )
+            name = preferred_name_at(schemas[-1].pointer, self._roots)
+            self._add(key, name).notes = notes_on(schemas)
         return self._definitions[key]
 
     def _add(self, key: str, name: str) -> Definition:
@@ -246,10 +205,69 @@ class Projection:
         return self._definitions[key]
 
     @contextmanager
-    def _descending(self) -> Iterator[None]:
+    def _inside_container(self) -> Iterator[None]:
         """Inside a list or a map, an alias may refer to itself."""
-        outer, self._in_place = self._in_place, set()
+        outer, self._open_aliases = self._open_aliases, set()
         try:
             yield
         finally:
-            self._in_place = outer
+            self._open_aliases = outer
+
+
+def _only_reference(schemas: Sequence[Schema], is_named: bool) -> Schema | None:
+    """The one component whose shape these schemas have, if there is one."""
+    targets = set()
+    for schema in (pending := list(schemas)):
+        # A named schema with rules of its own needs its own class, to parse exactly.
+        if schema.has(*_SHAPING) or (is_named and schema.keywords.keys() - _SAYING_NOTHING):
+            return None
+        targets |= {schema.ref} if schema.ref else set()
+        pending += schema.all_of
+    return targets.pop() if len(targets) == 1 else None
+
+
+def _deciding_branches(schemas: Sequence[Schema], parts: SchemaSet) -> list[Schema]:
+    """The union that gives the shape, unless the parts around it say more than its branches."""
+    names = parts.properties.keys()
+    for part, keyword in () if parts.has(Schema.items, Schema.enum) else parts.unions():
+        branches = [branch for branch in part.get(keyword) if not branch.is_false]
+        if all(branch.has(*_TYPING) for branch in branches):
+            covers_names = (names <= bases_first(branch).properties.keys() for branch in branches)
+            if not names or (part in schemas and all(covers_names)):
+                return branches
+    return []
+
+
+def _is_closed(parts: SchemaSet) -> bool:
+    """Whether a valid object can have only properties that are declared by name."""
+    for part in parts:
+        others, rest = part.additional_properties, part.unevaluated_properties
+        if others and others.is_false and not part.pattern_properties:
+            return True
+        if rest and rest.is_false:
+            evaluating = applicable(part)
+            openings = evaluating.all(
+                Schema.additional_properties, Schema.unevaluated_properties, Schema.if_
+            )
+            if not evaluating.has(Schema.pattern_properties) and all(
+                schema.is_false for schema in openings
+            ):
+                return True
+    return False
+
+
+def _allows_null(schemas: Sequence[Schema]) -> bool:
+    if any("null" not in schema.types for schema in schemas):
+        return False
+    is_plain = not applicable(*schemas).has(Schema.not_, Schema.if_, Schema.one_of)
+    return is_plain or all_accept(schemas, "request", None)
+
+
+def _is_usable_default(schemas: Sequence[Schema], default: Json) -> bool:
+    """An object as the default inside a recursive schema could bring defaults without end."""
+    if any(isinstance(value, dict) for value in descendants(default)):
+        for schema in schemas:
+            path = split_pointer(schema.pointer)
+            if path[:2] == ["components", "schemas"] and path[2] in schema.reachable():
+                return False
+    return all_accept(schemas, "request", default)

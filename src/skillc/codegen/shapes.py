@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from skillc.jsonvalue import Json
-from skillc.wire.messages import ABSENT
+from skillc.jsonvalue import ABSENT, Json
 
 Shape: TypeAlias = dict[str, Any]
 """A schema with only type, format, string enum, items, additionalProperties, anyOf and $ref."""

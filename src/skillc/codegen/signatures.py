@@ -1,9 +1,9 @@
 """The shapes of everything that a handler is given, returns or calls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from skillc.codegen.nodes import Node, class_name
+from skillc.codegen.nodes import class_name
 from skillc.codegen.projection import Projection
 from skillc.codegen.shapes import Definition, Member, Shape, union
 from skillc.contract.model import (
@@ -21,6 +21,7 @@ from skillc.contract.model import (
 from skillc.jsonvalue import pointer
 from skillc.names import deduplicate, pascal_case
 from skillc.schema.model import Schema
+from skillc.wire.codecs import codec_for
 
 
 @dataclass(frozen=True)
@@ -68,20 +69,20 @@ class Signatures:
 def project_contract(contract: Contract) -> Signatures:
     definitions: dict[str, Definition] = {}
     rich = contract.types == "rich"
-    own = Projection(contract, definitions, rich=rich)
+    own = Projection(definitions, rich=rich)
     operations = _operations(own, contract)
     declared = contract.database.queries.values() if contract.database else ()
     queries = [_query(own, query) for query in declared]
     settings = None
     if contract.settings:
-        members = _members(own, contract.settings.items(), "/x-skill/settings", "Settings")
+        members = _members(own, contract.settings, "Settings")
         settings = own.group("/x-skill/settings", "Settings", members, "The skill's settings.")
     own.finish()
     upstreams = {}
     for name, api in contract.upstreams.items():
         at = pointer("x-skill", "upstreams", name, "document")
         theirs = Projection(
-            api, definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
+            definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
         )
         upstreams[name] = _operations(theirs, api)
         theirs.finish()
@@ -89,28 +90,31 @@ def project_contract(contract: Contract) -> Signatures:
 
 
 def _operations(projection: Projection, api: Api) -> list[OperationSignature]:
-    for name, schema in api.schemas.named.items():
-        if not (isinstance(schema, dict) and schema.get(ADDED_MARK)):
-            projection.named(name)
+    for schema in map(api.schemas.named, api.schemas.definitions):
+        if not schema.keywords.get(ADDED_MARK):
+            projection.named(schema)
     prefixes = deduplicate({name: class_name(name) for name in api.operations})
     return [_operation(projection, each, prefixes[name]) for name, each in api.operations.items()]
 
 
 def _operation(projection: Projection, operation: Operation, prefix: str) -> OperationSignature:
-    def group(place: str, name: str, parameters: Sequence[Parameter], note: str) -> Shape:
+    def group(location: str, name: str, parameters: Sequence[Parameter], note: str) -> Shape:
         members = []
         for each in parameters:
-            projection.name_root(each.schema_pointer, name + pascal_case(each.name))
-            node = Node(each.schema, each.schema_pointer)
-            members.append(projection.member(each.name, [node], each.required, each.description))
-        return projection.group(f"{operation.name} {place}", name, members, note)
+            projection.name_root(each.schema.pointer, name + pascal_case(each.name))
+            members.append(
+                projection.member(each.name, [each.schema], each.required, each.description)
+            )
+        return projection.group(f"{operation.name} {location}", name, members, note)
 
     parameters = {
-        place: group(place, prefix + place.title(), declared, f"The {place} of {operation.name}.")
-        for place in LOCATIONS
-        if (declared := operation.parameters_in(place))
+        location: group(
+            location, prefix + location.title(), declared, f"The {location} of {operation.name}."
+        )
+        for location in LOCATIONS
+        if (declared := operation.parameters_in(location))
     }
-    body = _payload(projection, operation.body.content if operation.body else (), prefix + "Body")
+    body = _payload(projection, operation.body_content, prefix + "Body")
     responses = []
     for each in operation.responses:
         suffix = "Default" if each.status == "default" else each.status
@@ -126,37 +130,35 @@ def _operation(projection: Projection, operation: Operation, prefix: str) -> Ope
 def _payload(projection: Projection, content: Sequence[Media], name: str) -> Payload:
     shapes = []
     for media in content:
-        if media.is_json:
+        if codec_for(media).is_structured:
             if not media.pointer.startswith(("/components/responses/", "/components/requestB")):
-                projection.name_root(media.pointer, name)
-            shapes.append(projection.shape(Node(media.schema, media.pointer)))
+                projection.name_root(media.schema.pointer, name)
+            shapes.append(projection.shape(media.schema))
     return Payload(union(shapes) if shapes else None, len(shapes) < len(content))
 
 
 def _query(projection: Projection, query: Query) -> QuerySignature:
     name = class_name(query.name)
-    params = _members(projection, query.params.items(), query.pointer + "/params", name)
+    params = _members(projection, query.params, name)
     row = None
     if query.rows:
         at = query.pointer + "/columns"
-        columns = _members(projection, query.columns.items(), at, name + "Row", always=True)
+        columns = _members(projection, query.columns, name + "Row", always=True)
         row = projection.group(at, name + "Row", columns, f"A row of {query.name}.")
     return QuerySignature(query, params, row)
 
 
 def _members(
     projection: Projection,
-    schemas: Iterable[tuple[str, Schema]],
-    at: str,
+    schemas: Mapping[str, Schema],
     name: str,
     always: bool = False,
 ) -> list[Member]:
     """Each is required unless it has a default, or `always`."""
     members = []
-    for key, schema in schemas:
-        node = Node(schema, at + pointer(key))
-        projection.name_root(node.pointer, name + pascal_case(key))
-        member = projection.member(key, [node], required=always)
+    for key, schema in schemas.items():
+        projection.name_root(schema.pointer, name + pascal_case(key))
+        member = projection.member(key, [schema], required=always)
         member.required = always or not member.has_default
         members.append(member)
     return members

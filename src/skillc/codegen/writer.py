@@ -22,7 +22,7 @@ class ConflictError(OSError):
 
 
 @dataclass(frozen=True)
-class Change:
+class FileUpdate:
     """None stands for no file."""
 
     path: Path
@@ -46,8 +46,8 @@ class Change:
         )
 
 
-def changes_for(wanted: Mapping[Path, bytes | None]) -> list[Change]:
-    changes = (Change(path, _content(path), new) for path, new in wanted.items())
+def changes_for(wanted: Mapping[Path, bytes | None]) -> list[FileUpdate]:
+    changes = (FileUpdate(path, _content(path), new) for path, new in wanted.items())
     return [change for change in changes if not _is_same(change.old, change.new)]
 
 
@@ -59,10 +59,10 @@ def remove_temporary_files(folders: Iterable[Path]) -> None:
                 path.unlink(missing_ok=True)
 
 
-def apply(changes: Sequence[Change]) -> None:
+def apply(changes: Sequence[FileUpdate]) -> None:
     """On an OSError every file is as it was. An addition cannot be undone, so it must be last."""
     staged: dict[Path, Path] = {}
-    done: list[Change] = []
+    done: list[FileUpdate] = []
     try:
         for change in changes:
             if change.new is not None and change.addition is None:
@@ -112,7 +112,7 @@ def _writing(path: Path) -> Iterator[None]:
         raise
 
 
-def _append(change: Change, addition: Callable[[bytes], bytes]) -> None:
+def _append(change: FileUpdate, addition: Callable[[bytes], bytes]) -> None:
     path = change.path
     with _writing(path):
         if change.old is None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from skillc.jsonvalue import DEFAULT_DEPTH, DEFAULT_DIGITS, Json
 from skillc.schema.model import Schema, Schemas
-from skillc.schema.validator import Judge
+from skillc.schema.views import Direction
 
 ParameterLocation = Literal["path", "query", "headers", "cookies"]
 LOCATIONS: tuple[ParameterLocation, ...] = ("path", "query", "headers", "cookies")
@@ -33,7 +33,7 @@ def is_json(media_type: str) -> bool:
 
 @dataclass(frozen=True)
 class Limits:
-    """`x-skill.limits`: what one call may bring."""
+    """`x-skill.limits`: the sizes that one call may reach."""
 
     body_bytes: int = 1024 * 1024
     depth: int = DEFAULT_DEPTH
@@ -50,12 +50,8 @@ class Limits:
 class Media:
     media_type: str
     schema: Schema
+    """`true` where the spec gives none."""
     pointer: str
-    """Of the schema, which is `True` where the spec gives none."""
-
-    @cached_property
-    def is_json(self) -> bool:
-        return is_json(self.media_type)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +59,10 @@ class Parameter:
     """A request parameter or a response header."""
 
     name: str
-    place: ParameterLocation
+    location: ParameterLocation
     required: bool
     schema: Schema
     pointer: str
-    schema_pointer: str
     style: str
     explode: bool
     media_type: str | None
@@ -117,8 +112,8 @@ class Operation:
     agent: bool
     writes: bool
 
-    def parameters_in(self, place: ParameterLocation) -> tuple[Parameter, ...]:
-        return self._parameters_by_place[place]
+    def parameters_in(self, location: ParameterLocation) -> tuple[Parameter, ...]:
+        return self._parameters_by_location[location]
 
     def response_for(self, status: int) -> Response | None:
         by_status = self._responses_by_status
@@ -127,6 +122,19 @@ class Operation:
             or by_status.get(f"{status // 100}XX")
             or by_status.get("default")
         )
+
+    def schema_owners(self, direction: Direction) -> list[Parameter | Media]:
+        """The parameters, headers and bodies that travel in this direction."""
+        if direction == "request":
+            return [*self.parameters, *self.body_content]
+        owners: list[Parameter | Media] = []
+        for response in self.responses:
+            owners += [*response.headers, *response.content]
+        return owners
+
+    @property
+    def body_content(self) -> tuple[Media, ...]:
+        return self.body.content if self.body else ()
 
     @cached_property
     def success(self) -> Response | None:
@@ -140,8 +148,11 @@ class Operation:
         return tuple(frozenset(each.get(BEARER_SCHEME, ())) for each in self.security)
 
     @cached_property
-    def _parameters_by_place(self) -> dict[ParameterLocation, tuple[Parameter, ...]]:
-        return {place: tuple(p for p in self.parameters if p.place == place) for place in LOCATIONS}
+    def _parameters_by_location(self) -> dict[ParameterLocation, tuple[Parameter, ...]]:
+        return {
+            location: tuple(p for p in self.parameters if p.location == location)
+            for location in LOCATIONS
+        }
 
     @cached_property
     def _responses_by_status(self) -> dict[str, Response]:
@@ -157,10 +168,6 @@ class Api:
     operations: Mapping[str, Operation]
     """By name, in the document's order."""
     limits: Limits
-
-    @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.schemas, self.limits.pattern_ms / 1000)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ and every other one `#/components/<kind>/<name>`. Beyond what the spec said, `x-
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skillc.contract.model import (
@@ -28,18 +29,19 @@ from skillc.contract.model import (
 )
 from skillc.jsonvalue import Json, loads, lookup, pointer, split_pointer
 from skillc.names import deduplicate, snake_case
-from skillc.schema.model import Schemas
+from skillc.schema.model import Schema, Schemas
+from skillc.schema.sets import applicable
 
 DEFAULT_TIMEOUT = 10
 
-_PLACES: dict[str, ParameterLocation] = {
+_LOCATIONS: dict[str, ParameterLocation] = {
     "path": "path",
     "query": "query",
     "header": "headers",
     "cookie": "cookies",
 }
 # OpenAPI says that definitions of these headers are ignored.
-_IGNORED_REQUEST_HEADERS = ("accept", "content-type", "authorization")
+IGNORED_REQUEST_HEADERS = ("accept", "content-type", "authorization")
 # Handlers and wrappers are top-level functions, beside these names.
 _RESERVED_NAMES = frozenset(
     {"annotations", "models", "operations", "str", "int", "float", "bool", "bytes", "list", "dict"}
@@ -65,29 +67,27 @@ def read_contract(document: Json) -> Contract:
         version=int(skill.get("version", 1)),
         types=skill.get("types", "wire"),
         strict=skill.get("strict", True),
-        database=_database(skill["database"]) if "database" in skill else None,
+        database=_database(api.schemas, skill["database"]) if "database" in skill else None,
         upstreams={
             name: read_api(upstream["document"], api.limits)
             for name, upstream in skill.get("upstreams", {}).items()
         },
-        settings=skill.get("settings", {}),
+        settings=_schema_map(api.schemas, skill, "/x-skill", "settings"),
     )
 
 
 def read_api(document: Json, limits: Limits | None = None) -> Api:
+    limits = limits or Limits()
+    reader = _Reader(document, limits)
     found = {
-        raw.get("operationId") or f"{method} {path}": (path, method, item, at)
+        operation.get("operationId") or f"{method} {path}": (path, method, item, at)
         for path, item, at in _path_items(document)
-        for method, raw in item.items()
+        for method, operation in item.items()
         if method in METHODS
     }
     names = deduplicate({key: snake_case(key, "operation") for key in found}, _RESERVED_NAMES)
-    return Api(
-        document=document,
-        schemas=_schemas(document),
-        operations={names[key]: _operation(document, names[key], *found[key]) for key in found},
-        limits=limits or Limits(),
-    )
+    operations = {names[key]: reader.operation(names[key], *found[key]) for key in found}
+    return Api(document, reader.schemas, operations, limits)
 
 
 def follow(document: Json, node: Json, at: str) -> tuple[Json, str]:
@@ -107,128 +107,129 @@ def _path_items(document: Json) -> Iterator[tuple[str, Json, str]]:
             yield path, *follow(document, item, pointer("paths", path))
 
 
-def _operation(
-    document: Json, name: str, path: str, method: str, item: Json, item_at: str
-) -> Operation:
-    raw, at = item[method], item_at + pointer(method)
-    security = raw.get("security", document.get("security", []))
-    return Operation(
-        name=name,
-        operation_id=raw.get("operationId"),
-        method=method.upper(),
-        path=path,
-        pointer=at,
-        summary=raw.get("summary", item.get("summary", "")),
-        description=raw.get("description", item.get("description", "")),
-        parameters=_parameters(document, (item, item_at), (raw, at)),
-        body=_body(document, raw, at),
-        responses=tuple(_responses(document, raw, at)),
-        security=tuple({k: tuple(scopes) for k, scopes in each.items()} for each in security),
-        timeout=float(raw.get("x-timeout", DEFAULT_TIMEOUT)),
-        agent=raw.get("x-agent", True),
-        writes=raw.get("x-writes", method not in ("get", "head")),
-    )
+class _Reader:
+    def __init__(self, document: Json, limits: Limits) -> None:
+        self._document = document
+        definitions = document.get("components", {}).get("schemas", {})
+        self.schemas = Schemas(definitions, limits.pattern_ms / 1000)
 
-
-def _parameters(document: Json, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:
-    found: dict[tuple[ParameterLocation, str], Parameter] = {}
-    for owner, owner_at in owners:
-        for index, listed in enumerate(owner.get("parameters", ())):
-            raw, at = follow(document, listed, owner_at + pointer("parameters", index))
-            place = _PLACES[raw["in"]]
-            key = raw["name"].lower() if place == "headers" else raw["name"]
-            if place != "headers" or key not in _IGNORED_REQUEST_HEADERS:
-                found[place, key] = _parameter(raw["name"], place, raw, at)
-    return tuple(found.values())
-
-
-def _parameter(name: str, place: ParameterLocation, raw: Json, at: str) -> Parameter:
-    media = next(iter(_content(raw, at)), None)
-    style = raw.get("style", "form" if place in ("query", "cookies") else "simple")
-    return Parameter(
-        name=name,
-        place=place,
-        required=place == "path" or raw.get("required", False),
-        schema=media.schema if media else raw.get("schema", True),
-        pointer=at,
-        schema_pointer=media.pointer if media else at + "/schema",
-        style=style,
-        explode=raw.get("explode", style == "form"),
-        media_type=media.media_type if media else None,
-        description=raw.get("description", ""),
-        pii=raw.get("x-pii"),
-        allows_empty=place == "query" and raw.get("allowEmptyValue", False),
-    )
-
-
-def _content(owner: Json, at: str) -> tuple[Media, ...]:
-    return tuple(
-        Media(name, media.get("schema", True), at + pointer("content", name, "schema"))
-        for name, media in owner.get("content", {}).items()
-    )
-
-
-def _body_content(document: Json, owner: Json, at: str) -> tuple[Media, ...]:
-    """JSON that arrives under a range such as `*/*` is still held to the range's schema."""
-    content = _content(owner, at)
-    by_type = {essence(media.media_type): media for media in content}
-    ranged = by_type.get("application/*") or by_type.get("*/*")
-    if not ranged or "application/json" in by_type:
-        return content
-    schemas = _schemas(document)
-    parts = schemas.describers(ranged.schema)
-    is_structured = any("properties" in part or "items" in part for part in parts)
-    if "string" in schemas.types(ranged.schema) and not is_structured:
-        return content
-    return (Media("application/json", ranged.schema, ranged.pointer), *content)
-
-
-def _schemas(document: Json) -> Schemas:
-    return Schemas(document.get("components", {}).get("schemas", {}))
-
-
-def _body(document: Json, operation: Json, operation_at: str) -> Body | None:
-    if "requestBody" not in operation:
-        return None
-    raw, at = follow(document, operation["requestBody"], operation_at + "/requestBody")
-    content = _body_content(document, raw, at)
-    return (
-        Body(raw.get("required", False), content, raw.get("description", ""), at)
-        if content
-        else None
-    )
-
-
-def _responses(document: Json, operation: Json, operation_at: str) -> Iterator[Response]:
-    for status, listed in operation.get("responses", {}).items():
-        if status.startswith("x-"):
-            continue
-        raw, at = follow(document, listed, operation_at + pointer("responses", status))
-        if raw.get(ADDED_MARK):
-            continue
-        if AUTHORED_MARK in raw:
-            raw, at = follow(document, raw[AUTHORED_MARK], at + pointer(AUTHORED_MARK))
-        headers = tuple(
-            _parameter(name, "headers", *follow(document, header, at + pointer("headers", name)))
-            for name, header in raw.get("headers", {}).items()
-            if name.lower() != "content-type"
+    def operation(self, name: str, path: str, method: str, item: Json, item_at: str) -> Operation:
+        raw, at = item[method], item_at + pointer(method)
+        security = raw.get("security", self._document.get("security", []))
+        return Operation(
+            name=name,
+            operation_id=raw.get("operationId"),
+            method=method.upper(),
+            path=path,
+            pointer=at,
+            summary=raw.get("summary", item.get("summary", "")),
+            description=raw.get("description", item.get("description", "")),
+            parameters=self._parameters((item, item_at), (raw, at)),
+            body=self._body(raw, at),
+            responses=tuple(self._responses(raw, at)),
+            security=tuple(
+                {scheme: tuple(scopes) for scheme, scopes in alternative.items()}
+                for alternative in security
+            ),
+            timeout=float(raw.get("x-timeout", DEFAULT_TIMEOUT)),
+            agent=raw.get("x-agent", True),
+            writes=raw.get("x-writes", method not in ("get", "head")),
         )
-        content = _body_content(document, raw, at)
-        yield Response(status, content, headers, raw.get("description", ""), at)
+
+    def _parameters(self, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:
+        found: dict[tuple[ParameterLocation, str], Parameter] = {}
+        for owner, owner_at in owners:
+            for index, listed in enumerate(owner.get("parameters", ())):
+                raw, at = follow(self._document, listed, owner_at + pointer("parameters", index))
+                location = _LOCATIONS[raw["in"]]
+                key = raw["name"].lower() if location == "headers" else raw["name"]
+                if location != "headers" or key not in IGNORED_REQUEST_HEADERS:
+                    found[location, key] = self._parameter(raw["name"], location, raw, at)
+        return tuple(found.values())
+
+    def _parameter(self, name: str, location: ParameterLocation, raw: Json, at: str) -> Parameter:
+        media = next(iter(self._content(raw, at)), None)
+        style = raw.get("style", "form" if location in ("query", "cookies") else "simple")
+        return Parameter(
+            name=name,
+            location=location,
+            required=location == "path" or raw.get("required", False),
+            schema=media.schema if media else self._schema(raw, at),
+            pointer=at,
+            style=style,
+            explode=raw.get("explode", style == "form"),
+            media_type=media.media_type if media else None,
+            description=raw.get("description", ""),
+            pii=raw.get("x-pii"),
+            allows_empty=location == "query" and raw.get("allowEmptyValue", False),
+        )
+
+    def _schema(self, owner: Json, at: str) -> Schema:
+        return self.schemas.compile(owner.get("schema", True), at + "/schema")
+
+    def _content(self, owner: Json, owner_at: str) -> Iterator[Media]:
+        for name, raw in owner.get("content", {}).items():
+            at = owner_at + pointer("content", name)
+            yield Media(name, self._schema(raw, at), at)
+
+    def _body_content(self, owner: Json, at: str) -> tuple[Media, ...]:
+        """JSON that arrives under a range such as `*/*` is validated against the range's schema."""
+        content = tuple(self._content(owner, at))
+        by_type = {essence(media.media_type): media for media in content}
+        ranged = by_type.get("application/*") or by_type.get("*/*")
+        if not ranged or "application/json" in by_type:
+            return content
+        is_structured = applicable(ranged.schema).has(Schema.properties, Schema.items)
+        if "string" in ranged.schema.types and not is_structured:
+            return content
+        return (replace(ranged, media_type="application/json"), *content)
+
+    def _body(self, operation: Json, operation_at: str) -> Body | None:
+        if "requestBody" not in operation:
+            return None
+        raw, at = follow(self._document, operation["requestBody"], operation_at + "/requestBody")
+        if not (content := self._body_content(raw, at)):
+            return None
+        return Body(raw.get("required", False), content, raw.get("description", ""), at)
+
+    def _responses(self, operation: Json, operation_at: str) -> Iterator[Response]:
+        document = self._document
+        for status, listed in operation.get("responses", {}).items():
+            if status.startswith("x-"):
+                continue
+            raw, at = follow(document, listed, operation_at + pointer("responses", status))
+            if raw.get(ADDED_MARK):
+                continue
+            if AUTHORED_MARK in raw:
+                raw, at = follow(document, raw[AUTHORED_MARK], at + pointer(AUTHORED_MARK))
+            headers = tuple(
+                self._parameter(
+                    name, "headers", *follow(document, header, at + pointer("headers", name))
+                )
+                for name, header in raw.get("headers", {}).items()
+                if name.lower() != "content-type"
+            )
+            content = self._body_content(raw, at)
+            yield Response(status, content, headers, raw.get("description", ""), at)
 
 
-def _database(raw: Json) -> Database:
-    queries = {
-        name: Query(
+def _database(schemas: Schemas, raw: Json) -> Database:
+    queries = {}
+    for name, query in raw.get("queries", {}).items():
+        at = pointer("x-skill", "database", "queries", name)
+        queries[name] = Query(
             name=name,
             sql=query["sql"],
-            params=query.get("params", {}),
+            params=_schema_map(schemas, query, at, "params"),
             rows=query.get("rows"),
-            columns=query.get("columns", {}),
+            columns=_schema_map(schemas, query, at, "columns"),
             writes=query.get("writes", True),
             description=query.get("description", ""),
-            pointer=pointer("x-skill", "database", "queries", name),
+            pointer=at,
         )
-        for name, query in raw.get("queries", {}).items()
-    }
     return Database(raw.get("dialect", "portable"), raw.get("ddl", ""), queries)
+
+
+def _schema_map(schemas: Schemas, owner: Json, at: str, key: str) -> dict[str, Schema]:
+    sources = owner.get(key, {})
+    return {name: schemas.compile(sources[name], at + pointer(key, name)) for name in sources}

@@ -46,7 +46,7 @@ class Change:
     what: str
     pointer: str
     """Into the new contract. For what is gone, to what held it."""
-    whom: str = ""
+    affected: str = ""
     """Who is affected, if it breaks."""
     witness: Witness | None = None
     also: tuple[str, ...] = ()
@@ -59,8 +59,10 @@ class Change:
     @property
     def message(self) -> str:
         text = ": ".join(filter(None, (self.impact, self.place, self.what)))
-        if self.breaks and self.whom:
-            text += f"; {'breaks' if self.impact is Impact.BREAKING else 'may break'} {self.whom}"
+        if self.breaks and self.affected:
+            text += (
+                f"; {'breaks' if self.impact is Impact.BREAKING else 'may break'} {self.affected}"
+            )
         if self.also:
             more = len(self.also) - _PLACES_NAMED
             named = ", ".join(self.also[:_PLACES_NAMED])
@@ -82,17 +84,17 @@ def merged(changes: Iterable[Change]) -> list[Change]:
     """A change to a shared part once, with its other places; the gravest first."""
     groups: dict[tuple[str, ...], list[Change]] = {}
     for each in changes:
-        groups.setdefault((each.rule, each.impact, each.what, each.pointer, each.whom), []).append(
-            each
-        )
+        groups.setdefault(
+            (each.rule, each.impact, each.what, each.pointer, each.affected), []
+        ).append(each)
     found = []
     for first, *others in groups.values():
         also = dict.fromkeys(each.place for each in others if each.place != first.place)
         found.append(replace(first, also=tuple(also)))
-    return sorted(found, key=gravity)
+    return sorted(found, key=severity_rank)
 
 
-def gravity(change: Change) -> int:
+def severity_rank(change: Change) -> int:
     """Lowest for the gravest."""
     return list(Impact).index(change.impact)
 

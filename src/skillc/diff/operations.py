@@ -1,24 +1,27 @@
-"""Which operations there are, who may call them, and how agents see them."""
+"""Changes to operations: which there are, who may call them, and what they take and answer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from skillc.contract.model import Api, Operation
+from skillc.contract.model import Api, Media, Operation, Parameter, Response
 from skillc.diff import rules
-from skillc.diff.change import Change, Impact, transition
-from skillc.diff.messages import MessageComparer
-from skillc.jsonvalue import lookup, pointer, split_pointer
+from skillc.diff.change import Change, Impact, breaking_if, transition
+from skillc.diff.schemas import SchemaComparer, is_same
+from skillc.jsonvalue import Json, lookup, pointer, split_pointer
+from skillc.schema.validator import validator_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder
+from skillc.wire.media import find_media
 from skillc.wire.messages import StyleError
 from skillc.wire.paths import PLACEHOLDER, PathTable
 from skillc.wire.problems import Problem
 
-Pair = tuple[Operation | None, Operation | None]
+OperationPair = tuple[Operation | None, Operation | None]
 
 _ANY = "\0"
 """Stands in a path for whatever a parameter allows."""
 
 
-def paired(old: Api | None, new: Api | None) -> list[Pair]:
+def paired(old: Api | None, new: Api | None) -> list[OperationPair]:
     """By method and path, whatever the path's parameters are called."""
     were, are = _by_route(old), _by_route(new)
     return [(were.get(key), are.get(key)) for key in were | are]
@@ -72,17 +75,20 @@ def _is_deprecated(api: Api, operation: Operation) -> bool:
 
 
 def _access(old: Operation, new: Operation) -> Iterator[Change]:
-    def shut_out(holders: Operation, by: Operation) -> list[frozenset[str]]:
+    def locked_out(holders: Operation, by: Operation) -> list[frozenset[str]]:
         return [held for held in holders.scopes if not any(each <= held for each in by.scopes)]
 
     def words(scopes: Iterable[frozenset[str]]) -> str:
         return ", or ".join(" and ".join(sorted(each)) for each in scopes)
 
     at = new.pointer + "/security"
-    if refused := shut_out(old, new):
-        what, whom = f"now needs {words(new.scopes)}", f"callers that hold only {words(refused)}"
-        yield Change(rules.SECURITY.id, Impact.BREAKING, title(new), what, at, whom)
-    if admitted := shut_out(new, old):
+    if refused := locked_out(old, new):
+        what, affected = (
+            f"now needs {words(new.scopes)}",
+            f"callers that hold only {words(refused)}",
+        )
+        yield Change(rules.SECURITY.id, Impact.BREAKING, title(new), what, at, affected)
+    if admitted := locked_out(new, old):
         what = f"is now open to callers that hold only {words(admitted)}"
         yield Change(rules.SECURITY.id, Impact.REVIEW, title(new), what, at)
 
@@ -146,6 +152,202 @@ def _was_answered(api: Api, paths: PathTable, operation: Operation, path: str) -
         return False
     return found is operation and all(
         not isinstance(values[each.name], StyleError)
-        and api.judge.validator(each.schema, "request").accepts(values[each.name])
+        and validator_for(each.schema, "request").accepts(values[each.name])
         for each in fixed
     )
+
+
+_LOCATION_NAMES = {
+    "path": "path parameter",
+    "query": "query parameter",
+    "headers": "header",
+    "cookies": "cookie",
+}
+_STATUSES = range(100, 600)
+_OMITTING, _SENDING = "callers that leave it out", "callers that send it"
+_READING = "callers that read it"
+
+
+class MessageComparer:
+    def __init__(self, old: Api, new: Api) -> None:
+        self._old, self._new = old, new
+        self._requests = SchemaComparer(old, new, "request")
+        self._responses = SchemaComparer(old, new, "response")
+
+    def changes(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
+        yield from self._parameters(old, new, name)
+        yield from self._body(old, new, f"{name} request body")
+        yield from self._statuses(old, new, name)
+
+    def _parameters(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
+        were, are = _keyed(old.parameters, old.path), _keyed(new.parameters, new.path)
+        for key, each in (were | are).items():
+            place = f"{name} {_LOCATION_NAMES[each.location]} {each.name}"
+            if key not in are:
+                rule = rules.PARAMETER_REMOVED.id
+                yield Change(rule, Impact.BREAKING, place, "was removed", new.pointer, _SENDING)
+            elif key not in were:
+                impact, what = breaking_if(each.required), _added(each.required)
+                yield Change(rules.PARAMETER_ADDED.id, impact, place, what, each.pointer, _OMITTING)
+            else:
+                if each.location == "path" and each.name != were[key].name:
+                    what = f"was called {were[key].name}: URLs stay the same, tool arguments change"
+                    yield Change(rules.TOOL.id, Impact.REVIEW, place, what, each.pointer + "/name")
+                yield from self._parameter(were[key], each, place, self._requests)
+
+    def _parameter(
+        self, old: Parameter, new: Parameter, place: str, schemas: SchemaComparer
+    ) -> Iterator[Change]:
+        is_request = schemas is self._requests
+        if old.required != new.required:
+            yield _requiredness(new.required, is_request, place, new.pointer)
+        sender = old if is_request else new
+        has_parts = not sender.schema.types.isdisjoint(("array", "object"))
+        before, after = _serialization(old, has_parts), _serialization(new, has_parts)
+        if before != after:
+            what, affected = f"its serialization went from {before} to {after}", _SENDING
+            at = new.pointer + ("/style" if old.style != new.style else "/explode")
+            yield Change(
+                rules.STYLE.id,
+                Impact.BREAKING,
+                place,
+                what,
+                at,
+                affected if is_request else _READING,
+            )
+        omissible = not old.required, not new.required
+        yield from schemas.changes(old.schema, new.schema, place, omissible)
+
+    def _body(self, old: Operation, new: Operation, place: str) -> Iterator[Change]:
+        before, after = old.body, new.body
+        if before and after:
+            if before.required != after.required:
+                yield _requiredness(after.required, True, place, after.pointer)
+            omissible = not before.required, not after.required
+            contents = before.content, after.content
+            yield from self._content(*contents, place, after.pointer, self._requests, omissible)
+        elif after:
+            impact, what = breaking_if(after.required), _added(after.required)
+            yield Change(rules.BODY_ADDED.id, impact, place, what, after.pointer, _OMITTING)
+        elif before:
+            rule = rules.BODY_REMOVED.id
+            yield Change(rule, Impact.BREAKING, place, "was removed", new.pointer, _SENDING)
+
+    def _content(
+        self,
+        old: Sequence[Media],
+        new: Sequence[Media],
+        place: str,
+        at: str,
+        schemas: SchemaComparer,
+        omissible: tuple[bool, bool] = (False, False),
+    ) -> Iterator[Change]:
+        is_request = schemas is self._requests
+        affected = _SENDING if is_request else "callers that cannot read it"
+        names = [media.media_type for media in (*old, *new)]
+        pairs = {(find_media(old, name), find_media(new, name)): name for name in names}
+        for (before, after), name in pairs.items():
+            if before is None or after is None:
+                impact = breaking_if((after is None) == is_request)
+                what = f"the media type {name} was {'added' if after else 'removed'}"
+                where = after.pointer if after else at + "/content"
+                yield Change(rules.MEDIA_TYPE.id, impact, place, what, where, affected)
+                continue
+            named = place if len(pairs) == 1 else f"{place} ({name})"
+            was_structured, is_structured = (
+                codec_for(media).is_structured for media in (before, after)
+            )
+            if was_structured != is_structured and is_structured == is_request:
+                what = f"{name} is {'now' if is_request else 'no longer'} validated as JSON"
+                yield Change(
+                    rules.MEDIA_TYPE.id,
+                    Impact.BREAKING,
+                    place,
+                    what,
+                    after.schema.pointer,
+                    affected,
+                )
+            if not is_same(_encoding(self._old, before), _encoding(self._new, after)):
+                where = after.pointer + "/encoding"
+                impact = Impact.POSSIBLY_BREAKING
+                yield Change(rules.STYLE.id, impact, named, "its encoding changed", where, affected)
+            yield from schemas.changes(before.schema, after.schema, named, omissible)
+
+    def _statuses(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
+        """Pairs responses by the statuses they cover, so ranges and `default` count."""
+        pairs = dict.fromkeys(
+            (old.response_for(each), new.response_for(each)) for each in _STATUSES
+        )
+        for before, after in pairs:
+            if before and after:
+                same = before.status == after.status
+                status = after.status if same else f"{after.status} (was {before.status})"
+                yield from self._response(before, after, f"{name} response {status}")
+            elif after:
+                what, affected = f"may now answer {after.status}", "callers that do not expect it"
+                yield Change(
+                    rules.STATUS_ADDED.id, Impact.BREAKING, name, what, after.pointer, affected
+                )
+            elif before:
+                what, at = f"no longer answers {before.status}", new.pointer + "/responses"
+                yield Change(rules.STATUS_REMOVED.id, Impact.SAFE, name, what, at)
+
+    def _response(self, old: Response, new: Response, place: str) -> Iterator[Change]:
+        if old.content and new.content:
+            yield from self._content(old.content, new.content, place, new.pointer, self._responses)
+        elif old.content:
+            what = "no longer has a body"
+            yield Change(rules.BODY_REMOVED.id, Impact.BREAKING, place, what, new.pointer, _READING)
+        elif new.content:
+            at = new.pointer + "/content"
+            yield Change(rules.BODY_ADDED.id, Impact.SAFE, place, "now has a body", at)
+        were, are = _keyed(old.headers), _keyed(new.headers)
+        for key, each in (were | are).items():
+            named = f"{place} header {each.name}"
+            if key not in are:
+                rule, impact = rules.HEADER_REMOVED.id, breaking_if(each.required)
+                yield Change(rule, impact, named, "was removed", new.pointer, _READING)
+            elif key not in were:
+                yield Change(rules.HEADER_ADDED.id, Impact.SAFE, named, "was added", each.pointer)
+            else:
+                yield from self._parameter(were[key], each, named, self._responses)
+
+
+def parameter_key(parameter: Parameter, path: str) -> tuple[str, str | int]:
+    """What identifies it on the wire: a path parameter's name does not."""
+    placeholders = PLACEHOLDER.findall(path)
+    if parameter.location == "path" and parameter.name in placeholders:
+        return "path", placeholders.index(parameter.name)
+    return (
+        parameter.location,
+        parameter.name.lower() if parameter.location == "headers" else parameter.name,
+    )
+
+
+def _keyed(parameters: Sequence[Parameter], path: str = "") -> dict[object, Parameter]:
+    return {parameter_key(each, path): each for each in parameters}
+
+
+def _added(required: bool) -> str:
+    return f"was added, and is {'required' if required else 'optional'}"
+
+
+def _requiredness(required: bool, is_request: bool, place: str, at: str) -> Change:
+    what = f"is {'now' if required else 'no longer'} required"
+    impact, affected = breaking_if(required == is_request), _OMITTING if is_request else _READING
+    return Change(rules.REQUIRED.id, impact, place, what, at + "/required", affected)
+
+
+def _serialization(parameter: Parameter, has_parts: bool) -> str:
+    if parameter.media_type:
+        return parameter.media_type
+    style = f"style {parameter.style}"
+    if parameter.style == "matrix":
+        style += f" (;{parameter.name}=)"
+    if has_parts and parameter.style != "deepObject":
+        return f"{style} {'with' if parameter.explode else 'without'} explode"
+    return style if has_parts or parameter.location == "path" else "plain text"
+
+
+def _encoding(api: Api, media: Media) -> Json:
+    return lookup(api.document, split_pointer(media.pointer)).get("encoding", {})

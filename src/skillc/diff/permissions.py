@@ -7,18 +7,17 @@ from skillc.contract.model import Api, Contract, Limits, Operation, Query
 from skillc.diagnostics import Rule
 from skillc.diff import rules
 from skillc.diff.change import Change, Impact, shown
-from skillc.diff.messages import MessageComparer
-from skillc.diff.operations import paired, route, title
+from skillc.diff.operations import MessageComparer, paired, route, title
 from skillc.diff.schemas import is_same
 from skillc.jsonvalue import Json, descendants, pointer
-from skillc.schema.model import Schema, referenced_name, with_subschemas
+from skillc.schema.model import Schema, with_subschemas
 
 _REQUEST_LIMITS = ("body_bytes", "depth", "number_digits")
 _RICH_FORMATS = ("date", "date-time", "time")
 _PROSE = ("description", "title", "examples", "example")
 
 
-def reach_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
+def permission_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
     yield from _queries(old, new)
     yield from _settings(old, new)
     for name in {**(old.upstreams if old else {}), **new.upstreams}:
@@ -60,7 +59,7 @@ def _queries(old: Contract | None, new: Contract) -> Iterator[Change]:
                 what = f"rows went from {before.rows or 'a count'} to {query.rows or 'a count'}"
                 yield _review(rules.QUERY, place, what, *steps, "rows")
             for key in ("params", "columns"):
-                for each in _differing(old, getattr(before, key), new, getattr(query, key)):
+                for each in _differing(getattr(before, key), getattr(query, key)):
                     what = f"{each} changed in its {key}"
                     yield _review(rules.QUERY, place, what, *steps, key, each)
 
@@ -77,34 +76,32 @@ def _database(old: Contract, new: Contract) -> Iterator[Change]:
 
 def _settings(old: Contract | None, new: Contract) -> Iterator[Change]:
     were = old.settings if old else {}
-    for name in _differing(old or new, were, new, new.settings):
+    for name in _differing(were, new.settings):
         what = "was removed"
         if name in new.settings:
-            schema = shown(_spelled_out(new, new.settings[name]), 200)
+            schema = shown(_expanded(new.settings[name]), 200)
             what = f"{'is now' if name in were else 'is new:'} {schema}"
         yield _review(rules.SETTING, f"setting {name}", what, "settings", name)
 
 
-def _differing(
-    old: Api, were: Mapping[str, Schema], new: Api, are: Mapping[str, Schema]
-) -> Iterator[str]:
+def _differing(were: Mapping[str, Schema], are: Mapping[str, Schema]) -> Iterator[str]:
     for name in {**were, **are}:
         in_both = name in were and name in are
-        if not in_both or not is_same(_spelled_out(old, were[name]), _spelled_out(new, are[name])):
+        if not in_both or not is_same(_expanded(were[name]), _expanded(are[name])):
             yield name
 
 
-def _spelled_out(api: Api, schema: Schema, above: tuple[str, ...] = ()) -> Json:
+def _expanded(schema: Schema, ancestors: tuple[Schema, ...] = ()) -> Json:
     """Without prose, and without references other than recursive ones."""
-    if not isinstance(schema, dict):
-        return schema
-    bare = {key: value for key, value in schema.items() if key not in (*_PROSE, "$ref")}
-    bare = with_subschemas(bare, lambda _, inner: _spelled_out(api, inner, above))
-    if (name := referenced_name(schema)) is None:
+    if not schema.keywords:
+        return schema.source
+    bare = {key: value for key, value in schema.keywords.items() if key not in (*_PROSE, "$ref")}
+    bare = with_subschemas(bare, lambda _, child: _expanded(child, ancestors))
+    if schema.ref is None:
         return bare
-    if name in above:
-        return bare | {"$ref": above.index(name)}
-    target = _spelled_out(api, api.schemas.named[name], (*above, name))
+    if schema.ref in ancestors:
+        return bare | {"$ref": ancestors.index(schema.ref)}
+    target = _expanded(schema.ref, (*ancestors, schema.ref))
     return bare | {"$ref": target} if bare else target
 
 
@@ -163,7 +160,7 @@ def _limits(old: Limits, new: Limits) -> Iterator[Change]:
             what = f"the limit {name} went from {before} to {after}"
             change = _review(rules.LIMIT, "", what, "limits", name)
             if name in _REQUEST_LIMITS and after < before:
-                change = replace(change, impact=Impact.BREAKING, whom="callers that send more")
+                change = replace(change, impact=Impact.BREAKING, affected="callers that send more")
             yield change
 
 
@@ -173,6 +170,6 @@ def _types(old: Contract, new: Contract) -> Iterator[Change]:
     change = _review(rules.TYPES, "", f"types went from {old.types} to {new.types}", "types")
     formats = (each.get("format") for each in descendants(new.document) if isinstance(each, dict))
     if new.types == "rich" and any(each in _RICH_FORMATS for each in formats):
-        whom = "callers that send what Python cannot hold, such as a leap second"
-        change = replace(change, impact=Impact.POSSIBLY_BREAKING, whom=whom)
+        affected = "callers that send what Python cannot hold, such as a leap second"
+        change = replace(change, impact=Impact.POSSIBLY_BREAKING, affected=affected)
     yield change

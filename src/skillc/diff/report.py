@@ -44,7 +44,7 @@ class SkillDiff:
 
 
 @dataclass(frozen=True)
-class Report:
+class DiffResult:
     base: Base
     skills: list[SkillDiff]
 
@@ -79,7 +79,7 @@ def diff(
     ids: Iterable[str] | None = None,
     *,
     load: Callable[[str], Spec] | None = None,
-) -> Report:
+) -> DiffResult:
     """`ids` may name a skill that only the base has. `load` gives a spec from the working tree."""
     load = load or partial(load_spec, project)
     with base_specs(project, base) as earlier:
@@ -97,7 +97,7 @@ def diff(
                 skills.append(SkillDiff(skill_id, findings=[(e, None) for e in issues.diagnostics]))
             else:
                 skills.append(_judged(spec, *_changes(earlier if skill_id in were else None, spec)))
-    return Report(base, skills)
+    return DiffResult(base, skills)
 
 
 def _changes(earlier: BaseSpecs | None, spec: Spec) -> tuple[int | None, list[Change]]:

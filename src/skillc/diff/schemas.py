@@ -12,24 +12,25 @@ from random import Random
 
 from skillc.contract.model import Api
 from skillc.diff import rules
-from skillc.diff.change import Change, Impact, Witness, gravity, shown, transition
-from skillc.diff.edits import Edit
-from skillc.diff.places import Position, explore, is_settled
-from skillc.diff.sides import Group, Root, Side
+from skillc.diff.change import Change, Impact, Witness, severity_rank, shown, transition
+from skillc.diff.edits import KeywordEdit
+from skillc.diff.pairs import Pair, explore, has_no_union
+from skillc.diff.sides import Side
 from skillc.jsonvalue import Json
 from skillc.samples import boundaries
 from skillc.schema.model import Schema
-from skillc.schema.views import Direction
+from skillc.schema.validator import validator_for
+from skillc.schema.views import Direction, view
 from skillc.solver import terms as t
-from skillc.solver.outcome import IMPOSSIBLE, Found, Outcome
+from skillc.solver.facts import IMPOSSIBLE, Found, Outcome
 from skillc.solver.search import Search
-from skillc.solver.translate import link
+from skillc.solver.translate import Translator, link
 
-_MAX_PLACES = 50_000
+_MAX_PAIRS = 50_000
 _MAX_VISITS = 3
 """To one pair of changed schemas: a union may make up for a change in only some places."""
 _MAX_BOUNDARIES = 300
-_WHOM: dict[Direction, str] = {
+_AFFECTED: dict[Direction, str] = {
     "request": "callers that send such a value",
     "response": "callers that rely on the old schema",
 }
@@ -44,158 +45,170 @@ class SchemaComparer:
         self._search = Search()
         self._same_names: dict[str, bool] = {}
         self._quiet: set[object] = set()
-        """Places with nothing to report at or below them, wherever they are used."""
+        """Pairs with nothing to report at or below them, wherever they are used."""
 
     def changes(
-        self, old: Root, new: Root, place: str, omissible: tuple[bool, bool] = (False, False)
+        self, old: Schema, new: Schema, place: str, omissible: tuple[bool, bool] = (False, False)
     ) -> list[Change]:
-        if self._is_untouched(old.schema, new.schema):
+        if self._is_untouched(old, new):
             return []
         try:
             changes = self._compare(old, new, omissible)
-        except (t.TooComplex, RecursionError):
+        except (t.TooComplexError, RecursionError):
             what, impact = (
                 "the schema changed, and is too complex to compare",
                 Impact.POSSIBLY_BREAKING,
             )
             changes = [
-                Change(rules.SCHEMA.id, impact, "", what, new.pointer, _WHOM[self.direction])
+                Change(rules.SCHEMA.id, impact, "", what, new.pointer, _AFFECTED[self.direction])
             ]
         return [replace(e, place=f"{place} at {e.place}" if e.place else place) for e in changes]
 
-    def _compare(self, old: Root, new: Root, omissible: tuple[bool, bool]) -> list[Change]:
-        before, after = self._sides[0].node(old), self._sides[1].node(new)
-        top = Position(Group.of([before]), Group.of([after], new.pointer), omissible=omissible)
-        verdict = self._search.find(top.loss(t.ANYTHING, self._from_old))
+    def _compare(self, old: Schema, new: Schema, omissible: tuple[bool, bool]) -> list[Change]:
+        before = Side(self._translators[0], [view(old, self.direction)])
+        after = Side(self._translators[1], [view(new, self.direction)], new.pointer)
+        top = Pair(before, after, omissible=omissible)
+        outcome = self._search.find(top.loss(t.ANYTHING, self._from_old))
         opposite = self._search.find(top.loss(t.ANYTHING, not self._from_old))
-        differs = verdict is not IMPOSSIBLE or opposite is not IMPOSSIBLE
+        differs = outcome is not IMPOSSIBLE or opposite is not IMPOSSIBLE
         found: dict[tuple[str, str, str], Change] = {}
-        for change in self._walk(top, old, new, verdict if differs else None):
+        for change in self._walk(top, old, new, outcome if differs else None):
             key = change.rule, change.pointer, change.what
-            found[key] = min(found.get(key, change), change, key=gravity)
+            found[key] = min(found.get(key, change), change, key=severity_rank)
         changes = [each for each in found.values() if each.rule != rules.DEFAULT.id]
         if differs and not changes:
             what = "the schema changed"
             changes = [Change(rules.SCHEMA.id, Impact.SAFE, "", what, top.new.pointer)]
-        if verdict is not IMPOSSIBLE and not any(each.witness for each in changes):
+        if outcome is not IMPOSSIBLE and not any(each.witness for each in changes):
             changes = self._blame(
-                changes, self._witness(verdict, old, new) or self._probe(old, new)
+                changes, self._witness(outcome, old, new) or self._probe(old, new)
             )
         return changes + [each for each in found.values() if each.rule == rules.DEFAULT.id]
 
     def _blame(self, changes: list[Change], witness: Witness | None) -> list[Change]:
-        """The whole is not proven safe, so the edits that may be the cause share its verdict."""
+        """The whole is not proven safe, so the edits that may be the cause share its impact."""
         suspects = [each for each in changes if each.breaks] or changes
         impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
-        whom = _WHOM[self.direction]
+        affected = _AFFECTED[self.direction]
         if len(suspects) == 1:
-            blamed = replace(suspects[0], impact=impact, whom=whom, witness=witness)
+            blamed = replace(suspects[0], impact=impact, affected=affected, witness=witness)
             return [blamed if each is suspects[0] else each for each in changes]
         unsure = Impact.POSSIBLY_BREAKING
-        changes = [replace(e, impact=unsure, whom=whom) if e in suspects else e for e in changes]
+        changes = [
+            replace(e, impact=unsure, affected=affected) if e in suspects else e for e in changes
+        ]
         together = replace(suspects[0], rule=rules.SCHEMA.id, what="several keywords changed")
-        return changes + [replace(together, impact=impact, whom=whom, witness=witness)] * bool(
-            witness
-        )
+        return changes + [
+            replace(together, impact=impact, affected=affected, witness=witness)
+        ] * bool(witness)
 
     def _walk(
-        self, top: Position, old: Root, new: Root, verdict: Outcome | None
+        self, top: Pair, old: Schema, new: Schema, outcome: Outcome | None
     ) -> Iterator[Change]:
-        """`verdict` is None where both versions allow the same values."""
+        """`outcome` is None where both versions allow the same values."""
         pending, visits = deque([top]), Counter[object]()
         equal, is_quiet = set[object](), True
         while pending:
-            place = pending.popleft()
-            nodes = (tuple(n.pointer for n in each.nodes) for each in (place.old, place.new))
-            key = (*nodes, place.split, place.omissible)
+            pair = pending.popleft()
+            nodes = (tuple(n.pointer for n in each) for each in (pair.old, pair.new))
+            key = (*nodes, pair.split, pair.omissible)
             visits[key] += 1
             if key in equal or key in self._quiet or visits[key] > _MAX_VISITS:
                 continue
-            if place.old.term is place.new.term:
+            if pair.old.term is pair.new.term:
                 equal.add(key)
-            if len(visits) > _MAX_PLACES:
+            if len(visits) > _MAX_PAIRS:
                 what = "the schema is too large for all its defaults to be compared"
                 yield Change(rules.DEFAULT.id, Impact.POSSIBLY_BREAKING, "", what, new.pointer)
                 return
-            for change in self._default(place):
+            for change in self._default(pair):
                 is_quiet = False
                 yield change
-            for each in explore(place, self._search):
-                if isinstance(each, Position):
+            for each in explore(pair, self._search):
+                if isinstance(each, Pair):
                     pending.append(each)
-                elif each.always_listed or verdict is not None:
+                elif each.always_listed or outcome is not None:
                     is_quiet &= not each.always_listed
-                    yield from self._judged(place, each, old, new, verdict is IMPOSSIBLE)
+                    yield from self._classified(pair, each, old, new, outcome is IMPOSSIBLE)
         if is_quiet:
             self._quiet |= equal
 
-    def _judged(
-        self, place: Position, edit: Edit, old: Root, new: Root, safe: bool
+    def _classified(
+        self, pair: Pair, edit: KeywordEdit, old: Schema, new: Schema, safe: bool
     ) -> Iterator[Change]:
         def loss(from_old: bool) -> Outcome:
             focus = t.negation(edit.new if from_old else edit.old)
-            return self._search.find(place.loss(focus, from_old))
+            return self._search.find(pair.loss(focus, from_old))
 
-        change = Change(edit.rule.id, Impact.SAFE, place.path, edit.what, edit.pointer)
+        change = Change(edit.rule.id, Impact.SAFE, pair.path, edit.what, edit.pointer)
         if edit.always_listed:
             yield change
         elif not safe and (outcome := loss(self._from_old)) is not IMPOSSIBLE:
             witness = self._witness(outcome, old, new)
             impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
-            yield replace(change, impact=impact, whom=_WHOM[self.direction], witness=witness)
+            yield replace(
+                change, impact=impact, affected=_AFFECTED[self.direction], witness=witness
+            )
         elif loss(not self._from_old) is not IMPOSSIBLE:
             yield change
 
-    def _default(self, place: Position) -> Iterator[Change]:
-        were, are = place.old.stating("default")[:1], place.new.stating("default")[:1]
-        before, after = ([node.keywords["default"] for node in each] for each in (were, are))
-        if not (were or are) or t.among(before) is t.among(after) or not is_settled(place):
+    def _default(self, pair: Pair) -> Iterator[Change]:
+        were, are = pair.old.having(Schema.default)[:1], pair.new.having(Schema.default)[:1]
+        before, after = ([node.default for node in each] for each in (were, are))
+        if not (were or are) or t.among(before) is t.among(after) or not has_no_union(pair):
             return
-        if not place.omissible[0 if self._from_old else 1] or not (were or self._from_old):
+        if not pair.omissible[0 if self._from_old else 1] or not (were or self._from_old):
             impact = Impact.SAFE
         else:
             impact = Impact.BREAKING if were and are else Impact.POSSIBLY_BREAKING
         what = transition("the default", *(shown(*e) if e else None for e in (before, after)))
-        at = are[0].at("default") if are else place.new.pointer
-        whom = "callers that leave it out" if self._from_old else "callers that fill it in"
-        yield Change(rules.DEFAULT.id, impact, place.path, what, at, whom)
+        at = are[0].at(Schema.default) if are else pair.new.pointer
+        affected = "callers that leave it out" if self._from_old else "callers that fill it in"
+        yield Change(rules.DEFAULT.id, impact, pair.path, what, at, affected)
 
-    def _witness(self, outcome: Outcome, old: Root, new: Root) -> Witness | None:
+    def _witness(self, outcome: Outcome, old: Schema, new: Schema) -> Witness | None:
         """Only what both versions' own validators confirm."""
         if not isinstance(outcome, Found):
             return None
-        before = self._old.judge.validator(old.schema, self.direction).accepts(outcome.value)
-        after = self._new.judge.validator(new.schema, self.direction).accepts(outcome.value)
+        before = validator_for(old, self.direction).accepts(outcome.value)
+        after = validator_for(new, self.direction).accepts(outcome.value)
         confirmed = before is self._from_old and after is not before
         return Witness(outcome.value, self.direction) if confirmed else None
 
-    def _probe(self, old: Root, new: Root) -> Witness | None:
+    def _probe(self, old: Schema, new: Schema) -> Witness | None:
         """Tries the values on each side of every keyword, where the search has no answer."""
-        for api, root in ((self._old, old), (self._new, new)):
-            values = boundaries(api, root.schema, self.direction, Random(0), repeats=False)
+        for root in (old, new):
+            values = boundaries(root, self.direction, Random(0), repeats=False)
             for boundary in islice(values, _MAX_BOUNDARIES):
                 if witness := self._witness(Found(boundary.value), old, new):
                     return witness
         return None
 
     def _is_untouched(self, old: Schema, new: Schema) -> bool:
-        return is_same(old, new) and all(map(self._is_same_name, self._old.schemas.reachable(old)))
+        return is_same(old.source, new.source) and all(map(self._is_same_name, old.reachable()))
 
     def _is_same_name(self, name: str) -> bool:
         if name not in self._same_names:
-            old, new = self._old.schemas.named[name], self._new.schemas.named.get(name)
+            old, new = self._old.schemas.definitions[name], self._new.schemas.definitions.get(name)
             self._same_names[name] = is_same(old, new)
         return self._same_names[name]
 
     @cached_property
-    def _sides(self) -> tuple[Side, Side]:
-        old, new = Side(self._old, self.direction), Side(self._new, self.direction)
-        link(old.translator, new.translator)
-        return old, new
+    def _translators(self) -> list[Translator]:
+        translators = [
+            Translator(
+                view(owner.schema, self.direction)
+                for operation in api.operations.values()
+                for owner in operation.schema_owners(self.direction)
+            )
+            for api in (self._old, self._new)
+        ]
+        link(*translators)
+        return translators
 
 
 def is_same(old: Json, new: Json) -> bool:
-    """Python holds 1 and True equal; JSON does not."""
+    """Python treats 1 and True as equal; JSON does not."""
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(is_same(old[key], new[key]) for key in old)
     if isinstance(old, list) and isinstance(new, list):

@@ -6,8 +6,9 @@ from skillc.audit.masking import mask_issues
 from skillc.contract.model import Api, Operation
 from skillc.effects.port import UpstreamContractViolation, UpstreamError
 from skillc.jsonvalue import Json
-from skillc.schema.model import Schema, item_schema
-from skillc.schema.patterns import Clock, compile_pattern
+from skillc.schema.model import Schema
+from skillc.schema.patterns import TimeBudget
+from skillc.schema.sets import applicable
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
@@ -40,40 +41,32 @@ def checked_answer(api: Api, operation: Operation, reply: Reply) -> Reply:
         media_type = reply.media_type or default_media_type(response.content, reply.body)
         if (media := find_media(response.content, media_type)) is None:
             raise
-    body = _without_additions(api, [media.schema], reply.body, Clock(api.limits.pattern_ms / 1000))
+    body = _without_additions([media.schema], reply.body, TimeBudget(api.limits.pattern_ms / 1000))
     return check_reply(api, operation, replace(reply, body=body))
 
 
 def described(api: Api, operation: Operation, problem: Problem) -> str:
     """Without the values, or the keys, that were sent."""
-    issues = mask_issues(api, operation, problem.issues[:5])
+    issues = mask_issues(api, problem.issues[:5])
     listed = "; ".join(f"{each['location']}: {each['message']}" for each in issues)
     return listed.removeprefix(": ") or problem.detail
 
 
-def _without_additions(api: Api, schemas: list[Schema], value: Json, clock: Clock) -> Json:
+def _without_additions(schemas: list[Schema], value: Json, budget: TimeBudget) -> Json:
     """Drops the members that a closed object's schemas do not know."""
     if not isinstance(value, dict | list):
         return value
-    parts = [part for schema in schemas for part in api.schemas.describers(schema)]
+    parts = applicable(*schemas)
     if isinstance(value, list):
         return [
-            _without_additions(api, [item_schema(part, index) for part in parts], item, clock)
+            _without_additions(parts.of_item(index), item, budget)
             for index, item in enumerate(value)
         ]
-    others = [
-        p.get(word) for p in parts for word in ("additionalProperties", "unevaluatedProperties")
-    ]
+    others = parts.all(Schema.additional_properties, Schema.unevaluated_properties)
     kept = {}
     for key, member in value.items():
-        known = [part["properties"][key] for part in parts if key in part.get("properties", ())]
-        known += [
-            inner
-            for part in parts
-            for source, inner in part.get("patternProperties", {}).items()
-            if compile_pattern(source).search(key, clock)
-        ]
-        known = known or [each for each in others if isinstance(each, dict)]
-        if known or not any(each is False for each in others):
-            kept[key] = _without_additions(api, known, member, clock)
+        known = parts.of_property(key, budget, additional=False)
+        known = known or [other for other in others if isinstance(other.source, dict)]
+        if known or not any(other.is_false for other in others):
+            kept[key] = _without_additions(known, member, budget)
     return kept

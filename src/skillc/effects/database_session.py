@@ -12,6 +12,7 @@ from skillc.effects.port import DatabaseError, EffectError, EffectRefused
 from skillc.effects.queries import DeclaredQuery
 from skillc.effects.recording import UNDECLARED, Recorder
 from skillc.jsonvalue import Json
+from skillc.schema.validator import validator_for
 
 
 class DatabaseSession:
@@ -148,8 +149,8 @@ class DatabaseSession:
             return 1
         from skillc.samples import sample
 
-        row = sample(self._contract, query.row, "response", Random(query.name))
+        row = sample(query.row, "response", Random(query.name))
         echo = row | {name: params[name] for name in row.keys() & params.keys()}
-        if self._contract.judge.validator(query.row, "response").accepts(echo):
+        if validator_for(query.row, "response").accepts(echo):
             row = echo
         return row if query.returns == "one" else [row]

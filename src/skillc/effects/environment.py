@@ -6,6 +6,8 @@ from skillc.contract.model import Contract
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, loads
 from skillc.schema.model import Schema
+from skillc.schema.sets import conjuncts
+from skillc.schema.validator import validator_for
 
 POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 SQLITE_SCHEME = "sqlite:///"
@@ -47,13 +49,13 @@ def read_settings(
         if name in given:
             source, value = f"the setting {name}", given[name]
         elif text is not None:
-            source, value = variable, _parsed(contract, schema, text)
-        elif is_required(contract, schema):
+            source, value = variable, _parsed(schema, text)
+        elif is_required(schema):
             problems.append(f"{variable} is not set, and the setting {name} has no default")
             continue
         else:
-            source, value = f"the default of {name}", contract.schemas.annotation(schema, "default")
-        issues = contract.judge.validator(schema, "request").issues(value, 3)
+            source, value = f"the default of {name}", _default(schema)
+        issues = validator_for(schema, "request").issues(value, 3)
         problems += (f"{source}{issue.location}: {issue.message}" for issue in issues)
         settings[name] = value
     if problems:
@@ -61,15 +63,19 @@ def read_settings(
     return settings
 
 
-def is_required(contract: Contract, schema: Schema) -> bool:
-    has_default = any("default" in part for part in contract.schemas.conjuncts(schema))
-    return not has_default and not contract.judge.validator(schema, "request").accepts(None)
+def is_required(schema: Schema) -> bool:
+    has_default = conjuncts(schema).has(Schema.default)
+    return not has_default and not validator_for(schema, "request").accepts(None)
 
 
-def _parsed(contract: Contract, schema: Schema, text: str) -> Json:
+def _default(schema: Schema) -> Json:
+    return next(iter(conjuncts(schema).all(Schema.default)), None)
+
+
+def _parsed(schema: Schema, text: str) -> Json:
     """Text where the schema takes text, and else JSON."""
-    types = contract.schemas.types(schema)
-    if types <= {"string"} or contract.judge.validator(schema, "request").accepts(text):
+    types = schema.types
+    if types <= {"string"} or validator_for(schema, "request").accepts(text):
         return text
     try:
         value = loads(text)

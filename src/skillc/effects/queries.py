@@ -16,6 +16,8 @@ from skillc.effects.port import DatabaseError, EffectRefused
 from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain, exact_number, loads
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
+from skillc.schema.sets import applicable, conjuncts
+from skillc.schema.validator import validator_for
 from skillc.sql import statements
 
 Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
@@ -52,13 +54,13 @@ class DeclaredQuery:
         self.kinds = {name: self._kind(schema) for name, schema in query.params.items()}
         self._column_kinds = {name: self._kind(schema) for name, schema in query.columns.items()}
         self._defaults = {
-            name: contract.schemas.annotation(schema, "default")
+            name: conjuncts(schema).first(Schema.default)
             for name, schema in query.params.items()
-            if any("default" in part for part in contract.schemas.conjuncts(schema))
+            if conjuncts(schema).has(Schema.default)
         }
-        self._params = _closed_object(query.params)
-        self.row = _closed_object(query.columns)
-        self._answer: Schema = {"type": "array", "items": self.row}
+        self._params = _closed_object(contract, query.params)
+        self.row = _closed_object(contract, query.columns)
+        self._answer = contract.schemas.compile({"type": "array", "items": self.row})
 
     def checked(self, params: Json) -> dict[str, Json]:
         """The values to bind."""
@@ -68,7 +70,7 @@ class DeclaredQuery:
         except MalformedJsonError as error:
             raise EffectRefused(f"query {self.name}: {error}") from None
         values = self._defaults | params if isinstance(params, dict) else params
-        if issues := self._contract.judge.validator(self._params, "request").issues(values, 5):
+        if issues := validator_for(self._params, "request").issues(values, 5):
             raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
         return {name: self._bound(name, value) for name, value in values.items()}
 
@@ -80,24 +82,23 @@ class DeclaredQuery:
                 f"query {self.name} gave more rows than its limit of {self.max_rows}"
             )
         rows = [self._plain_row(row) for row in result.rows]
-        if issues := self._contract.judge.validator(self._answer, "response").issues(rows, 5):
+        if issues := validator_for(self._answer, "response").issues(rows, 5):
             raise DatabaseError(f"query {self.name}: row {self._described(issues)}")
         return rows if self.returns == "many" else next(iter(rows), None)
 
     def masked_params(self, params: Json) -> Json:
-        return mask(self._contract.schemas, self._params, params)
+        return mask(self._params, params)
 
     def masked_answer(self, answer: Json) -> Json:
         if self.returns is None:
             return {"count": answer}
         rows = answer if self.returns == "many" else [] if answer is None else [answer]
-        return {"count": len(rows), "rows": mask(self._contract.schemas, self._answer, rows)}
+        return {"count": len(rows), "rows": mask(self._answer, rows)}
 
     def _kind(self, schema: Schema) -> Kind:
-        schemas = self._contract.schemas
-        types = schemas.types(schema) - {"null"}
+        types = schema.types - {"null"}
         kind: Kind = next((kind for allowed, kind in _KINDS if types <= allowed), "mixed")
-        is_instant = any(part.get("format") == "date-time" for part in schemas.describers(schema))
+        is_instant = "date-time" in applicable(schema).all(Schema.format)
         return "instant" if kind == "text" and is_instant else kind
 
     def _bound(self, name: str, value: Json) -> Json:
@@ -125,17 +126,13 @@ class DeclaredQuery:
         return plain
 
     def _described(self, issues: list[ValidationIssue]) -> str:
-        masked = mask_issues(self._contract, None, issues)
+        masked = mask_issues(self._contract, issues)
         return "; ".join(f"{each['location']}: {each['message']}" for each in masked)
 
 
-def _closed_object(members: Mapping[str, Schema]) -> Schema:
-    return {
-        "type": "object",
-        "properties": dict(members),
-        "required": list(members),
-        "additionalProperties": False,
-    }
+def _closed_object(contract: Contract, members: Mapping[str, Schema]) -> Schema:
+    closed = {"type": "object", "required": list(members), "additionalProperties": False}
+    return contract.schemas.compile(closed | {"properties": dict(members)})
 
 
 def _plain(value: object, kind: Kind) -> Json:

@@ -82,10 +82,10 @@ class Resources:
     def settings(self) -> dict[str, Json]:
         given = dict(self._given)
         for name, schema in self.contract.settings.items():
-            if self._state_dir is None and name not in given and is_required(self.contract, schema):
+            if self._state_dir is None and name not in given and is_required(schema):
                 from skillc.samples import sample
 
-                given[name] = sample(self.contract, schema, "request", Random(name), name=name)
+                given[name] = sample(schema, "request", Random(name), name=name)
         return read_settings(self.contract, self._environment, given)
 
     @cached_property

@@ -26,9 +26,9 @@ from skillc.effects.port import (
     UpstreamTimeout,
 )
 from skillc.effects.recording import UNDECLARED, Recorder
-from skillc.jsonvalue import MalformedJsonError, dumps, ensure_plain, pointer
+from skillc.jsonvalue import ABSENT, MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
-from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments
 
@@ -57,7 +57,7 @@ class Upstream:
             if operation is None:
                 raise EffectRefused(f"the spec allows no operation of that name on {self.name}")
             action.name = f"{self.name}.{operation.name}"
-            action.input = mask_arguments(self.api, operation, arguments)
+            action.input = mask_arguments(operation, arguments)
             arguments, request = self._checked(action.name, operation, arguments)
         except EffectRefused as error:
             await recorder.refuse(action, error)
@@ -161,7 +161,7 @@ class Upstream:
         except Problem as problem:
             message = f"{action.name} broke its contract: {described(self.api, operation, problem)}"
             raise UpstreamContractViolation(message, status) from None
-        masked = mask_reply(self.api, operation, reply)
+        masked = mask_reply(operation, reply)
         secret = self.remote.secret if self.remote else None
         if not (secret and dumps(secret)[1:-1] in dumps(masked)):
             action.output |= masked

@@ -8,12 +8,12 @@ from urllib.parse import quote
 from skillc.contract.model import Contract
 from skillc.jsonvalue import Json, dumps
 from skillc.names import snake_case
-from skillc.schema.model import Schemas
-from skillc.tools.bodies import concrete, file_fields, spelling_of
 from skillc.tools.inputs import distinct
-from skillc.tools.schemas import Node, expand
+from skillc.tools.schemas import ToolSchema, compiled, expand
 from skillc.tools.tool import Tool, all_tools
 from skillc.tools.wording import describe
+from skillc.wire.codecs import codec_for, file_fields
+from skillc.wire.media import concrete
 from skillc.wire.paths import PLACEHOLDER
 
 CREDENTIAL = "skillcApi"
@@ -85,7 +85,7 @@ def _operation(key: str, tool: Tool, names: dict[str, str]) -> Json:
     in_path = {
         parameter.name: names[argument]
         for argument, parameter in tool.inputs.parameters.items()
-        if parameter.place == "path"
+        if parameter.location == "path"
     }
     url = url_path(tool, lambda name: f"{{{in_path.get(name, '')}}}")
     return {
@@ -102,8 +102,10 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
     shown = {"displayOptions": {"show": {"operation": [key]}}}
     required, optional, routes = [], [], []
     for argument, schema in inputs.schema["properties"].items():
-        field, is_json = _field(argument, names[argument], schema, inputs.schema.get("$defs", {}))
-        route = {"field": names[argument], "json": is_json, "name": argument}
+        field, takes_json = _field(
+            argument, names[argument], schema, inputs.schema.get("$defs", {})
+        )
+        route = {"field": names[argument], "json": takes_json, "name": argument}
         if argument in inputs.schema["required"]:
             required.append(field | {"required": True} | shown)
         else:
@@ -111,7 +113,7 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
             route["optional"] = True
         if parameter := inputs.parameters.get(argument):
             style = "json" if parameter.media_type and "json" in parameter.media_type else None
-            route |= {"place": parameter.place, "name": parameter.name}
+            route |= {"place": parameter.location, "name": parameter.name}
             route |= {"style": style or parameter.style, "explode": parameter.explode}
         else:
             route["place"] = "member" if inputs.is_flat else "body"
@@ -120,7 +122,7 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
     if inputs.media:
         plan["body"] = {
             "mediaType": concrete(inputs.media.media_type),
-            "spelling": spelling_of(inputs.media.media_type),
+            "spelling": codec_for(inputs.media).name,
             "required": inputs.body_required,
             "files": file_fields(inputs.schema["properties"].get("body", {})),
         }
@@ -130,20 +132,20 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
 
 
 def _field(
-    argument: str, name: str, source: Node, definitions: dict[str, Node]
+    argument: str, name: str, source: ToolSchema, definitions: dict[str, ToolSchema]
 ) -> tuple[Json, bool]:
     """The field, and whether its value is JSON text."""
     schema = expand(source, definitions)
-    types = Schemas(definitions).types(schema) - {"null"}
+    types = compiled(schema, definitions).types - {"null"}
     field: Json = {"displayName": _label(argument), "name": name, "type": "json"}
     choices = [schema["const"]] if "const" in schema else schema.get("enum", [])
     choices = [choice for choice in choices if choice is not None]
-    is_json = False
+    takes_json = False
     if choices and types <= {"string", "integer", "number"}:
-        is_json = not all(is_inert(choice) for choice in choices if isinstance(choice, str))
+        takes_json = not all(is_inert(choice) for choice in choices if isinstance(choice, str))
         field["type"] = "options"
         field["options"] = [
-            {"name": as_label(str(each)), "value": as_json_text(each) if is_json else each}
+            {"name": as_label(str(each)), "value": as_json_text(each) if takes_json else each}
             for each in choices
         ]
     elif types and types <= {"integer", "number"}:
@@ -156,17 +158,17 @@ def _field(
         if schema.get("format") == "password":
             field["typeOptions"] = {"password": True}
     else:
-        is_json = True
-    field["default"] = _default(schema, field["type"], types, is_json)
+        takes_json = True
+    field["default"] = _default(schema, field["type"], types, takes_json)
     if description := describe(schema, _SHOWN_CONSTRAINTS):
         field["description"] = as_html(description)
-    return field, is_json
+    return field, takes_json
 
 
-def _default(schema: Node, kind: str, types: frozenset[str], is_json: bool) -> Json:
+def _default(schema: ToolSchema, kind: str, types: frozenset[str], takes_json: bool) -> Json:
     default = schema.get("default", schema.get("const"))
     if default is not None and schema.get("format") != "password":
-        if is_json:
+        if takes_json:
             return as_json_text(default)
         if isinstance(default, int | float) or (isinstance(default, str) and is_inert(default)):
             return default

@@ -11,10 +11,11 @@ from skillc.export.n8n_node import (
     operation_keys,
     url_path,
 )
-from skillc.jsonvalue import Json
-from skillc.tools.bodies import concrete
+from skillc.jsonvalue import ABSENT, Json
 from skillc.tools.tool import Tool, example_request
-from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.codecs import JSON, codec_for
+from skillc.wire.media import concrete
+from skillc.wire.messages import Arguments
 
 # By name only: the key itself stays in n8n.
 _CREDENTIALS = {"httpHeaderAuth": {"id": "skillcGatewayKey", "name": "skillc gateway key"}}
@@ -78,7 +79,7 @@ def _example(tools: dict[str, Tool]) -> str:
         given = example_request(tool) or Arguments()
         path = {safe: given.path.get(name, "") for name, safe in _path_keys(tool).items()}
         item = {"operation": key, "path": path, "query": given.query, "headers": given.headers}
-        has_body = tool.inputs.media and tool.inputs.media.is_json and given.body is not ABSENT
+        has_body = tool.inputs.has_json_body and given.body is not ABSENT
         return as_json_text(item | ({"body": given.body} if has_body else {}), indent=2)
     return "{}"
 
@@ -112,8 +113,10 @@ def _request(key: str, tool: Tool, row: int) -> Json:
     body = _body(tool)
     replies = [media for response in tool.operation.responses for media in response.content]
     # Only `json` parses application/problem+json, but n8n cannot apply it after a raw body.
-    is_json = all(media.is_json for media in replies) and "rawContentType" not in body
-    reply_format = "json" if is_json else "autodetect"
+    parses_replies = (
+        all(codec_for(media) is JSON for media in replies) and "rawContentType" not in body
+    )
+    reply_format = "json" if parses_replies else "autodetect"
     parameters: Json = {
         "method": tool.operation.method,
         "url": "={{ $json.gateway }}" + path,
@@ -124,11 +127,11 @@ def _request(key: str, tool: Tool, row: int) -> Json:
             "redirect": {"redirect": {"followRedirects": False}},
         },
     }
-    places = {each.place for each in tool.operation.parameters}
-    if "query" in places:
+    locations = {each.location for each in tool.operation.parameters}
+    if "query" in locations:
         parameters |= {"sendQuery": True, "specifyQuery": "json", "jsonQuery": _json_of("query")}
         parameters["options"]["queryParameterArrays"] = "repeat"
-    if places & {"headers", "cookies"}:
+    if locations & {"headers", "cookies"}:
         parameters |= {"sendHeaders": True, "specifyHeaders": "json"}
         parameters["jsonHeaders"] = _json_of("headers")
     node = _node(f"Call {key}", "httpRequest", 4.2, (4, row), parameters | body)
@@ -139,7 +142,7 @@ def _body(tool: Tool) -> dict[str, Json]:
     if (media := tool.inputs.media) is None:
         return {}
     sending = {"sendBody": tool.inputs.body_required or "={{ $json.body !== undefined }}"}
-    text = "={{ JSON.stringify($json.body) }}" if media.is_json else "={{ $json.body }}"
+    text = "={{ JSON.stringify($json.body) }}" if tool.inputs.has_json_body else "={{ $json.body }}"
     media_type = concrete(media.media_type)
     if essence(media_type) == "application/json":
         return sending | {"specifyBody": "json", "jsonBody": text}
@@ -147,5 +150,5 @@ def _body(tool: Tool) -> dict[str, Json]:
     return sending | {"contentType": "raw", "rawContentType": stated, "body": text}
 
 
-def _json_of(place: str) -> str:
-    return f"={{{{ JSON.stringify($json.{place} ?? {{}}) }}}}"
+def _json_of(location: str) -> str:
+    return f"={{{{ JSON.stringify($json.{location} ?? {{}}) }}}}"

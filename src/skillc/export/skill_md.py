@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from skillc.codegen.rendering import Renderer
 from skillc.contract.model import Contract
 from skillc.jsonvalue import dumps
-from skillc.schema.model import ALL_TYPES, Schemas
-from skillc.tools.schemas import Node, expand
+from skillc.schema.model import ALL_TYPES, type_names
+from skillc.tools.schemas import ToolSchema, compiled, expand
 from skillc.tools.tool import Tool, example_request, offered_tools, within_length
 from skillc.tools.wording import describe, shortened
 from skillc.wire.client import encode_request
@@ -29,7 +29,7 @@ _ADVICE = {
     "method_not_allowed": "Use the method that is shown for the operation.",
     "too_large": "Send less.",
     "unsupported_media_type": "Use the Content-Type that is shown for the operation.",
-    "validation_failed": "Nothing was done. Mend every entry of `errors`, then call again.",
+    "validation_failed": "Nothing was done. Fix each entry of `errors`, then call again.",
     "not_implemented": "Stop, and tell the user.",
     "unavailable": "Wait for `Retry-After` seconds. Before repeating a write, check its outcome.",
 }
@@ -127,18 +127,17 @@ def _section(tool: Tool) -> Section:
     )
 
 
-def _argument(tool: Tool, name: str, source: Node) -> tuple[str, ...]:
+def _argument(tool: Tool, name: str, source: ToolSchema) -> tuple[str, ...]:
     inputs = tool.inputs
     definitions = inputs.schema.get("$defs", {})
-    schema, types = expand(source, definitions), Schemas(definitions).types(source)
-    kinds = sorted(types - {"integer"} if "number" in types else types)
+    schema, types = expand(source, definitions), compiled(source, definitions).types
     parameter = inputs.parameters.get(name)
     whole_body = "body" if inputs.is_flat else "the whole body"
     shape = {"type", "properties", "items", "required", "additionalProperties", "anyOf", "oneOf"}
     return (
         f"`{name}`",
-        _cell(f"{parameter.place}: `{parameter.name}`") if parameter else whole_body,
-        "any" if types == ALL_TYPES else " or ".join(kinds),
+        _cell(f"{parameter.location}: `{parameter.name}`") if parameter else whole_body,
+        "any" if types == ALL_TYPES else " or ".join(type_names(types)),
         "yes" if name in inputs.schema["required"] else "no",
         _cell(describe(schema, schema.keys() - shape)),
     )
@@ -161,8 +160,9 @@ def _curl(tool: Tool) -> str:
         header = f"{name}: {value}".encode("latin-1", "replace").decode(errors="replace")
         lines.append(f"-H {shlex.quote(header)}")
     if request.body is not None:
-        is_json = tool.inputs.media and tool.inputs.media.is_json
-        body = f"--data-raw {shlex.quote(request.body.decode())}" if is_json else ""
+        body = (
+            f"--data-raw {shlex.quote(request.body.decode())}" if tool.inputs.has_json_body else ""
+        )
         lines.append(body or "--data-binary @FILE")
     command = " \\\n  ".join(lines)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", command + "`")))

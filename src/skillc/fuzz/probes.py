@@ -12,11 +12,13 @@ import httpx
 from skillc.contract.model import Contract, Media, Operation, Parameter
 from skillc.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
 from skillc.fuzz.tally import Tally
-from skillc.jsonvalue import Json
+from skillc.jsonvalue import ABSENT, Json
 from skillc.samples import NoSampleError, boundaries, sample_arguments
+from skillc.schema.validator import validator_for
 from skillc.wire.client import EncodedRequest, encode_request
+from skillc.wire.codecs import codec_for
 from skillc.wire.media import default_media_type
-from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
 _MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
@@ -83,16 +85,15 @@ def _arguments(contract: Contract, operation: Operation) -> Iterator[Arguments]:
     base = sample_arguments(contract, operation, rng)
     yield base
     yield sample_arguments(contract, operation, rng, optional=True)
-    content = operation.body.content if operation.body else ()
-    series = [_of_parameter(contract, base, each, rng) for each in operation.parameters]
-    series += [_of_body(contract, base, each, rng) for each in content]
+    series = [_of_parameter(base, each, rng) for each in operation.parameters]
+    series += [_of_body(base, each, rng) for each in operation.body_content]
     # In turns, so that a limit on their number leaves out no parameter.
     varied = filter(None, chain.from_iterable(zip_longest(*series)))
-    yield from (_with_new_key(contract, operation, base, each, n) for n, each in enumerate(varied))
+    yield from (_with_new_key(operation, base, each, n) for n, each in enumerate(varied))
 
 
 def _with_new_key(
-    contract: Contract, operation: Operation, base: Arguments, varied: Arguments, number: int
+    operation: Operation, base: Arguments, varied: Arguments, number: int
 ) -> Arguments:
     """Under one idempotency key, a handler would turn away every probe but the first."""
     for header in operation.parameters_in("headers"):
@@ -100,32 +101,31 @@ def _with_new_key(
         is_key = header.name.lower().endswith("idempotency-key") and isinstance(key, str)
         if is_key and varied.headers.get(header.name) == key:
             new = str(key)[:-4] + f"{number:04}"
-            if contract.judge.validator(header.schema, "request").accepts(new):
+            if validator_for(header.schema, "request").accepts(new):
                 return replace(varied, headers=varied.headers | {header.name: new})
     return varied
 
 
-def _of_parameter(
-    contract: Contract, base: Arguments, parameter: Parameter, rng: Random
-) -> Iterator[Arguments]:
-    others = {name: v for name, v in base.at(parameter.place).items() if name != parameter.name}
+def _of_parameter(base: Arguments, parameter: Parameter, rng: Random) -> Iterator[Arguments]:
+    others = {name: v for name, v in base.at(parameter.location).items() if name != parameter.name}
 
     def with_values(values: dict[str, Json]) -> Arguments:
-        changed: dict[str, Json] = {parameter.place: values}
+        changed: dict[str, Json] = {parameter.location: values}
         return replace(base, **changed)
 
     yield with_values(others)
-    for each in boundaries(contract, parameter.schema, "request", rng):
+    for each in boundaries(parameter.schema, "request", rng):
         yield with_values(others | {parameter.name: each.value})
 
 
-def _of_body(contract: Contract, base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
+def _of_body(base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
     media_type = default_media_type([media], None)
     yield replace(base, body=ABSENT)
     yield replace(base, body=b"text", media_type="example/undeclared")
     yield from (replace(base, body=each, media_type=media_type) for each in _MALFORMED_JSON)
-    if media.is_json or contract.schemas.types(media.schema) == {"string"}:
-        for each in boundaries(contract, media.schema, "request", rng):
-            if media.is_json or isinstance(each.value, str):
-                body = each.value if media.is_json else each.value.encode()
+    is_structured = codec_for(media).is_structured
+    if is_structured or media.schema.types == {"string"}:
+        for each in boundaries(media.schema, "request", rng):
+            if is_structured or isinstance(each.value, str):
+                body = each.value if is_structured else each.value.encode()
                 yield replace(base, body=body, media_type=media_type)

@@ -8,8 +8,9 @@ from starlette.types import Message
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
+from skillc.runtime.calls import Call
 from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Call, Caller, Service, checked
+from skillc.runtime.service import Caller, Service
 from skillc.wire.client import EncodedRequest
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -21,9 +22,7 @@ async def _accept(operation: Operation, call: Call, arguments: Arguments) -> Rep
 
 class Referee:
     def __init__(self, contract: Contract) -> None:
-        service = Service(
-            contract, checked(contract, _accept), resources=Resources.scratch(contract)
-        )
+        service = Service(contract, _accept, resources=Resources.scratch(contract))
         self._endpoint = Endpoint(service)
 
     def addressee(self, request: EncodedRequest) -> Operation | None:

@@ -14,9 +14,9 @@ from skillc.gateway.sandbox.nursery import ForkServer
 from skillc.gateway.sandbox.pool import Pool
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import RegistryClient
-from skillc.runtime.deadline import Deadline, Overdue
+from skillc.runtime.deadline import Deadline, DeadlineExceededError
 from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Answer, Caller, Service, checked
+from skillc.runtime.service import Answer, Caller, Service
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
@@ -87,7 +87,7 @@ class Version(Service):
         self.pool = Pool(host.nursery, bundle)
         super().__init__(
             contract,
-            checked(contract, self.pool.run),
+            self.pool.run,
             resources=Resources.configured(contract, host.environ, host.state_dir),
             log=host.log,
             code_hash=bundle.code_hash,
@@ -141,7 +141,7 @@ def _in_time(read: Callable[[], Awaitable[Arguments]]) -> Callable[[], Awaitable
         try:
             with Deadline(_BODY_SECONDS):
                 return await read()
-        except Overdue:
+        except DeadlineExceededError:
             detail = f"The body took more than {_BODY_SECONDS} s to arrive."
             raise Problem("malformed_request", detail) from None
 

@@ -1,24 +1,32 @@
 """Strictness of schemas: typed in both directions, and closed and bounded in requests."""
 
-import re
+import math
 from collections.abc import Iterator
 
 from skillc.lint.rule import lint_rule
-from skillc.lint.values import Value, values
-from skillc.schema.patterns import compile_pattern
-from skillc.schema.views import INTEGER_FORMATS
+from skillc.lint.values import values
+from skillc.schema.model import Schema
+from skillc.schema.patterns import Anchor, Flags, Group, Repeat, compile_pattern, elements
+from skillc.schema.sets import INTEGER_FORMATS, SchemaSet
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
 
 _SHORT_FORMATS = frozenset({"date", "date-time", "time", "uuid", "ipv4", "ipv6"})
-_OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties")
-# A spelled-out pattern has its literal characters in hex, so these are all syntax.
-_ENDLESS = re.compile(r"[*+]|,\}")
-_GROUP = re.compile(r"\([^()]*\)")
+_OTHER_PROPERTIES = (Schema.additional_properties, Schema.unevaluated_properties)
 
 
-def _requests(spec: Spec, kind: str) -> Iterator[Value]:
-    return (value for value in values(spec.contract, "request") if value.is_any(kind))
+def _requests(spec: Spec, type_name: str) -> Iterator[SchemaSet]:
+    return (value for value in values(spec.contract, "request") if _is_any(value, type_name))
+
+
+def _is_any(value: SchemaSet, type_name: str) -> bool:
+    """Whether it is declared to be of this type, and is not one of a list of values."""
+    return value.has(Schema.type) and type_name in value.types and value.values is None
+
+
+def _pointer(value: SchemaSet) -> str:
+    """Of the schema that gives the type, which is where a bound belongs."""
+    return (value.having(Schema.type) or value.parts[-1:])[0].pointer
 
 
 @lint_rule(
@@ -30,17 +38,19 @@ def _requests(spec: Spec, kind: str) -> Iterator[Value]:
 def typed_schema(spec: Spec) -> Iterator[Finding]:
     answers = values(spec.contract, "response")
     for value in (*values(spec.contract, "request"), *answers):
-        if not value.is_typed:
-            yield Finding(value.pointer, "this value has no type")
-        elif value.is_any("array") and not value.has("items", "prefixItems", "unevaluatedItems"):
-            yield Finding(value.pointer, "this array's items have no type", "add items")
+        if not value.has(Schema.type, Schema.enum, Schema.const):
+            yield Finding(_pointer(value), "this value has no type")
+        elif _is_any(value, "array") and not value.has(
+            Schema.items, Schema.prefix_items, Schema.unevaluated_items
+        ):
+            yield Finding(_pointer(value), "this array's items have no type", "add items")
     for value in answers:
-        described = value.has("properties", "patternProperties") or any(
-            each is not True for each in value.all(*_OTHER_PROPERTIES)
+        described = value.has(Schema.properties, Schema.pattern_properties) or any(
+            not other.is_true for other in value.all(*_OTHER_PROPERTIES)
         )
-        if value.is_any("object") and not described:
+        if _is_any(value, "object") and not described:
             hint = "add properties, or a schema as additionalProperties"
-            yield Finding(value.pointer, "this object does not say what it holds", hint)
+            yield Finding(_pointer(value), "this object does not say what it holds", hint)
 
 
 @lint_rule(
@@ -52,20 +62,20 @@ def typed_schema(spec: Spec) -> Iterator[Finding]:
 )
 def closed_object(spec: Spec) -> Iterator[Finding]:
     for value in _requests(spec, "object"):
-        others = [each for each in value.all(*_OTHER_PROPERTIES) if each is not True]
-        is_map = value.has("patternProperties") or False not in others
+        others = [other for other in value.all(*_OTHER_PROPERTIES) if not other.is_true]
+        is_map = value.has(Schema.pattern_properties) or not any(other.is_false for other in others)
         if not others:
-            combined = value.has("allOf") or len(value.all("properties")) > 1
+            combined = value.has(Schema.all_of) or len(value.all(Schema.properties)) > 1
             hint = "add unevaluatedProperties: false (OpenAPI 3.1) where the parts are combined"
             message = "this request object accepts undeclared properties"
-            yield Finding(value.pointer, message, hint if combined else "")
-        elif is_map and not value.has("maxProperties"):
-            yield Finding(value.pointer, "this map takes any number of keys", "add maxProperties")
+            yield Finding(_pointer(value), message, hint if combined else "")
+        elif is_map and not value.has(Schema.max_properties):
+            yield Finding(_pointer(value), "this map takes any number of keys", "add maxProperties")
 
 
 @lint_rule(
     "bounded-string",
-    "A request's string needs a greatest length, or a caller decides what a handler stores and "
+    "A request's string needs a maximum length, or a caller decides what a handler stores and "
     "passes on. An enum, a format of fixed size (such as `uuid` or `date`) and an anchored "
     "pattern without `*`, `+` or `{n,}` are bounds too.",
     "add maxLength",
@@ -74,23 +84,24 @@ def closed_object(spec: Spec) -> Iterator[Finding]:
 def bounded_string(spec: Spec) -> Iterator[Finding]:
     for value in _requests(spec, "string"):
         if not (
-            value.has("maxLength")
-            or not _SHORT_FORMATS.isdisjoint(value.all("format"))
-            or any(map(_is_finite, value.all("pattern")))
+            value.has(Schema.max_length)
+            or not _SHORT_FORMATS.isdisjoint(value.all(Schema.format))
+            or any(map(_is_finite, value.all(Schema.pattern)))
         ):
-            yield Finding(value.pointer, "this string may have any length")
+            yield Finding(_pointer(value), "this string may have any length")
 
 
 @lint_rule(
     "bounded-array",
-    "A request's array needs a greatest length, or a caller decides how much work a call is.",
+    "A request's array needs a maximum length, or a caller decides how much work a call is.",
     "add maxItems",
     strictness=True,
 )
 def bounded_array(spec: Spec) -> Iterator[Finding]:
     for value in _requests(spec, "array"):
-        if not value.has("maxItems") and False not in value.all("items", "unevaluatedItems"):
-            yield Finding(value.pointer, "this array may have any length")
+        is_tuple = any(rest.is_false for rest in value.all(Schema.items, Schema.unevaluated_items))
+        if not value.has(Schema.max_items) and not is_tuple:
+            yield Finding(_pointer(value), "this array may have any length")
 
 
 @lint_rule(
@@ -102,21 +113,27 @@ def bounded_array(spec: Spec) -> Iterator[Finding]:
 )
 def bounded_number(spec: Spec) -> Iterator[Finding]:
     for value in _requests(spec, "integer"):
-        bounds = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
-        missing = [each for each, exclusive in bounds.items() if not value.has(each, exclusive)]
-        if missing and INTEGER_FORMATS.keys().isdisjoint(value.all("format")):
+        bounds = {
+            Schema.minimum: Schema.exclusive_minimum,
+            Schema.maximum: Schema.exclusive_maximum,
+        }
+        missing = [
+            bound.name for bound, exclusive in bounds.items() if not value.has(bound, exclusive)
+        ]
+        if missing and INTEGER_FORMATS.keys().isdisjoint(value.all(Schema.format)):
             message = f"this number has no {' and no '.join(missing)}"
-            yield Finding(value.pointer, message, f"add {' and '.join(missing)}")
+            yield Finding(_pointer(value), message, f"add {' and '.join(missing)}")
 
 
 def _is_finite(pattern: str) -> bool:
-    spelled = compile_pattern(pattern).spelled_out
-    if _ENDLESS.search(spelled):
+    tree = compile_pattern(pattern).tree
+    if any(isinstance(inner, Repeat) and inner.maximum == math.inf for inner in elements(tree)):
         return False
-    groups = 1
-    while groups:
-        spelled, groups = _GROUP.subn("", spelled)
-    return all(each.startswith("^") and each.endswith(r"\z") for each in spelled.split("|"))
+    branches = tree.branches if isinstance(tree, Group) else []
+    bare = (
+        [inner for inner in branch if not isinstance(inner, Group | Flags)] for branch in branches
+    )
+    return all(branch[:1] == [Anchor(True)] and branch[-1:] == [Anchor(False)] for branch in bare)
 
 
 RULES = (typed_schema, closed_object, bounded_string, bounded_array, bounded_number)

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from skillc.contract.model import is_json
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, pointer, split_pointer
 from skillc.lint.rule import lint_rule
 from skillc.schema.model import Schema
+from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.spec.files import Finding
 from skillc.spec.grammar import Site
 from skillc.spec.model import Spec
+from skillc.wire.codecs import codec_named
 
 _EITHER: tuple[Direction, ...] = ("request", "response")
 
@@ -26,38 +27,39 @@ class _Sample(NamedTuple):
 
 @lint_rule(
     "example-fits",
-    "A model copies examples, so one that misses its schema teaches it a call that fails.",
+    "A model copies examples, so one that does not fit its schema teaches it a call that fails.",
     "correct the example or the schema",
     strictness=True,
 )
 def example_fits(spec: Spec) -> Iterator[Finding]:
     samples = [
-        _Sample(at, example, _schema_of(site), _directions(site))
+        _Sample(at, example, _schema_of(spec, site), _directions(site))
         for site in spec.sites("schema", "parameter", "header", "media")
-        if site.kind != "media" or is_json(split_pointer(site.pointer)[-1])
+        if site.kind != "media" or codec_named(split_pointer(site.pointer)[-1]).is_structured
         for at, example in _examples(spec, site)
     ]
-    return _misses(spec, samples, "example")
+    return _misfits(spec, samples, "example")
 
 
 @lint_rule(
     "default-fits",
-    "A default that misses its schema is never applied.",
+    "A default that does not fit its schema is never applied.",
     "correct the default, or remove it",
     strictness=True,
 )
 def default_fits(spec: Spec) -> Iterator[Finding]:
     samples = [
-        _Sample(at + "/default", schema["default"], schema, _EITHER)
-        for _, at, schema, _ in spec.sites("schema")
-        if "default" in schema
+        _Sample(schema.at(Schema.default), schema.default, schema, _EITHER)
+        for schema in spec.schemas()
+        if schema.has(Schema.default)
     ]
-    return _misses(spec, samples, "default")
+    return _misfits(spec, samples, "default")
 
 
-def _schema_of(site: Site) -> Schema:
-    schema: Schema = site.node if site.kind == "schema" else site.node.get("schema", True)
-    return schema
+def _schema_of(spec: Spec, site: Site) -> Schema:
+    if site.kind == "schema":
+        return spec.contract.schemas.compile(site.node, site.pointer)
+    return spec.contract.schemas.compile(site.node.get("schema", True), site.pointer + "/schema")
 
 
 def _directions(site: Site) -> Sequence[Direction]:
@@ -80,13 +82,14 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
             yield at + "/value", example["value"]
 
 
-def _misses(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
+def _misfits(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
     # One validator for all: one each would compile the schemas that they share again and again.
     # Each is an item and not a property, which readOnly would hide.
-    together = {"properties": {each.pointer: {"items": each.schema} for each in samples}}
+    properties = {sample.pointer: {"items": sample.schema} for sample in samples}
+    together = spec.contract.schemas.compile({"properties": properties})
     for at, value, _, directions in samples:
         for direction in directions:
-            issues = spec.contract.judge.validator(together, direction).issues({at: [value]})
+            issues = validator_for(together, direction).issues({at: [value]})
             # One example of a resource often shows its readOnly and writeOnly parts together.
             if len(directions) > 1:
                 issues = [each for each in issues if each.rule not in ("readOnly", "writeOnly")]

@@ -8,8 +8,10 @@ from skillc.contract.reader import follow
 from skillc.jsonvalue import lookup, pointer, split_pointer
 from skillc.lint.rule import lint_rule
 from skillc.names import snake_case
+from skillc.schema.sets import applicable
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
+from skillc.wire.codecs import codec_for
 
 _MIN_DESCRIPTION_LENGTH = 12
 _PLACEHOLDER = re.compile(r"\W*(TODO|TBD|FIXME|(?i:todo:|tbd\b|lorem ipsum))")
@@ -63,9 +65,8 @@ def json_body(spec: Spec) -> Iterator[Finding]:
     for operation in spec.contract.operations.values():
         for owner in filter(None, (operation.body, *operation.responses)):
             for media in owner.content:
-                if not media.is_json:
-                    at = media.pointer.removesuffix("/schema")
-                    yield Finding(at, f"{media.media_type} is not JSON")
+                if not codec_for(media).is_structured:
+                    yield Finding(media.pointer, f"{media.media_type} is not JSON")
 
 
 @lint_rule(
@@ -138,8 +139,7 @@ def _polls(
     given = {
         snake_case(name, "")
         for media in response.content
-        for part in contract.schemas.describers(media.schema)
-        for name in part.get("properties", ())
+        for name in applicable(media.schema).properties
     }
     return any(
         has_location

@@ -5,17 +5,17 @@ from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
 
+from skillc.contract.reader import IGNORED_REQUEST_HEADERS
 from skillc.jsonvalue import Json, dumps, json_type, pointer
 from skillc.lint.rule import lint_rule
 from skillc.schema.model import (
-    ALL_TYPES,
     IN_PLACE,
+    KEYWORDS,
+    SIZE_KEYWORDS,
+    Keyword,
     Schema,
-    Schemas,
-    own_types,
-    referenced_name,
-    subschemas,
 )
+from skillc.schema.sets import closure, conjuncts
 from skillc.spec.files import Finding
 from skillc.spec.grammar import SECTIONS, kept_beside_reference
 from skillc.spec.model import Spec
@@ -23,16 +23,7 @@ from skillc.spec.validation import EXTENSIONS
 
 warning = partial(lint_rule, severity="warning")
 
-_KEYWORDS = """
-    $ref $comment additionalProperties allOf anyOf const contains contentEncoding contentMediaType
-    contentSchema default dependentRequired dependentSchemas deprecated description discriminator
-    else enum example examples exclusiveMaximum exclusiveMinimum externalDocs format if items
-    maxContains maxItems maxLength maxProperties maximum minContains minItems minLength
-    minProperties minimum multipleOf not oneOf pattern patternProperties prefixItems properties
-    propertyNames readOnly required then title type unevaluatedItems unevaluatedProperties
-    uniqueItems writeOnly xml
-"""
-_KNOWN = frozenset((*_KEYWORDS.split(), *EXTENSIONS))
+_KNOWN = frozenset((*KEYWORDS, *EXTENSIONS))
 
 
 def _as_written(spec: Spec, at: str) -> dict[str, Json]:
@@ -46,9 +37,9 @@ def _as_written(spec: Spec, at: str) -> dict[str, Json]:
     "add null to the enum, or take it out of the type",
 )
 def nullable_enum(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
-        if "null" in schema.get("type", ()) and None not in schema.get("enum", [None]):
-            yield Finding(at + "/enum", "the type allows null, but this enum does not")
+    for schema in spec.schemas():
+        if "null" in (schema.type or ()) and schema.has(Schema.enum) and None not in schema.enum:
+            yield Finding(schema.at(Schema.enum), "the type allows null, but this enum does not")
 
 
 @warning(
@@ -57,9 +48,9 @@ def nullable_enum(spec: Spec) -> Iterator[Finding]:
     "write type: [string, 'null'], or anyOf with {type: 'null'}",
 )
 def nullable_ignored(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
-        written = _as_written(spec, at)
-        if written.get("nullable") is True and "null" not in spec.contract.schemas.types(schema):
+    for schema in spec.schemas():
+        written = _as_written(spec, at := schema.pointer)
+        if written.get("nullable") is True and "null" not in schema.types:
             if not spec.is_30:
                 yield Finding(at + "/nullable", "nullable has no effect in OpenAPI 3.1")
             elif "$ref" not in written and not {"type", "enum"} <= written.keys():
@@ -69,7 +60,7 @@ def nullable_ignored(spec: Spec) -> Iterator[Finding]:
 
 @warning(
     "ref-siblings",
-    "OpenAPI 3.0 ignores whatever stands beside `$ref`, and so does 3.1 outside schemas. "
+    "OpenAPI 3.0 ignores whatever is written beside `$ref`, and so does 3.1 outside schemas. "
     "skillc keeps `description`, and in a schema `x-pii` and `x-lint-ignore`.",
     "move the $ref into an allOf, or use OpenAPI 3.1",
 )
@@ -108,31 +99,26 @@ def unknown_keyword(spec: Spec) -> Iterator[Finding]:
 )
 def ignored_header(spec: Spec) -> Iterator[Finding]:
     for _, at, node, _ in spec.sites("parameter"):
-        if node.get("in") == "header" and node["name"].lower() in (
-            "accept",
-            "content-type",
-            "authorization",
-        ):
+        if node.get("in") == "header" and node["name"].lower() in IGNORED_REQUEST_HEADERS:
             yield Finding(at, f"the header {node['name']} never reaches the handler")
 
 
 @cache
 def _meant(key: str) -> str | None:
-    spelled = key.lower().replace("_", "-") if key.startswith("x-") else key
+    normalized = key.lower().replace("_", "-") if key.startswith("x-") else key
     cutoff = 0.85 if key.startswith("x-") else 0.7
-    return next(iter(get_close_matches(spelled, sorted(_KNOWN), n=1, cutoff=cutoff)), None)
+    return next(iter(get_close_matches(normalized, sorted(_KNOWN), n=1, cutoff=cutoff)), None)
 
 
-_RANGES = (
-    ("minimum", "maximum"),
-    ("minLength", "maxLength"),
-    ("minItems", "maxItems"),
-    ("minProperties", "maxProperties"),
+_RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
+    (Schema.minimum, Schema.maximum),
+    *SIZE_KEYWORDS.values(),
 )
 
 
-def _is_closed(schema: dict[str, Any]) -> bool:
-    return schema.get("additionalProperties") is False and "patternProperties" not in schema
+def _is_closed(schema: Schema) -> bool:
+    others = schema.additional_properties
+    return others is not None and others.is_false and not schema.has(Schema.pattern_properties)
 
 
 @warning(
@@ -142,30 +128,37 @@ def _is_closed(schema: dict[str, Any]) -> bool:
     "leave the parts open, and close the whole with unevaluatedProperties: false (OpenAPI 3.1)",
 )
 def allof_closed_object(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
-        if "allOf" in schema or ("$ref" in schema and len(schema) > 1):
-            parts = spec.contract.schemas.conjuncts(schema)
-            declared = {name for part in parts for name in part.get("properties", ())}
-            closed = (part.get("properties", {}).keys() for part in parts if _is_closed(part))
-            if refused := sorted({name for allowed in closed for name in declared - allowed}):
-                message = f"a closed part refuses what another declares: {', '.join(refused[:5])}"
-                yield Finding(at + "/allOf", message)
+    for schema in spec.schemas():
+        if schema.all_of or (schema.ref and len(schema.keywords) > 1):
+            parts = conjuncts(schema)
+            closed = [part for part in parts if _is_closed(part)]
+            refused = {
+                name for part in closed for name in parts.properties.keys() - part.properties
+            }
+            if refused:
+                names = ", ".join(sorted(refused)[:5])
+                yield Finding(
+                    schema.at(Schema.all_of),
+                    f"a closed part refuses what another declares: {names}",
+                )
 
 
 @warning(
     "discriminator-overlap",
-    "Only JSON Schema judges: a discriminator chooses no branch. A value that fits two branches "
+    "Only JSON Schema decides what is valid: a discriminator chooses no branch. A value that fits two branches "
     "of a `oneOf` is refused, and one with another branch's tag is accepted.",
     "in each branch, require the property and give it a const or an enum of its own",
 )
 def discriminator_overlap(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
-        if "discriminator" in schema and len(schema.get("oneOf", ())) > 1:
-            name = schema["discriminator"]["propertyName"]
-            tags = [_tags(spec.contract.schemas, branch, name) for branch in schema["oneOf"]]
-            listed = [tag for each in tags for tag in each or ()]
+    for schema in spec.schemas():
+        if schema.discriminator and len(schema.one_of) > 1:
+            name = schema.discriminator["propertyName"]
+            tags = [_tags(branch, name) for branch in schema.one_of]
+            listed = [tag for allowed in tags for tag in allowed or ()]
             if None in tags or len(listed) > len(set(listed)):
-                yield Finding(at + "/discriminator", f"{name!r} does not tell the branches apart")
+                yield Finding(
+                    schema.at(Schema.discriminator), f"{name!r} does not tell the branches apart"
+                )
 
 
 @warning(
@@ -175,17 +168,15 @@ def discriminator_overlap(spec: Spec) -> Iterator[Finding]:
     "move what the branches share into a schema of its own",
 )
 def circular_union(spec: Spec) -> Iterator[Finding]:
-    named = spec.contract.schemas.named
-    graph = {name: set(_names_in_place(schema)) for name, schema in named.items()}
-    for _, at, schema, _ in spec.sites("schema"):
-        name = at.removeprefix("/components/schemas/")
-        if name in graph and not (IN_PLACE - {"allOf"}).isdisjoint(schema):
-            reached, new = set[str](), graph[name]
-            while new:
-                reached |= new
-                new = {further for each in new for further in graph[each]} - reached
-            if name in reached:
-                yield Finding(at, f"{name} is one of its own branches")
+    for schema in spec.schemas():
+        name = schema.pointer.removeprefix("/components/schemas/")
+        is_union = not (IN_PLACE - {"allOf"}).isdisjoint(schema.keywords)
+        if (
+            name in spec.contract.schemas.definitions
+            and is_union
+            and any(part.ref is schema for part in closure(schema, IN_PLACE))
+        ):
+            yield Finding(schema.pointer, f"{name} is one of its own branches")
 
 
 @warning(
@@ -195,38 +186,27 @@ def circular_union(spec: Spec) -> Iterator[Finding]:
     "correct one of the two",
 )
 def impossible_schema(spec: Spec) -> Iterator[Finding]:
-    for _, at, schema, _ in spec.sites("schema"):
+    for schema in spec.schemas():
         for low, high in _RANGES:
-            if low in schema and high in schema and schema[low] > schema[high]:
-                yield Finding(f"{at}/{low}", f"{low} is greater than {high}")
-        allowed = own_types({"type": schema.get("type", ALL_TYPES)})
-        for index, member in enumerate(schema.get("enum", ())):
-            if json_type(member) not in allowed:
+            if schema.has(low) and schema.has(high) and schema.get(low) > schema.get(high):
+                yield Finding(schema.at(low), f"{low.name} is greater than {high.name}")
+        for index, member in enumerate(schema.enum):
+            if json_type(member) not in schema.declared_types:
                 message = f"the type does not allow {dumps(member)[:40]}"
-                yield Finding(f"{at}/enum/{index}", message, "quote it, or widen the type")
-        for index, name in enumerate(schema.get("required", ()) if _is_closed(schema) else ()):
-            if name not in schema.get("properties", ()):
+                yield Finding(schema.at(Schema.enum, index), message, "quote it, or widen the type")
+        for index, name in enumerate(schema.required if _is_closed(schema) else ()):
+            if name not in schema.properties:
                 message = f"{name!r} is required, but is not among the properties"
-                yield Finding(f"{at}/required/{index}", message, "declare it, or correct its name")
+                yield Finding(
+                    schema.at(Schema.required, index), message, "declare it, or correct its name"
+                )
 
 
-def _tags(schemas: Schemas, branch: Schema, name: str) -> set[str] | None:
+def _tags(branch: Schema, name: str) -> set[str] | None:
     """The values that a branch allows for the property. None stands for any."""
-    allowed = [
-        set(map(dumps, [each["const"]] if "const" in each else each["enum"]))
-        for part in schemas.conjuncts(branch)
-        for each in schemas.conjuncts(part.get("properties", {}).get(name, True))
-        if "const" in each or "enum" in each
-    ]
+    parts = conjuncts(*conjuncts(branch).properties.get(name, ()))
+    allowed = [set(map(dumps, part.values)) for part in parts if part.values is not None]
     return set.intersection(*allowed) if allowed else None
-
-
-def _names_in_place(schema: Schema) -> Iterator[str]:
-    if (name := referenced_name(schema)) is not None:
-        yield name
-    for steps, inner in subschemas(schema):
-        if steps[0] in IN_PLACE:
-            yield from _names_in_place(inner)
 
 
 RULES = (

@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 from skillc.audit.records import Log
 from skillc.contract.model import LOCATIONS
-from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, ensure_plain
 from skillc.mcp.messages import PARAMETER_BYTES, Sent, UnknownTool, malformed, max_message_bytes
 from skillc.mcp.results import problem_result, reply_result
 from skillc.runtime.service import Caller, Service, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
-from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 from skillc.wire.validation import too_large
 

@@ -17,9 +17,10 @@ from skillc.effects.port import (
 )
 from skillc.runtime.binding import BaseResponse, Parameters, Skill
 from skillc.runtime.context import OMITTED, BaseContext, BaseDatabase, BaseUpstream
-from skillc.runtime.models import Fields, InvalidValue, Model, Nullable
+from skillc.runtime.members import Nullable
+from skillc.runtime.models import Fields, Model
 from skillc.runtime.published import Published
-from skillc.runtime.scalars import Number
+from skillc.runtime.scalars import InvalidValue, Number
 from skillc.runtime.typed import read_as
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem

@@ -2,30 +2,28 @@
 
 import inspect
 from collections.abc import Mapping
-from operator import attrgetter, is_
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from skillc.contract.model import LOCATIONS, Contract, Operation
-from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.runtime.context import BaseContext
-from skillc.runtime.models import InvalidValue
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
+from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import Read, readers_by_type
 from skillc.schema.issues import ValidationIssue
-from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.wire.messages import Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
-from skillc.wire.validation import check_arguments, check_reply, validation_failed
+from skillc.wire.validation import run_validated, validation_failed
 
 Parameters = Mapping[str, Json] | None
 
-_parts = attrgetter("body", *LOCATIONS, "media_type")
-
 
 class BaseResponse:
-    """An answer with its status, headers or media type spelled out."""
+    """An answer with its status, headers or media type given explicitly."""
 
     def __init__(
         self,
@@ -59,16 +57,14 @@ class Skill:
     def folder(self) -> Path:
         return self._published.folder
 
-    def context(self, call: Call, arguments: Arguments) -> BaseContext:
-        ctx = self._context(
+    def context(self, call: Call) -> BaseContext:
+        return self._context(
             user_id=call.user_id,
             call_id=call.call_id,
             read_only=call.read_only,
             settings=call.settings,
             effects=call.effects,
         )
-        ctx._arguments = arguments
-        return ctx
 
     async def call(
         self,
@@ -83,30 +79,24 @@ class Skill:
         media_type: str | None,
     ) -> Reply:
         """What a wrapper does: validate, call the handler, validate. Raises Problem."""
-        contract = self.contract
-        operation = contract.operations[name]
-        given = ctx._arguments
-        passed = (body, path, query, headers, cookies, media_type)
-        if given is None or not given.is_decoded or not all(map(is_, passed, _parts(given))):
-            given = Arguments(
-                body,
-                dict(path or ()),
-                dict(query or ()),
-                dict(headers or ()),
-                dict(cookies or ()),
-                media_type,
-            )
-            self._ensure_plain(given)
-        arguments = check_arguments(contract, operation, given)
-        return check_reply(
-            contract, operation, await self._run(handlers, operation, ctx, arguments)
+        operation = self.contract.operations[name]
+        arguments = Arguments(
+            body,
+            dict(path or ()),
+            dict(query or ()),
+            dict(headers or ()),
+            dict(cookies or ()),
+            media_type,
         )
+        self._ensure_plain(arguments)
+        run = partial(self._run, handlers, operation, ctx)
+        return await run_validated(self.contract, operation, arguments, run)
 
     async def invoke(
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
     ) -> Reply:
-        """Only the typed part, for a caller that does the checks itself. Raises Problem."""
-        return await self._run(handlers, operation, self.context(call, arguments), arguments)
+        """Runs the handler on valid arguments, and does not validate its reply. Raises Problem."""
+        return await self._run(handlers, operation, self.context(call), arguments)
 
     async def _run(
         self, handlers: object, operation: Operation, ctx: BaseContext, arguments: Arguments
@@ -129,8 +119,12 @@ class Skill:
     def _ensure_plain(self, arguments: Arguments) -> None:
         limits = self.contract.limits
         values = [
-            part for place in LOCATIONS for item in arguments.at(place).items() for part in item
+            part
+            for location in LOCATIONS
+            for item in arguments.at(location).items()
+            for part in item
         ]
+        values = [value for value in values if not isinstance(value, StyleError)]
         if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
             values.append(arguments.body)
         try:

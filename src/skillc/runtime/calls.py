@@ -1,4 +1,4 @@
-"""What the pipeline hands to the place where a handler runs."""
+"""What the pipeline gives to whatever runs a handler."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping

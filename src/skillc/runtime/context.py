@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 from skillc.contract.model import LOCATIONS
 from skillc.effects.port import EffectRefused, Effects, UpstreamContractViolation, UpstreamRefused
 from skillc.effects.turns import TransactionLock
-from skillc.jsonvalue import Json
+from skillc.jsonvalue import ABSENT, Json
 from skillc.runtime.calls import new_call_id
-from skillc.runtime.models import Fields, InvalidValue
+from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain
+from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import read_as
-from skillc.wire.messages import ABSENT, Arguments
+from skillc.wire.messages import Arguments
 
 _Row = TypeVar("_Row", bound=Fields)
 
@@ -35,7 +36,6 @@ class BaseContext:
         self.read_only = read_only
         self._settings = dict(settings or {})
         self._given_effects = effects
-        self._arguments: Arguments | None = None
 
     @property
     def _effects(self) -> Effects:

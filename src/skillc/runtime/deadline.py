@@ -1,4 +1,4 @@
-"""A time limit for part of a task. It is on every call's path, where `asyncio.timeout` is dear."""
+"""A time limit for part of a task. It is cheaper than `asyncio.timeout`, and every call has one."""
 
 import asyncio
 from time import monotonic
@@ -6,9 +6,9 @@ from types import TracebackType
 
 
 class Deadline:
-    """Cancels the block when its time is up, and then raises `Overdue`.
+    """Cancels the block when its time is up, and then raises `DeadlineExceededError`.
 
-    So it does after a block that swallowed the cancellation, or never let it in.
+    It also raises after a block that swallowed the cancellation, or never awaited anything.
     """
 
     __slots__ = ("_cancelling", "_end", "_has_cancelled", "_task", "_timer")
@@ -37,12 +37,12 @@ class Deadline:
             return
         others = self._task.uncancel() if self._has_cancelled else self._task.cancelling()
         if others <= self._cancelling and not isinstance(error, KeyboardInterrupt | SystemExit):
-            raise Overdue from None
+            raise DeadlineExceededError from None
 
     def _cancel(self) -> None:
         self._has_cancelled = True
         self._task.cancel()
 
 
-class Overdue(Exception):
+class DeadlineExceededError(Exception):
     pass

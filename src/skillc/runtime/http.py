@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from skillc.contract.model import LOCATIONS, Contract, Operation
-from skillc.jsonvalue import MalformedJsonError, dumps, loads
+from skillc.jsonvalue import MalformedJsonError, dumps
 from skillc.runtime.service import Answer, Caller, Service
 from skillc.wire import problems
+from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
 from skillc.wire.encoding import header_bytes, header_value
 from skillc.wire.media import find_media
@@ -112,7 +113,7 @@ class _RequestReader:
         self._needs_query = any(each.required for each in operation.parameters_in("query"))
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
-        arguments, scope = Arguments(is_decoded=True), request.scope
+        arguments, scope = Arguments(), request.scope
         if self._path:
             arguments.path = self._path.from_path(segments)
         if self._query and (scope["query_string"] or self._needs_query):
@@ -136,21 +137,19 @@ class _RequestReader:
         content = await read_limited(request, limits.body_bytes)
         if content is None:
             raise too_large(self._contract)
-        declared = operation.body.content if operation.body else ()
         stated = media_type or "application/octet-stream"
-        media = find_media(declared, stated)
-        if not content and (media is None or media.is_json or not media_type):
+        media = find_media(operation.body_content, stated)
+        if not content and (media is None or codec_for(media).is_structured or not media_type):
             return
         if media is None:
             raise unsupported_media_type(operation)
         if headers.get(b"content-encoding", b"identity").lower() != b"identity":
             raise Problem("unsupported_media_type", "Send the body without a Content-Encoding.")
-        arguments.body, arguments.media_type = content, stated
-        if media.is_json:
-            try:
-                arguments.body = loads(content, depth=limits.depth, digits=limits.number_digits)
-            except MalformedJsonError as error:
-                raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
+        try:
+            arguments.body = codec_for(media, stated).decode(content, limits)
+        except MalformedJsonError as error:
+            raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
+        arguments.media_type = stated
 
 
 async def read_limited(request: Request, limit: int) -> bytes | None:

@@ -11,7 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from skillc.jsonvalue import DEFAULT_DEPTH, MAX_EXACT_FLOAT, Json, MalformedJsonError, exact_number
-from skillc.runtime.models import Fields, members_of
+from skillc.runtime.members import GeneratedModel, members_of
 from skillc.runtime.scalars import LongFloat
 
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
@@ -24,7 +24,7 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
         return value
     if type(value) is float and -MAX_EXACT_FLOAT < value < MAX_EXACT_FLOAT:
         return value
-    if Fields in type(value).__mro__:
+    if GeneratedModel in type(value).__mro__:
         return _model(value, _deeper(depth))
     if isinstance(value, list | tuple):
         depth = _deeper(depth)
@@ -41,7 +41,7 @@ def _deeper(depth: int) -> int:
     return depth - 1
 
 
-def _model(model: Fields, depth: int) -> dict[str, Json]:
+def _model(model: GeneratedModel, depth: int) -> dict[str, Json]:
     members: dict[str, Json] = {}
     attributes, given = model.__dict__, model.__pydantic_fields_set__
     for member in members_of(type(model)):

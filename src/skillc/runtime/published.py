@@ -1,4 +1,4 @@
-"""Generated code's way to the openapi.json beside it."""
+"""How generated code finds its schemas in the openapi.json beside it."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,8 +9,9 @@ from skillc.contract.reader import load_contract
 from skillc.jsonvalue import Json, descendants, lookup, pointer, split_pointer
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
+from skillc.schema.validator import validator_for
 
-_UPSTREAM_STEPS = len(("x-skill", "upstreams", "name", "document"))
+_UPSTREAM_PATH_LENGTH = len(("x-skill", "upstreams", "name", "document"))
 
 
 class Published:
@@ -24,7 +25,7 @@ class Published:
         return load_contract(self.folder / "openapi.json")
 
     def at(self, *pointers: str) -> "SchemaAt":
-        """The schema that holds where those at all these JSON Pointers do."""
+        """The conjunction of the schemas at these JSON Pointers."""
         return SchemaAt(self, pointers)
 
 
@@ -35,11 +36,11 @@ class SchemaAt:
 
     def accepts(self, value: Json) -> bool:
         """In a request or in a response."""
-        validator = partial(self.api.judge.validator, self._schema)
+        validator = partial(validator_for, self._schema)
         return validator("request").accepts(value) or validator("response").accepts(value)
 
     def issues(self, value: Json) -> list[ValidationIssue]:
-        validator = self.api.judge.validator(self._schema, "request")
+        validator = validator_for(self._schema, "request")
         return [] if self.accepts(value) else validator.issues(value, self.api.limits.errors)
 
     def is_tagged_by(self, value: dict[str, Json]) -> bool:
@@ -48,23 +49,25 @@ class SchemaAt:
 
     @cached_property
     def api(self) -> Api:
-        steps, contract = split_pointer(self.pointers[0]), self.published.contract
-        return contract.upstreams[steps[2]] if steps[:2] == ["x-skill", "upstreams"] else contract
+        path, contract = split_pointer(self.pointers[0]), self.published.contract
+        return contract.upstreams[path[2]] if path[:2] == ["x-skill", "upstreams"] else contract
 
     @cached_property
     def _schema(self) -> Schema:
-        document = self.published.contract.document
-        return {"allOf": [lookup(document, split_pointer(each)) for each in self.pointers]}
+        document, schemas = self.published.contract.document, self.api.schemas
+        return schemas.compile(
+            {"allOf": [lookup(document, split_pointer(at)) for at in self.pointers]}
+        )
 
     @cached_property
     def _tags(self) -> set[tuple[str, str]]:
-        skipped = 0 if self.api is self.published.contract else _UPSTREAM_STEPS
-        steps = split_pointer(self.pointers[-1])[skipped:]
+        skipped = 0 if self.api is self.published.contract else _UPSTREAM_PATH_LENGTH
+        path = split_pointer(self.pointers[-1])[skipped:]
         tags = set()
         for node in descendants(self.api.document):
             found = node.get("discriminator") if isinstance(node, dict) else None
             if isinstance(found, dict) and isinstance(name := found.get("propertyName"), str):
-                own = (steps[-1], "#" + pointer(*steps))
+                own = (path[-1], "#" + pointer(*path))
                 mapped = [tag for tag, to in found.get("mapping", {}).items() if to in own]
-                tags |= {(name, tag) for tag in mapped or [steps[-1]]}
+                tags |= {(name, tag) for tag in mapped or [path[-1]]}
         return tags

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -31,7 +33,8 @@ __all__ = ["Identify", "Log", "SkillRouter", "World"]
 World: TypeAlias = Resources
 """The name that generated `routes.py` modules import."""
 
-Wrapper = Callable[..., Awaitable[Reply]]
+Wrappers = Mapping[tuple[str, str], Callable[..., Awaitable[Reply]]]
+"""By method and path."""
 
 _REST = "skill_path"
 _OWN_PATH = "skillc.path"
@@ -47,6 +50,33 @@ class _AnyPath(PathConvertor):
 register_url_convertor("skillc_path", _AnyPath())
 
 
+class _LocalService(Service):
+    """Runs the handlers in this process."""
+
+    def __init__(
+        self,
+        skill: Skill,
+        handlers: object,
+        wrappers: Wrappers | None,
+        resources: Resources,
+        log: Log | None,
+    ) -> None:
+        run = partial(skill.invoke, handlers)
+        super().__init__(
+            skill.contract, run, resources=resources, log=log, code_hash=_code_hash(skill)
+        )
+        self._skill, self._handlers, self._wrappers = skill, handlers, wrappers
+
+    def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
+        """A project's own wrappers take the place of the validation around its handlers."""
+        if self._wrappers is None:
+            return super().execute(operation, call, arguments)
+        if (wrapper := self._wrappers.get((operation.method, operation.path))) is None:
+            raise Problem("not_implemented")
+        parts = {field.name: getattr(arguments, field.name) for field in fields(Arguments)}
+        return wrapper(self._handlers, self._skill.context(call), **parts)
+
+
 class SkillRouter(APIRouter):
     """Answers on the spec's paths, below whatever prefix it is included with.
 
@@ -58,28 +88,13 @@ class SkillRouter(APIRouter):
         self,
         skill: Skill,
         handlers: object,
-        wrappers: Mapping[tuple[str, str], Wrapper],
+        wrappers: Wrappers | None = None,
         *,
         identify: Identify,
         log: Log | None = None,
         world: Resources | None = None,
     ) -> None:
         contract = skill.contract
-
-        async def run(operation: Operation, call: Call, arguments: Arguments) -> Reply:
-            wrapper = wrappers.get((operation.method, operation.path))
-            if wrapper is None:
-                raise Problem("not_implemented")
-            return await wrapper(
-                handlers,
-                skill.context(call, arguments),
-                body=arguments.body,
-                path=arguments.path,
-                query=arguments.query,
-                headers=arguments.headers,
-                cookies=arguments.cookies,
-                media_type=arguments.media_type,
-            )
 
         @asynccontextmanager
         async def lifespan(_: object) -> AsyncIterator[None]:
@@ -95,7 +110,7 @@ class SkillRouter(APIRouter):
 
         super().__init__(lifespan=lifespan)
         world = world or Resources.configured(contract, os.environ, Path(".skillc"))
-        self.service = Service(contract, run, resources=world, log=log, code_hash=_code_hash(skill))
+        self.service = _LocalService(skill, handlers, wrappers, world, log)
         endpoint = Endpoint(self.service)
         self.add_api_route(
             f"/{{{_REST}:skillc_path}}",

@@ -1,7 +1,7 @@
 """JSON numbers and formatted strings to their Python types, without loss."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeAlias
@@ -10,11 +10,18 @@ from uuid import UUID
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from skillc.jsonvalue import Json, as_decimal
-from skillc.runtime.models import InvalidValue
 from skillc.schema.issues import ValidationIssue
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _BELOW_MICROSECONDS = re.compile(r"\.[0-9]{6}0*[1-9]")
+
+
+class InvalidValue(ValueError):
+    """What `Model.parse` raises. The message names places and rules, not values."""
+
+    def __init__(self, issues: Sequence[ValidationIssue]) -> None:
+        self.issues = issues
+        super().__init__("; ".join(f"{f.location or 'the value'} {f.message}" for f in issues))
 
 
 class LongFloat(float):

@@ -1,6 +1,6 @@
 """The one pipeline: authorise, validate, run, validate, log.
 
-Routes, the gateway and MCP differ only in how a call arrives and in the `Run` that they bring.
+Routes, the gateway and MCP differ only in how a call arrives and in where its handler runs.
 """
 
 import asyncio
@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
@@ -16,12 +17,10 @@ from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.runtime.calls import Call, Run, as_problem, new_call_id
-from skillc.runtime.deadline import Deadline, Overdue
+from skillc.runtime.deadline import Deadline, DeadlineExceededError
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
-from skillc.wire.validation import check_arguments, check_reply
-
-__all__ = ["Answer", "Call", "Caller", "Run", "Service", "checked", "may_call", "refuse"]
+from skillc.wire.validation import run_validated
 
 _console = logging.getLogger("skillc")
 _CANCELLED_STATUS = 499
@@ -48,18 +47,8 @@ def may_call(caller: Caller, operation: Operation) -> bool:
     return held is None or any(needed and needed.issubset(held) for needed in operation.scopes)
 
 
-def checked(contract: Contract, run: Run) -> Run:
-    """For a `Run` that does not go through the generated wrappers."""
-
-    async def run_checked(operation: Operation, call: Call, arguments: Arguments) -> Reply:
-        reply = await run(operation, call, check_arguments(contract, operation, arguments))
-        return check_reply(contract, operation, reply)
-
-    return run_checked
-
-
 async def refuse(log: Log | None, problem: Problem, caller: Caller | None = None) -> Answer:
-    """Answers, and logs, a call that reached no skill."""
+    """Answers, and logs, a call that did not reach a skill."""
     return await _Recording(log, caller).finish(None, problem)
 
 
@@ -98,7 +87,7 @@ class Service:
             if not isinstance(arguments, Arguments):
                 arguments = await arguments()
             if self.log:
-                record.input = mask_arguments(self.contract, operation, arguments)
+                record.input = mask_arguments(operation, arguments)
             reply = await self._attempt(operation, recording, arguments)
         except Problem as error:
             problem = error
@@ -110,9 +99,9 @@ class Service:
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
             problem = as_problem(error)
         if self.log and reply:
-            record.output = mask_reply(self.contract, operation, reply)
+            record.output = mask_reply(operation, reply)
         if self.log and problem and problem.issues:
-            record.error = {"errors": mask_issues(self.contract, operation, problem.issues)}
+            record.error = {"errors": mask_issues(self.contract, problem.issues)}
         return await recording.finish(reply, problem)
 
     async def refuse(
@@ -124,6 +113,11 @@ class Service:
     ) -> Answer:
         """Answers, and logs, a call that is refused before it can run."""
         return await self._recording(caller, operation, read_only).finish(None, problem)
+
+    def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
+        return run_validated(
+            self.contract, operation, arguments, partial(self._run, operation, call)
+        )
 
     def _recording(
         self, caller: Caller | None, operation: Operation | None, read_only: bool
@@ -144,8 +138,8 @@ class Service:
         call = Call(record.call_id, record.user_id or "", record.read_only, settings, session)
         try:
             with Deadline(operation.timeout):
-                return await self._run(operation, call, arguments)
-        except Overdue:
+                return await self.execute(operation, call, arguments)
+        except DeadlineExceededError:
             raise Problem("timeout", f"The call took more than {operation.timeout:g} s.") from None
         finally:
             await session.close()

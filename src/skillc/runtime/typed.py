@@ -14,8 +14,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from typing_extensions import TypeAliasType
 
 from skillc.jsonvalue import Json, json_type
-from skillc.runtime.models import Fields, InvalidValue, Model, members_of
-from skillc.runtime.scalars import FORMATTED, NUMBERS
+from skillc.runtime.members import GeneratedModel, members_of
+from skillc.runtime.published import SchemaAt
+from skillc.runtime.scalars import FORMATTED, NUMBERS, InvalidValue
 
 Read = Callable[[Json], Any]
 
@@ -76,7 +77,9 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     if items := [get_args(each)[0] for each in options if get_origin(each) is list]:
         readers[list] = _Container(items).read_list
     values = [get_args(each)[1] for each in options if get_origin(each) is dict]
-    models = [each for each in options if isinstance(each, type) and issubclass(each, Fields)]
+    models = [
+        each for each in options if isinstance(each, type) and issubclass(each, GeneratedModel)
+    ]
     if len(models) == 1 and not values:
         readers[dict] = _ModelReader(models[0]).read
     elif models or values:
@@ -106,7 +109,7 @@ def _string_reader(options: tuple[Any, ...]) -> Read:
     return read
 
 
-def _object_chooser(models: list[type[Fields]], read_dict: Read | None) -> Read:
+def _object_chooser(models: list[type[GeneratedModel]], read_dict: Read | None) -> Read:
     readers = [_ModelReader(model) for model in models]
 
     def read(value: dict[str, Json]) -> Any:
@@ -158,9 +161,9 @@ class _Container:
 class _ModelReader:
     """Makes its plans on first use, since types may be recursive."""
 
-    def __init__(self, model: type[Fields]) -> None:
+    def __init__(self, model: type[GeneratedModel]) -> None:
         self._model = model
-        self._schema = model.__schema__ if issubclass(model, Model) else None
+        self._schema: SchemaAt | None = getattr(model, "__schema__", None)
         self._is_open = model.model_config.get("extra") == "allow"
 
     def read(self, value: Mapping[str, Json]) -> Any:
@@ -211,10 +214,10 @@ class _ModelReader:
         return is_tagged, len(value.keys() & self._plan.attribute_of.keys())
 
     @cached_property
-    def _plan(self) -> "_Plan":
+    def _plan(self) -> "_ReadPlan":
         members = members_of(self._model)
         readers = ((each, readers_by_type(each.annotation)) for each in members)
-        return _Plan(
+        return _ReadPlan(
             {each.wire_name: each.attribute for each in members},
             {each.attribute: each.default for each in members},
             [(each.attribute, each.make_default) for each in members if each.make_default],
@@ -234,7 +237,7 @@ class _ModelReader:
         return {each.wire_name for each in required}, tags
 
 
-class _Plan(NamedTuple):
+class _ReadPlan(NamedTuple):
     attribute_of: dict[str, str]
     defaults: dict[str, Any]
     made_defaults: list[tuple[str, Callable[[], Any]]]

@@ -1,6 +1,6 @@
 """Values that fit a schema, and values on each side of its constraints.
 
-The judge confirms every verdict, and the same `rng` state gives the same values.
+The validator confirms each one, and the same `rng` state gives the same values.
 """
 
 from skillc.samples.boundaries import Boundary, boundaries

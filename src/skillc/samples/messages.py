@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from random import Random
-from urllib.parse import urlencode
 
-from skillc.contract.model import Api, Media, Operation, Parameter, Response, essence
+from skillc.contract.model import Api, Media, Operation, Parameter, Response
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, dumps, lookup, split_pointer
-from skillc.samples.values import NoSampleError, Sampler, Spot, sample
+from skillc.samples.values import NoSampleError, Position, Sampler, sample
 from skillc.schema.views import Direction
+from skillc.wire.codecs import codec_for
+from skillc.wire.media import concrete, preferred_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
 
-_CONCRETE = {"*/*": "application/octet-stream", "text/*": "text/plain", "image/*": "image/png"}
 _RETRIES = 12
 
 
@@ -45,7 +45,7 @@ def sample_arguments(
         for each in operation.parameters:
             if each.required or optional:
                 with suppress(*(() if each.required else (NoSampleError,))):
-                    arguments.at(each.place)[each.name] = sample_parameter(
+                    arguments.at(each.location)[each.name] = sample_parameter(
                         api, each, "request", rng
                     )
         if body := operation.body:
@@ -56,25 +56,27 @@ def sample_arguments(
 
 def sample_parameter(api: Api, parameter: Parameter, direction: Direction, rng: Random) -> Json:
     """Prefers a value that survives being written as text."""
-    examples = _examples(api, split_pointer(parameter.pointer))
-    value = sample(api, parameter.schema, direction, rng, name=parameter.name, examples=examples)
-    sampler = Sampler(api, direction, rng)
+    examples = _examples(api, parameter.pointer)
+    value = sample(parameter.schema, direction, rng, name=parameter.name, examples=examples)
+    sampler = Sampler(direction, rng)
     for attempt in range(2, _RETRIES):
-        spelled = dumps(value)
-        is_plain = spelled.isascii() and "\\" not in spelled
-        if value not in (None, "", [], {}) and (is_plain or parameter.place in ("path", "query")):
+        text = dumps(value)
+        is_plain = text.isascii() and "\\" not in text
+        if value not in (None, "", [], {}) and (
+            is_plain or parameter.location in ("path", "query")
+        ):
             break
         with suppress(NoSampleError):
-            value = sampler.confirmed([parameter.schema], Spot((parameter.name,)), attempt)
+            value = sampler.value([parameter.schema], Position((parameter.name,)), attempt)
     return value
 
 
 @contextmanager
-def _naming(place: str) -> Iterator[None]:
+def _naming(location: str) -> Iterator[None]:
     try:
         yield
     except NoSampleError as error:
-        raise NoSampleError(f"{place}: {error}") from None
+        raise NoSampleError(f"{location}: {error}") from None
 
 
 def _status(operation: Operation, response: Response) -> int:
@@ -93,9 +95,9 @@ def _status(operation: Operation, response: Response) -> int:
     return found
 
 
-def _examples(api: Api, steps: Sequence[str]) -> list[Json]:
+def _examples(api: Api, at: str) -> list[Json]:
     """Those of a parameter or a media type, which stand beside its schema."""
-    owner = lookup(api.document, steps)
+    owner = lookup(api.document, split_pointer(at))
     named = (follow(api.document, each, "")[0] for each in owner.get("examples", {}).values())
     first = [owner["example"]] if "example" in owner else []
     return first + [each["value"] for each in named if "value" in each]
@@ -104,18 +106,14 @@ def _examples(api: Api, steps: Sequence[str]) -> list[Json]:
 def _content(
     api: Api, content: Sequence[Media], direction: Direction, rng: Random
 ) -> tuple[str, Json]:
-    media = next((each for each in content if each.is_json), content[0])
-    examples = _examples(api, split_pointer(media.pointer)[:-1])
-    name = essence(media.media_type)
-    media_type = media.media_type
-    if "*" in name:
-        media_type = _CONCRETE.get(name) or name.replace("*", "example")
-    if media.is_json:
-        return media_type, sample(api, media.schema, direction, rng, examples=examples)
+    media = preferred_media(content)
+    media_type = "image/png" if media.media_type == "image/*" else concrete(media.media_type)
+    codec = codec_for(media, media_type)
     try:
-        value = sample(api, media.schema, direction, rng, examples=examples)
-    except NoSampleError:  # Only JSON is held to its schema.
+        value = sample(media.schema, direction, rng, examples=_examples(api, media.pointer))
+    except NoSampleError:
+        if codec.is_structured:
+            raise
         value = "text"
-    if name == "application/x-www-form-urlencoded" and isinstance(value, dict):
-        value = urlencode({k: v if isinstance(v, str) else dumps(v) for k, v in value.items()})
-    return media_type, (value if isinstance(value, str) else dumps(value)).encode() or b"text"
+    body, media_type = codec.from_sample(value, media_type)
+    return media_type, body

@@ -1,30 +1,40 @@
-"""One value that fits a schema."""
+"""One plausible value that fits a schema.
+
+The sampler builds values from types, bounds and properties, and lets the validator decide. For
+what it does not model, such as `not` or the overlap of a `oneOf`, it asks the solver.
+"""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from fractions import Fraction
 from random import Random
 
-from skillc.contract.model import Api
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, pointer
-from skillc.samples import scalars
-from skillc.samples.choices import choices_of
-from skillc.samples.matching import matching_text
-from skillc.samples.shapes import KEYWORDS_OF_TYPE, Options, Part, Shape, shapes
-from skillc.schema.model import Schema
-from skillc.schema.views import Direction
+from skillc.schema.model import JsonPath, Schema, compile_schema, keywords_of_type, per_schema
+from skillc.schema.sets import SchemaSet, conjuncts
+from skillc.schema.validator import all_accept
+from skillc.schema.views import Direction, hidden_names, view
+from skillc.solver.facts import Found
+from skillc.solver.matching import matching_text
+from skillc.solver.numbers import common_step, multiples_within, plain_number
+from skillc.solver.search import find_value
+from skillc.solver.text import plausible_text
+
+Options = list[list[Schema]]
+"""The alternatives of one decision. Each is a list of schemas that hold together."""
 
 _TYPE_ORDER = ("string", "number", "integer", "boolean", "object", "array", "null")
 _ATTEMPTS = 30
 _MAX_CANDIDATES = 30_000
-_FULL_DEPTH = 4
-"""Below it, values hold only what is required."""
-_FULL_CANDIDATES = 400
+_MAX_DECISIONS = 2000
 _MAX_DEPTH = 40
-_MAX_OTHER_BRANCHES = 20
+# Past either of these, values hold only what is required.
+_FULL_DEPTH = 4
+_FULL_CANDIDATES = 400
+_TEXT = compile_schema({"type": "string"})
 
 
 class NoSampleError(SkillcError):
@@ -32,26 +42,24 @@ class NoSampleError(SkillcError):
 
 
 @dataclass(frozen=True)
-class Spot:
-    """Where in the whole value one is being made."""
+class Position:
+    """Where in the whole value a part is being made."""
 
-    steps: tuple[str | int, ...] = ()
-    above: tuple[int, ...] = ()
-    """The identities of the schemas that lead here."""
-    lean: bool = False
+    path: JsonPath = ()
+    ancestors: tuple[Schema, ...] = ()
+    is_minimal: bool = False
 
     @property
     def name(self) -> str:
-        return next((step for step in reversed(self.steps) if isinstance(step, str)), "")
+        return next((key for key in reversed(self.path) if isinstance(key, str)), "")
 
-    def below(self, step: str | int, given: Sequence[Schema]) -> "Spot":
-        keys = tuple(id(each) for each in given if isinstance(each, dict))
-        lean = self.lean or len(self.steps) >= _FULL_DEPTH or any(k in self.above for k in keys)
-        return Spot((*self.steps, step), self.above + keys, lean)
+    def below(self, key: str | int, schemas: Sequence[Schema]) -> "Position":
+        is_recursive = any(schema in self.ancestors for schema in schemas)
+        is_minimal = self.is_minimal or len(self.path) >= _FULL_DEPTH or is_recursive
+        return Position((*self.path, key), (*self.ancestors, *schemas), is_minimal)
 
 
 def sample(
-    api: Api,
     schema: Schema,
     direction: Direction,
     rng: Random,
@@ -59,211 +67,284 @@ def sample(
     name: str = "",
     examples: Iterable[Json] = (),
 ) -> Json:
-    """A fitting example or default, or else data that suits `name`. Raises NoSample."""
-    sampler = Sampler(api, direction, rng)
+    """A valid example or default, or else data that suits `name`. Raises NoSampleError."""
+    sampler = Sampler(direction, rng)
     for example in examples:
         if sampler.fits([schema], example):
             return copy.deepcopy(example)
-    return sampler.confirmed([schema], Spot((name,) if name else ()))
+    return sampler.value([schema], Position((name,) if name else ()))
 
 
 class Sampler:
-    def __init__(self, api: Api, direction: Direction, rng: Random) -> None:
-        self.api, self.direction, self.rng = api, direction, rng
-        self.choices = choices_of(api.schemas)
-        self._spent = 0
-        self._careful = False
-        self._stuck_at: tuple[str | int, ...] = ()
-        self._hopeless: set[tuple[int, ...]] = set()
+    def __init__(self, direction: Direction, rng: Random) -> None:
+        self.direction, self.rng = direction, rng
+        self._candidates = 0
+        self._validates_parts = False
+        self._failed_at: JsonPath = ()
+        self._failed: set[tuple[Schema, ...]] = set()
 
-    def fits(self, given: Sequence[Schema], value: Json) -> bool:
-        return all(self.api.judge.validator(each, self.direction).accepts(value) for each in given)
+    def fits(self, schemas: Sequence[Schema], value: Json) -> bool:
+        return all_accept(schemas, self.direction, value)
 
-    def confirmed(self, given: Sequence[Schema], spot: Spot, first_attempt: int = 0) -> Json:
-        """A validator for each container is costly, so they are judged only if the whole fails."""
-        for self._careful in (False, True):
-            self._spent, self._stuck_at, self._hopeless = 0, (), set()
+    def value(self, schemas: Sequence[Schema], position: Position, first_attempt: int = 0) -> Json:
+        """A validator for each container is costly, so those run only if the whole is invalid."""
+        for self._validates_parts in (False, True):
+            self._candidates, self._failed_at, self._failed = 0, (), set()
             with suppress(NoSampleError):
-                value = self._value(given, spot, first_attempt)
-                if self._careful or self.fits(given, value):
+                value = self._part(schemas, position, first_attempt)
+                if self._validates_parts or self.fits(schemas, value):
                     return value
-        place = f" at {pointer(*self._stuck_at[:8])}" if self._stuck_at else ""
+        place = f" at {pointer(*self._failed_at[:8])}" if self._failed_at else ""
         raise NoSampleError(
             f"found no value that fits the schema{place}; "
             "check that one exists, and give it under `examples`"
         )
 
-    def _value(self, given: Sequence[Schema], spot: Spot, first_attempt: int = 0) -> Json:
-        if (identity := tuple(map(id, given))) in self._hopeless:
+    def text(self, parts: SchemaSet, name: str, attempt: int, length: int | None = None) -> str:
+        sizes = parts.sizes("string") if length is None else (length, length)
+        patterns, formats = parts.all(Schema.pattern), parts.all(Schema.format)
+        return plausible_text(patterns, formats, sizes, name, self.rng, attempt)
+
+    def other_name(self, parts: SchemaSet, index: int) -> str:
+        """A name for a property that `properties` does not list."""
+        patterns = [pattern for part in parts for pattern in part.pattern_properties]
+        if patterns and index % 4 < 3:
+            return matching_text(self.rng.choice(patterns), self.rng, 3 + index % 8)
+        if rules := parts.all(Schema.property_names):
+            return str(self._part([_TEXT, *rules], Position(("key",)), index % 8))
+        return f"key{index + 1}"
+
+    def _part(self, schemas: Sequence[Schema], position: Position, first_attempt: int = 0) -> Json:
+        if tuple(schemas) in self._failed:
             raise NoSampleError
         attempts = range(first_attempt, first_attempt + _ATTEMPTS)
-        failed_inside = 0
-        for attempt in attempts if len(spot.steps) < _MAX_DEPTH else ():
-            found = list(islice(self._shapes(given, spot, attempt), 1))
-            if not found or self._spent > _MAX_CANDIDATES or failed_inside > 5:
+        failed_inside, was_refused = 0, False
+        for attempt in attempts if len(position.path) < _MAX_DEPTH else ():
+            parts = self._choose(schemas, position, attempt)
+            if parts is None or self._candidates > _MAX_CANDIDATES or failed_inside > 5:
                 break
-            self._spent += 1
-            for example in self._examples(found[0]) if attempt < 2 else ():
-                if self.fits(given, example):
+            self._candidates += 1
+            for example in _examples(parts) if attempt < 2 else ():
+                if self.fits(schemas, example):
                     return copy.deepcopy(example)
             try:
-                value = self._build(found[0], spot, attempt)
+                value = self._build(parts, position, attempt)
             except NoSampleError:
                 failed_inside += 1
                 continue
-            unjudged = not self._careful and isinstance(value, dict | list)
-            if unjudged or self.fits(given, value):
+            is_deferred = not self._validates_parts and isinstance(value, dict | list)
+            if is_deferred or self.fits(schemas, value):
                 return value
-        self._hopeless.add(identity)
-        self._stuck_at = self._stuck_at if failed_inside else spot.steps
+            was_refused = True
+        if was_refused:
+            solved = find_value([view(schema, self.direction) for schema in schemas])
+            if isinstance(solved, Found) and self.fits(schemas, solved.value):
+                return solved.value
+        self._failed.add(tuple(schemas))
+        self._failed_at = self._failed_at if failed_inside else position.path
         raise NoSampleError
 
-    def _shapes(self, given: Sequence[Schema], spot: Spot, attempt: int) -> Iterator[Shape]:
-        def shuffled(options: Options) -> Options:
-            return self.rng.sample(options, len(options))
+    def _choose(
+        self, schemas: Sequence[Schema], position: Position, attempt: int
+    ) -> SchemaSet | None:
+        def ordered(options: Options) -> Options:
+            shuffled = self.rng.sample(options, len(options))
+            if attempt > 1:
+                return shuffled
+            return sorted(shuffled, key=_weight if self._is_minimal(position) else _is_null)
 
-        def is_null(option: list[Schema]) -> bool:
-            return any(self.api.schemas.types(each) == {"null"} for each in option)
+        return decide(schemas, ordered)
 
-        def apart(option: list[Schema], options: Options) -> list[Schema]:
-            """For branches that overlap: this one, and a way to miss each of the others."""
-            others = [each[0] for each in options if each is not option][:_MAX_OTHER_BRANCHES]
-            ways = (self.choices.misses_beside(option[0], each) for each in others)
-            return option + [self.rng.choice(each) for each in ways if each]
+    def _is_minimal(self, position: Position) -> bool:
+        return position.is_minimal or self._candidates > _FULL_CANDIDATES
 
-        def choose(part: Part) -> Iterator[Options]:
-            for options in self.choices.decisions(part):
-                if attempt > 3 and attempt % 2 and "oneOf" in part and all(options):
-                    yield [apart(self.rng.choice(options), options), *options]
-                elif attempt > 1:
-                    yield shuffled(options)
-                else:
-                    yield sorted(shuffled(options), key=self.choices.weight if lean else is_null)
-
-        lean = self._is_lean(spot)
-        return shapes(self.api.schemas, given, self.direction, choose)
-
-    def _is_lean(self, spot: Spot) -> bool:
-        return spot.lean or self._spent > _FULL_CANDIDATES
-
-    @staticmethod
-    def _examples(shape: Shape) -> list[Json]:
-        listed = (each for many in shape.stated("examples") for each in many)
-        offered = [*listed, *shape.stated("example"), *shape.stated("default")]
-        return [each for each in offered if each is not None]
-
-    def _build(self, shape: Shape, spot: Spot, attempt: int) -> Json:
-        if (listed := shape.listed) is not None:
-            usual = [each for each in listed if each is not None or attempt]
-            fitting = (each for each in listed if self.fits(shape.parts[:1], each))
+    def _build(self, parts: SchemaSet, position: Position, attempt: int) -> Json:
+        if (listed := parts.values) is not None:
+            usual = [value for value in listed if value is not None or attempt]
+            fitting = (value for value in listed if self.fits(parts.parts[:1], value))
             pool = usual if attempt < 3 else list(fitting)
             return copy.deepcopy(self.rng.choice(pool or listed))
-        kinds = kinds_of(shape)
-        match kinds[0] if attempt < 3 or attempt % 3 == 2 else self.rng.choice(kinds):
+        types = likely_types(parts)
+        match types[0] if attempt < 3 or attempt % 3 == 2 else self.rng.choice(types):
             case "object":
-                return self._object(shape, spot, attempt)
+                return self._object(parts, position, attempt)
             case "array":
-                return self._array(shape, spot, attempt)
+                return self._array(parts, position, attempt)
             case "string":
-                return scalars.text(shape, spot.name, self.rng, attempt)
+                return self.text(parts, position.name, attempt)
             case "boolean":
                 return self.rng.random() < 0.5
             case "null":
                 return None
-            case kind:
-                return scalars.number(shape, kind == "integer", self.rng, attempt)
+            case numeric:
+                return self._number(parts, numeric == "integer", attempt)
 
-    def _object(self, shape: Shape, spot: Spot, attempt: int) -> dict[str, Json]:
-        least, most = shape.sizes("Properties")
+    def _number(self, parts: SchemaSet, is_whole: bool, attempt: int) -> Json:
+        lows = [(limit, False) for limit in parts.bounds(Schema.minimum)]
+        lows += ((limit, True) for limit in parts.bounds(Schema.exclusive_minimum))
+        highs = [(limit, False) for limit in parts.bounds(Schema.maximum)]
+        highs += ((limit, True) for limit in parts.bounds(Schema.exclusive_maximum))
+        step = step_of(parts, is_whole)
+        grid = step or Fraction(1, 4)
+        low, high = multiples_within(lows, highs, grid)
+        while step is None and low > high and grid > Fraction(1, 10**40):
+            grid = Fraction(1, 10 ** len(str(grid.denominator)))
+            low, high = multiples_within(lows, highs, grid)
+        reach = max(10, int(100 / grid)) * (1 + attempt)
+        first = 1 if attempt < 4 else -reach
+        first = int(max(low, min(first, high - reach)) if high < first or low > first else first)
+        last = int(max(first, min(high, first + 2 * reach)))
+        return plain_number(self.rng.randint(first, last) * grid)
+
+    def _object(self, parts: SchemaSet, position: Position, attempt: int) -> dict[str, Json]:
+        minimum, maximum = parts.sizes("object")
+        hidden = hidden_names(parts, self.direction)
         members: dict[str, Json] = {}
 
-        def with_needs(names: list[str]) -> dict[str, Json]:
+        def with_dependents(names: list[str]) -> dict[str, Json]:
             for name in names:
-                needs = (
-                    n for each in shape.stated("dependentRequired") for n in each.get(name, ())
+                needed = (
+                    other for part in parts for other in part.dependent_required.get(name, ())
                 )
-                names += [each for each in needs if each not in names]
-            given = {name: shape.of_property(name) for name in names if name not in members}
-            return {n: self._value(g, spot.below(n, g), attempt) for n, g in given.items()}
+                names += [other for other in needed if other not in names]
+            new = {name: of_property(parts, name) for name in names if name not in members}
+            return {
+                name: self._part(new[name], position.below(name, new[name]), attempt)
+                for name in new
+            }
 
         def offer(name: str) -> None:
-            if len(members) < most and self.fits(shape.stated("propertyNames"), name):
+            if len(members) < maximum and self.fits(parts.all(Schema.property_names), name):
                 with suppress(NoSampleError):
-                    added = with_needs([name])
-                    members.update(added if len(members) + len(added) <= most else {})
+                    added = with_dependents([name])
+                    members.update(added if len(members) + len(added) <= maximum else {})
 
-        members |= with_needs(shape.required)
-        optional = [name for name in shape.names if name not in members and not shape.hides(name)]
-        share = 0 if self._is_lean(spot) or attempt % 3 == 1 else 0.5 if attempt else 1
-        for name in optional:
-            if len(members) < least or self.rng.random() < share:
+        members |= with_dependents([name for name in parts.required if name not in hidden])
+        share = 0 if self._is_minimal(position) or attempt % 3 == 1 else 0.5 if attempt else 1
+        for name in [
+            name for name in parts.properties if name not in members and name not in hidden
+        ]:
+            if len(members) < minimum or self.rng.random() < share:
                 offer(name)
-        is_map = shape.stated("patternProperties") or any(
-            isinstance(each, dict) and each for each in shape.stated("additionalProperties")
+        is_map = parts.has(Schema.pattern_properties) or any(
+            rest.keywords for rest in parts.all(Schema.additional_properties)
         )
-        wanted = max(least, int(bool(share and is_map)))
+        wanted = max(minimum, int(bool(share and is_map)))
         for index in range(min(2 * wanted + 8, _MAX_CANDIDATES)):
             if len(members) >= wanted:
                 break
             with suppress(NoSampleError):
-                offer(self.other_name(shape, index))
-        return {name: members[name] for name in shape.names if name in members} | members
+                offer(self.other_name(parts, index))
+        return {name: members[name] for name in parts.properties if name in members} | members
 
-    def other_name(self, shape: Shape, index: int) -> str:
-        """A name for a property that `properties` does not list."""
-        patterns = [source for each in shape.stated("patternProperties") for source in each]
-        if patterns and index % 4 < 3:
-            return matching_text(self.rng.choice(patterns), self.rng, 3 + index % 8)
-        if rules := shape.stated("propertyNames"):
-            return str(self._value([_TEXT, *rules], Spot(("key",)), index % 8))
-        return f"key{index + 1}"
-
-    def _array(self, shape: Shape, spot: Spot, attempt: int) -> list[Json]:
-        least, most = shape.sizes("Items")
-        needed = [
-            part["contains"]
-            for part in shape.parts
-            if "contains" in part
-            for _ in range(int(min(part.get("minContains", 1), _MAX_CANDIDATES)))
-        ]
-        skipped = shape.prefix_length if needed and attempt % 2 else 0
-        least = max(least, skipped + len(needed))
-        if least > _MAX_CANDIDATES:
+    def _array(self, parts: SchemaSet, position: Position, attempt: int) -> list[Json]:
+        minimum, maximum = parts.sizes("array")
+        if minimum > _MAX_CANDIDATES:
             raise NoSampleError
-        usual = shape.prefix_length or self.rng.randint(1, 2)
-        size = min(most, max(least, 0 if self._is_lean(spot) or attempt % 3 == 1 else usual))
+        usual = parts.prefix_length or self.rng.randint(1, 2)
+        is_empty = self._is_minimal(position) or attempt % 3 == 1
         items: list[Json] = []
-        for index in range(int(size)):
-            extra = needed[index - skipped : index - skipped + 1] if index >= skipped else []
+        for index in range(int(min(maximum, max(minimum, 0 if is_empty else usual)))):
             try:
-                items.append(self._item(shape, items, extra, spot, attempt))
+                items.append(self._item(parts, items, position, attempt))
             except NoSampleError:
-                if index < least:
+                if index < minimum:
                     raise
                 break
         return items
 
-    def _item(
-        self, shape: Shape, items: list[Json], extra: list[Schema], spot: Spot, attempt: int
-    ) -> Json:
-        given = shape.of_item(len(items)) + extra
-        unique = any(shape.stated("uniqueItems"))
+    def _item(self, parts: SchemaSet, items: list[Json], position: Position, attempt: int) -> Json:
+        schemas, is_unique = of_item(parts, len(items)), any(parts.all(Schema.unique_items))
         for retry in range(_ATTEMPTS + len(items)):
             first = (attempt + retry) % _ATTEMPTS
-            item = self._value(given, spot.below(len(items), given), first)
-            if not unique or item not in items:
+            item = self._part(schemas, position.below(len(items), schemas), first)
+            if not is_unique or item not in items:
                 return item
         raise NoSampleError
 
 
-_TEXT: Schema = {"type": "string"}
+def decide(schemas: Sequence[Schema], ordered: Callable[[Options], Options]) -> SchemaSet | None:
+    """The schemas with one option of each union and conditional: the first that leaves a type."""
+    stack: list[tuple[SchemaSet, list[Options], Sequence[Schema]]] = [(SchemaSet(()), [], schemas)]
+    for _ in range(_MAX_DECISIONS):
+        if not stack:
+            break
+        known, undecided, added = stack.pop()
+        parts = SchemaSet([*known, *conjuncts(*added)])
+        if not parts.types:
+            continue
+        new = parts.parts[len(known.parts) :]
+        undecided = undecided + [ordered(options) for part in new for options in _decisions(part)]
+        if not undecided:
+            return parts
+        stack += ((parts, undecided[1:], option) for option in reversed(undecided[0]))
+    return None
 
 
-def kinds_of(shape: Shape) -> list[str]:
-    """The types that a shape allows, starting with those that its keywords speak of."""
+def of_property(parts: SchemaSet, name: str) -> list[Schema]:
+    return parts.of_property(name) or parts.all(Schema.unevaluated_properties)
 
-    def is_unmentioned(kind: str) -> bool:
-        keywords = KEYWORDS_OF_TYPE.get("integer" if kind == "number" else kind, ())
-        return not any(keyword in part for part in shape.parts for keyword in keywords)
 
-    return sorted((kind for kind in _TYPE_ORDER if kind in shape.types), key=is_unmentioned)
+def of_item(parts: SchemaSet, index: int) -> list[Schema]:
+    return parts.of_item(index) or parts.all(Schema.unevaluated_items)
+
+
+def step_of(parts: SchemaSet, is_whole: bool) -> Fraction | None:
+    """The smallest number that every valid one is a multiple of."""
+    steps = parts.bounds(Schema.multiple_of) + [Fraction(1)] * is_whole
+    return common_step(steps) if steps else None
+
+
+def likely_types(parts: SchemaSet) -> list[str]:
+    """The allowed types, starting with those that have keywords of their own here."""
+
+    def is_unmentioned(name: str) -> bool:
+        keywords = keywords_of_type(name) - {"format"}
+        return all(keywords.isdisjoint(part.keywords) for part in parts)
+
+    return sorted((name for name in _TYPE_ORDER if name in parts.types), key=is_unmentioned)
+
+
+@per_schema
+def _decisions(part: Schema) -> list[Options]:
+    compiled = part.schemas.compile
+    found = [
+        [[branch, *_suggested_tag(part, branch)] for branch in union]
+        for union in filter(None, (part.any_of, part.one_of))
+    ]
+    if part.if_:
+        sides = ((part.if_, part.then), (compiled({"not": part.if_}), part.else_))
+        found.append([list(filter(None, side)) for side in sides])
+    for name, dependent in part.dependent_schemas.items():
+        present, absent = compiled({"required": [name]}), compiled({"properties": {name: False}})
+        found.append([[present, dependent], [absent]])
+    return found
+
+
+def _suggested_tag(union: Schema, branch: Schema) -> Iterator[Schema]:
+    """Offers, as an example, the value that a discriminator expects for this branch."""
+    if branch.ref_name is not None and "propertyName" in union.discriminator:
+        mapping = union.discriminator.get("mapping", {})
+        tags = [tag for tag, to in mapping.items() if to.rpartition("/")[2] == branch.ref_name]
+        member = {union.discriminator["propertyName"]: {"examples": tags or [branch.ref_name]}}
+        yield union.schemas.compile({"properties": member})
+
+
+def _examples(parts: SchemaSet) -> list[Json]:
+    offered = [example for part in parts for example in part.examples]
+    offered += [*parts.all(Schema.example), *parts.all(Schema.default)]
+    return [example for example in offered if example is not None]
+
+
+def _is_null(option: list[Schema]) -> bool:
+    return any(schema.types == {"null"} for schema in option)
+
+
+def _weight(option: list[Schema]) -> int:
+    """Low for an option that leads to few other schemas, and so ends a recursion."""
+    return sum(map(_reachable_count, option))
+
+
+@per_schema
+def _reachable_count(schema: Schema) -> int:
+    return len(schema.reachable())

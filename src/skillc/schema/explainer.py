@@ -1,6 +1,6 @@
-"""Finds a refused value's faults in bounded time and memory.
+"""Finds an invalid value's issues in bounded time and memory.
 
-jsonschema-rs gives its verdict quickly, but builds every error of every branch before it yields
+jsonschema-rs says quickly whether a value is valid, but builds every error of every branch before it yields
 one. Under a recursive schema their number doubles with each level of the value. So errors come
 from a copy of the schema in which the costly parts only say that they failed.
 """
@@ -14,9 +14,9 @@ from jsonschema_rs import Draft202012Validator, ValidationError
 
 from skillc.jsonvalue import Json, descendants
 from skillc.schema.issues import FAILED_REFERENCE, FAILED_UNION, ValidationIssue, explain
-from skillc.schema.model import Schema, referenced_name, subschemas, unrolled, with_subschemas
+from skillc.schema.model import JsonSchema, referenced_name, subschemas, unrolled, with_subschemas
 
-Compile = Callable[[Schema], Draft202012Validator]
+Compile = Callable[[JsonSchema], Draft202012Validator]
 
 _MAX_VALUES_EXPLAINED = 10_000
 _MAX_REFERENCE_DEPTH = 64
@@ -28,13 +28,13 @@ _UNEXPLAINED = ValidationIssue((), "schema", "is not valid")
 
 
 class Explainer:
-    def __init__(self, schema: Schema, compile_schema: Compile) -> None:
+    def __init__(self, schema: JsonSchema, compile_schema: Compile) -> None:
         self._schema: dict[str, Any] = schema if isinstance(schema, dict) else {"allOf": [schema]}
         self._compile = compile_schema
 
-    def issues(self, value: Json, most: int) -> list[ValidationIssue]:
+    def issues(self, value: Json, limit: int) -> list[ValidationIssue]:
         if next(islice(descendants(value), _MAX_VALUES_EXPLAINED, None), self) is not self:
-            return self._first(value, most) or [_UNEXPLAINED]
+            return self._first(value, limit) or [_UNEXPLAINED]
         schema, compiled = self._in_parts
         known: dict[tuple[str, int], list[ValidationIssue]] = {}
 
@@ -49,43 +49,43 @@ class Explainer:
                     for error in compiled.iter_errors(holder)
                     for issue in explain(error, schema, holder, partial(in_part, depth + 1))
                 )
-                known[key] = list(dict.fromkeys(islice(found, most)))
+                known[key] = list(dict.fromkeys(islice(found, limit)))
             return known[key]
 
         return in_part(0, _ROOT, value) or [_UNEXPLAINED]
 
-    def _first(self, value: Json, most: int) -> list[ValidationIssue]:
+    def _first(self, value: Json, limit: int) -> list[ValidationIssue]:
         schema, compiled = self._without_branches
         try:
             compiled.validate(value)
         except ValidationError as error:
-            return list(islice(explain(error, schema, value, lambda *_: []), most))
+            return list(islice(explain(error, schema, value, lambda *_: []), limit))
         return []
 
     @cached_property
-    def _in_parts(self) -> tuple[Schema, Draft202012Validator]:
-        """Judges `{name: value}` by the definition of that name, or by the root."""
+    def _in_parts(self) -> tuple[JsonSchema, Draft202012Validator]:
+        """Validates `{name: value}` against the definition of that name, or against the root."""
         costly = _costly(self._schema.get("$defs", {}))
-        root = _with_verdicts(self._schema, costly, unions=False)
+        root = _with_markers(self._schema, costly, unions=False)
         definitions = root.pop("$defs", {})
         parts = {name: {"$ref": to} for name, to in _references(self._schema) if name in costly}
         schema = {"properties": parts | {_ROOT: root}, "$defs": definitions}
         return schema, self._compile(schema)
 
     @cached_property
-    def _without_branches(self) -> tuple[Schema, Draft202012Validator]:
-        schema = _with_verdicts(self._schema, (), unions=True)
+    def _without_branches(self) -> tuple[JsonSchema, Draft202012Validator]:
+        schema = _with_markers(self._schema, (), unions=True)
         return schema, self._compile(schema)
 
 
-def _with_verdicts(schema: Any, names: Collection[str], unions: bool) -> Any:
+def _with_markers(schema: Any, names: Collection[str], unions: bool) -> Any:
     """A copy in which references to `names`, and unions if asked, give one error each."""
     if not isinstance(schema, dict):
         return schema
     copy = with_subschemas(
         schema,
         lambda path, inner: (
-            inner if path[0] in _NEVER_EXPLAINED else _with_verdicts(inner, names, unions)
+            inner if path[0] in _NEVER_EXPLAINED else _with_markers(inner, names, unions)
         ),
     )
     marks = {key: {FAILED_UNION: key} for key in copy if unions and key in _UNIONS}
@@ -98,7 +98,7 @@ def _with_verdicts(schema: Any, names: Collection[str], unions: bool) -> Any:
     return copy
 
 
-def _references(schema: Schema) -> Iterator[tuple[str, str]]:
+def _references(schema: JsonSchema) -> Iterator[tuple[str, str]]:
     """Each with the name that it leads to."""
     pending = [schema]
     for each in pending:
@@ -107,7 +107,7 @@ def _references(schema: Schema) -> Iterator[tuple[str, str]]:
             yield name, each["$ref"]
 
 
-def _costly(definitions: dict[str, Schema]) -> set[str]:
+def _costly(definitions: dict[str, JsonSchema]) -> set[str]:
     """Those that lead to a cycle, or to many references once these are written out."""
     uses = {name: [used for used, _ in _references(schema)] for name, schema in definitions.items()}
     sizes = unrolled(uses)

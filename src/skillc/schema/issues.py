@@ -1,6 +1,6 @@
-"""Why a value misses its schema, worded so that a model can mend its call.
+"""Why a value is invalid, worded so that a model can correct its call.
 
-A message quotes the schema and never the value. Only `Fault.steps` can hold the caller's text:
+A message quotes the schema and never the value. Only `ValidationIssue.path` can hold the caller's text:
 the keys that lead to the value.
 """
 
@@ -12,7 +12,8 @@ from jsonschema_rs import ValidationError
 
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, dumps, json_type, lookup, pointer
-from skillc.schema.model import JsonPath, Schema, Schemas
+from skillc.schema.model import KEYWORDS, JsonPath, JsonSchema, Schema, Schemas
+from skillc.schema.sets import SchemaSet, conjuncts
 
 SOURCE_PATTERN = "x-skillc-source-pattern"
 TIMED_PATTERN = "x-skillc-timed-pattern"
@@ -21,25 +22,6 @@ FAILED_REFERENCE = "x-skillc-failed-reference"
 FAILED_UNION = "x-skillc-failed-union"
 
 _MAX_LISTED = 30
-WORDING = {
-    "minimum": "must be at least {}",
-    "maximum": "must be at most {}",
-    "exclusiveMinimum": "must be greater than {}",
-    "exclusiveMaximum": "must be less than {}",
-    "multipleOf": "must be a multiple of {}",
-    "minLength": "must have at least {} characters",
-    "maxLength": "must have at most {} characters",
-    "minItems": "must have at least {} items",
-    "maxItems": "must have at most {} items",
-    "minProperties": "must have at least {} properties",
-    "maxProperties": "must have at most {} properties",
-    "minContains": "must have at least {} items of the kind that `contains` describes",
-    "maxContains": "must have at most {} items of the kind that `contains` describes",
-    "contains": "must have an item of the kind that `contains` describes",
-    "const": "must be {}",
-    "uniqueItems": "must not hold the same item twice",
-    "unevaluatedItems": "has more items than are allowed",
-}
 _SINGULARS = {"characters": "character", "items": "item", "properties": "property"}
 _FORMAT_EXAMPLES = {
     "date": "2026-01-31",
@@ -68,26 +50,27 @@ class ValidationIssue:
 
 
 Follow = Callable[[str, Json], list[ValidationIssue]]
-"""A value's faults under the definition of this name."""
+"""Gives a value's issues under the definition of this name."""
 
 
-def worded(keyword: str, stated: Json) -> str:
-    """What a keyword of WORDING demands."""
-    sentence = WORDING[keyword].format(dumps(stated))
+def worded(keyword: str, value: Json) -> str:
+    """What a keyword demands, or nothing if the keyword table has no wording for it."""
+    wording = KEYWORDS[keyword].wording if keyword in KEYWORDS else ""
+    sentence = wording.format(dumps(value)) if "{}" in wording else wording
     for plural, singular in _SINGULARS.items():
         sentence = sentence.replace(f" 1 {plural}", f" 1 {singular}")
     return sentence
 
 
 def explain(
-    error: ValidationError, root: Schema, value: Json, follow: Follow
+    error: ValidationError, root: JsonSchema, value: Json, follow: Follow
 ) -> Iterator[ValidationIssue]:
-    path = _path_in(value, error.instance_path)
+    path = exact_path(value, error.instance_path)
     while _has_empty_key(found := lookup(value, path)) and found != error.instance:
         path += ("",)
     details = error.kind.as_dict()
     rule = str(error.schema_path[-1]) if error.schema_path else "schema"
-    owner = _owner(root, error.schema_path)
+    owner = failed_schema(root, error.schema_path)
     if FAILED_REFERENCE in owner:
         inside = follow(owner[FAILED_REFERENCE], found)
         yield from (issue.below(*path) for issue in inside)
@@ -109,8 +92,8 @@ def explain(
         keys := details.get("unexpected") or _keys_of_closed(owner, rule, found)
     ):
         # A part that fails for another reason leaves even its own properties unevaluated.
-        parts = _conjuncts(owner, root) if rule == "unevaluatedProperties" else [owner]
-        known = dict.fromkeys(name for part in parts for name in part.get("properties", ()))
+        is_whole = rule == "unevaluatedProperties"
+        known = _declared_names(owner, root) if is_whole else owner.get("properties", {})
         for key in (key for key in keys if key not in known):
             yield ValidationIssue((*path, key), rule, _not_allowed(key, known))
     elif isinstance(details.get("error"), ValidationError):
@@ -129,7 +112,9 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
     if rule in ("pattern", TIMED_PATTERN) and SOURCE_PATTERN in owner:
         return "pattern", f"must match the pattern {owner[SOURCE_PATTERN]}"
     if rule == UNIQUE_ITEMS:
-        return "uniqueItems", WORDING["uniqueItems"]
+        return "uniqueItems", Schema.unique_items.wording
+    if rule == "unevaluatedItems":
+        return rule, "has more items than are allowed"
     if rule == "type" and stated:
         wanted = stated if isinstance(stated, str) else " or ".join(stated)
         return rule, f"must be of type {wanted}, not {json_type(error.instance)}"
@@ -144,9 +129,7 @@ def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> 
         return (hiding, f"is {hiding}: leave it out") if hiding else (rule, "is not allowed")
     if rule == "not":
         return rule, f"must not match {dumps(stated)[:200]}"
-    if rule in WORDING and rule in owner:
-        return rule, worded(rule, stated)
-    return rule, error.message
+    return rule, (rule in owner and worded(rule, stated)) or error.message
 
 
 def _explain_union(
@@ -187,7 +170,7 @@ def _summary(issue: ValidationIssue, depth: int) -> str:
     return f"a value in it {issue.message}"
 
 
-def _path_in(value: Json, reported_path: list[str | int]) -> JsonPath:
+def exact_path(value: Json, reported_path: list[str | int]) -> JsonPath:
     """jsonschema-rs reports a key of digits as a number, and leaves an empty key out."""
     path: list[str | int] = []
     for reported in reported_path:
@@ -216,8 +199,9 @@ def _has_empty_key(value: Json) -> bool:
     return isinstance(value, dict) and "" in value
 
 
-def _owner(root: Schema, schema_path: list[str | int]) -> dict[str, Any]:
-    node = lookup(root, _path_in(root, schema_path)[:-1])
+def failed_schema(root: JsonSchema, schema_path: list[str | int]) -> dict[str, Any]:
+    """The subschema that holds the keyword that failed."""
+    node = lookup(root, exact_path(root, schema_path)[:-1])
     return node if isinstance(node, dict) else {}
 
 
@@ -230,15 +214,14 @@ def _required_by(owner: dict[str, Any], name: str) -> str:
     return f"is required when {' or '.join(causes)} is given" if causes else "is required"
 
 
-def _conjuncts(owner: dict[str, Any], root: Schema) -> list[dict[str, Any]]:
-    schemas = Schemas(root.get("$defs", {}) if isinstance(root, dict) else {})
-    parts = {id(part): part for part in schemas.conjuncts(owner)}
-    for part in (pending := list(parts.values())):
-        if isinstance(otherwise := part.get("else"), dict) and FAILED_REFERENCE in otherwise:
-            new = [each for each in schemas.conjuncts(part["if"]) if id(each) not in parts]
-            parts |= {id(each): each for each in new}
-            pending += new
-    return pending
+def _declared_names(owner: dict[str, Any], root: JsonSchema) -> list[str]:
+    """The properties of a schema and its conjuncts, also behind the explainer's marks."""
+    definitions = root.get("$defs", {}) if isinstance(root, dict) else {}
+    parts = list(conjuncts(Schemas(definitions).compile(owner)))
+    for part in parts:
+        if part.if_ and part.else_ and FAILED_REFERENCE in part.else_.keywords:
+            parts += (inner for inner in conjuncts(part.if_) if inner not in parts)
+    return list(SchemaSet(parts).properties)
 
 
 def _not_allowed(key: str, known: Collection[str]) -> str:

@@ -1,74 +1,401 @@
-"""Ways to look into JSON Schemas whose references all name a component."""
+"""JSON Schemas compiled into typed nodes, and the one table of their keywords."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property, wraps
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeAlias
+from types import MappingProxyType
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
-from skillc.jsonvalue import json_type, split_pointer
+from skillc.jsonvalue import ABSENT, Json, json_type, pointer, split_pointer
 
-Schema: TypeAlias = dict[str, Any] | bool
+T = TypeVar("T")
+P = ParamSpec("P")
+
+JsonSchema: TypeAlias = dict[str, Any] | bool
+"""A schema as plain JSON."""
 JsonPath: TypeAlias = tuple[str | int, ...]
+
+Role: TypeAlias = Literal["assertion", "branch", "condition", "annotation", "metadata"]
+"""A `branch` holds schemas that may apply to the same value, and a `condition` one that the value
+is only tested against. An `annotation` is for readers, and `metadata` is for tools."""
+
+Number: TypeAlias = int | float | Decimal
 
 REFERENCE_PREFIX = "#/components/schemas/"
 ALL_TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
-
-_ONE = frozenset(
-    {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
-    | {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
-)
-_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_MAPS = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"})
-_DESCRIBING_IN_PLACE = frozenset({"allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas"})
-IN_PLACE = _DESCRIBING_IN_PLACE | {"not", "if"}
-"""Keywords whose subschemas judge the same value as their parent."""
+DEFAULT_PATTERN_TIMEOUT = 0.25
+KEYWORDS: dict[str, "Keyword[Any]"] = {}
 
 
-def subschemas(schema: Schema) -> Iterator[tuple[JsonPath, Schema]]:
-    """The schemas directly inside this one, each with the steps that lead to it."""
-    if not isinstance(schema, dict):
-        return
-    for key, value in schema.items():
-        if key in _ONE:
+@dataclass(frozen=True, eq=False)
+class Keyword(Generic[T]):
+    """On a schema it gives the keyword's value. On the class it names the keyword."""
+
+    name: str
+    default: T
+    applies_to: str = ""
+    """The JSON type that it constrains, if it is only one."""
+    wording: str = ""
+    """What it demands, with `{}` for its value."""
+    holds: Literal["", "schema", "list", "map"] = ""
+    """How its value holds subschemas."""
+    role: Role = "assertion"
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        KEYWORDS[self.name] = self
+
+    @overload
+    def __get__(self, schema: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, schema: "Schema", owner: type) -> T: ...
+    def __get__(self, schema: "Schema | None", owner: type) -> Self | T:
+        if schema is None:
+            return self
+        value: T = schema.keywords.get(self.name, self.default)
+        return value
+
+
+def _bound(name: str, wording: str) -> Keyword[Number | None]:
+    return Keyword(name, None, "number", wording)
+
+
+def _size(name: str, applies_to: str, noun: str) -> Keyword[int | None]:
+    limit = "least" if name.startswith("min") else "most"
+    return Keyword(name, None, applies_to, f"must have at {limit} {{}} {noun}")
+
+
+def _one(
+    name: str, applies_to: str = "", role: Role = "assertion", wording: str = ""
+) -> "Keyword[Schema | None]":
+    return Keyword(name, None, applies_to, wording, "schema", role)
+
+
+def _list(name: str, applies_to: str = "", role: Role = "assertion") -> "Keyword[Sequence[Schema]]":
+    return Keyword(name, (), applies_to, holds="list", role=role)
+
+
+def _map(
+    name: str, applies_to: str = "", role: Role = "assertion"
+) -> "Keyword[Mapping[str, Schema]]":
+    return Keyword(name, MappingProxyType({}), applies_to, holds="map", role=role)
+
+
+class Schema:
+    """One schema of a document. Nodes compare by identity and never change."""
+
+    reference = Keyword[str | None]("$ref", None)
+    type = Keyword[str | list[str] | None]("type", None)
+    enum = Keyword[Sequence[Json]]("enum", ())
+
+    minimum = _bound("minimum", "must be at least {}")
+    maximum = _bound("maximum", "must be at most {}")
+    exclusive_minimum = _bound("exclusiveMinimum", "must be greater than {}")
+    exclusive_maximum = _bound("exclusiveMaximum", "must be less than {}")
+    multiple_of = _bound("multipleOf", "must be a multiple of {}")
+
+    min_length = _size("minLength", "string", "characters")
+    max_length = _size("maxLength", "string", "characters")
+    min_items = _size("minItems", "array", "items")
+    max_items = _size("maxItems", "array", "items")
+    min_properties = _size("minProperties", "object", "properties")
+    max_properties = _size("maxProperties", "object", "properties")
+    min_contains = _size("minContains", "array", "items of the kind that `contains` describes")
+    max_contains = _size("maxContains", "array", "items of the kind that `contains` describes")
+    contains = _one(
+        "contains", "array", wording="must have an item of the kind that `contains` describes"
+    )
+    const = Keyword[Json]("const", ABSENT, wording="must be {}")
+    unique_items = Keyword("uniqueItems", False, "array", "must not hold the same item twice")
+
+    pattern = Keyword("pattern", "", "string")
+    format = Keyword("format", "", "string")
+
+    items = _one("items", "array")
+    prefix_items = _list("prefixItems", "array")
+    unevaluated_items = _one("unevaluatedItems", "array")
+
+    properties = _map("properties", "object")
+    pattern_properties = _map("patternProperties", "object")
+    additional_properties = _one("additionalProperties", "object")
+    unevaluated_properties = _one("unevaluatedProperties", "object")
+    property_names = _one("propertyNames", "object")
+    required = Keyword[Sequence[str]]("required", (), "object")
+    dependent_required = Keyword[Mapping[str, Sequence[str]]]("dependentRequired", {}, "object")
+
+    all_of = _list("allOf", role="branch")
+    any_of = _list("anyOf", role="branch")
+    one_of = _list("oneOf", role="branch")
+    not_ = _one("not", role="condition")
+    if_ = _one("if", role="condition")
+    then = _one("then", role="branch")
+    else_ = _one("else", role="branch")
+    dependent_schemas = _map("dependentSchemas", "object", "branch")
+
+    title = Keyword("title", "", role="annotation")
+    description = Keyword("description", "", role="annotation")
+    default = Keyword[Json]("default", ABSENT, role="annotation")
+    examples = Keyword[Sequence[Json]]("examples", (), role="annotation")
+    deprecated = Keyword("deprecated", False, role="annotation")
+    read_only = Keyword("readOnly", False, role="annotation")
+    write_only = Keyword("writeOnly", False, role="annotation")
+    content_encoding = Keyword("contentEncoding", "", role="annotation")
+    content_media_type = Keyword("contentMediaType", "", role="annotation")
+
+    pii = Keyword[bool | None]("x-pii", None, role="metadata")
+    discriminator = Keyword[Mapping[str, Json]]("discriminator", {}, role="metadata")
+    example = Keyword[Json]("example", ABSENT, role="metadata")
+    content_schema = _one("contentSchema", role="metadata")
+    defs = _map("$defs", role="metadata")
+    definitions = _map("definitions", role="metadata")
+    comment = Keyword("$comment", "", role="metadata")
+    external_docs = Keyword[Json]("externalDocs", None, role="metadata")
+    xml = Keyword[Json]("xml", None, role="metadata")
+
+    def __init__(
+        self, keywords: dict[str, Any], source: JsonSchema, at: str, schemas: "Schemas"
+    ) -> None:
+        self.keywords = keywords
+        """By name, in the document's order, with subschemas as nodes."""
+        self.source = source
+        """The schema as the document has it."""
+        self.pointer = at
+        """Empty for a schema that is not in the document."""
+        self.schemas = schemas
+        self.memo: dict[tuple[object, ...], Any] = {}
+        self._types: frozenset[str] | None = None
+
+    def __repr__(self) -> str:
+        return f"Schema({self.pointer or self.source!r})"
+
+    def has(self, *keywords: Keyword[Any]) -> bool:
+        return any(keyword.name in self.keywords for keyword in keywords)
+
+    def get(self, keyword: Keyword[T]) -> T:
+        return keyword.__get__(self, Schema)
+
+    def at(self, keyword: Keyword[Any], *path: str | int) -> str:
+        """The pointer of a keyword, or of something inside it."""
+        return self.pointer + pointer(keyword.name, *path)
+
+    def children(self) -> Iterator[tuple[JsonPath, "Schema"]]:
+        """The schemas directly inside this one, each with its path."""
+        return subschemas(self.keywords)
+
+    def to_json(self) -> JsonSchema:
+        if isinstance(self.source, bool) and not self.keywords:
+            return self.source
+        return with_subschemas(self.keywords, lambda _, child: child.to_json())
+
+    @property
+    def is_true(self) -> bool:
+        return self.source is True and not self.keywords
+
+    @property
+    def is_false(self) -> bool:
+        return self.source is False
+
+    @cached_property
+    def ref_name(self) -> str | None:
+        return referenced_name(self.keywords)
+
+    @cached_property
+    def ref(self) -> "Schema | None":
+        """The schema that `$ref` names."""
+        return None if self.ref_name is None else self.schemas.named(self.ref_name)
+
+    @property
+    def values(self) -> Sequence[Json] | None:
+        """What `const` or `enum` lists."""
+        if self.const is not ABSENT:
+            return [self.const]
+        return self.enum if self.has(Schema.enum) else None
+
+    @property
+    def declared_types(self) -> frozenset[str]:
+        """What `type` allows. `number` includes `integer`."""
+        if self.type is None:
+            return frozenset() if self.is_false else ALL_TYPES
+        types = frozenset([self.type] if isinstance(self.type, str) else self.type)
+        return types | {"integer"} if "number" in types else types
+
+    @cached_property
+    def own_types(self) -> frozenset[str]:
+        """What `type`, `enum` and `const` allow, without looking at other schemas."""
+        types = self.declared_types
+        if self.has(Schema.enum):
+            types &= set(map(json_type, self.enum))
+        return types if self.const is ABSENT else types & {json_type(self.const)}
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """The types that a valid value may have, or more."""
+        return self._infer_types(frozenset(), [])
+
+    def walk(self) -> Iterator["Schema"]:
+        """This schema and all inside it. References are not followed."""
+        pending = [self]
+        while pending:
+            yield (schema := pending.pop())
+            pending += (child for _, child in schema.children())
+
+    @cached_property
+    def references(self) -> dict[str, "Schema"]:
+        """The named schemas that this one refers to directly."""
+        return {node.ref_name or "": node.ref for node in self.walk() if node.ref}
+
+    def reachable(self) -> dict[str, "Schema"]:
+        """The named schemas that this one refers to, at any distance."""
+        found: dict[str, Schema] = {}
+        for schema in (pending := [self]):
+            new = {name: target for name, target in schema.references.items() if name not in found}
+            found |= new
+            pending += new.values()
+        return found
+
+    def _infer_types(self, visiting: frozenset["Schema"], cycles: list["Schema"]) -> frozenset[str]:
+        if self._types is not None:
+            return self._types
+        types, known_cycles = self.own_types, len(cycles)
+        if self.ref in visiting:
+            cycles.append(self)
+        elif self.ref:
+            types &= self.ref._infer_types(visiting | {self.ref}, cycles)
+        for part in self.all_of:
+            types &= part._infer_types(visiting, cycles)
+        for union in filter(None, (self.any_of, self.one_of)):
+            types &= {name for branch in union for name in branch._infer_types(visiting, cycles)}
+        if len(cycles) == known_cycles:  # On a cycle, the answer depends on where it began.
+            self._types = types
+        return types
+
+
+class Schemas:
+    """Compiles the schemas of one document, each once and when it is first needed."""
+
+    def __init__(
+        self,
+        definitions: Mapping[str, JsonSchema],
+        pattern_timeout: float = DEFAULT_PATTERN_TIMEOUT,
+    ) -> None:
+        self.definitions = definitions
+        """What references name."""
+        self.pattern_timeout = pattern_timeout
+        self._nodes: dict[str, Schema] = {}
+
+    def named(self, name: str) -> Schema:
+        return self.compile(self.definitions[name], pointer("components", "schemas", name))
+
+    def compile(self, source: JsonSchema | Schema, at: str = "") -> Schema:
+        """`at` is its pointer in the document. A schema without one may hold compiled nodes."""
+        if isinstance(source, Schema):
+            return source
+        if at in self._nodes:
+            return self._nodes[at]
+        keywords = with_subschemas(
+            source if isinstance(source, dict) else {},
+            lambda path, child: self.compile(child, at and at + pointer(*path)),
+        )
+        schema = Schema(keywords, source, at, self)
+        return self._nodes.setdefault(at, schema) if at else schema
+
+
+def compile_schema(source: JsonSchema) -> Schema:
+    """For a schema that stands alone, with what it refers to under `$defs`."""
+    return Schemas(source.get("$defs", {}) if isinstance(source, dict) else {}).compile(source)
+
+
+def per_schema(
+    function: Callable[Concatenate[Schema, P], T],
+) -> Callable[Concatenate[Schema, P], T]:
+    """Caches a function's results on the schema, so that they are freed with it."""
+
+    @wraps(function)
+    def cached(schema: Schema, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (function, *args)
+        if key not in schema.memo:
+            schema.memo.setdefault(key, function(schema, *args, **kwargs))
+        result: T = schema.memo[key]
+        return result
+
+    return cached
+
+
+def keyword_names(*roles: Role) -> frozenset[str]:
+    return frozenset(name for name, keyword in KEYWORDS.items() if keyword.role in roles)
+
+
+def keywords_of_type(type_name: str) -> frozenset[str]:
+    """Those that constrain only values of this type."""
+    wanted = "number" if type_name == "integer" else type_name
+    return frozenset(name for name, keyword in KEYWORDS.items() if keyword.applies_to == wanted)
+
+
+IN_PLACE = keyword_names("branch", "condition")
+"""Keywords whose subschemas are checked against the same value as their parent."""
+SIZE_KEYWORDS = {
+    "string": (Schema.min_length, Schema.max_length),
+    "array": (Schema.min_items, Schema.max_items),
+    "object": (Schema.min_properties, Schema.max_properties),
+}
+_HOLDERS = {name: keyword.holds for name, keyword in KEYWORDS.items() if keyword.holds}
+
+
+def subschemas(schema: JsonSchema) -> Iterator[tuple[JsonPath, Any]]:
+    """The schemas directly inside plain JSON, which need not be valid yet, each with its path."""
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        holds = _HOLDERS.get(key)
+        if holds == "schema":
             yield (key,), value
-        elif key in _LISTS and isinstance(value, list):
-            yield from (((key, index), each) for index, each in enumerate(value))
-        elif key in _MAPS and isinstance(value, dict):
-            yield from (((key, name), each) for name, each in value.items())
+        elif holds == "list" and isinstance(value, list):
+            yield from (((key, index), child) for index, child in enumerate(value))
+        elif holds == "map" and isinstance(value, dict):
+            yield from (((key, name), child) for name, child in value.items())
 
 
 def with_subschemas(
-    schema: dict[str, Any], change: Callable[[JsonPath, Schema], Schema]
+    schema: dict[str, Any], change: Callable[[JsonPath, Any], Any]
 ) -> dict[str, Any]:
     """A copy in which `change` has replaced each schema directly inside."""
     copy = dict(schema)
-    for steps, inner in subschemas(schema):
-        key = str(steps[0])
-        if len(steps) == 1:
-            copy[key] = change(steps, inner)
+    for path, child in subschemas(schema):
+        key = str(path[0])
+        if len(path) == 1:
+            copy[key] = change(path, child)
         else:
             if copy[key] is schema[key]:
                 copy[key] = schema[key].copy()
-            copy[key][steps[1]] = change(steps, inner)
+            copy[key][path[1]] = change(path, child)
     return copy
 
 
-def item_schema(part: Mapping[str, Any], index: int) -> Schema:
-    prefix = part.get("prefixItems", ())
-    schema: Schema = prefix[index] if index < len(prefix) else part.get("items", True)
-    return schema
-
-
-def referenced_name(schema: Schema) -> str | None:
+def referenced_name(schema: JsonSchema) -> str | None:
     if isinstance(schema, dict) and "$ref" in schema:
         return split_pointer(schema["$ref"])[-1]
     return None
 
 
+def type_names(types: frozenset[str]) -> list[str]:
+    """Sorted, and without `integer` beside `number`."""
+    return sorted(types - {"integer"} if "number" in types else types)
+
+
 def unrolled(
     uses: Mapping[str, list[str]], combine: Callable[[list[int]], int] = sum
 ) -> dict[str, int]:
-    """For each name that leads to no cycle, one more than what its uses combine to."""
+    """The size of each name once its references are written out. Those on a cycle are left out."""
     sorter, sizes = TopologicalSorter(uses), dict[str, int]()
     with suppress(CycleError):
         sorter.prepare()
@@ -77,88 +404,3 @@ def unrolled(
             sizes[name] = 1 + combine([0, *(sizes[used] for used in uses.get(name, ()))])
         sorter.done(*ready)
     return sizes
-
-
-class Schemas:
-    """A document's named schemas, and the questions that need them."""
-
-    def __init__(self, named: Mapping[str, Schema]) -> None:
-        self.named = named
-        self._types: dict[str, frozenset[str]] = {}
-        self._cycles_met = 0
-
-    def conjuncts(self, schema: Schema) -> list[dict[str, Any]]:
-        """The schema and all that must hold with it, through `$ref` and `allOf`."""
-        return self._closure(schema, frozenset({"allOf"}))
-
-    def describers(self, schema: Schema) -> list[dict[str, Any]]:
-        """The conjuncts, and also every branch of a union or conditional that may apply."""
-        return self._closure(schema, _DESCRIBING_IN_PLACE)
-
-    def annotation(self, schema: Schema, keyword: str, default: Any = None) -> Any:
-        """The nearest value of `keyword` among the conjuncts."""
-        return next((each[keyword] for each in self.conjuncts(schema) if keyword in each), default)
-
-    def reachable(self, schema: Schema) -> dict[str, Schema]:
-        """The named schemas that this one refers to, at any distance."""
-        found: dict[str, Schema] = {}
-        pending = [schema]
-        while pending:
-            each = pending.pop()
-            pending += (inner for _, inner in subschemas(each))
-            name = referenced_name(each)
-            if name is not None and name not in found:
-                found[name] = self.named[name]
-                pending.append(found[name])
-        return found
-
-    def types(self, schema: Schema, _open: frozenset[str] = frozenset()) -> frozenset[str]:
-        """The types that a valid value may have, or more. `number` brings `integer` along."""
-        if not isinstance(schema, dict):
-            return ALL_TYPES if schema else frozenset()
-        allowed = own_types(schema)
-        name = referenced_name(schema)
-        if name in _open:
-            self._cycles_met += 1
-        elif name is not None:
-            allowed &= self._types_of_named(name, _open)
-        for part in schema.get("allOf", ()):
-            allowed &= self.types(part, _open)
-        for keyword in ("anyOf", "oneOf"):
-            if keyword in schema:
-                allowed &= {kind for each in schema[keyword] for kind in self.types(each, _open)}
-        return allowed
-
-    def _types_of_named(self, name: str, open_names: frozenset[str]) -> frozenset[str]:
-        if name in self._types:
-            return self._types[name]
-        cycles_met = self._cycles_met
-        found = self.types(self.named[name], open_names | {name})
-        if cycles_met == self._cycles_met:  # On a cycle, the answer depends on where it began.
-            self._types[name] = found
-        return found
-
-    def _closure(self, schema: Schema, keywords: frozenset[str]) -> list[dict[str, Any]]:
-        found: dict[int, dict[str, Any]] = {}
-        pending = [schema]
-        for each in pending:
-            if isinstance(each, dict) and id(each) not in found:
-                found[id(each)] = each
-                if (name := referenced_name(each)) is not None:
-                    pending.append(self.named[name])
-                if not keywords.isdisjoint(each):
-                    pending += (inner for steps, inner in subschemas(each) if steps[0] in keywords)
-        return list(found.values())
-
-
-def own_types(schema: Mapping[str, Any]) -> frozenset[str]:
-    """What `type`, `enum` and `const` allow, without looking at other schemas."""
-    declared = schema.get("type", ALL_TYPES)
-    allowed = frozenset([declared] if isinstance(declared, str) else declared)
-    if "number" in allowed:
-        allowed |= {"integer"}
-    if "enum" in schema:
-        allowed &= set(map(json_type, schema["enum"]))
-    if "const" in schema:
-        allowed &= {json_type(schema["const"])}
-    return allowed

@@ -1,9 +1,10 @@
-"""The only judge of whether a value fits a schema."""
+"""Validates values against schemas, with jsonschema-rs."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import jsonschema_rs
@@ -11,37 +12,28 @@ import jsonschema_rs
 from skillc.jsonvalue import Json, as_decimal, descendants
 from skillc.schema.explainer import Explainer
 from skillc.schema.issues import SOURCE_PATTERN, TIMED_PATTERN, UNIQUE_ITEMS, ValidationIssue
-from skillc.schema.model import Schema, Schemas, with_subschemas
-from skillc.schema.patterns import Clock, compile_pattern, literal
-from skillc.schema.views import Direction, view
+from skillc.schema.model import (
+    DEFAULT_PATTERN_TIMEOUT,
+    JsonSchema,
+    Schema,
+    per_schema,
+    with_subschemas,
+)
+from skillc.schema.patterns import TimeBudget, compile_pattern, literal
+from skillc.schema.views import Direction, standalone, view
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
-_clock: ContextVar[Clock] = ContextVar("clock")
-
-
-class Judge:
-    """Hands out validators for the schemas of one document."""
-
-    def __init__(self, schemas: Schemas, pattern_seconds: float = 0.25) -> None:
-        self._schemas = schemas
-        self._pattern_seconds = pattern_seconds
-        self._validators: dict[tuple[int, Direction], tuple[Schema, Validator]] = {}
-
-    def validator(self, schema: Schema, direction: Direction) -> "Validator":
-        """Kept for as long as the judge, by the identity of `schema`."""
-        key = (id(schema), direction)
-        if key not in self._validators:
-            standalone = view(self._schemas, schema, direction)
-            self._validators[key] = schema, Validator(standalone, self._pattern_seconds)
-        return self._validators[key][1]
+_budget: ContextVar[TimeBudget] = ContextVar("budget")
 
 
 class Validator:
-    """Judges plain JSON values against a schema that stands alone."""
+    """Validates plain JSON values against a schema that has no outside references."""
 
-    def __init__(self, schema: Schema, pattern_seconds: float = 0.25) -> None:
+    def __init__(
+        self, schema: JsonSchema, pattern_timeout: float = DEFAULT_PATTERN_TIMEOUT
+    ) -> None:
         self.schema = schema
-        self._pattern_seconds = pattern_seconds
+        self._pattern_timeout = pattern_timeout
         self._timed = self._timed_keys = False
         prepared = self._prepare(schema, lambda _: [])
         self._compiled = _compile(prepared)
@@ -50,11 +42,11 @@ class Validator:
     def accepts(self, value: Json) -> bool:
         return not self.issues(value, 1) if self._timed else self._compiled.is_valid(value)
 
-    def issues(self, value: Json, most: int = 100) -> list[ValidationIssue]:
+    def issues(self, value: Json, limit: int = 100) -> list[ValidationIssue]:
         if not self._timed:
-            return [] if self._compiled.is_valid(value) else self._explainer.issues(value, most)
-        clock = Clock(self._pattern_seconds)
-        _clock.set(clock)
+            return [] if self._compiled.is_valid(value) else self._explainer.issues(value, limit)
+        budget = TimeBudget(self._pattern_timeout)
+        _budget.set(budget)
         explainer, compiled = self._explainer, self._compiled
         if self._timed_keys:
             keys = {key for each in descendants(value) if isinstance(each, dict) for key in each}
@@ -62,17 +54,17 @@ class Validator:
             try:
                 compiled, explainer = _compile(prepared), Explainer(prepared, _compile)
             except ValueError:  # More keys than a pattern can list.
-                clock.left = 0
-        found = [] if compiled.is_valid(value) else explainer.issues(value, most)
-        if clock.left > 0:
+                budget.left = 0
+        found = [] if compiled.is_valid(value) else explainer.issues(value, limit)
+        if budget.left > 0:
             return found
         path = next((issue.path for issue in found if issue.rule == "pattern"), ())
         return [ValidationIssue(path, "pattern", "takes too long to match; send less text")]
 
     def _prepare(
-        self, schema: Schema, matching: Callable[[Callable[[str], bool]], list[str]]
-    ) -> Schema:
-        """The schema with its patterns as the engines need them."""
+        self, schema: JsonSchema, matching: Callable[[Callable[[str], bool]], list[str]]
+    ) -> JsonSchema:
+        """The schema with its patterns rewritten, and with the custom keywords put in."""
         if not isinstance(schema, dict):
             return schema
         prepared = with_subschemas(schema, lambda _, inner: self._prepare(inner, matching))
@@ -81,26 +73,47 @@ class Validator:
         if "pattern" in prepared:
             prepared[SOURCE_PATTERN] = source = prepared.pop("pattern")
             pattern = compile_pattern(source)
-            if pattern.linear:
-                prepared["pattern"] = pattern.spelled_out
+            if pattern.is_linear:
+                prepared["pattern"] = pattern.rewritten
             else:
                 prepared[TIMED_PATTERN], self._timed = source, True
 
         def key_pattern(source: str) -> str:
             pattern = compile_pattern(source)
-            if pattern.linear:
-                return pattern.spelled_out
-            # No hook times patternProperties, so the keys that match are listed for each value.
+            if pattern.is_linear:
+                return pattern.rewritten
+            # A custom keyword cannot time patternProperties, so the keys that match are listed for each value.
             self._timed = self._timed_keys = True
-            keys = matching(lambda key: pattern.search(key, _clock.get()))
+            keys = matching(lambda key: pattern.search(key, _budget.get()))
             return f"^(?:{'|'.join(map(literal, keys))})$" if keys else "a^"
 
         if "patternProperties" in prepared:
-            groups: dict[str, list[Schema]] = {}
+            groups: dict[str, list[JsonSchema]] = {}
             for source, inner in prepared["patternProperties"].items():
                 groups.setdefault(key_pattern(source), []).append(inner)
             prepared["patternProperties"] = {key: {"allOf": each} for key, each in groups.items()}
         return prepared
+
+
+@per_schema
+def validator_for(schema: Schema, direction: Direction) -> Validator:
+    return Validator(standalone(view(schema, direction)), schema.schemas.pattern_timeout)
+
+
+def all_accept(schemas: Iterable[Schema], direction: Direction, value: Json) -> bool:
+    return all(validator_for(schema, direction).accepts(value) for schema in schemas)
+
+
+@cache
+def is_checked_format(name: str) -> bool:
+    """Other formats, such as `password`, are only annotations."""
+    try:
+        jsonschema_rs.Draft202012Validator(
+            {"format": name}, validate_formats=True, formats=_FORMATS, ignore_unknown_formats=False
+        )
+    except ValueError:
+        return False
+    return True
 
 
 class _TimedPattern:
@@ -108,7 +121,7 @@ class _TimedPattern:
         self._pattern = compile_pattern(value)
 
     def validate(self, instance: Json) -> None:
-        if isinstance(instance, str) and not self._pattern.search(instance, _clock.get()):
+        if isinstance(instance, str) and not self._pattern.search(instance, _budget.get()):
             raise ValueError("no match")
 
 
@@ -116,20 +129,29 @@ def _is_base64(text: str) -> bool:
     return len(text) % 4 == 0 and _BASE64.fullmatch(text) is not None
 
 
-def _compile(schema: Schema) -> jsonschema_rs.Draft202012Validator:
+_FORMATS: dict[str, Callable[[str], bool]] = {"byte": _is_base64}
+
+
+def _compile(schema: JsonSchema) -> jsonschema_rs.Draft202012Validator:
     return jsonschema_rs.Draft202012Validator(
         schema,
         validate_formats=True,
-        formats={"byte": _is_base64},
+        formats=_FORMATS,
         offline=True,
         mask="the value",
         email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
         pattern_options=jsonschema_rs.RegexOptions(),
-        keywords={TIMED_PATTERN: _TimedPattern, UNIQUE_ITEMS: UniqueItems},
+        keywords={TIMED_PATTERN: _TimedPattern, UNIQUE_ITEMS: _UniqueItems},
     )
 
 
-class UniqueItems:
+class _UniqueItems:
+    """`uniqueItems` in linear time.
+
+    jsonschema-rs hashes a number by its nearest float, so a list of long numbers that share one
+    takes quadratic time: minutes for a few kilobytes.
+    """
+
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
         pass
 

@@ -1,95 +1,93 @@
-"""A schema as it applies in one direction, as plain JSON Schema that stands alone."""
+"""A schema as it applies to requests or to responses."""
 
 from typing import Any, Literal
 
-from skillc.schema.model import (
-    IN_PLACE,
-    JsonPath,
-    Schema,
-    Schemas,
-    referenced_name,
-    with_subschemas,
-)
+from skillc.schema.model import IN_PLACE, JsonPath, Schema, Schemas, per_schema, with_subschemas
+from skillc.schema.sets import INTEGER_FORMATS, SchemaSet, applicable, conjuncts
 
 Direction = Literal["request", "response"]
 
-INTEGER_FORMATS = {"int32": 2**31, "int64": 2**63}
-HIDING_KEYWORD: dict[Direction, str] = {"request": "readOnly", "response": "writeOnly"}
-_NOT_JUDGED = ("$defs", "definitions", "$id", "$schema", "$anchor", "$dynamicAnchor")
+HIDING_KEYWORD = {"request": Schema.read_only, "response": Schema.write_only}
+_DROPPED = ("$defs", "definitions", "$id", "$schema", "$anchor", "$dynamicAnchor")
 
 
-def view(schemas: Schemas, schema: Schema, direction: Direction) -> dict[str, Any]:
-    """What OpenAPI adds to JSON Schema, said in JSON Schema.
+@per_schema
+def view(schema: Schema, direction: Direction) -> Schema:
+    """The schema with OpenAPI's additions written as plain JSON Schema.
 
     A readOnly property is neither required nor allowed in a request, nor a writeOnly one in a
-    response. `int32` and `int64` become bounds. References point into the result's own `$defs`.
+    response. `int32` and `int64` become bounds. Each node keeps its `pointer` and its `source`.
     """
-    viewer = _Viewer(schemas, HIDING_KEYWORD[direction])
-    root = viewer.view(schema, frozenset())
-    definitions: dict[str, Schema] = {}
-    for name in viewer.wanted:
-        if name not in definitions:
-            definitions[name] = viewer.view(schemas.named[name], frozenset())
-    standalone = root if isinstance(root, dict) else {"allOf": [root]}
-    return standalone | {"$defs": definitions} if definitions else standalone
+    return _View(schema.schemas, direction).of(schema, frozenset())
 
 
-class _Viewer:
-    def __init__(self, schemas: Schemas, hiding_keyword: str) -> None:
-        self.schemas = schemas
-        self.hiding_keyword = hiding_keyword
-        self.wanted: list[str] = []
-        self._inlining: set[str] = set()
+def standalone(schema: Schema) -> dict[str, Any]:
+    """A view as plain JSON, with all that it refers to under `$defs`."""
+    root = schema.to_json()
+    root = root if isinstance(root, dict) else {"allOf": [root]}
+    definitions = {name: target.to_json() for name, target in schema.reachable().items()}
+    return root | {"$defs": definitions} if definitions else root
 
-    def view(self, schema: Schema, hidden_above: frozenset[str]) -> Schema:
-        if not isinstance(schema, dict):
+
+def is_hidden(schema: Schema, direction: Direction) -> bool:
+    """Whether a property with this schema is left out in this direction."""
+    return any(conjuncts(schema).all(HIDING_KEYWORD[direction]))
+
+
+def hidden_names(parts: SchemaSet, direction: Direction) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, schemas in parts.properties.items()
+        if any(is_hidden(schema, direction) for schema in schemas)
+    )
+
+
+class _View(Schemas):
+    def __init__(self, original: Schemas, direction: Direction) -> None:
+        super().__init__(original.definitions, original.pattern_timeout)
+        self._original = original
+        self._direction = direction
+        self._inlining: set[Schema] = set()
+
+    def named(self, name: str) -> Schema:
+        return view(self._original.named(name), self._direction)
+
+    def of(self, schema: Schema, hidden_above: frozenset[str]) -> Schema:
+        if not schema.keywords:
             return schema
-        hidden = hidden_above | self._hidden_names(schema)
+        hidden = hidden_above | hidden_names(conjuncts(schema), self._direction)
 
-        def inner_view(steps: JsonPath, inner: Schema) -> Schema:
-            if steps[0] in ("not", "if"):
-                return self.view(inner, frozenset())
-            if steps[0] == "properties" and steps[1] in hidden:
-                return {"not": {}, self.hiding_keyword: True}
-            return self.view(inner, hidden if steps[0] in IN_PLACE else frozenset())
+        def of_child(path: JsonPath, child: Schema) -> Schema:
+            if path[0] == "properties" and path[1] in hidden:
+                refusal = {"not": self.compile({}), HIDING_KEYWORD[self._direction].name: True}
+                return Schema(refusal, child.source, child.pointer, self)
+            is_same_value = path[0] in IN_PLACE and path[0] not in ("not", "if")
+            return self.of(child, hidden if is_same_value else frozenset())
 
-        judged = {key: value for key, value in schema.items() if key not in _NOT_JUDGED}
-        result = with_subschemas(judged, inner_view)
-        if hidden and "required" in result:
-            result["required"] = [name for name in result["required"] if name not in hidden]
-        if hidden and "dependentRequired" in result:
-            result["dependentRequired"] = {
+        kept = {key: value for key, value in schema.keywords.items() if key not in _DROPPED}
+        keywords = with_subschemas(kept, of_child)
+        if hidden and schema.required:
+            keywords["required"] = [name for name in schema.required if name not in hidden]
+        if hidden and schema.dependent_required:
+            keywords["dependentRequired"] = {
                 cause: [name for name in names if name not in hidden]
-                for cause, names in result["dependentRequired"].items()
+                for cause, names in schema.dependent_required.items()
             }
-        if bound := INTEGER_FORMATS.get(result.get("format", "")):
-            result["minimum"] = max(result.get("minimum", -bound), -bound)
-            result["maximum"] = min(result.get("maximum", bound - 1), bound - 1)
-        if (name := referenced_name(schema)) is not None:
-            self._refer(result, name, hidden)
-        return result
+        if limit := INTEGER_FORMATS.get(schema.format):
+            keywords["minimum"] = max(keywords.get("minimum", -limit), -limit)
+            keywords["maximum"] = min(keywords.get("maximum", limit - 1), limit - 1)
+        if schema.ref and self._needs_own_copy(schema.ref, hidden):
+            self._inlining.add(schema.ref)
+            keywords["allOf"] = [*keywords.get("allOf", ()), self.of(schema.ref, hidden)]
+            self._inlining.remove(schema.ref)
+            del keywords["$ref"]
+        elif schema.reference:
+            keywords["$ref"] = "#/$defs/" + schema.reference.rpartition("/")[2]
+        return Schema(keywords, schema.source, schema.pointer, self)
 
-    def _refer(self, result: dict[str, Any], name: str, hidden: frozenset[str]) -> None:
-        target = self.schemas.named[name]
-        newly_hidden = hidden - self._hidden_names(target) if hidden else hidden
-        if newly_hidden and name not in self._inlining and self._requires(target, newly_hidden):
-            # The target is shared, but only here is its required property hidden.
-            self._inlining.add(name)
-            result["allOf"] = [*result.get("allOf", ()), self.view(target, hidden)]
-            self._inlining.remove(name)
-            del result["$ref"]
-        else:
-            result["$ref"] = "#/$defs/" + result["$ref"].rpartition("/")[2]
-            self.wanted.append(name)
-
-    def _requires(self, schema: Schema, names: frozenset[str]) -> bool:
-        parts = self.schemas.describers(schema)
-        return any(not names.isdisjoint(part.get("required", ())) for part in parts)
-
-    def _hidden_names(self, schema: Schema) -> frozenset[str]:
-        return frozenset(
-            name
-            for part in self.schemas.conjuncts(schema)
-            for name, inner in part.get("properties", {}).items()
-            if any(each.get(self.hiding_keyword) for each in self.schemas.conjuncts(inner))
-        )
+    def _needs_own_copy(self, target: Schema, hidden: frozenset[str]) -> bool:
+        """Whether a shared schema requires a property that is hidden only in this use of it."""
+        if not hidden or target in self._inlining:
+            return False
+        newly_hidden = hidden - hidden_names(conjuncts(target), self._direction)
+        return not newly_hidden.isdisjoint(applicable(target).required)

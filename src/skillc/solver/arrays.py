@@ -6,29 +6,29 @@ from itertools import islice
 
 from skillc.jsonvalue import Json
 from skillc.solver import terms as t
-from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome, Solve, first_found
+from skillc.solver.facts import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome, Solve, first_found
 
 _MAX_LENGTH = 110_000
 _MAX_UNIQUE_LENGTH = 1100
 
 
 def find_array(facts: Facts, solve: Solve) -> Outcome:
-    least, most = facts.sizes()
+    minimum, maximum = facts.sizes()
     unique, repeating = (any(facts.that(truth, t.Unique)) for truth in (True, False))
     counted = list(facts.that(True, t.Contains))
-    least = max(least, 2 * repeating, *(each.least for each in counted))
+    minimum = max(minimum, 2 * repeating, *(each.minimum for each in counted))
     demands = [(e.start, e.stop, t.negation(e.values), 1) for e in facts.that(False, t.Items)]
-    demands += ((0, None, each.values, each.least) for each in counted)
-    builder = _Builder(facts, solve, most)
-    builder.shorten(max([least, *(math.inf if e[1] is None else e[1] for e in demands)]))
-    if least > builder.most or any(builder.place(*each[:3]) is IMPOSSIBLE for each in demands):
+    demands += ((0, None, each.values, each.minimum) for each in counted)
+    builder = _ArrayBuilder(facts, solve, maximum)
+    builder.shorten(max([minimum, *(math.inf if e[1] is None else e[1] for e in demands)]))
+    if minimum > builder.maximum or any(builder.place(*each[:3]) is IMPOSSIBLE for each in demands):
         return IMPOSSIBLE
     for limit in facts.that(False, t.Contains):
         for each in counted:
             outside = [each.values, t.negation(limit.values)]
-            if each.least >= limit.least and solve(outside) is IMPOSSIBLE:
+            if each.minimum >= limit.minimum and solve(outside) is IMPOSSIBLE:
                 return IMPOSSIBLE
-    if least > (_MAX_UNIQUE_LENGTH if unique else _MAX_LENGTH):
+    if minimum > (_MAX_UNIQUE_LENGTH if unique else _MAX_LENGTH):
         return UNKNOWN
     # From here on each choice of a position is a guess, so a dead end proves nothing.
     for start, stop, values, times in demands:
@@ -37,7 +37,7 @@ def find_array(facts: Facts, solve: Solve) -> Outcome:
                 return UNKNOWN
             builder.wanted.setdefault(placed.value, []).append(values)
             start = placed.value + 1
-    length = max([least, *(index + 1 for index in builder.wanted)])
+    length = max([minimum, *(index + 1 for index in builder.wanted)])
     built = builder.fill(length, unique)
     if built is IMPOSSIBLE and (demands or builder.prefix):
         return UNKNOWN
@@ -46,9 +46,9 @@ def find_array(facts: Facts, solve: Solve) -> Outcome:
     return built
 
 
-class _Builder:
-    def __init__(self, facts: Facts, solve: Solve, most: float) -> None:
-        self._solve, self.most = solve, most
+class _ArrayBuilder:
+    def __init__(self, facts: Facts, solve: Solve, maximum: float) -> None:
+        self._solve, self.maximum = solve, maximum
         self._rules = list(facts.that(True, t.Items))
         self.prefix = max((rule.stop or rule.start for rule in self._rules), default=0)
         """From this position on, the same rules apply to every item."""
@@ -58,7 +58,7 @@ class _Builder:
         """An array ends before the first position that nothing can fill."""
         for index in range(int(min(needed, self.prefix + 1))):
             if self._solve(self._at(index)) is IMPOSSIBLE:
-                self.most = min(self.most, index)
+                self.maximum = min(self.maximum, index)
                 return
 
     def place(self, start: int, stop: int | None, values: t.Term) -> Outcome:
@@ -66,7 +66,7 @@ class _Builder:
 
         def places() -> Iterator[Outcome]:
             alike = max(start, self.prefix, *(index + 1 for index in self.wanted))
-            for index in range(start, int(min(self.most, alike + 1, stop or math.inf))):
+            for index in range(start, int(min(self.maximum, alike + 1, stop or math.inf))):
                 outcome = self._solve([*self._at(index), values])
                 yield Found(index) if isinstance(outcome, Found) else outcome
 
@@ -83,7 +83,7 @@ class _Builder:
         return Found(built + built[-1:] * (length - len(built)))
 
     def with_a_repeat(self, built: list[Json]) -> list[Json]:
-        length = min(len(built), self.prefix + 2) + (len(built) < self.most)
+        length = min(len(built), self.prefix + 2) + (len(built) < self.maximum)
         pairs = ((first, second) for second in range(length) for first in range(second))
         for first, second in islice(pairs, 50):
             both = self._solve([*self._at(first), *self._at(second)])

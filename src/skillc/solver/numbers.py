@@ -1,30 +1,29 @@
 """A number between bounds, with and without divisors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from itertools import count, islice
 
 from skillc.jsonvalue import exact_number
 from skillc.solver import terms as t
-from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome
+from skillc.solver.facts import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome
 
+Bound = tuple[Fraction, bool]
+"""A limit, and whether it is exclusive."""
 _MAX_TRIES = 1000
 
 
 def find_number(facts: Facts) -> Outcome:
     lows = [(each.limit, each.exclusive) for each in facts.that(True, t.AtLeast)]
-    highs = [(-each.limit, not each.exclusive) for each in facts.that(False, t.AtLeast)]
+    highs = [(each.limit, not each.exclusive) for each in facts.that(False, t.AtLeast)]
     steps = [each.step for each in facts.that(True, t.MultipleOf)]
     barred = [each.step for each in facts.that(False, t.MultipleOf)]
     (steps if facts.kind == "integer" else barred).append(Fraction(1))
     excluded = facts.excluded()
     if steps:
-        step = Fraction(
-            math.lcm(*(each.numerator for each in steps)),
-            math.gcd(*(each.denominator for each in steps)),
-        )
+        step = common_step(steps)
     else:
         # Finer than every number in sight, so any gap between them holds several multiples.
         in_sight = [*(limit for limit, _ in lows + highs), *barred]
@@ -32,7 +31,7 @@ def find_number(facts: Facts) -> Outcome:
         step = Fraction(1, 10 ** (1 + max(map(_decimal_places, in_sight))))
     if any(step % each == 0 for each in barred):
         return IMPOSSIBLE
-    first, last = _first_multiple(lows, step), -_first_multiple(highs, step)
+    first, last = multiples_within(lows, highs, step)
     tries = _MAX_TRIES + len(excluded)
     for multiple in islice(_outwards(first, last), tries):
         number = multiple * step
@@ -41,7 +40,22 @@ def find_number(facts: Facts) -> Outcome:
     return IMPOSSIBLE if last < first + tries else UNKNOWN
 
 
+def common_step(steps: Sequence[Fraction]) -> Fraction:
+    """The smallest number that is a multiple of them all."""
+    numerator = math.lcm(*(step.numerator for step in steps))
+    return Fraction(numerator, math.gcd(*(step.denominator for step in steps)))
+
+
+def multiples_within(
+    lows: Iterable[Bound], highs: Iterable[Bound], step: Fraction
+) -> tuple[float, float]:
+    """The first and the last whole number whose product with `step` is within the bounds."""
+    mirrored = ((-limit, exclusive) for limit, exclusive in highs)
+    return _first_multiple(lows, step), -_first_multiple(mirrored, step)
+
+
 def plain_number(number: Fraction) -> int | float | Decimal:
+    """For a fraction with a finite decimal expansion."""
     if number.denominator == 1:
         return number.numerator
     places = _decimal_places(number)
@@ -53,7 +67,7 @@ def _decimal_places(number: Fraction) -> int:
     return next(places for places in count() if 10**places % number.denominator == 0)
 
 
-def _first_multiple(lows: list[tuple[Fraction, bool]], step: Fraction) -> float:
+def _first_multiple(lows: Iterable[Bound], step: Fraction) -> float:
     found = (limit // step + 1 if exclusive else -(-limit // step) for limit, exclusive in lows)
     return max(found, default=-math.inf)
 

@@ -4,15 +4,23 @@ from collections.abc import Iterator, Sequence
 
 from skillc.jsonvalue import Json
 from skillc.solver import terms as t
-from skillc.solver.evaluate import holds
-from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome, Solve, first_found
+from skillc.solver.facts import (
+    IMPOSSIBLE,
+    UNKNOWN,
+    Facts,
+    Found,
+    Outcome,
+    Solve,
+    first_found,
+    holds,
+)
 
 _MAX_MEMBERS = 2000
 
 
 def find_object(facts: Facts, solve: Solve) -> Outcome:
-    least, most = facts.sizes()
-    builder = _Builder(facts, solve, most)
+    minimum, maximum = facts.sizes()
+    builder = _ObjectBuilder(facts, solve, maximum)
     others = []
     for rule in facts.that(False, t.Members):
         listed = _listed(rule.names)
@@ -20,7 +28,7 @@ def find_object(facts: Facts, solve: Solve) -> Outcome:
             builder.wanted.setdefault(listed[0], []).append(t.negation(rule.values))
         else:
             others.append((rule.names, t.negation(rule.values)))
-    if max(least, len(builder.wanted)) > most:
+    if max(minimum, len(builder.wanted)) > maximum:
         return IMPOSSIBLE
     # The names with the most demands on them are the likeliest to be impossible.
     by_demands = sorted(builder.wanted, key=lambda name: -len(builder.wanted[name]))
@@ -33,11 +41,11 @@ def find_object(facts: Facts, solve: Solve) -> Outcome:
         if not isinstance(placed := builder.place(names, values), Found):
             return UNKNOWN
         builder.wanted.setdefault(placed.value, []).append(values)
-    while len(builder.wanted) < least:
+    while len(builder.wanted) < minimum:
         placed = builder.place(t.negation(t.among(builder.wanted)), t.ANYTHING)
         if not isinstance(placed, Found):
             return placed
-        if least > _MAX_MEMBERS and placed.value not in builder.named:
+        if minimum > _MAX_MEMBERS and placed.value not in builder.named:
             return UNKNOWN
         builder.wanted[placed.value] = []
     built: dict[str, Json] = {}
@@ -48,9 +56,9 @@ def find_object(facts: Facts, solve: Solve) -> Outcome:
     return Found(built)
 
 
-class _Builder:
-    def __init__(self, facts: Facts, solve: Solve, most: float) -> None:
-        self._solve, self._most = solve, most
+class _ObjectBuilder:
+    def __init__(self, facts: Facts, solve: Solve, maximum: float) -> None:
+        self._solve, self._most = solve, maximum
         self.wanted: dict[str, list[t.Term]] = {}
         """The members so far, each with what its value has to show."""
         self.named: dict[str, list[t.Term]] = {}

@@ -1,21 +1,31 @@
 """The search: split by kind, build a value from what is certain, and branch where it fails."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from skillc.schema.model import Schema
 from skillc.solver import terms as t
 from skillc.solver.arrays import find_array
-from skillc.solver.evaluate import Verdicts
+from skillc.solver.facts import IMPOSSIBLE, UNKNOWN, Evaluation, Facts, Found, Outcome, first_found
 from skillc.solver.numbers import find_number, plain_number
 from skillc.solver.objects import find_object
-from skillc.solver.outcome import IMPOSSIBLE, UNKNOWN, Facts, Found, Outcome, first_found
 from skillc.solver.strings import find_string
+from skillc.solver.translate import Translator, link
 
 _MAX_STEPS = 50_000
-"""For one question. Steps and not seconds, so that every machine gives the same verdict."""
+"""For one question. Steps and not seconds, so that every machine gives the same answer."""
 _ALL_VALUES: dict[str, frozenset[t.Scalar]] = {
     "null": frozenset([None]),
     "boolean": frozenset([True, False]),
 }
+
+
+def find_value(schemas: Sequence[Schema]) -> Outcome:
+    """A value that fits all these views."""
+    try:
+        link(translator := Translator(schemas))
+        return Search().find(*map(translator.term, schemas))
+    except RecursionError:
+        return UNKNOWN
 
 
 class Search:
@@ -27,12 +37,12 @@ class Search:
 
     def find(self, *terms: t.Term) -> Outcome:
         """A value that fits all the formulas."""
-        self._steps, settled = 0, len(self._outcomes)
+        self._steps, known = 0, len(self._outcomes)
         try:
             return self._solve(terms)
-        except (t.TooComplex, RecursionError):
+        except (t.TooComplexError, RecursionError):
             self._open.clear()
-            self._forget_after(settled)
+            self._forget_after(known)
             self._outcomes[t.all_of(terms)] = UNKNOWN
             return UNKNOWN
 
@@ -47,19 +57,19 @@ class Search:
             if outer <= parts:
                 self._assumed.add(outer)
                 return IMPOSSIBLE
-        settled = len(self._outcomes)
+        known = len(self._outcomes)
         self._open.append(parts)
         outcome = first_found(self._branch(Facts(kind, {}), [], goal) for kind in t.KINDS)
         self._open.pop()
         if parts in self._assumed and outcome is not IMPOSSIBLE:
-            self._forget_after(settled)
+            self._forget_after(known)
         self._assumed.discard(parts)
         self._outcomes[goal] = outcome
         return outcome
 
-    def _forget_after(self, settled: int) -> None:
+    def _forget_after(self, known: int) -> None:
         """Drops what may rest on an assumption that did not hold."""
-        for goal in list(self._outcomes)[settled:]:
+        for goal in list(self._outcomes)[known:]:
             if not isinstance(self._outcomes[goal], Found):
                 del self._outcomes[goal]
 
@@ -71,19 +81,19 @@ class Search:
         if not _learn(facts, choices, added):
             return IMPOSSIBLE
 
-        def fits(verdicts: Verdicts) -> bool:
-            return all(verdicts[term] is truth for term, truth in facts.truth.items())
+        def fits(results: Evaluation) -> bool:
+            return all(results[term] is truth for term, truth in facts.truth.items())
 
         if (listed := _listed_values(facts)) is not None:
-            return next((Found(each) for each in listed if fits(Verdicts(each))), IMPOSSIBLE)
+            return next((Found(each) for each in listed if fits(Evaluation(each))), IMPOSSIBLE)
         outcome = self._build(facts)
         if outcome is IMPOSSIBLE:
             return outcome
         unmet = choices
         if isinstance(outcome, Found):
-            if fits(verdicts := Verdicts(outcome.value)):
+            if fits(results := Evaluation(outcome.value)):
                 return outcome
-            unmet = [each for each in choices if not verdicts[each]] or choices
+            unmet = [each for each in choices if not results[each]] or choices
         if not unmet:
             return UNKNOWN
         chosen = min(unmet, key=_width)
@@ -101,7 +111,7 @@ class Search:
     def _step(self, steps: int = 1) -> None:
         self._steps += steps
         if self._steps > _MAX_STEPS:
-            raise t.TooComplex
+            raise t.TooComplexError
 
 
 def _learn(facts: Facts, choices: list[t.Term], added: t.Term) -> bool:

@@ -88,7 +88,7 @@ class MultipleOf(Constraint):
 
 
 @dataclass(eq=False, repr=False)
-class Spelled(Constraint):
+class Matches(Constraint):
     keyword: str
     """`pattern` or `format`."""
     text: str
@@ -114,7 +114,7 @@ class Items(Constraint):
 @dataclass(eq=False, repr=False)
 class Contains(Constraint):
     values: Term
-    least: int
+    minimum: int
 
 
 @dataclass(eq=False, repr=False)
@@ -129,7 +129,7 @@ class Opaque(Constraint):
     identity: object
 
 
-class TooComplex(Exception):
+class TooComplexError(Exception):
     """No answer within the limits on effort."""
 
 

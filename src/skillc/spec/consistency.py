@@ -7,7 +7,7 @@ from typing import Any
 
 from skillc.contract.model import METHODS
 from skillc.jsonvalue import Json, pointer, split_pointer
-from skillc.schema.model import IN_PLACE, Schema, subschemas, unrolled
+from skillc.schema.model import IN_PLACE, JsonSchema, subschemas, unrolled
 from skillc.spec.files import Finding, Origins
 from skillc.spec.grammar import SECTIONS, Site
 
@@ -73,7 +73,7 @@ def cycle_errors(document: Json) -> Iterator[Finding]:
                 yield Finding(at, message, "refer to each schema only once in a union or allOf")
 
 
-def _stands_for(node: Schema, kind: str, keywords: Container[str]) -> Iterator[str]:
+def _stands_for(node: JsonSchema, kind: str, keywords: Container[str]) -> Iterator[str]:
     if isinstance(node, dict):
         if isinstance(node.get("$ref"), str):
             yield from split_pointer(node["$ref"])[-1:]

@@ -8,6 +8,7 @@ import jsonschema_rs
 
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
+from skillc.schema.issues import exact_path, failed_schema
 from skillc.spec.files import Finding
 
 Error = jsonschema_rs.ValidationError
@@ -70,8 +71,8 @@ class Checker:
             for length in range(len(error.instance_path) + 1)
         }
         for error in errors:
-            steps, node = _place(value, error.instance_path)
-            whole = at + pointer(*steps)
+            path = exact_path(value, error.instance_path)
+            node, whole = lookup(value, path), at + pointer(*path)
             # Beside a faulty field, sound ones count as unevaluated too.
             is_echo = error.kind.name == "unevaluatedProperties" and (
                 tuple(error.instance_path) in troubled
@@ -92,7 +93,7 @@ class Checker:
     def _describe(self, error: Error, node: Json, at: str) -> Iterator[tuple[list[str], str, str]]:
         kind, details = error.kind.name, _details(error)
         if kind in ("additionalProperties", "unevaluatedProperties"):
-            known = self._owner(error).get("properties", {})
+            known = failed_schema(self._schema, error.schema_path).get("properties", {})
             for key in details["unexpected"]:
                 # A field that is faulty in itself also counts as unevaluated.
                 if key not in known:
@@ -142,15 +143,10 @@ class Checker:
             return f"{subject} cannot have {both} here", "remove one of the conflicting keys"
         if kind == "oneOf" and isinstance(node, dict) and {"schema", "content"} <= node.keys():
             return f"{subject} has both 'schema' and 'content'", "keep one of them"
-        note = self._owner(error).get("description", "compare it with the OpenAPI specification")
+        note = failed_schema(self._schema, error.schema_path).get(
+            "description", "compare it with the OpenAPI specification"
+        )
         return f"{subject} combines keys that do not go together", note
-
-    def _owner(self, error: Error) -> dict[str, Any]:
-        """The part of the meta-schema that holds the failed keyword."""
-        try:
-            return dict(lookup(self._schema, error.schema_path[:-1]))
-        except (LookupError, TypeError, ValueError):
-            return {}
 
 
 def _details(error: Error) -> dict[str, Any]:
@@ -186,17 +182,6 @@ def _rules_out(error: Error, depth: int) -> bool:
     if kind == "enum":
         return isinstance(error.instance, list | dict)
     return kind == "type" or (kind == "required" and _details(error)["property"] == "$ref")
-
-
-def _place(value: Json, path: Iterable[str | int]) -> tuple[list[str | int], Json]:
-    steps: list[str | int] = []
-    for step in path:
-        if isinstance(value, dict) and not isinstance(step, str):  # The key "200" comes as 200.
-            spellings = (key for key in value if key.lstrip("+0") == str(step).lstrip("0"))
-            step = str(step) if str(step) in value else next(spellings)
-        steps.append(step)
-        value = value[step]
-    return steps, value
 
 
 def _subject(at: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from skillc.contract.model import Contract
 from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.jsonvalue import Json
+from skillc.schema.model import Schema
 from skillc.spec.files import Origins
 from skillc.spec.grammar import Site, authored_sites
 
@@ -30,6 +31,12 @@ class Spec:
     def sites(self, *kinds: str) -> Iterator[Site]:
         """The objects that the author wrote: of these kinds, or all. Not those of upstreams."""
         return (site for site in self._sites if not kinds or site.kind in kinds)
+
+    def schemas(self) -> Iterator[Schema]:
+        """The schemas among the sites."""
+        return (
+            self.contract.schemas.compile(site.node, site.pointer) for site in self.sites("schema")
+        )
 
     def authored(self, pointer: str) -> Json:
         """The value as it stands in its file, or None."""

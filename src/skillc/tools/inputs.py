@@ -5,31 +5,32 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from skillc.contract.model import Api, Media, Operation, Parameter
+from skillc.contract.model import Media, Operation, Parameter
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json
 from skillc.names import deduplicate
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import IN_PLACE, subschemas
+from skillc.schema.model import IN_PLACE, compile_schema, subschemas
 from skillc.schema.validator import Validator
-from skillc.tools.bodies import argument_schema, encode_body, preferred_media
 from skillc.tools.schemas import (
     ANNOTATIONS,
-    Node,
+    ToolSchema,
     expand,
+    inlined,
     is_impossible,
     kinds_of,
-    standalone,
     with_definitions,
 )
 from skillc.tools.wording import paragraphs
+from skillc.wire.codecs import JSON, codec_for
+from skillc.wire.media import concrete, preferred_media
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
 BODY = "body"
 
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic refuses any other.
-_PLACE_WORDS = {"path": "path", "query": "query", "headers": "header", "cookies": "cookie"}
+_LOCATION_NAMES = {"path": "path", "query": "query", "headers": "header", "cookies": "cookie"}
 _ABOUT_NAMED_MEMBERS = ANNOTATIONS | {"type", "properties", "required", "dependentRequired"}
 _AT_TOP = _ABOUT_NAMED_MEMBERS | {"if", "then", "else", "dependentSchemas"}
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
@@ -37,7 +38,7 @@ _CLOSING = ("additionalProperties", "unevaluatedProperties")
 
 @dataclass(frozen=True)
 class Inputs:
-    schema: Node
+    schema: ToolSchema
     parameters: Mapping[str, Parameter]
     """By argument name."""
     media: Media | None
@@ -45,13 +46,17 @@ class Inputs:
     """Whether the body's properties are arguments themselves. If not, the body is `body`."""
     body_required: bool
 
+    @property
+    def has_json_body(self) -> bool:
+        return self.media is not None and codec_for(self.media) is JSON
+
     def arguments(self, values: Mapping[str, Json]) -> Arguments:
-        """Puts each value in its place. Refuses what has none; the pipeline judges the rest."""
+        """Puts each value in its place. Refuses what has none; the pipeline validates the rest."""
         arguments = Arguments()
         rest: dict[str, Json] = {}
         for name, value in values.items():
             if parameter := self.parameters.get(name):
-                arguments.at(parameter.place)[parameter.name] = value
+                arguments.at(parameter.location)[parameter.name] = value
             else:
                 rest[name] = value
         if self.media and self.is_flat:
@@ -65,11 +70,11 @@ class Inputs:
         return arguments
 
     def in_own_terms(self, issue: ValidationIssue) -> ValidationIssue:
-        """A fault of the pipeline's, located among the arguments."""
+        """An issue that the pipeline found, located among the arguments."""
         if self.is_flat and issue.path[:1] == (BODY,):
             return replace(issue, path=issue.path[1:])
         for name, parameter in self.parameters.items():
-            if issue.path[:2] == (parameter.place, parameter.name):
+            if issue.path[:2] == (parameter.location, parameter.name):
                 return replace(issue, path=(name, *issue.path[2:]))
         return issue
 
@@ -78,30 +83,36 @@ class Inputs:
         return ValidationIssue((name,), "additionalProperties", f"is not an argument; {hint}")
 
     def _body(self, media: Media, value: Json) -> tuple[Json, str]:
-        if media.is_json:
+        if (codec := codec_for(media)).is_structured:
             return value, media.media_type
         schema = self.schema["properties"][BODY]
         issues = Validator(with_definitions(schema, self.schema.get("$defs", {}))).issues(value)
         try:
             if not issues:
-                return encode_body(media, schema, value)
+                return codec.from_argument(value, concrete(media.media_type), schema)
         except ValueError:
             issues = [ValidationIssue((), "contentEncoding", "must hold its bytes as valid base64")]
         raise Problem("validation_failed", issues=[issue.below(BODY) for issue in issues])
 
 
-def inputs_of(api: Api, operation: Operation) -> Inputs:
-    media = preferred_media(operation.body) if operation.body else None
-    roots = [media.schema if media else True, *(each.schema for each in operation.parameters)]
-    (body, *parameter_schemas), definitions = standalone(api.schemas, roots, "request")
+def inputs_of(operation: Operation) -> Inputs:
+    media = preferred_media(operation.body.content) if operation.body else None
+    roots = [
+        media.schema if media else compile_schema(True),
+        *(each.schema for each in operation.parameters),
+    ]
+    (body, *parameter_schemas), definitions = inlined(roots, "request")
     required = bool(operation.body and operation.body.required)
-    top: Node = {"additionalProperties": False}
+    top: ToolSchema = {"additionalProperties": False}
     taken: set[str] = set()
     is_flat = False
     if operation.body and media:
-        body = argument_schema(media, _without_read_only(expand(body, definitions)))
+        codec = codec_for(media)
+        body = codec.argument_schema(
+            media.media_type, _without_read_only(expand(body, definitions))
+        )
         body = _described(body, operation.body.description)
-        if is_flat := media.is_json and _can_flatten(body, required):
+        if is_flat := codec.is_structured and _can_flatten(body, required):
             top = {k: v for k, v in body.items() if k == "description" or k not in ANNOTATIONS}
             taken = set(_mentioned_names(body))
         else:
@@ -122,12 +133,12 @@ def inputs_of(api: Api, operation: Operation) -> Inputs:
     return Inputs(with_definitions(schema, definitions), parameters, media, is_flat, required)
 
 
-def _described(schema: Node, description: str) -> Node:
+def _described(schema: ToolSchema, description: str) -> ToolSchema:
     text = paragraphs(description, schema.get("description", ""))
     return schema | {"description": text} if text else schema
 
 
-def _without_read_only(schema: Node) -> Node:
+def _without_read_only(schema: ToolSchema) -> ToolSchema:
     """A model is not shown a property that it may not send. The pipeline still refuses it."""
     shown = dict(schema)
     if "items" in schema:
@@ -141,7 +152,7 @@ def _without_read_only(schema: Node) -> Node:
     return shown
 
 
-def _can_flatten(body: Node, required: bool) -> bool:
+def _can_flatten(body: ToolSchema, required: bool) -> bool:
     """Whether the body's schema means the same with parameters beside its properties."""
     rules = {key for key in body if not (key in _CLOSING and isinstance(body[key], bool))}
     return (
@@ -154,14 +165,14 @@ def _can_flatten(body: Node, required: bool) -> bool:
     )
 
 
-def _in_place(schema: Node) -> Iterator[Node]:
+def _in_place(schema: ToolSchema) -> Iterator[ToolSchema]:
     for path, inner in subschemas(schema):
         if path[0] in IN_PLACE and isinstance(inner, dict):
             yield inner
             yield from _in_place(inner)
 
 
-def _mentioned_names(body: Node) -> Iterator[str]:
+def _mentioned_names(body: ToolSchema) -> Iterator[str]:
     for part in (body, *_in_place(body)):
         for key in ("properties", "required", "dependentRequired", "dependentSchemas"):
             yield from part.get(key, ())
@@ -170,12 +181,12 @@ def _mentioned_names(body: Node) -> Iterator[str]:
 
 
 def _name_parameters(parameters: Sequence[Parameter], taken: set[str]) -> dict[str, Parameter]:
-    """A parameter keeps its name unless that is shared; then its place comes first."""
+    """A parameter keeps its name unless that is shared; then its location comes first."""
     plain = [re.sub(r"[^\w.-]+", "_", each.name, flags=re.ASCII)[:48] or "_" for each in parameters]
     counts = Counter([*plain, *taken])
     preferred = {
-        f"{each.place}/{each.name}": (
-            name if counts[name] == 1 else f"{_PLACE_WORDS[each.place]}_{name}"
+        f"{each.location}/{each.name}": (
+            name if counts[name] == 1 else f"{_LOCATION_NAMES[each.location]}_{name}"
         )
         for each, name in zip(parameters, plain, strict=True)
     }
@@ -183,7 +194,7 @@ def _name_parameters(parameters: Sequence[Parameter], taken: set[str]) -> dict[s
 
 
 def distinct(preferred: Mapping[str, str], taken: set[str]) -> dict[str, str]:
-    """As `settle`, for names that need not avoid Python's keywords."""
+    """As `deduplicate`, for names that need not avoid Python's keywords."""
     settled = deduplicate(
         {key: f"_{preferred_name}" for key, preferred_name in preferred.items()},
         {f"_{n}" for n in taken},

@@ -1,30 +1,27 @@
 """An operation's successful replies as a tool's output."""
 
-import base64
-from contextlib import suppress
 from dataclasses import dataclass
 
-from skillc.contract.model import Api, Operation, Response
+from skillc.contract.model import Media, Operation, Response
 from skillc.jsonvalue import Json
-from skillc.schema.model import Schema, with_subschemas
-from skillc.tools.bodies import spelling_of
+from skillc.schema.model import Schema, compile_schema, with_subschemas
 from skillc.tools.schemas import (
     ANNOTATIONS,
-    Node,
+    ToolSchema,
     expand,
+    inlined,
     is_impossible,
-    standalone,
     with_definitions,
 )
 from skillc.tools.wording import keeping
-from skillc.wire.media import charset_of
+from skillc.wire.codecs import BYTES, codec_for, codec_named
 from skillc.wire.messages import Reply
 
 RESULT = "result"
 
 _WITHOUT_BODY = ("204", "205", "304")
 
-# A client judges an answer again, after its effects have happened. It must never refuse one, so it
+# A client validates an answer again, after its effects have happened. It must never refuse one, so it
 # gets only keywords on which validators agree: to one that computes in floats, 19.99 is no
 # multiple of 0.01. Nor does it get those that turn a looser subschema into a stricter whole.
 _AGREED = ANNOTATIONS | {
@@ -36,7 +33,7 @@ _AGREED = ANNOTATIONS | {
 
 @dataclass(frozen=True)
 class Outputs:
-    schema: Node
+    schema: ToolSchema
     successes: tuple[Response, ...]
     is_wrapped: bool
     """Whether the body is under `result`, since a tool's output must be an object."""
@@ -51,26 +48,25 @@ def body_value(reply: Reply) -> Json:
     """The body as a JSON value: text as a string, and other bytes in base64."""
     if not isinstance(reply.body, bytes):
         return reply.body
-    if spelling_of(reply.media_type or "") in ("text", "form"):
-        with suppress(LookupError):
-            return reply.body.decode(charset_of(reply.media_type or ""), errors="replace")
-    return base64.b64encode(reply.body).decode()
+    codec = codec_named(media_type := reply.media_type or "")
+    return (BYTES if codec.is_structured else codec).to_argument(reply.body, media_type)
 
 
-def outputs_of(api: Api, operation: Operation) -> Outputs:
+def outputs_of(operation: Operation) -> Outputs:
     successes = tuple(
         each for each in operation.responses if each.status[0] in "23" or each is operation.success
     )
     content = [media for response in successes for media in response.content]
-    roots = [media.schema if media.is_json else _other(media.media_type) for media in content]
-    bodies, definitions = standalone(api.schemas, roots, "response")
+    bodies, definitions = inlined(list(map(_result_schema, content)), "response")
     bodies = [expand(body, definitions) for body in bodies]
     always = bool(successes) and operation.method != "HEAD"
     always &= all(each.content and each.status not in _WITHOUT_BODY for each in successes)
     is_wrapped = not always or any(body.get("type") != "object" for body in bodies)
     options = list({repr(body): _agreed(body) for body in bodies}.values())
     body = options[0] if len(options) == 1 else {"anyOf": options}
-    schema: Node = body if not is_wrapped else {"properties": {RESULT: body} if options else {}}
+    schema: ToolSchema = (
+        body if not is_wrapped else {"properties": {RESULT: body} if options else {}}
+    )
     if is_wrapped and always:
         schema["required"] = [RESULT]
     definitions = {name: _agreed(each) for name, each in definitions.items()}
@@ -79,14 +75,17 @@ def outputs_of(api: Api, operation: Operation) -> Outputs:
     )
 
 
-def _other(media_type: str) -> Schema:
-    if "*" in media_type:
-        return {"description": f"{media_type}: JSON, text, or other bytes in base64."}
-    encoding = "" if spelling_of(media_type) in ("text", "form") else ", in base64"
-    return {"type": "string", "description": f"{media_type}{encoding}."}
+def _result_schema(media: Media) -> Schema:
+    codec, name = codec_for(media), media.media_type
+    if codec.is_structured:
+        return media.schema
+    if "*" in name:
+        return compile_schema({"description": f"{name}: JSON, text, or other bytes in base64."})
+    encoding = "" if codec.is_text else ", in base64"
+    return compile_schema({"type": "string", "description": f"{name}{encoding}."})
 
 
-def _agreed(schema: Node) -> Node:
+def _agreed(schema: ToolSchema) -> ToolSchema:
     own = dict(schema)
     if "oneOf" in own and "anyOf" not in own:
         own["anyOf"] = own.pop("oneOf")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillc.jsonvalue import Json
-from skillc.tools.schemas import Node, within
-from skillc.tools.strict import Inexpressible, Rewritten, Subset, rewrite
+from skillc.tools.schemas import ToolSchema, within
+from skillc.tools.strict import Rewritten, StrictModeError, Subset, rewrite
 from skillc.tools.wording import paragraphs, shortened
 
 Provider = Literal["anthropic", "openai", "openai-chat"]
@@ -18,17 +18,17 @@ _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 _OPENAI_DESCRIPTION = 1024
 _OPENAI_TOOLS = 128
 
-Counter = Callable[[Node], int]
+Counter = Callable[[ToolSchema], int]
 
 
 @dataclass(frozen=True)
 class Limit:
     what: str
-    most: int
+    maximum: int
     count: Counter
     """For one schema, without those inside it."""
 
-    def used_by(self, schema: Node) -> int:
+    def used_by(self, schema: ToolSchema) -> int:
         return sum(map(self.count, within(schema)))
 
 
@@ -41,11 +41,11 @@ class Dialect:
     max_strict_tools: float = float("inf")
 
 
-def _optional(schema: Node) -> int:
+def _optional(schema: ToolSchema) -> int:
     return len(schema.get("properties", ())) - len(schema.get("required", ()))
 
 
-def _characters(schema: Node) -> int:
+def _characters(schema: ToolSchema) -> int:
     return sum(len(str(each)) for key in ("properties", "enum") for each in schema.get(key, ()))
 
 
@@ -101,7 +101,7 @@ def offer(
     """
     dialect = DIALECTS[provider]
     offers: dict[str, Offer] = {}
-    granted: list[Node] = []
+    granted: list[ToolSchema] = []
     for tool in tools:
         written, shortfall = Rewritten(tool["inputSchema"]), ""
         try:
@@ -109,7 +109,7 @@ def offer(
                 written = _strict_input(tool["inputSchema"], dialect)
                 _check_request([*granted, written.schema], dialect)
                 granted.append(written.schema)
-        except Inexpressible as reason:
+        except StrictModeError as reason:
             shortfall = str(reason)
         definition = _definition(provider, tool, written.schema, strict and not shortfall)
         offers[tool["name"]] = Offer(definition, written, shortfall)
@@ -123,26 +123,26 @@ def crowding(provider: Provider, count: int) -> str:
     return f"OpenAI takes at most {_OPENAI_TOOLS} tools in one request, and these are {count}"
 
 
-def _strict_input(schema: Node, dialect: Dialect) -> Rewritten:
+def _strict_input(schema: ToolSchema, dialect: Dialect) -> Rewritten:
     written = rewrite(schema, dialect.subset)
     for limit in (*dialect.tool_limits, *dialect.request_limits):
-        if (used := limit.used_by(written.schema)) > limit.most:
-            raise Inexpressible(f"it has {used} {limit.what}, and the limit is {limit.most}")
+        if (used := limit.used_by(written.schema)) > limit.maximum:
+            raise StrictModeError(f"it has {used} {limit.what}, and the limit is {limit.maximum}")
     return written
 
 
-def _check_request(schemas: list[Node], dialect: Dialect) -> None:
+def _check_request(schemas: list[ToolSchema], dialect: Dialect) -> None:
     if len(schemas) > dialect.max_strict_tools:
-        raise Inexpressible(f"one request may have {dialect.max_strict_tools} strict tools")
+        raise StrictModeError(f"one request may have {dialect.max_strict_tools} strict tools")
     for limit in dialect.request_limits:
-        if sum(map(limit.used_by, schemas)) > limit.most:
-            raise Inexpressible(
-                f"the strict tools of one request may have {limit.most} {limit.what} together"
+        if sum(map(limit.used_by, schemas)) > limit.maximum:
+            raise StrictModeError(
+                f"the strict tools of one request may have {limit.maximum} {limit.what} together"
             )
 
 
 def _definition(
-    provider: Provider, tool: Mapping[str, Json], schema: Node, strict: bool
+    provider: Provider, tool: Mapping[str, Json], schema: ToolSchema, strict: bool
 ) -> dict[str, Json]:
     name, description = tool["name"], tool["description"]
     if provider == "anthropic":

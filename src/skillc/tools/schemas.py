@@ -9,39 +9,25 @@ from typing import Any, TypeAlias
 from skillc.names import deduplicate
 from skillc.schema.model import (
     JsonPath,
+    JsonSchema,
     Schema,
     Schemas,
-    own_types,
+    compile_schema,
+    keyword_names,
     referenced_name,
     subschemas,
+    type_names,
     with_subschemas,
 )
 from skillc.schema.views import Direction, view
 
-Node: TypeAlias = dict[str, Any]
+ToolSchema: TypeAlias = dict[str, Any]
+"""A schema as a tool definition shows it."""
 
-ANNOTATIONS = frozenset(
-    {"title", "description", "default", "examples", "deprecated", "readOnly"}
-    | {"contentEncoding", "contentMediaType"}
-)
-_NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-_ARRAY = {"items", "prefixItems", "contains", "minContains", "maxContains", "unevaluatedItems"}
+ANNOTATIONS = keyword_names("annotation") - {Schema.write_only.name}
+_KNOWN = ANNOTATIONS | keyword_names("assertion", "branch", "condition")
 _OBJECT = {"properties", "additionalProperties", "patternProperties", "unevaluatedProperties"}
-KEYWORDS_BY_TYPE: Mapping[str, frozenset[str]] = {
-    "object": frozenset(
-        _OBJECT
-        | {"required", "minProperties", "maxProperties", "propertyNames"}
-        | {"dependentRequired", "dependentSchemas"}
-    ),
-    "array": frozenset(_ARRAY | {"minItems", "maxItems", "uniqueItems"}),
-    "string": frozenset({"minLength", "maxLength", "pattern", "format"}),
-    "number": frozenset(_NUMBER),
-    "integer": frozenset(_NUMBER),
-}
-_KNOWN = ANNOTATIONS.union(
-    *KEYWORDS_BY_TYPE.values(),
-    {"$ref", "type", "enum", "const", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"},
-)
+_ARRAY = {"items", "prefixItems", "contains", "minContains", "maxContains", "unevaluatedItems"}
 # Keywords that read one another, so that they cannot be taken from different schemas.
 _GROUPS = (frozenset(_OBJECT), frozenset(_ARRAY), frozenset({"if", "then", "else"}))
 _UNEVALUATED = frozenset({"unevaluatedProperties", "unevaluatedItems"})
@@ -49,24 +35,28 @@ _MAX_SCHEMAS_REPEATED = 40
 _MAX_INLINE_DEPTH = 40
 
 
-def standalone(
-    schemas: Schemas, roots: Sequence[Schema], direction: Direction
-) -> tuple[list[Node], dict[str, Node]]:
+def inlined(
+    roots: Sequence[Schema], direction: Direction
+) -> tuple[list[ToolSchema], dict[str, ToolSchema]]:
     """The roots, and the `$defs` that they still need: recursive schemas, and large shared ones."""
-    viewed = view(schemas, {"prefixItems": list(roots)}, direction)
-    inliner = _Inliner(viewed)
-    return [inliner.inline(root, 0) for root in viewed["prefixItems"]], inliner.definitions()
+    views = [view(root, direction) for root in roots]
+    inliner = _Inliner(views)
+    return [inliner.inline(root, 0) for root in views], inliner.definitions()
 
 
-def with_definitions(root: Node, definitions: Mapping[str, Node]) -> Node:
+def compiled(schema: ToolSchema, definitions: Mapping[str, ToolSchema]) -> Schema:
+    return Schemas(definitions).compile(schema)
+
+
+def with_definitions(root: ToolSchema, definitions: Mapping[str, ToolSchema]) -> ToolSchema:
     """The schema as it is published: complete, and with one type at a time."""
-    needed = Schemas(definitions).reachable(root)
+    needed = {name: definitions[name] for name in compiled(root, definitions).reachable()}
     return _single_types(root | {"$defs": dict(sorted(needed.items()))} if needed else root)
 
 
 def expand(
-    schema: Node, definitions: Mapping[str, Node], seen: frozenset[str] = frozenset()
-) -> Node:
+    schema: ToolSchema, definitions: Mapping[str, ToolSchema], seen: frozenset[str] = frozenset()
+) -> ToolSchema:
     """The same schema with the references at its top level written out."""
     own = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
     parts = [expand(part, definitions, seen) for part in schema.get("allOf", ())]
@@ -75,7 +65,7 @@ def expand(
     return reduce(conjoin, parts, own)
 
 
-def conjoin(outer: Node, inner: Node) -> Node:
+def conjoin(outer: ToolSchema, inner: ToolSchema) -> ToolSchema:
     """What `outer` with `allOf: [inner]` says, with as little left in `allOf` as can be."""
     if is_impossible(inner):
         return inner
@@ -86,7 +76,7 @@ def conjoin(outer: Node, inner: Node) -> Node:
         merged |= _members(outer, inner)
         left = {key: value for key, value in left.items() if key not in _OBJECT}
     clashing = {key for group in _GROUPS if not group.isdisjoint(outer) for key in group}
-    rest: Node = {}
+    rest: ToolSchema = {}
     for key, value in left.items():
         if key in clashing:
             rest[key] = value
@@ -96,27 +86,27 @@ def conjoin(outer: Node, inner: Node) -> Node:
             merged[key] = list(dict.fromkeys(merged[key] + value))
         elif key == "allOf":
             merged[key] = merged[key] + value
-        elif key == "type" and (both := own_types({key: value}) & own_types({key: outer[key]})):
-            kinds = sorted(both - {"integer"} if "number" in both else both)
+        elif key == "type" and (both := _declared(inner) & _declared(outer)):
+            kinds = type_names(both)
             merged[key] = kinds[0] if len(kinds) == 1 else kinds
         elif repr(merged[key]) != repr(value):  # To Python, 1 == True.
             rest[key] = value
     return merged | {"allOf": [*merged.get("allOf", ()), rest]} if rest else merged
 
 
-def is_impossible(schema: Schema) -> bool:
+def is_impossible(schema: JsonSchema) -> bool:
     return schema.get("not") == {} if isinstance(schema, dict) else not schema
 
 
-def kinds_of(schema: Node) -> list[str]:
+def kinds_of(schema: ToolSchema) -> list[str]:
     """The types that a schema is about; without `type`, those that its keywords suggest."""
     if not {"type", "enum", "const"}.isdisjoint(schema):
-        allowed = own_types(schema)
-        return sorted(allowed - {"integer"} if "number" in allowed else allowed)
+        own: ToolSchema = {key: schema[key] for key in ("type", "enum", "const") if key in schema}
+        return type_names(compile_schema(own).own_types)
     return [kind for kind, key in (("object", "properties"), ("array", "items")) if key in schema]
 
 
-def within(schema: Schema) -> Iterator[Node]:
+def within(schema: JsonSchema) -> Iterator[ToolSchema]:
     """The schema and every schema inside it."""
     pending = [schema]
     while pending:
@@ -125,7 +115,7 @@ def within(schema: Schema) -> Iterator[Node]:
             pending += (inner for _, inner in subschemas(each))
 
 
-def _single_types(schema: Node) -> Node:
+def _single_types(schema: ToolSchema) -> ToolSchema:
     """Some clients cannot read a list of types."""
     own = with_subschemas(
         schema, lambda _, inner: _single_types(inner) if isinstance(inner, dict) else inner
@@ -135,12 +125,16 @@ def _single_types(schema: Node) -> Node:
     return own
 
 
-def _has_plain_members(schema: Node) -> bool:
+def _declared(schema: ToolSchema) -> frozenset[str]:
+    return compile_schema({"type": schema["type"]}).declared_types
+
+
+def _has_plain_members(schema: ToolSchema) -> bool:
     return "patternProperties" not in schema and not _OBJECT.isdisjoint(schema)
 
 
-def _members(first: Node, second: Node) -> Node:
-    def both(name: str | None) -> Node:
+def _members(first: ToolSchema, second: ToolSchema) -> ToolSchema:
+    def both(name: str | None) -> ToolSchema:
         found = (
             each.get("properties", {}).get(name, each.get("additionalProperties", True))
             for each in (first, second)
@@ -148,14 +142,14 @@ def _members(first: Node, second: Node) -> Node:
         return reduce(conjoin, map(_as_node, found))
 
     names = [*first.get("properties", ()), *second.get("properties", ())]
-    members: Node = {"properties": {name: both(name) for name in dict.fromkeys(names)}}
+    members: ToolSchema = {"properties": {name: both(name) for name in dict.fromkeys(names)}}
     if "additionalProperties" in first or "additionalProperties" in second:
         others = both(None)
         members["additionalProperties"] = False if is_impossible(others) else others or True
     return members
 
 
-def _as_node(schema: Schema) -> Node:
+def _as_node(schema: JsonSchema) -> ToolSchema:
     """Several clients refuse `true` and `false` as schemas."""
     if isinstance(schema, dict):
         return schema
@@ -163,37 +157,39 @@ def _as_node(schema: Schema) -> Node:
 
 
 class _Inliner:
-    def __init__(self, viewed: Node) -> None:
-        self._named: dict[str, Schema] = viewed.get("$defs", {})
-        self._uses = Counter(referenced_name(each) for each in within(viewed))
+    def __init__(self, roots: Sequence[Schema]) -> None:
+        self._named = {name: target for root in roots for name, target in root.reachable().items()}
+        schemas = (schema for root in (*roots, *self._named.values()) for schema in root.walk())
+        self._uses = Counter(schema.ref_name for schema in schemas)
         self._keys = deduplicate(
             {name: re.sub(r"[^\w.-]", "_", name, flags=re.ASCII) or "_" for name in self._named}
         )
-        self._done: dict[str, Node] = {}
+        self._done: dict[str, ToolSchema] = {}
         self._open: set[str] = set()
         self._kept: list[str] = []
 
-    def definitions(self) -> dict[str, Node]:
+    def definitions(self) -> dict[str, ToolSchema]:
         return {self._keys[name]: self._definition(name, 0) for name in self._kept}
 
-    def inline(self, schema: Schema, depth: int) -> Node:
-        def inner(steps: JsonPath, each: Schema) -> Schema:
-            is_switch = steps[0] == "additionalProperties" or steps[0] in _UNEVALUATED
-            return each if is_switch and isinstance(each, bool) else self.inline(each, depth + 1)
+    def inline(self, schema: Schema, depth: int) -> ToolSchema:
+        def of_child(path: JsonPath, child: Schema) -> JsonSchema:
+            is_switch = path[0] == "additionalProperties" or path[0] in _UNEVALUATED
+            is_boolean = child.is_true or child.is_false
+            return child.is_true if is_switch and is_boolean else self.inline(child, depth + 1)
 
-        source = _as_node(schema)
-        own = with_subschemas({k: v for k, v in source.items() if k in _KNOWN}, inner)
-        if "example" in source:
-            own.setdefault("examples", [source["example"]])
-        if not isinstance(own.get("examples", []), list):
-            del own["examples"]
+        if not schema.keywords:
+            return _as_node(not schema.is_false)
+        known = {name: value for name, value in schema.keywords.items() if name in _KNOWN}
+        own = with_subschemas(known, of_child)
+        if schema.has(Schema.example):
+            own.setdefault("examples", [schema.example])
         parts = own.pop("allOf", [])
-        if (name := referenced_name(own)) is not None:
+        if schema.ref_name is not None:
             del own["$ref"]
-            parts.insert(0, self._target(name, depth))
+            parts.insert(0, self._target(schema.ref_name, depth))
         return reduce(conjoin, parts, own)
 
-    def _target(self, name: str, depth: int) -> Node:
+    def _target(self, name: str, depth: int) -> ToolSchema:
         if name not in self._open and depth < _MAX_INLINE_DEPTH:
             target = self._definition(name, depth)
             is_small = sum(1 for _ in within(target)) <= _MAX_SCHEMAS_REPEATED
@@ -203,7 +199,7 @@ class _Inliner:
             self._kept.append(name)
         return {"$ref": f"#/$defs/{self._keys[name]}"}
 
-    def _definition(self, name: str, depth: int) -> Node:
+    def _definition(self, name: str, depth: int) -> ToolSchema:
         if name not in self._done:
             self._open.add(name)
             self._done[name] = self.inline(self._named[name], depth + 1)

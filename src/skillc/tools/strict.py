@@ -12,12 +12,13 @@ from typing import TypeAlias
 
 from skillc.jsonvalue import Json, MalformedJsonError, json_type, loads
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import JsonPath, Schemas, referenced_name
+from skillc.schema.model import KEYWORDS, JsonPath, keywords_of_type, referenced_name
+from skillc.schema.sets import applicable
 from skillc.schema.validator import Validator
 from skillc.tools.schemas import (
     ANNOTATIONS,
-    KEYWORDS_BY_TYPE,
-    Node,
+    ToolSchema,
+    compiled,
     conjoin,
     expand,
     is_impossible,
@@ -30,7 +31,7 @@ from skillc.wire.problems import Problem
 Undo: TypeAlias = Callable[[Json, JsonPath], Json]
 
 SEND_NULL = {"send_null": True}
-_SEND_NULL_SCHEMA: Node = {
+_SEND_NULL_SCHEMA: ToolSchema = {
     "type": "object",
     "description": "Sends null itself, where a plain null leaves the property out.",
     "properties": {"send_null": {"type": "boolean", "enum": [True]}},
@@ -43,10 +44,10 @@ _MAX_SCHEMAS = 10_000
 _MAX_ENUM_VALUES = 250
 _INTRICATE_PATTERN = re.compile(r"\(\?[^:]|\\[1-9bBkpPucx]|\{\d*,?\d{3,}")
 _SHAPING = frozenset({"type", "properties", "items", "enum", "const", "$ref", "anyOf", "oneOf"})
-_TYPED_KEYWORDS = frozenset[str]().union(*KEYWORDS_BY_TYPE.values())
+_TYPED_KEYWORDS = frozenset(name for name, keyword in KEYWORDS.items() if keyword.applies_to)
 
 
-class Inexpressible(Exception):
+class StrictModeError(Exception):
     """Says which of a provider's limits a tool passes."""
 
 
@@ -62,26 +63,26 @@ class Subset:
 
 @dataclass(frozen=True)
 class Rewritten:
-    schema: Node
+    schema: ToolSchema
     undo: Undo = lambda value, _: value
     """From a value of `schema` to the value that it stands for. Raises Problem."""
     is_text: bool = False
 
 
-def rewrite(schema: Node, subset: Subset) -> Rewritten:
+def rewrite(schema: ToolSchema, subset: Subset) -> Rewritten:
     return _Rewriter(schema.get("$defs", {}), subset).members(schema, 0, frozenset())
 
 
 class _Rewriter:
-    def __init__(self, definitions: Mapping[str, Node], subset: Subset) -> None:
+    def __init__(self, definitions: Mapping[str, ToolSchema], subset: Subset) -> None:
         self._definitions = definitions
         self._subset = subset
         self._count = 0
 
-    def value(self, source: Node, depth: int, above: frozenset[str]) -> Rewritten:
+    def value(self, source: ToolSchema, depth: int, above: frozenset[str]) -> Rewritten:
         self._count += 1
         if self._count > _MAX_SCHEMAS:
-            raise Inexpressible(f"its input has more than {_MAX_SCHEMAS} parts when written out")
+            raise StrictModeError(f"its input has more than {_MAX_SCHEMAS} parts when written out")
         names = {referenced_name(each) for each in (source, *source.get("allOf", ()))}
         schema = expand(source, self._definitions)
         if not above.isdisjoint(names):
@@ -108,7 +109,7 @@ class _Rewriter:
             own["enum"] = [each for each in literals if _is_of(each, kind)]
         return Rewritten(self._own(own, {"enum"} if len(literals) <= _MAX_ENUM_VALUES else set()))
 
-    def members(self, schema: Node, depth: int, above: frozenset[str]) -> Rewritten:
+    def members(self, schema: ToolSchema, depth: int, above: frozenset[str]) -> Rewritten:
         needed = schema.get("required", [])
         sources = _members_of(schema, self._definitions)
         members = {name: self.value(each, depth + 1, above) for name, each in sources.items()}
@@ -137,7 +138,7 @@ class _Rewriter:
 
         return Rewritten(own, undo)
 
-    def _array(self, schema: Node, depth: int, above: frozenset[str]) -> Rewritten:
+    def _array(self, schema: ToolSchema, depth: int, above: frozenset[str]) -> Rewritten:
         if "prefixItems" in schema or not schema.get("items") or is_impossible(schema["items"]):
             return self._as_text(schema)
         item = self.value(schema["items"], depth + 1, above)
@@ -151,21 +152,20 @@ class _Rewriter:
         return Rewritten(own | {"type": "array", "items": item.schema}, undo)
 
     def _union(
-        self, schema: Node, options: list[Node], depth: int, above: frozenset[str]
+        self, schema: ToolSchema, options: list[ToolSchema], depth: int, above: frozenset[str]
     ) -> Rewritten:
         branches = [self.value(option, depth, above) for option in options]
         others = [branch.schema for branch in branches if not branch.is_text]
         if len(others) < len(branches) and others != [{"type": "null"}]:
-            return self._as_text(
-                schema
-            )  # Text could not be told from a string, or from other text.
+            # Text could not be told from a string, or from other text.
+            return self._as_text(schema)
 
         @cache
         def validators() -> list[Validator]:
             return [Validator(branch.schema) for branch in branches]
 
         def undo(value: Json, at: JsonPath) -> Json:
-            # A value that fits no branch goes by the closest; the gateway will word its fault.
+            # A value that fits no branch goes by the closest; the gateway will explain what is wrong.
             distances = [_distance(each.issues(value)) for each in validators()]
             return branches[distances.index(min(distances))].undo(value, at)
 
@@ -174,7 +174,7 @@ class _Rewriter:
         has_text = any(branch.is_text for branch in branches)
         return Rewritten(own | {"anyOf": flat}, undo, has_text)
 
-    def _as_text(self, schema: Node) -> Rewritten:
+    def _as_text(self, schema: ToolSchema) -> Rewritten:
         shape = {key: value for key, value in schema.items() if key not in ("title", "description")}
         how = "A JSON value, written as text in this string."
         # Only the nearest definitions: a quote has no room for more.
@@ -185,7 +185,7 @@ class _Rewriter:
         text = paragraphs(schema.get("description", ""), how)
         return Rewritten({"type": "string", "description": text}, _from_text, is_text=True)
 
-    def _own(self, schema: Node, kept: set[str], replaced: Iterable[str] = ()) -> Node:
+    def _own(self, schema: ToolSchema, kept: set[str], replaced: Iterable[str] = ()) -> ToolSchema:
         """What the provider enforces of the schema's own keywords. The rest is described."""
         kept = kept | self._subset.keywords | {"type"}
         if schema.get("format") not in self._subset.formats or schema.get("type") != "string":
@@ -194,30 +194,29 @@ class _Rewriter:
             kept -= {"pattern"}
         if schema.get("minItems", 0) > self._subset.max_min_items:
             kept -= {"minItems"}
-        foreign = _TYPED_KEYWORDS - {"format"} - KEYWORDS_BY_TYPE.get(kinds_of(schema)[0], set())
+        foreign = _TYPED_KEYWORDS - {"format"} - keywords_of_type(kinds_of(schema)[0])
         return keeping({k: v for k, v in schema.items() if k not in foreign.union(replaced)}, kept)
 
 
-def _alternatives(schema: Node, definitions: Mapping[str, Node]) -> list[Node]:
+def _alternatives(schema: ToolSchema, definitions: Mapping[str, ToolSchema]) -> list[ToolSchema]:
     """The schema split by its union or by its types, if it has several shapes."""
     common = {key: value for key, value in schema.items() if key not in ANNOTATIONS}
     for key in ("oneOf", "anyOf"):
         branches = [each for each in schema.get(key, ()) if not is_impossible(each)]
         if any(not _SHAPING.isdisjoint(each) for each in branches):
             del common[key]
-            allowed = Schemas(definitions).types
             options = (conjoin(branch, common) for branch in branches)
-            return [option for option in options if allowed(option)]
+            return [option for option in options if compiled(option, definitions).types]
     kinds = kinds_of(schema)
     return [common | {"type": kind} for kind in kinds] if len(kinds) > 1 else []
 
 
-def _members_of(schema: Node, definitions: Mapping[str, Node]) -> dict[str, Node]:
+def _members_of(schema: ToolSchema, definitions: Mapping[str, ToolSchema]) -> dict[str, ToolSchema]:
     """Also those that only a conditional names: the closed object would shut them out."""
     members = dict(schema.get("properties", {}))
     if schema.get("additionalProperties") is not False:
-        for part in Schemas(definitions).describers(schema):
-            members |= {k: v for k, v in part.get("properties", {}).items() if k not in members}
+        for name, (first, *_) in applicable(compiled(schema, definitions)).properties.items():
+            members.setdefault(name, first.source)
         members |= {name: {} for name in schema.get("required", ()) if name not in members}
     return {name: each for name, each in members.items() if not is_impossible(each)}
 
@@ -230,18 +229,18 @@ def _from_text(value: Json, at: JsonPath) -> Json:
         raise Problem("validation_failed", issues=[issue]) from None
 
 
-def _or_absent(schema: Node) -> Node:
+def _or_absent(schema: ToolSchema) -> ToolSchema:
     options = [each for each in _branches(schema) if each.get("type") != "null"]
     options += [_SEND_NULL_SCHEMA] if _takes_null(schema) else []
     described = {k: schema[k] for k in ("description",) if k in schema and "anyOf" in schema}
     return described | {"anyOf": [*options, {"type": "null"}]}
 
 
-def _branches(schema: Node) -> list[Node]:
+def _branches(schema: ToolSchema) -> list[ToolSchema]:
     return list(schema.get("anyOf", [schema]))
 
 
-def _takes_null(schema: Node) -> bool:
+def _takes_null(schema: ToolSchema) -> bool:
     return any(each.get("type") == "null" for each in _branches(schema))
 
 

@@ -29,11 +29,11 @@ class Tool:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return inputs_of(self.contract, self.operation)
+        return inputs_of(self.operation)
 
     @cached_property
     def outputs(self) -> Outputs:
-        return outputs_of(self.contract, self.operation)
+        return outputs_of(self.operation)
 
     @property
     def title(self) -> str:
@@ -89,9 +89,9 @@ def offered_tools(contract: Contract) -> list[Tool]:
     return [tool for tool in all_tools(contract) if tool.operation.agent]
 
 
-def within_length(name: str, identity: str, most: int = _MAX_NAME_LENGTH) -> str:
+def within_length(name: str, identity: str, limit: int = _MAX_NAME_LENGTH) -> str:
     """The start of `name`, ended by a digest of `identity`."""
-    return f"{name[: most - 9].rstrip('-')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    return f"{name[: limit - 9].rstrip('-')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
 
 def _tool_name(skill_id: str, operation: Operation) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from skillc.jsonvalue import Json, dumps
-from skillc.schema.issues import WORDING, worded
-from skillc.tools.schemas import Node
+from skillc.schema.issues import worded
+from skillc.tools.schemas import ToolSchema
 
 _MAX_QUOTE_LENGTH = 1500
 _SILENT = frozenset({"title", "description", "readOnly", "$defs"})
@@ -20,14 +20,14 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(dict.fromkeys(text.strip() for text in texts if text.strip()))
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def describe(schema: Node, unsaid: Collection[str]) -> str:
+def describe(schema: ToolSchema, unsaid: Collection[str]) -> str:
     """The schema's description, followed by what its `unsaid` keywords ask."""
     sentences: list[str] = []
-    others: Node = {}
+    others: ToolSchema = {}
     for key, value in schema.items():
         if key in unsaid and key not in _SILENT:
             if (phrase := _phrase(key, value)) is None:
@@ -39,7 +39,7 @@ def describe(schema: Node, unsaid: Collection[str]) -> str:
     return paragraphs(schema.get("description", ""), " ".join(sentences))
 
 
-def keeping(schema: Node, kept: Collection[str]) -> Node:
+def keeping(schema: ToolSchema, kept: Collection[str]) -> ToolSchema:
     """The schema with only the `kept` keywords, and the others in its description."""
     result = {key: value for key, value in schema.items() if key in kept}
     description = describe(schema, schema.keys() - result.keys())
@@ -63,8 +63,8 @@ def _phrase(key: str, value: Json) -> str | None:
             return ""
     if key in _PHRASES:
         return _PHRASES[key].format(value)
-    is_plain = key in WORDING and "contains" not in key.lower() and key != "unevaluatedItems"
-    return shortened(worded(key, value), _MAX_QUOTE_LENGTH) if is_plain else None
+    sentence = "" if "contains" in key.lower() else worded(key, value)
+    return shortened(sentence, _MAX_QUOTE_LENGTH) or None
 
 
 def quoted(value: Json) -> str:

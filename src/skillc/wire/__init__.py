@@ -1,1 +1,1 @@
-"""Calls and replies as plain values: their checks, and their spelling in HTTP."""
+"""Calls and replies as plain values: their validation, and their serialization in HTTP."""

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from skillc.contract.model import Api, Operation, ParameterLocation, is_json
-from skillc.jsonvalue import MalformedJsonError, dumps, loads
+from skillc.contract.model import Api, Operation, ParameterLocation
+from skillc.jsonvalue import ABSENT, MalformedJsonError
 from skillc.schema.issues import ValidationIssue
+from skillc.wire.codecs import codec_for, codec_named
 from skillc.wire.decoding import ParametersDecoder
 from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
 from skillc.wire.media import default_media_type, find_media
-from skillc.wire.messages import ABSENT, STATUSES_WITHOUT_BODY, Arguments, Reply
+from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER
 from skillc.wire.problems import Problem
 from skillc.wire.validation import UNSENDABLE, is_sendable
@@ -28,7 +29,7 @@ class EncodedRequest:
 
 
 def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest:
-    """Does not judge the arguments, but raises Problem for a value that HTTP cannot carry."""
+    """Does not validate the arguments, but raises Problem for a value that HTTP cannot carry."""
     headers = {}
     for parameter in operation.parameters_in("headers"):
         if parameter.name in arguments.headers:
@@ -41,11 +42,8 @@ def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest
     body = None
     if arguments.body is not ABSENT and operation.body:
         content = operation.body.content
-        headers["Content-Type"] = arguments.media_type or default_media_type(
-            content, arguments.body
-        )
-        is_bytes = isinstance(arguments.body, bytes)
-        body = arguments.body if is_bytes else dumps(arguments.body).encode()
+        media_type = arguments.media_type or default_media_type(content, arguments.body)
+        body, headers["Content-Type"] = codec_named(media_type).encode(arguments.body, media_type)
     query = "&".join(_pairs(operation, arguments, "query"))
     target = _path(operation, arguments) + (f"?{query}" if query else "")
     return EncodedRequest(operation.method, target, headers, body)
@@ -54,7 +52,7 @@ def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest
 def decode_reply(
     api: Api, operation: Operation, status: int, headers: Mapping[str, str], body: bytes
 ) -> Reply:
-    """Unchecked. Undeclared headers are passed over; unreadable JSON raises `invalid_response`."""
+    """Unchecked. Undeclared headers are ignored; unreadable JSON raises `invalid_response`."""
     response = operation.response_for(status)
     reply = Reply(status)
     if response is None:
@@ -66,9 +64,8 @@ def decode_reply(
             stated = (text for name, text in headers.items() if name.lower() == "content-type")
             reply.media_type = next(stated, "application/octet-stream")
             media = find_media(response.content, reply.media_type)
-            depth, digits = api.limits.depth, api.limits.number_digits
-            is_structured = media.is_json if media else is_json(reply.media_type)
-            reply.body = loads(body, depth=depth, digits=digits) if is_structured else body
+            codec = codec_for(media, reply.media_type) if media else codec_named(reply.media_type)
+            reply.body = codec.decode(body, api.limits)
     except (MalformedJsonError, Problem) as error:
         cause = error.detail if isinstance(error, Problem) else error
         issue = ValidationIssue((), "json", f"cannot be read: {cause}")
@@ -76,16 +73,16 @@ def decode_reply(
     return reply
 
 
-def _pairs(operation: Operation, arguments: Arguments, place: ParameterLocation) -> list[str]:
-    values = arguments.at(place)
-    given = (each for each in operation.parameters_in(place) if each.name in values)
+def _pairs(operation: Operation, arguments: Arguments, location: ParameterLocation) -> list[str]:
+    values = arguments.at(location)
+    given = (each for each in operation.parameters_in(location) if each.name in values)
     return [pair for each in given for pair in form_pairs(each, values[each.name])]
 
 
 def _path(operation: Operation, arguments: Arguments) -> str:
     parameters = {each.name: each for each in operation.parameters_in("path")}
 
-    def spelled(name: str) -> str:
+    def encoded(name: str) -> str:
         if name not in arguments.path or name not in parameters:
             raise _unsendable("path", name, "is required")
         text = path_value(parameters[name], arguments.path[name])
@@ -96,10 +93,12 @@ def _path(operation: Operation, arguments: Arguments) -> str:
 
     pieces = PLACEHOLDER.split(operation.path)
     return "".join(
-        spelled(piece) if index % 2 else quote(piece, safe="/%:@!$&'()*+,;=")
+        encoded(piece) if index % 2 else quote(piece, safe="/%:@!$&'()*+,;=")
         for index, piece in enumerate(pieces)
     )
 
 
-def _unsendable(place: ParameterLocation, name: str, message: str) -> Problem:
-    return Problem("validation_failed", issues=[ValidationIssue((place, name), "style", message)])
+def _unsendable(location: ParameterLocation, name: str, message: str) -> Problem:
+    return Problem(
+        "validation_failed", issues=[ValidationIssue((location, name), "style", message)]
+    )

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from skillc.contract.model import Api, Parameter, is_json
-from skillc.jsonvalue import Json, MalformedJsonError, loads
+from skillc.contract.model import Api, Limits, Parameter, is_json
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, loads
 from skillc.schema.model import ALL_TYPES, Schema
+from skillc.schema.sets import applicable
+from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
-from skillc.wire.messages import ABSENT, StyleError
+from skillc.wire.messages import StyleError
 from skillc.wire.problems import Problem
 
 Texts: TypeAlias = "str | list[Texts] | dict[str, Texts]"
@@ -41,7 +44,7 @@ def header_text(raw: bytes) -> str:
 
 
 class ParametersDecoder:
-    """Decodes the parameters of one place. Whatever the spec does not declare is passed over."""
+    """Decodes the parameters of one place. Whatever the spec does not declare is ignored."""
 
     def __init__(self, api: Api, declared: Sequence[Parameter], direction: Direction) -> None:
         self._decoders = [_Decoder(api, parameter, direction) for parameter in declared]
@@ -51,10 +54,10 @@ class ParametersDecoder:
         self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
 
     def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
-        return self._each(lambda each: each.from_path(segments.get(each.parameter.name)))
+        return self._decode_all(lambda each: each.from_path(segments.get(each.parameter.name)))
 
     def from_pairs(self, pairs: Pairs) -> dict[str, Json]:
-        return self._each(lambda each: each.from_pairs(pairs, self._is_unclaimed))
+        return self._decode_all(lambda each: each.from_pairs(pairs, self._is_unclaimed))
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
         """Their names are in lower case, as in ASGI."""
@@ -62,9 +65,9 @@ class ParametersDecoder:
         for name, line in headers:
             if name in self._header_names:
                 lines.setdefault(name, []).append(line)
-        return self._each(lambda each: each.from_lines(lines.get(each.header_name)))
+        return self._decode_all(lambda each: each.from_lines(lines.get(each.header_name)))
 
-    def _each(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
+    def _decode_all(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
         values = {}
         for decoder in self._decoders:
             try:
@@ -85,12 +88,12 @@ class _Decoder:
         self.parameter = parameter
         self.header_name = parameter.name.lower().encode()
         self._limits = api.limits
-        self._reader = reader = TextReader(api, parameter.schema, direction)
+        self._reader = reader = TextReader(parameter.schema, direction, api.limits)
         self._is_json = parameter.media_type is not None and is_json(parameter.media_type)
         self._is_array = parameter.media_type is None and reader.wants("array")
         self._is_object = parameter.media_type is None and reader.wants("object")
         self._is_spread = self._is_object and parameter.explode and parameter.style != "deepObject"
-        self._unescape: Callable[[str], str] = str if parameter.place == "headers" else _unescape
+        self._unescape: Callable[[str], str] = str if parameter.location == "headers" else _unescape
         self._is_text = reader.types == {"string"} and not self._is_json
         self.names = list(reader.members) if self._is_spread else [parameter.name]
         self._empty_means_absent = parameter.allows_empty and not reader.accepts("")
@@ -134,7 +137,7 @@ class _Decoder:
             members, takes_any = self._reader.members, self._reader.takes_any_key or everything
             keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
             spread: dict[str, Texts] = {key: self._texts(pairs[key]) for key in keys}
-            # An empty object has no spelling in this style.
+            # An empty object cannot be written in this style.
             is_implied = self.parameter.required and self._reader.accepts({})
             return self._reader.read(spread) if spread or is_implied else ABSENT
         if name not in pairs or (pairs[name] == [""] and self._empty_means_absent):
@@ -156,7 +159,7 @@ class _Decoder:
         readings = [self._structure(delimiter.split(text) if text else [])]
         if not self._reader.types <= {"array", "object"}:
             readings.insert(len(delimiter.findall(text)), self._single(self._unescape(text)))
-        if delimiter is _COMMA and "," not in text and self.parameter.place != "headers":
+        if delimiter is _COMMA and "," not in text and self.parameter.location != "headers":
             # Many clients escape the delimiter too.
             readings.append(self._structure(_ANY_COMMA.split(text)))
         return next(filter(self._reader.accepts, readings), readings[0])
@@ -201,25 +204,25 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 class TextReader:
-    """Text that fits no allowed type stays text, for the judge to refuse."""
+    """Text that fits no allowed type stays text, for the validator to refuse."""
 
-    def __init__(self, api: Api, schema: Schema, direction: Direction) -> None:
-        self._api = api
+    def __init__(self, schema: Schema, direction: Direction, limits: Limits) -> None:
         self._schema = schema
         self._direction = direction
-        self._parts = api.schemas.describers(schema)
-        self.types = api.schemas.types(schema)
+        self._limits = limits
+        self._parts = applicable(schema)
+        self.types = schema.types
 
     def accepts(self, value: Json) -> bool:
-        return self._api.judge.validator(self._schema, self._direction).accepts(value)
+        return validator_for(self._schema, self._direction).accepts(value)
 
     def read(self, texts: Texts) -> Json:
         if isinstance(texts, str):
             return self._scalar(texts)
         if isinstance(texts, dict):
-            places = list(map(str, range(len(texts))))
-            if "object" not in self.types and texts.keys() == set(places):  # name[0]=a&name[1]=b
-                return self.read_items([texts[place] for place in places]) if texts else {}
+            indexes = list(map(str, range(len(texts))))
+            if "object" not in self.types and texts.keys() == set(indexes):  # name[0]=a&name[1]=b
+                return self.read_items([texts[index] for index in indexes]) if texts else {}
             return {key: self.members.get(key, self._others).read(t) for key, t in texts.items()}
         # One occurrence of a name is a single value or a list of one.
         if len(texts) == 1 and not self.wants("array"):
@@ -236,37 +239,32 @@ class TextReader:
         """A schema that names no type gets text, unless it describes items or properties."""
         if self.types != ALL_TYPES:
             return kind in self.types
-        return any(("items" if kind == "array" else "properties") in part for part in self._parts)
+        return self._parts.has(Schema.items if kind == "array" else Schema.properties)
 
     @cached_property
     def members(self) -> dict[str, "TextReader"]:
-        described: dict[str, list[Schema]] = {}
-        for part in self._parts:
-            for name, schema in part.get("properties", {}).items():
-                described.setdefault(name, []).append(schema)
-        return {name: self._any_of(schemas) for name, schemas in described.items()}
+        return {name: self._any_of(schemas) for name, schemas in self._parts.properties.items()}
 
     @cached_property
     def takes_any_key(self) -> bool:
-        stated = (p.get("additionalProperties", False) is not False for p in self._parts)
-        return not self.members or any(stated) or any("patternProperties" in p for p in self._parts)
+        is_open = any(not other.is_false for other in self._parts.all(Schema.additional_properties))
+        return not self.members or is_open or self._parts.has(Schema.pattern_properties)
 
     @cached_property
     def _others(self) -> "TextReader":
-        schemas = [s for part in self._parts for s in part.get("patternProperties", {}).values()]
-        schemas += (p["additionalProperties"] for p in self._parts if "additionalProperties" in p)
-        return self._any_of(schemas)
+        patterned = (schema for part in self._parts for schema in part.pattern_properties.values())
+        return self._any_of([*patterned, *self._parts.all(Schema.additional_properties)])
 
     @cached_property
     def _items(self) -> list["TextReader"]:
-        """One reader for each place in a tuple, then one for the rest."""
-        prefixes = [part["prefixItems"] for part in self._parts if "prefixItems" in part]
-        places = range(max(map(len, prefixes), default=0))
-        fixed = [self._any_of([each[i] for each in prefixes if i < len(each)]) for i in places]
-        return [*fixed, self._any_of([part["items"] for part in self._parts if "items" in part])]
+        """One reader for each position in a tuple, then one for the rest."""
+        positions = zip_longest(*self._parts.all(Schema.prefix_items))
+        fixed = [self._any_of(list(filter(None, schemas))) for schemas in positions]
+        return [*fixed, self._any_of(self._parts.all(Schema.items))]
 
     def _any_of(self, schemas: list[Schema]) -> "TextReader":
-        return TextReader(self._api, {"anyOf": schemas} if schemas else True, self._direction)
+        union = self._schema.schemas.compile({"anyOf": schemas} if schemas else True)
+        return TextReader(union, self._direction, self._limits)
 
     def _scalar(self, text: str) -> Json:
         typed: Json
@@ -275,10 +273,10 @@ class TextReader:
         elif text == "null" and "null" in self.types:
             typed = None
         elif not self.types.isdisjoint(("integer", "number")) and _NUMBER.fullmatch(text):
-            typed = loads(text, digits=self._api.limits.number_digits)
+            typed = loads(text, digits=self._limits.number_digits)
         elif text[:1] in ("[", "{") and self.types <= {"array", "object", "null"}:
-            # No style spells a structure inside a structure, so clients send JSON there.
-            return loads(text, depth=self._api.limits.depth, digits=self._api.limits.number_digits)
+            # No style can write a structure inside a structure, so clients send JSON there.
+            return loads(text, depth=self._limits.depth, digits=self._limits.number_digits)
         else:
             return text
         if "string" not in self.types:

@@ -1,25 +1,15 @@
 """A call's arguments and its reply, as plain JSON values under their wire names."""
 
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Final
 
 from skillc.contract.model import ParameterLocation
-from skillc.jsonvalue import Json
+from skillc.jsonvalue import ABSENT, Json
 
-
-class Absent(Enum):
-    """No body at all, which differs from the JSON value null."""
-
-    ABSENT = "absent"
-
-
-ABSENT: Final = Absent.ABSENT
 STATUSES_WITHOUT_BODY = (204, 205, 304)
 
 
 class StyleError(ValueError):
-    """Stands in for a parameter whose text breaks its style, until all faults are listed."""
+    """The value of a parameter whose text breaks its style, until validation reports it."""
 
 
 @dataclass(slots=True)
@@ -32,11 +22,9 @@ class Arguments:
     cookies: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
     """Left out, it is the operation's first one that suits the body."""
-    is_decoded: bool = False
-    """Whether skillc itself read these values from text, and so knows them to be plain JSON."""
 
-    def at(self, place: ParameterLocation) -> dict[str, Json]:
-        values: dict[str, Json] = getattr(self, place)
+    def at(self, location: ParameterLocation) -> dict[str, Json]:
+        values: dict[str, Json] = getattr(self, location)
         return values
 
 

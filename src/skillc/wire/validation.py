@@ -1,30 +1,52 @@
-"""Holds a call's arguments and its reply to the spec."""
+"""Validates a call's arguments and its reply against the spec."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from skillc.contract.model import LOCATIONS, Api, Operation, Parameter, ParameterLocation, Response
+from skillc.contract.model import (
+    LOCATIONS,
+    Api,
+    Media,
+    Operation,
+    Parameter,
+    ParameterLocation,
+    Response,
+)
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import Json, dumps
+from skillc.jsonvalue import ABSENT, Json
 from skillc.schema.issues import ValidationIssue
+from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
+from skillc.wire.codecs import codec_for
 from skillc.wire.encoding import header_value
-from skillc.wire.media import body_issues, charset_of, default_media_type, find_media
-from skillc.wire.messages import ABSENT, STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
+from skillc.wire.media import default_media_type, find_media
+from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
 
 UNSENDABLE = "must not hold control characters, or start or end with a space"
 _UNSENDABLE_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|\A[ \t]|[ \t]\Z")
 
 
+async def run_validated(
+    api: Api,
+    operation: Operation,
+    arguments: Arguments,
+    run: Callable[[Arguments], Awaitable[Reply]],
+) -> Reply:
+    """Validates the arguments, runs the handler and validates its reply. Raises Problem."""
+    return check_reply(api, operation, await run(check_arguments(api, operation, arguments)))
+
+
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
-    """The arguments with their media type settled and headers spelled as the spec does."""
+    """The arguments with their media type filled in, and header names as the spec writes them."""
     issues: list[ValidationIssue] = []
     checked = Arguments(given.body)
-    for place in LOCATIONS:
-        declared, values = operation.parameters_in(place), given.at(place)
+    for location in LOCATIONS:
+        declared, values = operation.parameters_in(location), given.at(location)
         if declared or values:
-            setattr(checked, place, _parameters(api, declared, place, values, "request", issues))
+            setattr(
+                checked, location, _parameters(api, declared, location, values, "request", issues)
+            )
     if given.body is ABSENT:
         if operation.body and operation.body.required:
             issues.append(ValidationIssue(("body",), "required", "is required"))
@@ -40,7 +62,7 @@ def check_arguments(api: Api, operation: Operation, given: Arguments) -> Argumen
             raise unsupported_media_type(operation)
         if isinstance(given.body, bytes) and len(given.body) > api.limits.body_bytes:
             raise too_large(api)
-        issues += body_issues(api, media, checked.media_type, given.body, "request")
+        issues += _body_issues(api, media, checked.media_type, given.body, "request")
     if issues:
         raise validation_failed(api, issues)
     return checked
@@ -72,13 +94,15 @@ def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
 
 
 def validation_failed(api: Api, issues: Sequence[ValidationIssue]) -> Problem:
-    most = api.limits.errors
-    detail = f"The request does not fit the spec. Only the first {most} faults are listed."
-    return Problem("validation_failed", detail if len(issues) >= most else "", issues=issues[:most])
+    limit = api.limits.errors
+    detail = f"The request does not fit the spec. Only the first {limit} errors are listed."
+    return Problem(
+        "validation_failed", detail if len(issues) >= limit else "", issues=issues[:limit]
+    )
 
 
 def unsupported_media_type(operation: Operation) -> Problem:
-    content = operation.body.content if operation.body else ()
+    content = operation.body_content
     listed = " or ".join(media.media_type for media in content)
     return Problem("unsupported_media_type", f"Send the body with the Content-Type {listed}.")
 
@@ -94,14 +118,14 @@ def _invalid(issues: Sequence[ValidationIssue]) -> Problem:
 def _parameters(
     api: Api,
     declared: Sequence[Parameter],
-    place: ParameterLocation,
+    location: ParameterLocation,
     values: Mapping[str, Json],
     direction: Direction,
     issues: list[ValidationIssue],
 ) -> dict[str, Json]:
-    if place == "headers" and not _are_spelled_as(declared, values):
-        spelling = {each.name.lower(): each.name for each in declared}
-        values = {spelling.get(name.lower(), name): value for name, value in values.items()}
+    if location == "headers" and not _has_exact_names(declared, values):
+        exact_names = {each.name.lower(): each.name for each in declared}
+        values = {exact_names.get(name.lower(), name): value for name, value in values.items()}
     checked = {}
     for parameter in declared:
         if parameter.name in values:
@@ -109,21 +133,21 @@ def _parameters(
             if isinstance(value, StyleError):
                 found = [ValidationIssue((), "style", str(value))]
             else:
-                validator = api.judge.validator(parameter.schema, direction)
+                validator = validator_for(parameter.schema, direction)
                 found = validator.issues(value, api.limits.errors)
             if found:
-                issues += (issue.below(place, parameter.name) for issue in found)
+                issues += (issue.below(location, parameter.name) for issue in found)
         elif parameter.required:
-            issues.append(ValidationIssue((place, parameter.name), "required", "is required"))
+            issues.append(ValidationIssue((location, parameter.name), "required", "is required"))
     if len(checked) < len(values):
         known = [each.name for each in declared]
         for name in [name for name in values if name not in checked][: api.limits.errors]:
             message = f"is not declared; {suggestion(name[:100], known)}"
-            issues.append(ValidationIssue((place, name), "additionalProperties", message))
+            issues.append(ValidationIssue((location, name), "additionalProperties", message))
     return checked
 
 
-def _are_spelled_as(declared: Sequence[Parameter], values: Mapping[str, Json]) -> bool:
+def _has_exact_names(declared: Sequence[Parameter], values: Mapping[str, Json]) -> bool:
     return len(values) == len([each for each in declared if each.name in values])
 
 
@@ -148,18 +172,20 @@ def _reply_body(
     media = find_media(response.content, media_type) if is_sendable(media_type) else None
     if media is None:
         return [ValidationIssue(("media_type",), "content", "must be a declared media type")]
-    body = given.body
+    codec = codec_for(media, media_type)
     try:
-        if isinstance(body, str) and not media.is_json:
-            if not body.isascii() and media_type.startswith("text/") and ";" not in media_type:
-                media_type += "; charset=utf-8"  # Some clients would assume Latin-1.
-            body = body.encode(charset_of(media_type))
-        content = body if isinstance(body, bytes) else dumps(body).encode()
+        content, media_type = codec.encode(given.body, media_type)
     except (ValueError, LookupError):
         return [ValidationIssue(("body",), "type", "holds a value that cannot be encoded")]
-    if len(content) > api.limits.reply_bytes:
-        return [
-            ValidationIssue(("body",), "size", f"must have at most {api.limits.reply_bytes} bytes")
-        ]
+    if len(content) > (limit := api.limits.reply_bytes):
+        return [ValidationIssue(("body",), "size", f"must have at most {limit} bytes")]
+    body = content if isinstance(given.body, str) and not codec.is_structured else given.body
     checked.body, checked.media_type, checked.content = body, media_type, content
-    return body_issues(api, media, media_type, body, "response")
+    return _body_issues(api, media, media_type, body, "response")
+
+
+def _body_issues(
+    api: Api, media: Media, media_type: str, body: Json, direction: Direction
+) -> list[ValidationIssue]:
+    issues = codec_for(media, media_type).validate(media, media_type, body, direction, api.limits)
+    return [issue.below("body") for issue in issues]

@@ -18,7 +18,7 @@ from skillc.errors import SkillcError
 from skillc.project import Project
 
 if TYPE_CHECKING:
-    from skillc.codegen.generate import Report
+    from skillc.codegen.generate import GenerateResult
 
 app = typer.Typer()
 
@@ -59,7 +59,7 @@ def generate(
 
 
 def print_report(
-    project: Project, report: "Report", output: str = "text", check: bool = False
+    project: Project, report: "GenerateResult", output: str = "text", check: bool = False
 ) -> None:
     names = [project.relative(change.path) for change in report.changes]
     if output == Format.JSON:

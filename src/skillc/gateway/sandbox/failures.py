@@ -12,8 +12,7 @@ from skillc.contract.model import LOCATIONS, Contract
 from skillc.effects import port
 from skillc.gateway.sandbox.frames import BadFrame, pack_body, unpack_body
 from skillc.jsonvalue import Json, lookup
-from skillc.runtime.models import InvalidValue
-from skillc.runtime.scalars import FORMATTED
+from skillc.runtime.scalars import FORMATTED, InvalidValue
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem

@@ -10,8 +10,8 @@ import struct
 from decimal import Decimal
 from typing import NoReturn, cast
 
-from skillc.jsonvalue import Json
-from skillc.wire.messages import ABSENT, Arguments, Reply
+from skillc.jsonvalue import ABSENT, Json
+from skillc.wire.messages import Arguments, Reply
 
 GREETING_BYTES = 8
 EFFECTS_IN_FLIGHT = 64
