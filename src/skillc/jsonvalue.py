@@ -51,7 +51,7 @@ def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
 
 
 def as_decimal(number: float | Decimal) -> Decimal:
-    """A float stands for its shortest spelling, not for its binary value."""
+    """A float stands for its shortest decimal form, not for its binary value."""
     return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
 
 

@@ -12,7 +12,7 @@ _WORD_CATEGORIES = frozenset({"Lu", "Ll", "Lt", "Lo", "Lm", "Nd", "Mn", "Mc"})
 
 
 def snake_case(text: str, fallback: str) -> str:
-    """`fallback` stands in for, or before, what cannot start a name."""
+    """`fallback` is put in front of a result that is empty or cannot start a name."""
     name = unicodedata.normalize("NFKC", "_".join(_words(text)).lower())
     return name if name[:1].isidentifier() else f"{fallback}_{name}".rstrip("_")
 
@@ -27,10 +27,10 @@ def deduplicate(
     reserved: Collection[str] = (),
     earlier: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Gives each key its wished name, or a distinct one close to it.
+    """Gives each key its preferred name, or a distinct one close to it.
 
-    A key keeps the name that it had `earlier`. Then keys that are spelled like their wish choose,
-    then the rest in order. A loser's suffix comes from its own key, not from its rank.
+    A key keeps the name that it had `earlier`. Then keys that equal their preferred name choose,
+    then the rest in order. A suffix comes from the key itself, not from its position.
     """
     names: dict[str, str] = {}
     taken: set[str] = set()

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from skillc.diff import RULES
-from skillc.diff.git import Base, NoHistory
+from skillc.diff.base import Base, NoHistory
 from skillc.diff.report import diff
 from skillc.errors import SkillcError
 from support.projects import REPOSITORY, Workspace

@@ -87,9 +87,9 @@ def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
 def mask_exception(error: BaseException) -> Json:
     """The type, the frames (innermost last) and the causes, without source text or values."""
     chain = [error]
-    for each in chain:
-        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
-        grouped = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+    for current in chain:
+        cause = current.__cause__ or (None if current.__suppress_context__ else current.__context__)
+        grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
         for inner in (*grouped[:MAX_CAUSES], cause):
             if inner is not None and len(chain) <= MAX_CAUSES:
                 chain += [] if any(inner is seen for seen in chain) else [inner]
@@ -187,7 +187,7 @@ class _Masker:
             if self._left <= 0 or type(key) is not str:
                 break
             below = [(policy.member(key), public) for policy, public in candidates]
-            allowed = [each for each in below if not each[0].impossible]
+            allowed = [candidate for candidate in below if not candidate[0].impossible]
             is_declared = any(key in policy.names for policy, _ in candidates)
             is_shown = is_declared or (allowed and _shows_key(candidates, key))
             name = key if is_shown else f"<key {number}:{len(key)}>"
@@ -204,7 +204,9 @@ def _resolve_unions(candidates: _Candidates, value: Json, kind: str) -> _Candida
         if not policy.unions:
             resolved.append((policy, public or policy.public))
         elif alternatives := policy.alternatives(value, kind):
-            resolved += ((each, public or each.public) for each in alternatives)
+            resolved += (
+                (alternative, public or alternative.public) for alternative in alternatives
+            )
         else:
             return None
     return resolved if len(resolved) == 1 else list(dict.fromkeys(resolved))
@@ -242,8 +244,12 @@ def _kind(value: object) -> str:
 def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Json:
     if not isinstance(given, dict):
         return summary(given)
-    known = {each.name: each for each in declared}
-    known |= {name.lower(): each for name, each in known.items() if each.location == "headers"}
+    known = {parameter.name: parameter for parameter in declared}
+    known |= {
+        name.lower(): parameter
+        for name, parameter in known.items()
+        if parameter.location == "headers"
+    }
     masked: dict[str, Json] = {}
     for number, (key, value) in enumerate(islice(given.items(), MAX_MEMBERS), 1):
         name = str(key)
@@ -256,8 +262,8 @@ def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Jso
 
 def _body(content: Sequence[Media], media_type: str | None, body: Json) -> Json:
     wanted = essence(media_type) if isinstance(media_type, str) else None
-    named = [each for each in content if essence(each.media_type) == wanted]
-    candidates = [(policy_for(each.schema), False) for each in named or content]
+    named = [media for media in content if essence(media.media_type) == wanted]
+    candidates = [(policy_for(media.schema), False) for media in named or content]
     return _Masker().value(candidates, body, 0) if candidates else summary(body)
 
 
@@ -268,7 +274,7 @@ def _vocabulary(api: Api) -> frozenset[str]:
         if isinstance(node, dict):
             for keyword in ("properties", "required", "headers", "params", "columns"):
                 if isinstance(node.get(keyword), dict | list):
-                    names.update(each for each in node[keyword] if isinstance(each, str))
+                    names.update(name for name in node[keyword] if isinstance(name, str))
             if "in" in node and isinstance(node.get("name"), str):
                 names.add(node["name"])
     return frozenset(names)

@@ -9,7 +9,7 @@ from skillc.check.handler_types import check_types, handler_place
 from skillc.check.results import Outcome, Status
 from skillc.codegen.generate import generate
 from skillc.diagnostics import Diagnostic, DiagnosticError, counted, summarise
-from skillc.diff.git import Base, NoHistory
+from skillc.diff.base import Base, NoHistory
 from skillc.diff.report import diff
 from skillc.errors import SkillcError
 from skillc.fuzz import Options, SkillReport, fuzz_each

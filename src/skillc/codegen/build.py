@@ -43,6 +43,12 @@ from skillc.spec.model import Spec
 
 _MODULES = ("models.py", "operations.py", "wrappers.py", "routes.py")
 _NAMES_FORMAT = 1
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
+_RUFF_SETTINGS = """\
+# Generated code is the same in every project, so it cannot follow a project's own style.
+target-version = "py311"
+src = []
+"""
 
 
 @dataclass(frozen=True)
@@ -69,8 +75,8 @@ def build(project: Project, spec: Spec) -> Build:
         shapes_in_operations(signatures.operations),
         shapes_in_effects(signatures),
     )
-    hints = Hints(shapes, {each.label: names[key] for key, each in definitions.items()})
-    operations = [operation_view(each, hints) for each in signatures.operations]
+    hints = Hints(shapes, {definition.label: names[key] for key, definition in definitions.items()})
+    operations = [operation_view(operation, hints) for operation in signatures.operations]
     values = {
         "contract": contract,
         "skill_id": skill_id,
@@ -120,7 +126,7 @@ class _Stubs:
         if self._path.exists() and (source := self._path.read_bytes()):
             self._module = HandlersModule.parse(source, project.relative(self._path), skill_id)
             missing = set(self._module.missing(self._names))
-            self._missing = [each for each in operations if each.name in missing]
+            self._missing = [operation for operation in operations if operation.name in missing]
             self.findings += self._module.findings(set(self._names))
 
     def render(self, renderer: Renderer, values: dict[str, object]) -> dict[str, str]:
@@ -161,9 +167,6 @@ class _Stubs:
         raise ConflictError(self._path)
 
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
-
-
 @dataclass(frozen=True)
 class RowView:
     skill_id: str
@@ -193,13 +196,6 @@ def _unused_quote(tag: str, text: str) -> str:
     while f"${tag}$" in text:
         tag += "_"
     return f"${tag}$"
-
-
-_RUFF_SETTINGS = """\
-# Generated code is the same in every project, so it cannot follow a project's own style.
-target-version = "py311"
-src = []
-"""
 
 
 def shared_files(project: Project) -> dict[Path, bytes | None]:

@@ -1,7 +1,7 @@
 """Remembers which skills are up to date.
 
 An entry holds the hash of every file that went in or came out, so any edit, also of a generated
-file, is a miss. Nothing is ever restored from it.
+file, is a cache miss. Nothing is ever restored from it.
 """
 
 import hashlib
@@ -38,8 +38,10 @@ class Cache:
             ):
                 return None
             return [
-                Diagnostic(**each | {"location": each["location"] and Location(**each["location"])})
-                for each in entry["diagnostics"]
+                Diagnostic(
+                    **record | {"location": record["location"] and Location(**record["location"])}
+                )
+                for record in entry["diagnostics"]
             ]
         except (OSError, ValueError, LookupError, TypeError):
             return None
@@ -111,6 +113,6 @@ def _tool_state() -> list[object]:
     state: list[object] = [sys.version]
     for entry in sys.path:
         with suppress(OSError):
-            state += sorted(each.name for each in os.scandir(entry) if each.name.endswith("-info"))
+            state += sorted(item.name for item in os.scandir(entry) if item.name.endswith("-info"))
     own = _files_in(Path(resources.__file__).parent)
     return state + [os.stat(name).st_mtime_ns for name in own]  # noqa: PTH116

@@ -59,7 +59,7 @@ def generate(
             stale.append(skill_id)
         else:
             report.diagnostics += remembered
-    for outcome in _each(project, stale, cache):
+    for outcome in _generate_all(project, stale, cache):
         report.add(outcome)
     if cache:
         remove_temporary_files([project.generated])
@@ -67,19 +67,21 @@ def generate(
         from skillc.codegen.build import shared_files
 
         try:
-            report.add(_settle(project, "", shared_files(project), check))
+            report.add(_write(project, "", shared_files(project), check))
         except DiagnosticError as error:
             report.diagnostics += error.diagnostics
         if cache and not any_fails(report.diagnostics):
             cache.remember_shared_files()
     if not ids:
-        orphans = (each for each in project.generated.glob("*/") if each.name not in selected)
+        orphans = (folder for folder in project.generated.glob("*/") if folder.name not in selected)
         for folder in sorted(orphans):
-            report.add(_settle(project, folder.name, dict.fromkeys(own_files(folder)), check))
+            report.add(_write(project, folder.name, dict.fromkeys(own_files(folder)), check))
     return report
 
 
-def _each(project: Project, ids: list[str], cache: Cache | None) -> Iterator[GenerateResult]:
+def _generate_all(
+    project: Project, ids: list[str], cache: Cache | None
+) -> Iterator[GenerateResult]:
     work = partial(_with_retries, project, cache)
     workers = min(len(ids), os.cpu_count() or 1)
     # Only a forked worker is quicker than none, and only one thread can fork safely.
@@ -126,7 +128,7 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     folder = project.generated / skill_id
     wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
     wanted |= {folder / name: text.encode() for name, text in built.generated.items()}
-    report = _settle(project, skill_id, wanted, cache is None, built.handlers)
+    report = _write(project, skill_id, wanted, cache is None, built.handlers)
     report.diagnostics += findings + built.diagnostics
     if cache and not report.failed:
         wanted |= {change.path: change.new for change in built.handlers}
@@ -134,7 +136,7 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     return report
 
 
-def _settle(
+def _write(
     project: Project,
     skill_id: str,
     wanted: dict[Path, bytes | None],

@@ -35,7 +35,7 @@ class Hints:
     def of(self, shape: Shape, *, module: str = "", shadowed: Collection[str] = ()) -> str:
         """`module` is where the models are; `shadowed` has the names that the scope redefines."""
 
-        def spelled(match: re.Match[str]) -> str:
+        def qualified(match: re.Match[str]) -> str:
             token = match.group()
             if token[0] in "'\"":
                 return literal(ast.literal_eval(token))
@@ -45,7 +45,7 @@ class Hints:
                 return f"{_HOME_MODULES[token]}.{token}"
             return "Number" if token == "float" else token
 
-        return _TOKEN.sub(spelled, self._hints[_key(shape)])
+        return _TOKEN.sub(qualified, self._hints[_key(shape)])
 
 
 def _key(shape: Shape) -> str:
@@ -74,5 +74,5 @@ def _field_types(shapes: list[Shape]) -> list[str]:
         formatters=[],
     )
     parser.parse_raw()
-    parsed = next(each for each in parser.results if each.class_name == "Shapes")
+    parsed = next(result for result in parser.results if result.class_name == "Shapes")
     return [field.type_hint for field in parsed.fields]

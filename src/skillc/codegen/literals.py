@@ -26,7 +26,7 @@ def literal(value: Json) -> str:
 
 def docstring(*paragraphs: str, indent: int = 4) -> str:
     """Empty where there is nothing to say. Lines after the first carry the indent."""
-    text = "\n\n".join(each.strip() for each in paragraphs if each.strip())
+    text = "\n\n".join(paragraph.strip() for paragraph in paragraphs if paragraph.strip())
     lines = [
         _escaped(piece).replace('"""', '\\"\\"\\"')
         for line in text.replace("\r\n", "\n").split("\n")

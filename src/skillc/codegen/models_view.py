@@ -7,13 +7,21 @@ from graphlib import CycleError, TopologicalSorter
 
 from skillc.codegen.hints import Hints
 from skillc.codegen.literals import docstring, literal
-from skillc.codegen.nodes import class_name
-from skillc.codegen.shapes import ANY, Definition, Member, Shape, labels_in, options, without_null
+from skillc.codegen.shapes import (
+    ANY,
+    Definition,
+    Member,
+    Shape,
+    class_name,
+    labels_in,
+    options,
+    without_null,
+)
 from skillc.jsonvalue import json_type, pointer, split_pointer
 from skillc.names import deduplicate, snake_case
 from skillc.spec.model import Spec
 
-# Spelled out, so that a newer pydantic cannot rename an attribute.
+# Listed here, so that a newer pydantic cannot rename an attribute.
 _MODEL_ATTRIBUTES = frozenset(
     {"construct", "copy", "dict", "dump", "from_orm", "json", "mro", "parse", "parse_file"}
     | {"parse_obj", "parse_raw", "register", "schema", "schema_json", "update_forward_refs"}
@@ -21,6 +29,11 @@ _MODEL_ATTRIBUTES = frozenset(
     | {"model_dump", "model_dump_json", "model_extra", "model_fields", "model_fields_set"}
     | {"model_json_schema", "model_parametrized_name", "model_post_init", "model_rebuild"}
     | {"model_validate", "model_validate_json", "model_validate_strings", "read_as"}
+)
+_COMPONENT = re.compile(r"(?<![^ ])/components/schemas/([^/ ]+)")
+_IMPORTED_NAMES = frozenset(
+    {"Annotated", "Any", "CONTRACT", "Decimal", "Field", "Fields", "Literal", "Model", "Nullable"}
+    | {"Number", "Published", "TypeAlias", "TypeAliasType", "UUID"}
 )
 
 
@@ -55,18 +68,18 @@ class ModelsView:
     def __init__(
         self, definitions: Mapping[str, Definition], names: Mapping[str, str], hints: Hints
     ) -> None:
-        self._by_label = {each.label: each for each in definitions.values()}
+        self._by_label = {definition.label: definition for definition in definitions.values()}
         self._names = names
         self._hints = hints
         self.classes = [
-            self._class(each, each.members)
-            for each in definitions.values()
-            if each.members is not None
+            self._class(definition, definition.members)
+            for definition in definitions.values()
+            if definition.members is not None
         ]
         self.aliases = self._aliases()
 
     def _class(self, definition: Definition, members: list[Member]) -> ClassView:
-        preferred = {each.wire_name: snake_case(each.wire_name, "field") for each in members}
+        preferred = {member.wire_name: snake_case(member.wire_name, "field") for member in members}
         attributes = deduplicate(preferred, _MODEL_ATTRIBUTES)
         shadowed = set(attributes.values())
         base = "Model" if definition.pointers else "Fields"
@@ -76,7 +89,9 @@ class ModelsView:
             bases=f'{base}, extra="allow"' if definition.is_open else base,
             docstring=docstring(*definition.notes),
             schema=pointers and f"CONTRACT.at({pointers})",
-            fields=[self._field(each, attributes[each.wire_name], shadowed) for each in members],
+            fields=[
+                self._field(member, attributes[member.wire_name], shadowed) for member in members
+            ],
         )
 
     def _field(self, member: Member, attribute: str, shadowed: set[str]) -> FieldView:
@@ -98,7 +113,7 @@ class ModelsView:
     def _default(self, member: Member, shape: Shape) -> str:
         value, kind = member.default, json_type(member.default)
         allowed = list(self._resolved(shape))
-        is_listed = any(value in each.get("enum", ()) for each in allowed)
+        is_listed = any(value in option.get("enum", ()) for option in allowed)
         is_plain = ANY in allowed or {"type": kind} in allowed or is_listed
         if is_plain and type(value) in (str, bool, int):
             return literal(value)
@@ -115,7 +130,11 @@ class ModelsView:
 
     def _aliases(self) -> list[AliasView]:
         """Each after those that it uses. One on a cycle is written as a string instead."""
-        aliases = {label: each for label, each in self._by_label.items() if each.members is None}
+        aliases = {
+            label: definition
+            for label, definition in self._by_label.items()
+            if definition.members is None
+        }
         uses = {
             label: [u for u in labels_in(aliases[label].shape) if u in aliases] for label in aliases
         }
@@ -141,19 +160,12 @@ def _declared_shape(member: Member) -> Shape:
     return member.shape if member.required else without_null(member.shape)
 
 
-_COMPONENT = re.compile(r"(?<![^ ])/components/schemas/([^/ ]+)")
-_IMPORTED_NAMES = frozenset(
-    {"Annotated", "Any", "CONTRACT", "Decimal", "Field", "Fields", "Literal", "Model", "Nullable"}
-    | {"Number", "Published", "TypeAlias", "TypeAliasType", "UUID"}
-)
-
-
 def class_names(
     spec: Spec, definitions: Mapping[str, Definition], earlier: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The names by definition, and as the next generation gets them in `earlier`.
 
-    The spec's own schemas choose first, and among them those already spelled so.
+    The spec's own schemas choose first, and among them those that already have a class's name.
     """
     preferred, lasting = {}, {}
     for definition in sorted(definitions.values(), key=_rank):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from skillc.codegen.hints import Hints
 from skillc.codegen.literals import docstring, literal
-from skillc.codegen.nodes import class_name
-from skillc.codegen.shapes import Shape
+from skillc.codegen.shapes import Shape, class_name
 from skillc.codegen.signatures import (
     OperationSignature,
     Payload,
@@ -16,6 +15,11 @@ from skillc.codegen.signatures import (
 )
 from skillc.contract.model import LOCATIONS, Operation
 from skillc.names import deduplicate, snake_case
+
+# A method of one of these names would hide what the signatures after it mean.
+_NAMES_IN_SIGNATURES = frozenset(
+    {"bool", "bytes", "date", "datetime", "dict", "int", "list", "models", "object", "self", "str"}
+)
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,9 @@ class OperationView:
 
 
 def shapes_in_operations(signatures: Sequence[OperationSignature]) -> Iterator[Shape]:
-    for each in signatures:
-        found = [each.body.json, *each.parameters.values()]
-        found += (shape for one in each.responses for shape in (one.body.json, one.headers))
+    for signature in signatures:
+        found = [signature.body.json, *signature.parameters.values()]
+        found += (shape for one in signature.responses for shape in (one.body.json, one.headers))
         yield from (shape for shape in found if shape is not None)
 
 
@@ -56,12 +60,12 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     for location in LOCATIONS:
         shape = signature.parameters.get(location)
         fields[location] = hints.of(shape, module="models") if shape else "Fields"
-    responses = [_response(each, prefix, hints) for each in signature.responses]
+    responses = [_response(response, prefix, hints) for response in signature.responses]
     bare = [
         hint
-        for each in signature.responses
-        if each.response is operation.success
-        for hint in _answer_hints(each.body, hints) or ["None"]
+        for response in signature.responses
+        if response.response is operation.success
+        for hint in _answer_hints(response.body, hints) or ["None"]
     ]
     return OperationView(
         name=operation.name,
@@ -71,7 +75,9 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
         request=f"{prefix}Request",
         request_fields=fields | {"media_type": "str | None"},
         reply=f"{prefix}Reply",
-        reply_hint=either([*bare, *(each.name for each in responses)] or ["None"], keep_any=True),
+        reply_hint=either(
+            [*bare, *(response.name for response in responses)] or ["None"], keep_any=True
+        ),
         responses=responses,
     )
 
@@ -90,8 +96,8 @@ def either(hints: Sequence[str], keep_any: bool = False) -> str:
     """A union with one None, at its end."""
     if "Any" in hints and not keep_any:
         return "Any"
-    is_optional = any(each == "None" or each.endswith(" | None") for each in hints)
-    others = (each.removesuffix(" | None") for each in hints if each != "None")
+    is_optional = any(hint == "None" or hint.endswith(" | None") for hint in hints)
+    others = (hint.removesuffix(" | None") for hint in hints if hint != "None")
     return " | ".join([*dict.fromkeys(others), *["None"] * is_optional])
 
 
@@ -130,12 +136,6 @@ def _response(signature: ResponseSignature, prefix: str, hints: Hints) -> Respon
     )
 
 
-# A method of one of these names would hide what the signatures after it mean.
-_NAMES_IN_SIGNATURES = frozenset(
-    {"bool", "bytes", "date", "datetime", "dict", "int", "list", "models", "object", "self", "str"}
-)
-
-
 @dataclass(frozen=True)
 class MethodView:
     name: str
@@ -163,9 +163,11 @@ def shapes_in_effects(signatures: Signatures) -> Iterator[Shape]:
 
 
 def query_views(signatures: Signatures, hints: Hints) -> list[MethodView]:
-    preferred = {each.query.name: each.query.name for each in signatures.queries}
+    preferred = {signature.query.name: signature.query.name for signature in signatures.queries}
     names = deduplicate(preferred, _NAMES_IN_SIGNATURES | {"transaction"})
-    return [_query(each, names[each.query.name], hints) for each in signatures.queries]
+    return [
+        _query(signature, names[signature.query.name], hints) for signature in signatures.queries
+    ]
 
 
 def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
@@ -174,21 +176,26 @@ def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
     )
     views = []
     for upstream, operations in signatures.upstreams.items():
-        preferred = {each.operation.name: each.operation.name for each in operations}
+        preferred = {signature.operation.name: signature.operation.name for signature in operations}
         names = deduplicate(preferred, _NAMES_IN_SIGNATURES)
-        methods = [_upstream_call(each, names[each.operation.name], hints) for each in operations]
+        methods = [
+            _upstream_call(signature, names[signature.operation.name], hints)
+            for signature in operations
+        ]
         views.append(UpstreamView(literal(upstream), upstream, classes[upstream], methods))
     return views
 
 
 def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
     query = signature.query
-    preferred = {each.wire_name: snake_case(each.wire_name, "param") for each in signature.params}
+    preferred = {
+        param.wire_name: snake_case(param.wire_name, "param") for param in signature.params
+    }
     names = deduplicate(preferred, {"self", "models"})
     parameters = [
-        f"{names[each.wire_name]}: {hints.of(each.shape, module='models')}"
-        + ("" if each.required else " = OMITTED")
-        for each in signature.params
+        f"{names[param.wire_name]}: {hints.of(param.shape, module='models')}"
+        + ("" if param.required else " = OMITTED")
+        for param in signature.params
     ]
     values = "{" + ", ".join(f"{literal(key)}: {own}" for key, own in names.items()) + "}"
     if signature.row is None:
@@ -211,14 +218,17 @@ def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> Me
             keywords["media_type"] = "str | None = None"
     for location, shape in signature.parameters.items():
         hint = hints.of(shape, module="models") + " | Mapping[str, object]"
-        is_required = any(each.required for each in operation.parameters_in(location))
+        is_required = any(parameter.required for parameter in operation.parameters_in(location))
         keywords[location] = hint if is_required else f"{hint} | None = None"
-    successes = [each for each in signature.responses if each.response.status.startswith("2")]
+    successes = [
+        response for response in signature.responses if response.response.status.startswith("2")
+    ]
     successes = successes or [
-        each for each in signature.responses if each.response is operation.success
+        response for response in signature.responses if response.response is operation.success
     ]
     result = either(
-        [h for each in successes for h in payload_hints(each.body, hints) or ["None"]] or ["None"]
+        [h for response in successes for h in payload_hints(response.body, hints) or ["None"]]
+        or ["None"]
     )
     arguments = ", ".join([literal(operation.name), result, *(f"{key}={key}" for key in keywords)])
     parameters = [f"{key}: {hint}" for key, hint in keywords.items()]

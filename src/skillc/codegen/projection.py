@@ -7,8 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from skillc.codegen.nodes import class_name, notes_on, preferred_name_at
-from skillc.codegen.shapes import ANY, NULL, Definition, Member, Shape, union
+from skillc.codegen.shapes import (
+    ANY,
+    NULL,
+    Definition,
+    Member,
+    Shape,
+    class_name,
+    notes_on,
+    preferred_name_at,
+    union,
+)
 from skillc.jsonvalue import ABSENT, Json, descendants, json_type, split_pointer
 from skillc.schema.model import ALL_TYPES, Keyword, Schema, compile_schema, type_names
 from skillc.schema.sets import SchemaSet, applicable, bases_first

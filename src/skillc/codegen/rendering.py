@@ -39,18 +39,18 @@ class Renderer:
                 ast.parse(text)
         except SyntaxError as error:
             message = f"line {error.lineno} of what it prints is not Python: {error.msg}"
-            raise self._fault(own, 1, message) from None
+            raise self._error(own, 1, message) from None
         except Exception as error:
             if not own.is_file():
                 raise
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(own)]
-            raise self._fault(own, (lines or [1])[-1] or 1, str(error)) from None
+            raise self._error(own, (lines or [1])[-1] or 1, str(error)) from None
         return text
 
-    def _fault(self, template: Path, line: int, message: str) -> DiagnosticError:
+    def _error(self, template: Path, line: int, message: str) -> DiagnosticError:
         place = Location(self._project.relative(template), line)
-        hint = "mend the template, or delete it to use the built-in one"
+        hint = "fix the template, or delete it to use the built-in one"
         return DiagnosticError([Diagnostic("template", message, place, hint=hint)])
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from skillc.codegen.nodes import class_name
 from skillc.codegen.projection import Projection
-from skillc.codegen.shapes import Definition, Member, Shape, union
+from skillc.codegen.shapes import Definition, Member, Shape, class_name, union
 from skillc.contract.model import (
     ADDED_MARK,
     LOCATIONS,
@@ -94,16 +93,21 @@ def _operations(projection: Projection, api: Api) -> list[OperationSignature]:
         if not schema.keywords.get(ADDED_MARK):
             projection.named(schema)
     prefixes = deduplicate({name: class_name(name) for name in api.operations})
-    return [_operation(projection, each, prefixes[name]) for name, each in api.operations.items()]
+    return [
+        _operation(projection, operation, prefixes[name])
+        for name, operation in api.operations.items()
+    ]
 
 
 def _operation(projection: Projection, operation: Operation, prefix: str) -> OperationSignature:
     def group(location: str, name: str, parameters: Sequence[Parameter], note: str) -> Shape:
         members = []
-        for each in parameters:
-            projection.name_root(each.schema.pointer, name + pascal_case(each.name))
+        for parameter in parameters:
+            projection.name_root(parameter.schema.pointer, name + pascal_case(parameter.name))
             members.append(
-                projection.member(each.name, [each.schema], each.required, each.description)
+                projection.member(
+                    parameter.name, [parameter.schema], parameter.required, parameter.description
+                )
             )
         return projection.group(f"{operation.name} {location}", name, members, note)
 
@@ -116,14 +120,14 @@ def _operation(projection: Projection, operation: Operation, prefix: str) -> Ope
     }
     body = _payload(projection, operation.body_content, prefix + "Body")
     responses = []
-    for each in operation.responses:
-        suffix = "Default" if each.status == "default" else each.status
+    for response in operation.responses:
+        suffix = "Default" if response.status == "default" else response.status
         headers = None
-        if each.headers:
-            note = f"The headers of the {each.status} response of {operation.name}."
-            headers = group(each.status, f"{prefix}{suffix}Headers", each.headers, note)
-        payload = _payload(projection, each.content, f"{prefix}{suffix}Body")
-        responses.append(ResponseSignature(each, suffix, payload, headers))
+        if response.headers:
+            note = f"The headers of the {response.status} response of {operation.name}."
+            headers = group(response.status, f"{prefix}{suffix}Headers", response.headers, note)
+        payload = _payload(projection, response.content, f"{prefix}{suffix}Body")
+        responses.append(ResponseSignature(response, suffix, payload, headers))
     return OperationSignature(operation, prefix, body, parameters, responses)
 
 

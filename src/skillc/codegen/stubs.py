@@ -33,7 +33,7 @@ class HandlersModule:
                 "handler-syntax",
                 f"the handlers are not valid Python: {getattr(error, 'msg', error)}",
                 Location(path, line, max(column, 1)),
-                hint="mend the file, and save it as UTF-8; nothing was changed",
+                hint="fix the file, and save it as UTF-8; nothing was changed",
                 skill=skill_id,
             )
             raise DiagnosticError([found]) from None
@@ -61,7 +61,7 @@ class HandlersModule:
         if not self._imported_as():
             stubs = f"{self._import_statement()}\n\n\n{stubs}"
         added = (gap + stubs).replace("\n", "\r\n" if b"\r\n" in self.source else "\n")
-        # An escape keeps a docstring's meaning, but cannot stand in a name.
+        # An escape keeps a docstring's meaning, but is not valid in a name.
         content = added.encode(encoding.removesuffix("-sig"), errors="backslashreplace")
         self.parse(self.source + content, self.path, self.skill_id)
         return content

@@ -139,13 +139,13 @@ class Operation:
     @cached_property
     def success(self) -> Response | None:
         """The response that a handler's bare value answers with."""
-        successes = (each for each in self.responses if each.status.startswith("2"))
+        successes = (response for response in self.responses if response.status.startswith("2"))
         return next(successes, self._responses_by_status.get("default"))
 
     @cached_property
     def scopes(self) -> tuple[frozenset[str], ...]:
         """A caller of a skill must hold every scope in one of these sets."""
-        return tuple(frozenset(each.get(BEARER_SCHEME, ())) for each in self.security)
+        return tuple(frozenset(alternative.get(BEARER_SCHEME, ())) for alternative in self.security)
 
     @cached_property
     def _parameters_by_location(self) -> dict[ParameterLocation, tuple[Parameter, ...]]:
@@ -156,7 +156,7 @@ class Operation:
 
     @cached_property
     def _responses_by_status(self) -> dict[str, Response]:
-        return {each.status: each for each in self.responses}
+        return {response.status: response for response in self.responses}
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,27 +75,27 @@ class Change:
         return "; ".join(filter(None, (advice, str(self.witness or ""))))
 
     def diagnostic(self) -> Diagnostic:
-        """Without a location, and without a verdict on version numbers."""
+        """Without a location, and without regard to version numbers."""
         severity: Severity = "warning" if self.breaks else "note"
         return Diagnostic(self.rule, self.message, None, severity, self.hint)
 
 
 def merged(changes: Iterable[Change]) -> list[Change]:
-    """A change to a shared part once, with its other places; the gravest first."""
+    """A change to a shared part once, with its other places; the most severe first."""
     groups: dict[tuple[str, ...], list[Change]] = {}
-    for each in changes:
+    for change in changes:
         groups.setdefault(
-            (each.rule, each.impact, each.what, each.pointer, each.affected), []
-        ).append(each)
+            (change.rule, change.impact, change.what, change.pointer, change.affected), []
+        ).append(change)
     found = []
     for first, *others in groups.values():
-        also = dict.fromkeys(each.place for each in others if each.place != first.place)
+        also = dict.fromkeys(other.place for other in others if other.place != first.place)
         found.append(replace(first, also=tuple(also)))
     return sorted(found, key=severity_rank)
 
 
 def severity_rank(change: Change) -> int:
-    """Lowest for the gravest."""
+    """Lowest for the most severe."""
     return list(Impact).index(change.impact)
 
 

@@ -1,6 +1,6 @@
-"""What differs between two versions of the schemas for the same value, keyword by keyword, in words."""
+"""What differs between the old and the new schemas of one value, keyword by keyword."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -8,13 +8,13 @@ from typing import Any
 from skillc.diagnostics import Rule
 from skillc.diff import rules
 from skillc.diff.change import shown, transition
-from skillc.diff.sides import Side, written
 from skillc.jsonvalue import Json
 from skillc.schema.model import ALL_TYPES, SIZE_KEYWORDS, Keyword, Schema, type_names
-from skillc.schema.sets import INTEGER_FORMATS
+from skillc.schema.sets import INTEGER_FORMATS, SchemaSet, conjuncts
 from skillc.schema.views import HIDING_KEYWORD
 from skillc.solver import terms as t
 from skillc.solver.facts import holds
+from skillc.solver.translate import Translator
 
 _BOUNDS: tuple[Keyword[Any], ...] = (
     *(Schema.minimum, Schema.exclusive_minimum, Schema.maximum, Schema.exclusive_maximum),
@@ -31,6 +31,47 @@ _COMPOUND: dict[Keyword[Any], Rule] = {
 _WORDS = {"if": "if/then/else", "contains": "contains, with its counts,"}
 
 
+class Side(SchemaSet):
+    """Made from views, so its keywords are those that apply in one direction."""
+
+    def __init__(
+        self, translator: Translator, schemas: Iterable[Schema], otherwise: str = ""
+    ) -> None:
+        super().__init__(conjuncts(*schemas))
+        self.translator = translator
+        # A lone reference says less about where to look than its target.
+        telling = (part.pointer for part in self if part.keywords.keys() != {"$ref"})
+        self.pointer = next(telling, otherwise)
+        """Where to report what has no keyword of its own."""
+
+    def of(self, schemas: Iterable[Schema], otherwise: str = "") -> "Side":
+        """Other schemas of the same version."""
+        return Side(self.translator, schemas, otherwise)
+
+    @property
+    def term(self) -> t.Term:
+        return t.all_of(map(self.translator.term, self))
+
+    def stating(self, keyword: Keyword[Any]) -> list[Schema]:
+        """The parts whose author wrote this keyword, unlike those where the view added it."""
+        return [part for part in self.having(keyword) if keyword.name in written(part)]
+
+    def demand(self, *keywords: Keyword[Any]) -> t.Term:
+        return t.all_of(
+            self.translator.keyword(part, keyword)
+            for keyword in keywords
+            for part in self.stating(keyword)
+        )
+
+    def at(self, *keywords: Keyword[Any]) -> str:
+        found = (part.at(keyword) for keyword in keywords for part in self.stating(keyword))
+        return next(found, self.pointer)
+
+
+def written(schema: Schema) -> dict[str, Any]:
+    return schema.source if isinstance(schema.source, dict) else {}
+
+
 @dataclass(frozen=True)
 class KeywordEdit:
     rule: Rule
@@ -44,7 +85,7 @@ class KeywordEdit:
 
 def keyword_edits(old: Side, new: Side) -> Iterator[KeywordEdit]:
     found = (*_types(old, new), *_values(old, new), *_required(old, new), *_others(old, new))
-    yield from (each for each in found if each.old is not each.new)
+    yield from (edit for edit in found if edit.old is not edit.new)
     yield from _format(old, new)
 
 
@@ -101,15 +142,19 @@ def _values(old: Side, new: Side) -> Iterator[KeywordEdit]:
     before, after = (side.demand(Schema.enum, Schema.const) for side in (old, new))
     if before is after:
         return
-    were, are, at = _allowed(old, before), _allowed(new, after), new.at(Schema.enum, Schema.const)
-    if were is None or are is None:
-        what = "no longer limited to " if are is None else "now limited to "
-        yield KeywordEdit(rules.ENUM, what + shown(were or are), at, before, after)
+    old_entries, new_entries, at = (
+        _allowed(old, before),
+        _allowed(new, after),
+        new.at(Schema.enum, Schema.const),
+    )
+    if old_entries is None or new_entries is None:
+        what = "no longer limited to " if new_entries is None else "now limited to "
+        yield KeywordEdit(rules.ENUM, what + shown(old_entries or new_entries), at, before, after)
         return
-    if gone := [each for each in were if not holds(after, each)]:
+    if gone := [value for value in old_entries if not holds(after, value)]:
         what = f"the allowed values lost {shown(gone)}"
         yield KeywordEdit(rules.ENUM, what, at, t.ANYTHING, t.negation(t.among(gone)))
-    if added := [each for each in are if not holds(before, each)]:
+    if added := [value for value in new_entries if not holds(before, value)]:
         what = f"the allowed values gained {shown(added)}"
         yield KeywordEdit(rules.ENUM, what, at, t.negation(t.among(added)), t.ANYTHING)
 
@@ -138,7 +183,8 @@ def _others(old: Side, new: Side) -> Iterator[KeywordEdit]:
             what = transition(keyword.name, _stated(old, keyword), _stated(new, keyword))
         else:
             fate = "changed" if new.stating(keyword) else "was removed"
-            what = f"{_WORDS.get(keyword.name, keyword.name)} {fate if old.stating(keyword) else 'was added'}"
+            subject = _WORDS.get(keyword.name, keyword.name)
+            what = f"{subject} {fate if old.stating(keyword) else 'was added'}"
         yield KeywordEdit(rule, what, new.at(keyword), before, after)
 
 
@@ -161,8 +207,8 @@ def _format(old: Side, new: Side) -> Iterator[KeywordEdit]:
 
 
 def _about_member(term: t.Term, name: str) -> t.Term:
-    rules_for_members = (each for each in t.parts_of(term) if isinstance(each, t.Members))
-    return t.all_of(each.values for each in rules_for_members if holds(each.names, name))
+    rules_for_members = (part for part in t.parts_of(term) if isinstance(part, t.Members))
+    return t.all_of(rule.values for rule in rules_for_members if holds(rule.names, name))
 
 
 def _stated(side: Side, keyword: Keyword[Any]) -> str | None:

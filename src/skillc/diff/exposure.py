@@ -1,4 +1,4 @@
-"""Where `x-pii` lets the log show more than before. Schemas are paired by their path in the value."""
+"""Where `x-pii` lets the log show more than before, by path in the value."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -19,9 +19,9 @@ Slots = dict[object, tuple[str, list[Schema]]]
 
 
 def exposure_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
-    documents = [each.document for each in (old, new) if each]
+    documents = [contract.document for contract in (old, new) if contract]
     if not any(
-        isinstance(each, dict) and Schema.pii.name in each for each in descendants(documents)
+        isinstance(node, dict) and Schema.pii.name in node for node in descendants(documents)
     ):
         return
     yield from _api(old, new, "", "")
@@ -34,8 +34,8 @@ def exposure_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
 def _api(old: Api | None, new: Api, prefix: str, at: str) -> Iterator[Change]:
     for before, after in paired(old, new):
         if after:
-            were = _operation_slots(before) if before else {}
-            yield from _slots(were, _operation_slots(after), f"{prefix}{title(after)} ", at)
+            old_entries = _operation_slots(before) if before else {}
+            yield from _slots(old_entries, _operation_slots(after), f"{prefix}{title(after)} ", at)
 
 
 def _operation_slots(operation: Operation) -> Slots:
@@ -73,33 +73,41 @@ def _query_slots(contract: Contract | None) -> Slots:
     }
 
 
-def _slots(were: Slots, are: Slots, prefix: str, at: str) -> Iterator[Change]:
-    for key, (name, schemas) in are.items():
-        for path, what, where in _exposed(were.get(key, ("", []))[1], schemas):
+def _slots(old_entries: Slots, new_entries: Slots, prefix: str, at: str) -> Iterator[Change]:
+    for key, (name, schemas) in new_entries.items():
+        for path, what, where in _exposed(old_entries.get(key, ("", []))[1], schemas):
             place = f"{prefix}{name}{' at ' * bool(path)}{path}"
             yield Change(rules.PII.id, Impact.REVIEW, place, what, at + where)
 
 
-def _exposed(were: list[Schema], are: list[Schema]) -> Iterator[tuple[str, str, str]]:
+def _exposed(
+    old_entries: list[Schema], new_entries: list[Schema]
+) -> Iterator[tuple[str, str, str]]:
     """Each path into the value, what happened there, and its pointer."""
-    pending, seen = deque([("", were, are, False)]), set()
+    pending, seen = deque([("", old_entries, new_entries, False)]), set()
     while pending:
-        path, were, are, was_public = pending.popleft()
-        before, after = applicable(*were), applicable(*are)
+        path, old_entries, new_entries, was_public = pending.popleft()
+        before, after = applicable(*old_entries), applicable(*new_entries)
         key = (*(tuple(part.pointer for part in parts) for parts in (before, after)), was_public)
-        if key in seen or not are or True in after.all(Schema.pii):
+        if key in seen or not new_entries or True in after.all(Schema.pii):
             continue
         seen.add(key)
         if True in before.all(Schema.pii):
-            yield path, "x-pii: true was removed, so the log may show more", are[0].pointer
+            yield path, "x-pii: true was removed, so the log may show more", new_entries[0].pointer
             before, was_public = applicable(), False
         was_public_here = False in before.all(Schema.pii)
-        has_spread = len(were) > 1 and _all_public(are) and not _all_public(were)
+        has_spread = (
+            len(old_entries) > 1 and _all_public(new_entries) and not _all_public(old_entries)
+        )
         marks = [part.at(Schema.pii) for part in after if part.pii is False]
         if marks and (has_spread or not was_public_here):
             yield path, "x-pii: false lets the log show its values", marks[0]
-        elif was_public and not were and not marks:
-            yield path, "is new below an x-pii: false, so the log shows its values", are[0].pointer
+        elif was_public and not old_entries and not marks:
+            yield (
+                path,
+                "is new below an x-pii: false, so the log shows its values",
+                new_entries[0].pointer,
+            )
             continue
         stays_public = was_public or (was_public_here and bool(marks))
         earlier = _children(before)

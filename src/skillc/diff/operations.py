@@ -18,13 +18,21 @@ from skillc.wire.problems import Problem
 OperationPair = tuple[Operation | None, Operation | None]
 
 _ANY = "\0"
-"""Stands in a path for whatever a parameter allows."""
+"""In a path, any value that a parameter allows."""
+_LOCATION_NAMES = {
+    "path": "path parameter",
+    "query": "query parameter",
+    "headers": "header",
+    "cookies": "cookie",
+}
+_STATUSES = range(100, 600)
+_READING = "callers that read it"
 
 
 def paired(old: Api | None, new: Api | None) -> list[OperationPair]:
     """By method and path, whatever the path's parameters are called."""
-    were, are = _by_route(old), _by_route(new)
-    return [(were.get(key), are.get(key)) for key in were | are]
+    old_entries, new_entries = _by_route(old), _by_route(new)
+    return [(old_entries.get(key), new_entries.get(key)) for key in old_entries | new_entries]
 
 
 def title(operation: Operation) -> str:
@@ -61,8 +69,8 @@ def _id(operation: Operation) -> str:
 
 def _by_route(api: Api | None) -> dict[tuple[str, str], Operation]:
     found: dict[tuple[str, str], Operation] = {}
-    for each in api.operations.values() if api else ():
-        found.setdefault((each.method, _shape(each)), each)
+    for operation in api.operations.values() if api else ():
+        found.setdefault((operation.method, _shape(operation)), operation)
     return found
 
 
@@ -76,10 +84,10 @@ def _is_deprecated(api: Api, operation: Operation) -> bool:
 
 def _access(old: Operation, new: Operation) -> Iterator[Change]:
     def locked_out(holders: Operation, by: Operation) -> list[frozenset[str]]:
-        return [held for held in holders.scopes if not any(each <= held for each in by.scopes)]
+        return [held for held in holders.scopes if not any(needed <= held for needed in by.scopes)]
 
     def words(scopes: Iterable[frozenset[str]]) -> str:
-        return ", or ".join(" and ".join(sorted(each)) for each in scopes)
+        return ", or ".join(" and ".join(sorted(alternative)) for alternative in scopes)
 
     at = new.pointer + "/security"
     if refused := locked_out(old, new):
@@ -111,8 +119,12 @@ def _extensions(old: Operation, new: Operation) -> Iterator[Change]:
 
 def _shadows(old: Api, new: Api) -> Iterator[Change]:
     """A path with more fixed text wins, for every method."""
-    known = {_shape(each) for each in old.operations.values()}
-    added = {_shape(each): each for each in new.operations.values() if _shape(each) not in known}
+    known = {_shape(operation) for operation in old.operations.values()}
+    added = {
+        _shape(operation): operation
+        for operation in new.operations.values()
+        if _shape(operation) not in known
+    }
     old_paths, new_paths = PathTable(old.operations.values()), PathTable(new.operations.values())
     kept = [before for before, after in paired(old, new) if before and after]
     for shape, newcomer in added.items():
@@ -120,7 +132,9 @@ def _shadows(old: Api, new: Api) -> Iterator[Change]:
             path = _common_path(_shape(before), shape)
             if path is None or (found := new_paths.match(path)) is None:
                 continue
-            is_taken = any(_shape(each) == shape for each, _ in found[0].operations.values())
+            is_taken = any(
+                _shape(operation) == shape for operation, _ in found[0].operations.values()
+            )
             if is_taken and _was_answered(old, old_paths, before, path):
                 what = f"the new path {newcomer.path} takes calls from {route(before)}"
                 yield Change(
@@ -145,27 +159,21 @@ def _was_answered(api: Api, paths: PathTable, operation: Operation, path: str) -
     try:
         found, texts = paths.find(operation.method, path)
         fixed = [
-            each for each in found.parameters_in("path") if _ANY not in texts.get(each.name, _ANY)
+            parameter
+            for parameter in found.parameters_in("path")
+            if _ANY not in texts.get(parameter.name, _ANY)
         ]
         values = ParametersDecoder(api, fixed, "request").from_path(texts)
     except Problem:
         return False
     return found is operation and all(
-        not isinstance(values[each.name], StyleError)
-        and validator_for(each.schema, "request").accepts(values[each.name])
-        for each in fixed
+        not isinstance(values[parameter.name], StyleError)
+        and validator_for(parameter.schema, "request").accepts(values[parameter.name])
+        for parameter in fixed
     )
 
 
-_LOCATION_NAMES = {
-    "path": "path parameter",
-    "query": "query parameter",
-    "headers": "header",
-    "cookies": "cookie",
-}
-_STATUSES = range(100, 600)
 _OMITTING, _SENDING = "callers that leave it out", "callers that send it"
-_READING = "callers that read it"
 
 
 class MessageComparer:
@@ -180,20 +188,28 @@ class MessageComparer:
         yield from self._statuses(old, new, name)
 
     def _parameters(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
-        were, are = _keyed(old.parameters, old.path), _keyed(new.parameters, new.path)
-        for key, each in (were | are).items():
-            place = f"{name} {_LOCATION_NAMES[each.location]} {each.name}"
-            if key not in are:
+        old_entries, new_entries = (
+            _keyed(old.parameters, old.path),
+            _keyed(new.parameters, new.path),
+        )
+        for key, parameter in (old_entries | new_entries).items():
+            place = f"{name} {_LOCATION_NAMES[parameter.location]} {parameter.name}"
+            if key not in new_entries:
                 rule = rules.PARAMETER_REMOVED.id
                 yield Change(rule, Impact.BREAKING, place, "was removed", new.pointer, _SENDING)
-            elif key not in were:
-                impact, what = breaking_if(each.required), _added(each.required)
-                yield Change(rules.PARAMETER_ADDED.id, impact, place, what, each.pointer, _OMITTING)
+            elif key not in old_entries:
+                impact, what = breaking_if(parameter.required), _added(parameter.required)
+                yield Change(
+                    rules.PARAMETER_ADDED.id, impact, place, what, parameter.pointer, _OMITTING
+                )
             else:
-                if each.location == "path" and each.name != were[key].name:
-                    what = f"was called {were[key].name}: URLs stay the same, tool arguments change"
-                    yield Change(rules.TOOL.id, Impact.REVIEW, place, what, each.pointer + "/name")
-                yield from self._parameter(were[key], each, place, self._requests)
+                if parameter.location == "path" and parameter.name != old_entries[key].name:
+                    name_was = old_entries[key].name
+                    what = f"was called {name_was}: URLs stay the same, tool arguments change"
+                    yield Change(
+                        rules.TOOL.id, Impact.REVIEW, place, what, parameter.pointer + "/name"
+                    )
+                yield from self._parameter(old_entries[key], parameter, place, self._requests)
 
     def _parameter(
         self, old: Parameter, new: Parameter, place: str, schemas: SchemaComparer
@@ -276,7 +292,7 @@ class MessageComparer:
     def _statuses(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
         """Pairs responses by the statuses they cover, so ranges and `default` count."""
         pairs = dict.fromkeys(
-            (old.response_for(each), new.response_for(each)) for each in _STATUSES
+            (old.response_for(status), new.response_for(status)) for status in _STATUSES
         )
         for before, after in pairs:
             if before and after:
@@ -301,16 +317,16 @@ class MessageComparer:
         elif new.content:
             at = new.pointer + "/content"
             yield Change(rules.BODY_ADDED.id, Impact.SAFE, place, "now has a body", at)
-        were, are = _keyed(old.headers), _keyed(new.headers)
-        for key, each in (were | are).items():
-            named = f"{place} header {each.name}"
-            if key not in are:
-                rule, impact = rules.HEADER_REMOVED.id, breaking_if(each.required)
+        old_entries, new_entries = _keyed(old.headers), _keyed(new.headers)
+        for key, header in (old_entries | new_entries).items():
+            named = f"{place} header {header.name}"
+            if key not in new_entries:
+                rule, impact = rules.HEADER_REMOVED.id, breaking_if(header.required)
                 yield Change(rule, impact, named, "was removed", new.pointer, _READING)
-            elif key not in were:
-                yield Change(rules.HEADER_ADDED.id, Impact.SAFE, named, "was added", each.pointer)
+            elif key not in old_entries:
+                yield Change(rules.HEADER_ADDED.id, Impact.SAFE, named, "was added", header.pointer)
             else:
-                yield from self._parameter(were[key], each, named, self._responses)
+                yield from self._parameter(old_entries[key], header, named, self._responses)
 
 
 def parameter_key(parameter: Parameter, path: str) -> tuple[str, str | int]:
@@ -325,7 +341,7 @@ def parameter_key(parameter: Parameter, path: str) -> tuple[str, str | int]:
 
 
 def _keyed(parameters: Sequence[Parameter], path: str = "") -> dict[object, Parameter]:
-    return {parameter_key(each, path): each for each in parameters}
+    return {parameter_key(parameter, path): parameter for parameter in parameters}
 
 
 def _added(required: bool) -> str:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from skillc.diff import edits, rules
 from skillc.diff.change import shown
-from skillc.diff.edits import KeywordEdit
-from skillc.diff.sides import Side
+from skillc.diff.edits import KeywordEdit, Side
 from skillc.jsonvalue import pointer
 from skillc.schema.model import Schema, referenced_name
 from skillc.solver import terms as t
@@ -123,9 +122,9 @@ def _members(pair: Pair) -> Iterator[KeywordEdit | Pair]:
 
 
 def _matching_members(side: Side, pattern: str) -> Iterator[t.Term]:
-    for each in t.parts_of(side.term):
-        if isinstance(each, t.Members):
-            yield t.members(t.all_of([each.names, matching(pattern)]), each.values)
+    for part in t.parts_of(side.term):
+        if isinstance(part, t.Members):
+            yield t.members(t.all_of([part.names, matching(pattern)]), part.values)
 
 
 def _items(pair: Pair) -> Iterator[Pair]:
@@ -151,7 +150,7 @@ def _next_union(pair: Pair, in_new: bool) -> _Union | None:
 def _unions(
     pair: Pair, old: _Union | None, new: _Union | None, search: Search
 ) -> Iterator[KeywordEdit | Pair]:
-    done = {(in_new, each.pointer) for in_new, each in ((False, old), (True, new)) if each}
+    done = {(in_new, union.pointer) for in_new, union in ((False, old), (True, new)) if union}
     rest = replace(pair, split=pair.split | done)
     split_pair = replace(rest, parent=pair, within=None)
     gone, added = list(old.branches if old else ()), list(new.branches if new else ())
@@ -212,7 +211,7 @@ def _pairs(old: list[_Branch], new: list[_Branch], search: Search) -> list[tuple
     pairs = []
     for correspond in (lambda a, b: a.term is b.term, same_name, overlap):
         for before in list(old):
-            fitting = [each for each in new if correspond(before, each)]
+            fitting = [branch for branch in new if correspond(before, branch)]
             if fitting:
                 after = max(fitting, key=partial(likeness, before))
                 old.remove(before)

@@ -43,25 +43,25 @@ def _review(rule: Rule, place: str, what: str, *steps: str) -> Change:
 
 
 def _queries(old: Contract | None, new: Contract) -> Iterator[Change]:
-    were, are = queries_of(old), queries_of(new)
-    for name, query in {**were, **are}.items():
+    old_entries, new_entries = queries_of(old), queries_of(new)
+    for name, query in {**old_entries, **new_entries}.items():
         place, steps = f"query {name}", ("database", "queries", name)
         does = f"{'writes' if query.writes else 'reads'}: {' '.join(query.sql.split())}"
-        if name not in are:
+        if name not in new_entries:
             yield replace(_review(rules.QUERY, place, "was removed", *steps), impact=Impact.SAFE)
-        elif old is None or name not in were:
+        elif old is None or name not in old_entries:
             yield _review(rules.QUERY, place, f"is new, and {does}", *steps)
         else:
-            before = were[name]
+            before = old_entries[name]
             if before.sql.strip() != query.sql.strip():
                 yield _review(rules.QUERY, place, f"changed, and now {does}", *steps, "sql")
             if before.rows != query.rows:
                 what = f"rows went from {before.rows or 'a count'} to {query.rows or 'a count'}"
                 yield _review(rules.QUERY, place, what, *steps, "rows")
             for key in ("params", "columns"):
-                for each in _differing(getattr(before, key), getattr(query, key)):
-                    what = f"{each} changed in its {key}"
-                    yield _review(rules.QUERY, place, what, *steps, key, each)
+                for member in _differing(getattr(before, key), getattr(query, key)):
+                    what = f"{member} changed in its {key}"
+                    yield _review(rules.QUERY, place, what, *steps, key, member)
 
 
 def _database(old: Contract, new: Contract) -> Iterator[Change]:
@@ -75,19 +75,21 @@ def _database(old: Contract, new: Contract) -> Iterator[Change]:
 
 
 def _settings(old: Contract | None, new: Contract) -> Iterator[Change]:
-    were = old.settings if old else {}
-    for name in _differing(were, new.settings):
+    old_entries = old.settings if old else {}
+    for name in _differing(old_entries, new.settings):
         what = "was removed"
         if name in new.settings:
             schema = shown(_expanded(new.settings[name]), 200)
-            what = f"{'is now' if name in were else 'is new:'} {schema}"
+            what = f"{'is now' if name in old_entries else 'is new:'} {schema}"
         yield _review(rules.SETTING, f"setting {name}", what, "settings", name)
 
 
-def _differing(were: Mapping[str, Schema], are: Mapping[str, Schema]) -> Iterator[str]:
-    for name in {**were, **are}:
-        in_both = name in were and name in are
-        if not in_both or not is_same(_expanded(were[name]), _expanded(are[name])):
+def _differing(
+    old_entries: Mapping[str, Schema], new_entries: Mapping[str, Schema]
+) -> Iterator[str]:
+    for name in {**old_entries, **new_entries}:
+        in_both = name in old_entries and name in new_entries
+        if not in_both or not is_same(_expanded(old_entries[name]), _expanded(new_entries[name])):
             yield name
 
 
@@ -154,7 +156,7 @@ def _servers(api: Api) -> list[Json]:
 
 
 def _limits(old: Limits, new: Limits) -> Iterator[Change]:
-    for name in (each.name for each in fields(Limits)):
+    for name in (field.name for field in fields(Limits)):
         before, after = getattr(old, name), getattr(new, name)
         if before != after:
             what = f"the limit {name} went from {before} to {after}"
@@ -168,8 +170,8 @@ def _types(old: Contract, new: Contract) -> Iterator[Change]:
     if old.types == new.types:
         return
     change = _review(rules.TYPES, "", f"types went from {old.types} to {new.types}", "types")
-    formats = (each.get("format") for each in descendants(new.document) if isinstance(each, dict))
-    if new.types == "rich" and any(each in _RICH_FORMATS for each in formats):
+    formats = (node.get("format") for node in descendants(new.document) if isinstance(node, dict))
+    if new.types == "rich" and any(name in _RICH_FORMATS for name in formats):
         affected = "callers that send what Python cannot hold, such as a leap second"
         change = replace(change, impact=Impact.POSSIBLY_BREAKING, affected=affected)
     yield change

@@ -1,4 +1,4 @@
-"""Each skill's contract against its contract at a git base, and the verdict on its version."""
+"""Compares each skill with its contract at a git base, and checks its version number."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -14,8 +14,7 @@ from skillc.diagnostics import (
     as_records,
 )
 from skillc.diff import Change, Impact, compare, rules
-from skillc.diff.base_specs import BaseSpecs, base_specs
-from skillc.diff.git import Base
+from skillc.diff.base import Base, BaseSpecs, base_specs
 from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.spec.load import load_spec
@@ -30,7 +29,7 @@ class SkillDiff:
     old_version: int | None = None
     new_version: int | None = None
     findings: list[tuple[Diagnostic, Change | None]] = field(default_factory=list)
-    """The change is None for a fault in the spec or in its version."""
+    """The change is None for an error in the spec or in its version."""
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -38,9 +37,11 @@ class SkillDiff:
 
     @property
     def summary(self) -> str:
-        versions = dict.fromkeys(each for each in (self.old_version, self.new_version) if each)
+        versions = dict.fromkeys(
+            number for number in (self.old_version, self.new_version) if number
+        )
         version = f" (version {' to '.join(map(str, versions))})" if versions else ""
-        return f"{self.skill_id}{version}: {_tally(self.findings)}"
+        return f"{self.skill_id}{version}: {_counts(self.findings)}"
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,24 @@ class DiffResult:
 
     @property
     def summary(self) -> str:
-        findings = [each for skill in self.skills for each in skill.findings]
-        return f"against {self.base.ref}: {_tally(findings)}"
+        findings = [finding for skill in self.skills for finding in skill.findings]
+        return f"against {self.base.ref}: {_counts(findings)}"
 
     def as_json(self) -> Json:
         return {
             "base": {"ref": self.base.ref, "commit": self.base.commit},
             "skills": [
                 {
-                    "skill": each.skill_id,
-                    "old_version": each.old_version,
-                    "new_version": each.new_version,
-                    "passed": not any_fails(each.diagnostics),
+                    "skill": skill.skill_id,
+                    "old_version": skill.old_version,
+                    "new_version": skill.new_version,
+                    "passed": not any_fails(skill.diagnostics),
                 }
-                for each in self.skills
+                for skill in self.skills
             ],
-            "diagnostics": [_record(*each) for skill in self.skills for each in skill.findings],
+            "diagnostics": [
+                _record(*finding) for skill in self.skills for finding in skill.findings
+            ],
         }
 
 
@@ -83,20 +86,26 @@ def diff(
     """`ids` may name a skill that only the base has. `load` gives a spec from the working tree."""
     load = load or partial(load_spec, project)
     with base_specs(project, base) as earlier:
-        were, are = earlier.project.skill_ids(), project.skill_ids()
-        wanted = list(dict.fromkeys(ids or sorted({*were, *are})))
-        project.select(each for each in wanted if each not in were)
+        old_entries, new_entries = earlier.project.skill_ids(), project.skill_ids()
+        wanted = list(dict.fromkeys(ids or sorted({*old_entries, *new_entries})))
+        project.select(name for name in wanted if name not in old_entries)
         skills = []
         for skill_id in wanted:
-            if skill_id not in are:
+            if skill_id not in new_entries:
                 skills.append(_removed(project, earlier, skill_id))
                 continue
             try:
                 spec = load(skill_id)
             except DiagnosticError as issues:
-                skills.append(SkillDiff(skill_id, findings=[(e, None) for e in issues.diagnostics]))
+                skills.append(
+                    SkillDiff(skill_id, findings=[(found, None) for found in issues.diagnostics])
+                )
             else:
-                skills.append(_judged(spec, *_changes(earlier if skill_id in were else None, spec)))
+                skills.append(
+                    _with_version_check(
+                        spec, *_changes(earlier if skill_id in old_entries else None, spec)
+                    )
+                )
     return DiffResult(base, skills)
 
 
@@ -118,17 +127,17 @@ def _changes(earlier: BaseSpecs | None, spec: Spec) -> tuple[int | None, list[Ch
     return old.version, compare(old, new)
 
 
-def _judged(spec: Spec, old_version: int | None, changes: list[Change]) -> SkillDiff:
+def _with_version_check(spec: Spec, old_version: int | None, changes: list[Change]) -> SkillDiff:
     version = spec.contract.version
     result = SkillDiff(spec.contract.skill_id, old_version, version)
-    grave: Severity = "warning" if old_version is None or version > old_version else "error"
+    of_breaking: Severity = "warning" if old_version is None or version > old_version else "error"
     for change in changes:
-        severity = grave if change.breaks else "note"
+        severity = of_breaking if change.breaks else "note"
         found = spec.diagnostic(change.rule, change.message, change.pointer, severity, change.hint)
         result.findings.append((found, change))
-    result.findings.sort(key=lambda each: each[0].location or Location(""))
+    result.findings.sort(key=lambda finding: finding[0].location or Location(""))
     if old_version is not None:
-        result.findings += ((each, None) for each in _version_errors(spec, old_version, changes))
+        result.findings += ((found, None) for found in _version_errors(spec, old_version, changes))
     return result
 
 
@@ -140,7 +149,7 @@ def _version_errors(spec: Spec, old_version: int, changes: list[Change]) -> Iter
             f"the version went down from {old_version} to {version}",
         )
         yield spec.diagnostic(rule.id, message, _VERSION, hint=rule.hint)
-    elif version == old_version and any(each.breaks for each in changes):
+    elif version == old_version and any(change.breaks for change in changes):
         message = f"callers may break, but x-skill.version is still {version}"
         hint = f"undo the change, or set x-skill.version to {version + 1}"
         yield spec.diagnostic(rules.VERSION_NOT_RAISED.id, message, _VERSION, hint=hint)
@@ -159,10 +168,12 @@ def _removed(project: Project, earlier: BaseSpecs, skill_id: str) -> SkillDiff:
     return SkillDiff(skill_id, earlier.stated_version(skill_id), None, [(found, change)])
 
 
-def _tally(findings: list[tuple[Diagnostic, Change | None]]) -> str:
+def _counts(findings: list[tuple[Diagnostic, Change | None]]) -> str:
     counts = Counter(change.impact for _, change in findings if change)
     words = {Impact.REVIEW: "to review"}
-    parts = [f"{counts[each]:,} {words.get(each, each)}" for each in Impact if counts[each]]
+    parts = [
+        f"{counts[impact]:,} {words.get(impact, impact)}" for impact in Impact if counts[impact]
+    ]
     others = {found.rule for found, change in findings if change is None and found.fails}
     if rules.VERSION_NOT_RAISED.id in others or rules.VERSION_LOWERED.id in others:
         parts.append("needs a higher version")

@@ -52,7 +52,7 @@ HEADER_ADDED = _note("header-added", "A response has a new header.")
 HEADER_REMOVED = _rule("header-removed", "Breaks callers if the response header was required.")
 STYLE = _rule(
     "style-changed",
-    "`style`, `explode`, `content` or `encoding` spells the same value differently.",
+    "`style`, `explode`, `content` or `encoding` serializes the same value differently.",
 )
 BODY_ADDED = _rule("body-added", "Breaks callers if it is a required request body.")
 BODY_REMOVED = _rule("body-removed", "A request may no longer have a body, or a response has none.")

@@ -13,9 +13,8 @@ from random import Random
 from skillc.contract.model import Api
 from skillc.diff import rules
 from skillc.diff.change import Change, Impact, Witness, severity_rank, shown, transition
-from skillc.diff.edits import KeywordEdit
+from skillc.diff.edits import KeywordEdit, Side
 from skillc.diff.pairs import Pair, explore, has_no_union
-from skillc.diff.sides import Side
 from skillc.jsonvalue import Json
 from skillc.samples import boundaries
 from skillc.schema.model import Schema
@@ -62,7 +61,10 @@ class SchemaComparer:
             changes = [
                 Change(rules.SCHEMA.id, impact, "", what, new.pointer, _AFFECTED[self.direction])
             ]
-        return [replace(e, place=f"{place} at {e.place}" if e.place else place) for e in changes]
+        return [
+            replace(change, place=f"{place} at {change.place}" if change.place else place)
+            for change in changes
+        ]
 
     def _compare(self, old: Schema, new: Schema, omissible: tuple[bool, bool]) -> list[Change]:
         before = Side(self._translators[0], [view(old, self.direction)])
@@ -75,27 +77,28 @@ class SchemaComparer:
         for change in self._walk(top, old, new, outcome if differs else None):
             key = change.rule, change.pointer, change.what
             found[key] = min(found.get(key, change), change, key=severity_rank)
-        changes = [each for each in found.values() if each.rule != rules.DEFAULT.id]
+        changes = [change for change in found.values() if change.rule != rules.DEFAULT.id]
         if differs and not changes:
             what = "the schema changed"
             changes = [Change(rules.SCHEMA.id, Impact.SAFE, "", what, top.new.pointer)]
-        if outcome is not IMPOSSIBLE and not any(each.witness for each in changes):
+        if outcome is not IMPOSSIBLE and not any(change.witness for change in changes):
             changes = self._blame(
                 changes, self._witness(outcome, old, new) or self._probe(old, new)
             )
-        return changes + [each for each in found.values() if each.rule == rules.DEFAULT.id]
+        return changes + [change for change in found.values() if change.rule == rules.DEFAULT.id]
 
     def _blame(self, changes: list[Change], witness: Witness | None) -> list[Change]:
         """The whole is not proven safe, so the edits that may be the cause share its impact."""
-        suspects = [each for each in changes if each.breaks] or changes
+        suspects = [change for change in changes if change.breaks] or changes
         impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
         affected = _AFFECTED[self.direction]
         if len(suspects) == 1:
             blamed = replace(suspects[0], impact=impact, affected=affected, witness=witness)
-            return [blamed if each is suspects[0] else each for each in changes]
+            return [blamed if change is suspects[0] else change for change in changes]
         unsure = Impact.POSSIBLY_BREAKING
         changes = [
-            replace(e, impact=unsure, affected=affected) if e in suspects else e for e in changes
+            replace(change, impact=unsure, affected=affected) if change in suspects else change
+            for change in changes
         ]
         together = replace(suspects[0], rule=rules.SCHEMA.id, what="several keywords changed")
         return changes + [
@@ -110,7 +113,7 @@ class SchemaComparer:
         equal, is_quiet = set[object](), True
         while pending:
             pair = pending.popleft()
-            nodes = (tuple(n.pointer for n in each) for each in (pair.old, pair.new))
+            nodes = (tuple(n.pointer for n in side) for side in (pair.old, pair.new))
             key = (*nodes, pair.split, pair.omissible)
             visits[key] += 1
             if key in equal or key in self._quiet or visits[key] > _MAX_VISITS:
@@ -124,12 +127,12 @@ class SchemaComparer:
             for change in self._default(pair):
                 is_quiet = False
                 yield change
-            for each in explore(pair, self._search):
-                if isinstance(each, Pair):
-                    pending.append(each)
-                elif each.always_listed or outcome is not None:
-                    is_quiet &= not each.always_listed
-                    yield from self._classified(pair, each, old, new, outcome is IMPOSSIBLE)
+            for item in explore(pair, self._search):
+                if isinstance(item, Pair):
+                    pending.append(item)
+                elif item.always_listed or outcome is not None:
+                    is_quiet &= not item.always_listed
+                    yield from self._classified(pair, item, old, new, outcome is IMPOSSIBLE)
         if is_quiet:
             self._quiet |= equal
 
@@ -153,16 +156,25 @@ class SchemaComparer:
             yield change
 
     def _default(self, pair: Pair) -> Iterator[Change]:
-        were, are = pair.old.having(Schema.default)[:1], pair.new.having(Schema.default)[:1]
-        before, after = ([node.default for node in each] for each in (were, are))
-        if not (were or are) or t.among(before) is t.among(after) or not has_no_union(pair):
+        old_entries, new_entries = (
+            pair.old.having(Schema.default)[:1],
+            pair.new.having(Schema.default)[:1],
+        )
+        before, after = ([node.default for node in parts] for parts in (old_entries, new_entries))
+        if (
+            not (old_entries or new_entries)
+            or t.among(before) is t.among(after)
+            or not has_no_union(pair)
+        ):
             return
-        if not pair.omissible[0 if self._from_old else 1] or not (were or self._from_old):
+        if not pair.omissible[0 if self._from_old else 1] or not (old_entries or self._from_old):
             impact = Impact.SAFE
         else:
-            impact = Impact.BREAKING if were and are else Impact.POSSIBLY_BREAKING
-        what = transition("the default", *(shown(*e) if e else None for e in (before, after)))
-        at = are[0].at(Schema.default) if are else pair.new.pointer
+            impact = Impact.BREAKING if old_entries and new_entries else Impact.POSSIBLY_BREAKING
+        what = transition(
+            "the default", *(shown(*value) if value else None for value in (before, after))
+        )
+        at = new_entries[0].at(Schema.default) if new_entries else pair.new.pointer
         affected = "callers that leave it out" if self._from_old else "callers that fill it in"
         yield Change(rules.DEFAULT.id, impact, pair.path, what, at, affected)
 

@@ -1,4 +1,4 @@
-"""Holds an upstream's answer to its spec, while letting that spec's objects grow."""
+"""Validates an upstream's answer, and tolerates properties that its spec does not have yet."""
 
 from dataclasses import replace
 
@@ -48,7 +48,7 @@ def checked_answer(api: Api, operation: Operation, reply: Reply) -> Reply:
 def described(api: Api, operation: Operation, problem: Problem) -> str:
     """Without the values, or the keys, that were sent."""
     issues = mask_issues(api, problem.issues[:5])
-    listed = "; ".join(f"{each['location']}: {each['message']}" for each in issues)
+    listed = "; ".join(f"{issue['location']}: {issue['message']}" for issue in issues)
     return listed.removeprefix(": ") or problem.detail
 
 

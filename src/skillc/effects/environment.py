@@ -33,8 +33,10 @@ class Environment:
 
     def unused(self, contract: Contract) -> list[str]:
         """Names that the contract has no use for, which are likely to be misspelled."""
-        known = {self.name(each) for each in contract.settings} | {self.name("database_url")}
-        known |= {self.name(each, key) for each in contract.upstreams for key in ("url", "secret")}
+        known = {self.name(setting) for setting in contract.settings} | {self.name("database_url")}
+        known |= {
+            self.name(upstream, key) for upstream in contract.upstreams for key in ("url", "secret")
+        }
         return sorted(self._values.keys() - known)
 
 

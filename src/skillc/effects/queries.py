@@ -127,7 +127,7 @@ class DeclaredQuery:
 
     def _described(self, issues: list[ValidationIssue]) -> str:
         masked = mask_issues(self._contract, issues)
-        return "; ".join(f"{each['location']}: {each['message']}" for each in masked)
+        return "; ".join(f"{issue['location']}: {issue['message']}" for issue in masked)
 
 
 def _closed_object(contract: Contract, members: Mapping[str, Schema]) -> Schema:

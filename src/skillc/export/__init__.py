@@ -18,6 +18,8 @@ from skillc.spec.model import Spec
 from skillc.tools.providers import Provider, crowding, offer
 from skillc.tools.tool import offered_tools
 
+_CREDENTIAL_FILE = "credentials/SkillcApi.credentials.js"
+
 
 @dataclass(frozen=True)
 class Export:
@@ -31,7 +33,7 @@ class Export:
 
 
 def load_specs(project: Project, ids: Sequence[str] | None) -> list[Spec]:
-    """Reports the faults of every spec, not only of the first."""
+    """Reports the errors of every spec, not only of the first."""
     specs, issues = [], []
     for skill_id in project.select(ids):
         try:
@@ -61,7 +63,7 @@ def tool_definitions(specs: Sequence[Spec], provider: Provider, strict: bool) ->
     if crowded := crowding(provider, len(tools)):
         hint = "export fewer skills, or choose among the tools for each request"
         diagnostics.append(Diagnostic("too-many-tools", crowded, severity="warning", hint=hint))
-    text = dumps([each.definition for each in offers.values()], indent=2) + "\n"
+    text = dumps([offer.definition for offer in offers.values()], indent=2) + "\n"
     return Export({"tools.strict.json" if strict else "tools.json": text}, diagnostics)
 
 
@@ -78,9 +80,6 @@ def skill_folders(specs: Sequence[Spec], renderer: Renderer) -> Export:
 
 def n8n_package(specs: Sequence[Spec], renderer: Renderer, url: str) -> Export:
     return Export(package([spec.contract for spec in specs], renderer, base_url(url)))
-
-
-_CREDENTIAL_FILE = "credentials/SkillcApi.credentials.js"
 
 
 def package(contracts: Sequence[Contract], renderer: Renderer, url: str) -> dict[str, str]:

@@ -9,9 +9,8 @@ from skillc.contract.model import Contract
 from skillc.jsonvalue import Json, dumps
 from skillc.names import snake_case
 from skillc.tools.inputs import distinct
-from skillc.tools.schemas import ToolSchema, compiled, expand
+from skillc.tools.schemas import ToolSchema, compiled, describe, expand
 from skillc.tools.tool import Tool, all_tools
-from skillc.tools.wording import describe
 from skillc.wire.codecs import codec_for, file_fields
 from skillc.wire.media import concrete
 from skillc.wire.paths import PLACEHOLDER
@@ -30,6 +29,12 @@ _FULL_RESPONSE = {
     "default": False,
     "description": "Whether to output statusCode, headers and body for every answer, so that the "
     "workflow can branch on a refusal instead of stopping",
+}
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+# The node's own parameters, and what every JavaScript object inherits or n8n refuses to read.
+_RESERVED = {
+    *("operation", "resource", "authentication", "additionalFields", "options", "requestOptions"),
+    *("constructor", "prototype", "toString", "valueOf", "hasOwnProperty", "arguments", "caller"),
 }
 
 
@@ -145,8 +150,8 @@ def _field(
         takes_json = not all(is_inert(choice) for choice in choices if isinstance(choice, str))
         field["type"] = "options"
         field["options"] = [
-            {"name": as_label(str(each)), "value": as_json_text(each) if takes_json else each}
-            for each in choices
+            {"name": as_label(str(choice)), "value": as_json_text(choice) if takes_json else choice}
+            for choice in choices
         ]
     elif types and types <= {"integer", "number"}:
         field["type"] = "number"
@@ -188,14 +193,6 @@ def _collection(label: str, name: str, fields: list[Json]) -> dict[str, Json]:
 
 def _label(name: str) -> str:
     return snake_case(name, "field").replace("_", " ").strip().title()
-
-
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-# The node's own parameters, and what every JavaScript object inherits or n8n refuses to read.
-_RESERVED = {
-    *("operation", "resource", "authentication", "additionalFields", "options", "requestOptions"),
-    *("constructor", "prototype", "toString", "valueOf", "hasOwnProperty", "arguments", "caller"),
-}
 
 
 def is_inert(text: str) -> bool:

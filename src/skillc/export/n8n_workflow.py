@@ -53,7 +53,7 @@ def workflow(contract: Contract, url: str) -> Json:
         "active": False,
         "nodes": nodes,
         "connections": {
-            source: {"main": [[{"node": each, "type": "main", "index": 0}] for each in targets]}
+            source: {"main": [[{"node": target, "type": "main", "index": 0}] for target in targets]}
             for source, targets in outputs.items()
         },
         "settings": {"executionOrder": "v1"},
@@ -71,7 +71,7 @@ def _node(name: str, kind: str, version: float, cell: tuple[int, int], parameter
 
 
 def _path_keys(tool: Tool) -> dict[str, str]:
-    return identifiers(each.name for each in tool.operation.parameters_in("path"))
+    return identifiers(parameter.name for parameter in tool.operation.parameters_in("path"))
 
 
 def _example(tools: dict[str, Tool]) -> str:
@@ -127,7 +127,7 @@ def _request(key: str, tool: Tool, row: int) -> Json:
             "redirect": {"redirect": {"followRedirects": False}},
         },
     }
-    locations = {each.location for each in tool.operation.parameters}
+    locations = {parameter.location for parameter in tool.operation.parameters}
     if "query" in locations:
         parameters |= {"sendQuery": True, "specifyQuery": "json", "jsonQuery": _json_of("query")}
         parameters["options"]["queryParameterArrays"] = "repeat"

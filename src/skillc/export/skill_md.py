@@ -9,9 +9,8 @@ from skillc.codegen.rendering import Renderer
 from skillc.contract.model import Contract
 from skillc.jsonvalue import dumps
 from skillc.schema.model import ALL_TYPES, type_names
-from skillc.tools.schemas import ToolSchema, compiled, expand
+from skillc.tools.schemas import ToolSchema, compiled, describe, expand, shortened
 from skillc.tools.tool import Tool, example_request, offered_tools, within_length
-from skillc.tools.wording import describe, shortened
 from skillc.wire.client import encode_request
 from skillc.wire.problems import CODES, Problem
 
@@ -113,7 +112,7 @@ def _section(tool: Tool) -> Section:
     operation, schema = tool.operation, tool.inputs.schema
     hints = tool.annotations
     writing = "It writes, and is safe to repeat." if hints["idempotentHint"] else "It writes."
-    scopes = (" and ".join(f"`{each}`" for each in sorted(needed)) for needed in operation.scopes)
+    scopes = (" and ".join(f"`{scope}`" for scope in sorted(needed)) for needed in operation.scopes)
     return Section(
         tool=tool.name,
         title=_cell(tool.title),
@@ -121,8 +120,10 @@ def _section(tool: Tool) -> Section:
         route=_line(f"{operation.method} /skills/{tool.contract.skill_id}{operation.path}"),
         effect="It only reads." if hints["readOnlyHint"] else writing,
         scopes=_line(", or ".join(scopes)),
-        arguments=[_argument(tool, name, each) for name, each in schema["properties"].items()],
-        answers=[(each.status, _cell(each.description)) for each in operation.responses],
+        arguments=[_argument(tool, name, member) for name, member in schema["properties"].items()],
+        answers=[
+            (response.status, _cell(response.description)) for response in operation.responses
+        ],
         example=_curl(tool),
     )
 

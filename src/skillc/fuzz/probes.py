@@ -85,11 +85,11 @@ def _arguments(contract: Contract, operation: Operation) -> Iterator[Arguments]:
     base = sample_arguments(contract, operation, rng)
     yield base
     yield sample_arguments(contract, operation, rng, optional=True)
-    series = [_of_parameter(base, each, rng) for each in operation.parameters]
-    series += [_of_body(base, each, rng) for each in operation.body_content]
+    series = [_of_parameter(base, parameter, rng) for parameter in operation.parameters]
+    series += [_of_body(base, media, rng) for media in operation.body_content]
     # In turns, so that a limit on their number leaves out no parameter.
     varied = filter(None, chain.from_iterable(zip_longest(*series)))
-    yield from (_with_new_key(operation, base, each, n) for n, each in enumerate(varied))
+    yield from (_with_new_key(operation, base, arguments, n) for n, arguments in enumerate(varied))
 
 
 def _with_new_key(
@@ -114,18 +114,18 @@ def _of_parameter(base: Arguments, parameter: Parameter, rng: Random) -> Iterato
         return replace(base, **changed)
 
     yield with_values(others)
-    for each in boundaries(parameter.schema, "request", rng):
-        yield with_values(others | {parameter.name: each.value})
+    for boundary in boundaries(parameter.schema, "request", rng):
+        yield with_values(others | {parameter.name: boundary.value})
 
 
 def _of_body(base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
     media_type = default_media_type([media], None)
     yield replace(base, body=ABSENT)
     yield replace(base, body=b"text", media_type="example/undeclared")
-    yield from (replace(base, body=each, media_type=media_type) for each in _MALFORMED_JSON)
+    yield from (replace(base, body=content, media_type=media_type) for content in _MALFORMED_JSON)
     is_structured = codec_for(media).is_structured
     if is_structured or media.schema.types == {"string"}:
-        for each in boundaries(media.schema, "request", rng):
-            if is_structured or isinstance(each.value, str):
-                body = each.value if is_structured else each.value.encode()
+        for boundary in boundaries(media.schema, "request", rng):
+            if is_structured or isinstance(boundary.value, str):
+                body = boundary.value if is_structured else boundary.value.encode()
                 yield replace(base, body=body, media_type=media_type)

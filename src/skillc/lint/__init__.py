@@ -6,7 +6,7 @@ from dataclasses import replace
 from skillc.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
 from skillc.diff.rules import SKILL_REMOVED
 from skillc.errors import SkillcError
-from skillc.lint import bounds, examples, operations, pitfalls, queries
+from skillc.lint import examples, operations, pitfalls, queries, strictness
 from skillc.lint.rule import LintRule
 from skillc.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.project import Project
@@ -15,7 +15,7 @@ from skillc.spec.model import Spec
 
 RULES: tuple[Rule, ...] = (
     *operations.RULES,
-    *bounds.RULES,
+    *strictness.RULES,
     *examples.RULES,
     *pitfalls.RULES,
     *queries.RULES,
@@ -36,7 +36,9 @@ def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnost
     waivers = Waivers(spec)
 
     def findings() -> Iterator[tuple[Rule, Finding]]:
-        yield from ((rule, each) for rule in running for each in dict.fromkeys(rule.check(spec)))
+        yield from (
+            (rule, finding) for rule in running for finding in dict.fromkeys(rule.check(spec))
+        )
         yield from waivers.findings(known, [rule.id for rule in running])
 
     return in_order(

@@ -73,11 +73,13 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
     listed = site.node.get("examples", {})
     if site.kind == "schema":
         was_single = spec.authored(site.pointer + "/examples") is None  # As 3.0 writes it.
-        for index, each in enumerate(listed):
-            yield site.pointer + ("/example" if was_single else f"/examples/{index}"), each
+        for index, entry in enumerate(listed):
+            yield site.pointer + ("/example" if was_single else f"/examples/{index}"), entry
         return
-    for name, each in listed.items():
-        example, at = follow(spec.contract.document, each, site.pointer + pointer("examples", name))
+    for name, entry in listed.items():
+        example, at = follow(
+            spec.contract.document, entry, site.pointer + pointer("examples", name)
+        )
         if "value" in example:
             yield at + "/value", example["value"]
 
@@ -92,7 +94,7 @@ def _misfits(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]
             issues = validator_for(together, direction).issues({at: [value]})
             # One example of a resource often shows its readOnly and writeOnly parts together.
             if len(directions) > 1:
-                issues = [each for each in issues if each.rule not in ("readOnly", "writeOnly")]
+                issues = [issue for issue in issues if issue.rule not in ("readOnly", "writeOnly")]
             if not issues:
                 break
         else:

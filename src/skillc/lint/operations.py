@@ -77,7 +77,7 @@ def json_body(spec: Spec) -> Iterator[Finding]:
 )
 def success_response(spec: Spec) -> Iterator[Finding]:
     for operation in spec.contract.operations.values():
-        if not any(each.status.startswith("2") for each in operation.responses):
+        if not any(response.status.startswith("2") for response in operation.responses):
             message = f"{_title(operation)} declares no success response"
             yield Finding(operation.pointer + "/responses", message)
 
@@ -106,7 +106,9 @@ def no_callbacks(spec: Spec) -> Iterator[Finding]:
     strictness=True,
 )
 def pollable_202(spec: Spec) -> Iterator[Finding]:
-    reads = [each for each in spec.contract.operations.values() if each.method == "GET"]
+    reads = [
+        operation for operation in spec.contract.operations.values() if operation.method == "GET"
+    ]
     for operation in spec.contract.operations.values():
         for response in operation.responses:
             if response.status == "202" and not _polls(spec.contract, operation, response, reads):
@@ -130,12 +132,12 @@ def _polls(
     contract: Contract, operation: Operation, response: Response, reads: list[Operation]
 ) -> bool:
     listed = lookup(contract.document, split_pointer(response.pointer)).get("links", {})
-    links = [follow(contract.document, each, "")[0] for each in listed.values()]
+    links = [follow(contract.document, link, "")[0] for link in listed.values()]
     linked = {
-        each.get("operationId", pointer(*split_pointer(each.get("operationRef", ""))))
-        for each in links
+        link.get("operationId", pointer(*split_pointer(link.get("operationRef", ""))))
+        for link in links
     }
-    has_location = any(each.name.lower() == "location" for each in response.headers)
+    has_location = any(header.name.lower() == "location" for header in response.headers)
     given = {
         snake_case(name, "")
         for media in response.content
@@ -146,7 +148,7 @@ def _polls(
         or not linked.isdisjoint((read.operation_id, read.pointer))
         or read is operation
         or read.path.startswith(operation.path.rstrip("/") + "/{")
-        or any(snake_case(each.name, "") in given for each in read.parameters_in("path"))
+        or any(snake_case(parameter.name, "") in given for parameter in read.parameters_in("path"))
         for read in reads
     )
 

@@ -8,13 +8,7 @@ from typing import Any
 from skillc.contract.reader import IGNORED_REQUEST_HEADERS
 from skillc.jsonvalue import Json, dumps, json_type, pointer
 from skillc.lint.rule import lint_rule
-from skillc.schema.model import (
-    IN_PLACE,
-    KEYWORDS,
-    SIZE_KEYWORDS,
-    Keyword,
-    Schema,
-)
+from skillc.schema.model import IN_PLACE, KEYWORDS, SIZE_KEYWORDS, Keyword, Schema
 from skillc.schema.sets import closure, conjuncts
 from skillc.spec.files import Finding
 from skillc.spec.grammar import SECTIONS, kept_beside_reference
@@ -24,6 +18,10 @@ from skillc.spec.validation import EXTENSIONS
 warning = partial(lint_rule, severity="warning")
 
 _KNOWN = frozenset((*KEYWORDS, *EXTENSIONS))
+_RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
+    (Schema.minimum, Schema.maximum),
+    *SIZE_KEYWORDS.values(),
+)
 
 
 def _as_written(spec: Spec, at: str) -> dict[str, Json]:
@@ -110,12 +108,6 @@ def _meant(key: str) -> str | None:
     return next(iter(get_close_matches(normalized, sorted(_KNOWN), n=1, cutoff=cutoff)), None)
 
 
-_RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
-    (Schema.minimum, Schema.maximum),
-    *SIZE_KEYWORDS.values(),
-)
-
-
 def _is_closed(schema: Schema) -> bool:
     others = schema.additional_properties
     return others is not None and others.is_false and not schema.has(Schema.pattern_properties)
@@ -145,7 +137,8 @@ def allof_closed_object(spec: Spec) -> Iterator[Finding]:
 
 @warning(
     "discriminator-overlap",
-    "Only JSON Schema decides what is valid: a discriminator chooses no branch. A value that fits two branches "
+    "A discriminator does not choose the branch that a value is validated against. "
+    "A value that fits two branches "
     "of a `oneOf` is refused, and one with another branch's tag is accepted.",
     "in each branch, require the property and give it a const or an enum of its own",
 )

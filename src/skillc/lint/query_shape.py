@@ -52,7 +52,7 @@ def not_about_rows(database: Database) -> Iterator[Finding]:
 
 def mismatched_parameters(database: Database) -> Iterator[Finding]:
     for query in database.queries.values():
-        parts = (part for each in statements(query.sql) for part in each.parts)
+        parts = (part for statement in statements(query.sql) for part in statement.parts)
         used = [part.name for part in parts if isinstance(part, Placeholder)]
         for name in dict.fromkeys(used):
             if name not in query.params:
@@ -98,6 +98,6 @@ def _column_names(tree: exp.Expr) -> set[str] | None:
         selected = tree.selects
     else:
         return None
-    if any(each.is_star for each in selected):
+    if any(column.is_star for column in selected):
         return None
-    return {each.output_name.lower() for each in selected}
+    return {column.output_name.lower() for column in selected}

@@ -51,7 +51,7 @@ class Waivers:
         for place in places:
             steps = place.split("/")
             around = ("/".join(steps[:length]) for length in range(len(steps), 0, -1))
-            scope = next((each for each in around if (rule_id, each) in self._waivers), None)
+            scope = next((prefix for prefix in around if (rule_id, prefix) in self._waivers), None)
             component = "/".join(steps[:4])
             if scope is not None:
                 scopes.append(scope)
@@ -67,7 +67,7 @@ class Waivers:
     ) -> Iterator[tuple[Rule, Finding]]:
         """Of the waivers themselves, once the rules have run."""
         # A schema that is also referred to by its pointer is published twice, with its waiver.
-        used = {self._spec.locate(self._waivers[each][1]) for each in self._used}
+        used = {self._spec.locate(self._waivers[key][1]) for key in self._used}
         for (rule_id, _), (_, at) in self._waivers.items():
             if rule_id not in known:
                 hint = suggestion(rule_id, known)

@@ -137,7 +137,7 @@ class Skill:
         if operation.name not in self._readers:
             declared = inspect.get_annotations(request_class, eval_str=True)
             self._readers[operation.name] = {
-                k: readers_by_type(each) for k, each in declared.items()
+                k: readers_by_type(hint) for k, hint in declared.items()
             }
         parts: dict[str, Any] = {}
         for name, readers in self._readers[operation.name].items():

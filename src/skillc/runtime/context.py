@@ -60,7 +60,7 @@ class BaseDatabase:
         return found
 
     async def _many(self, name: str, row: type[_Row], params: Mapping[str, object]) -> list[_Row]:
-        return [read_as(row, each) for each in await self._query(name, params)]
+        return [read_as(row, values) for values in await self._query(name, params)]
 
     async def _query(self, name: str, params: Mapping[str, object]) -> Json:
         given = {key: to_plain(value) for key, value in params.items() if value is not ABSENT}

@@ -67,8 +67,8 @@ def answer_response(answer: Answer, operation: Operation | None = None) -> Respo
             if header.name in reply.headers and name not in _SERVERS_OWN_HEADERS:
                 value = reply.headers[header.name]
                 # Cookies are the one list that commas cannot join.
-                for each in value if name == "set-cookie" and type(value) is list else [value]:
-                    lines.append((name.encode(), header_bytes(header_value(header, each))))
+                for line in value if name == "set-cookie" and type(value) is list else [value]:
+                    lines.append((name.encode(), header_bytes(header_value(header, line))))
     return response
 
 
@@ -110,7 +110,9 @@ class _RequestReader:
             ParametersDecoder(contract, declared, "request") if declared else None
             for declared in map(operation.parameters_in, LOCATIONS)
         )
-        self._needs_query = any(each.required for each in operation.parameters_in("query"))
+        self._needs_query = any(
+            parameter.required for parameter in operation.parameters_in("query")
+        )
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
         arguments, scope = Arguments(), request.scope
@@ -124,7 +126,7 @@ class _RequestReader:
         if self._cookies:
             lines = b";".join(line for name, line in scope["headers"] if name == b"cookie")
             pairs = split_pairs(header_text(lines), ";")
-            unquoted = {name: [_unquoted(each) for each in pairs[name]] for name in pairs}
+            unquoted = {name: [_unquoted(pair) for pair in pairs[name]] for name in pairs}
             arguments.cookies = self._cookies.from_pairs(unquoted)
         if self._operation.body:
             await self._read_body(request, arguments)

@@ -1,4 +1,4 @@
-"""The base classes of generated models. They give values their types, and the spec validates them."""
+"""The base classes of generated models. The spec's JSON Schema validates their values."""
 
 import sys
 from functools import lru_cache
@@ -75,4 +75,4 @@ class Model(Fields):
 
 @lru_cache(maxsize=4096)
 def _absent_when_none(model: type[Fields]) -> frozenset[str]:
-    return frozenset(each.attribute for each in members_of(model) if not each.sends_none)
+    return frozenset(member.attribute for member in members_of(model) if not member.sends_none)

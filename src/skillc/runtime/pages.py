@@ -25,7 +25,7 @@ def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response
         swagger_ui_parameters={"validatorUrl": None},
     )
     links = " | ".join(
-        f'<a href="?skill={each}">{each}</a> (<a href="specs/{each}.json">contract</a>)'
-        for each in sorted(skill_ids)
+        f'<a href="?skill={skill_id}">{skill_id}</a> (<a href="specs/{skill_id}.json">contract</a>)'
+        for skill_id in sorted(skill_ids)
     )
     return HTMLResponse(bytes(page.body).replace(b"<body>", f"<body><nav>{links}</nav>".encode()))

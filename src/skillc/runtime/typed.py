@@ -35,7 +35,7 @@ def reader_for(*annotations: Any) -> Read:
 
 def readers_by_type(*annotations: Any) -> Mapping[type, Read]:
     """By the type of a plain value. One whose type is not listed needs no reading."""
-    return _readers(tuple(dict.fromkeys(each for one in annotations for each in _options(one))))
+    return _readers(tuple(dict.fromkeys(option for one in annotations for option in _options(one))))
 
 
 def _options(annotation: Any) -> Iterator[Any]:
@@ -74,11 +74,13 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
             del readers[float]
     if str not in options and not FORMATTED.keys().isdisjoint(options):
         readers[str] = _string_reader(options)
-    if items := [get_args(each)[0] for each in options if get_origin(each) is list]:
+    if items := [get_args(option)[0] for option in options if get_origin(option) is list]:
         readers[list] = _Container(items).read_list
-    values = [get_args(each)[1] for each in options if get_origin(each) is dict]
+    values = [get_args(option)[1] for option in options if get_origin(option) is dict]
     models = [
-        each for each in options if isinstance(each, type) and issubclass(each, GeneratedModel)
+        option
+        for option in options
+        if isinstance(option, type) and issubclass(option, GeneratedModel)
     ]
     if len(models) == 1 and not values:
         readers[dict] = _ModelReader(models[0]).read
@@ -96,8 +98,10 @@ def _number_reader(options: tuple[Any, ...]) -> Read | None:
 
 
 def _string_reader(options: tuple[Any, ...]) -> Read:
-    literals = {text for each in options if get_origin(each) is Literal for text in get_args(each)}
-    formats = [FORMATTED[each] for each in options if each in FORMATTED]
+    literals = {
+        text for option in options if get_origin(option) is Literal for text in get_args(option)
+    }
+    formats = [FORMATTED[option] for option in options if option in FORMATTED]
 
     def read(text: str) -> Any:
         if text not in literals:
@@ -113,11 +117,11 @@ def _object_chooser(models: list[type[GeneratedModel]], read_dict: Read | None) 
     readers = [_ModelReader(model) for model in models]
 
     def read(value: dict[str, Json]) -> Any:
-        fitting = [each for each in readers if each.may_fit(value)]
+        fitting = [reader for reader in readers if reader.may_fit(value)]
         if len(fitting) == 1 and read_dict is None:
             return fitting[0].read(value)
-        if valid := [each for each in fitting if each.accepts(value)]:
-            return max(valid, key=lambda each: each.closeness(value)).read(value)
+        if valid := [reader for reader in fitting if reader.accepts(value)]:
+            return max(valid, key=lambda reader: reader.closeness(value)).read(value)
         return read_dict(value) if read_dict else value
 
     return read
@@ -216,25 +220,25 @@ class _ModelReader:
     @cached_property
     def _plan(self) -> "_ReadPlan":
         members = members_of(self._model)
-        readers = ((each, readers_by_type(each.annotation)) for each in members)
+        readers = ((member, readers_by_type(member.annotation)) for member in members)
         return _ReadPlan(
-            {each.wire_name: each.attribute for each in members},
-            {each.attribute: each.default for each in members},
-            [(each.attribute, each.make_default) for each in members if each.make_default],
-            [(each.wire_name, each.attribute, found) for each, found in readers if found],
-            {each.attribute for each in members if self._schema and not each.sends_none},
+            {member.wire_name: member.attribute for member in members},
+            {member.attribute: member.default for member in members},
+            [(member.attribute, member.make_default) for member in members if member.make_default],
+            [(reader.wire_name, reader.attribute, found) for reader, found in readers if found],
+            {member.attribute for member in members if self._schema and not member.sends_none},
         )
 
     @cached_property
     def _outline(self) -> tuple[set[str], list[tuple[str, tuple[str, ...]]]]:
-        required = [each for each in members_of(self._model) if each.required]
-        options = ((each.wire_name, list(_options(each.annotation))) for each in required)
+        required = [member for member in members_of(self._model) if member.required]
+        options = ((member.wire_name, list(_options(member.annotation))) for member in required)
         tags = [
             (key, get_args(only))
             for key, (only, *more) in options
             if not more and get_origin(only) is Literal
         ]
-        return {each.wire_name for each in required}, tags
+        return {member.wire_name for member in required}, tags
 
 
 class _ReadPlan(NamedTuple):

@@ -20,7 +20,7 @@ def sample_reply(
     api: Api, operation: Operation, rng: Random, response: Response | None = None
 ) -> Reply:
     """An answer with its required headers: by default, the operation's success."""
-    final = [each for each in operation.responses if not each.status.startswith("1")]
+    final = [response for response in operation.responses if not response.status.startswith("1")]
     response = response or operation.success or next(iter(final), None)
     if response is None or response not in final:
         raise NoSampleError(
@@ -42,11 +42,11 @@ def sample_arguments(
     """A request with its body and required parameters; with `optional`, the others too."""
     arguments = Arguments()
     with _naming(f"{operation.name}, request"):
-        for each in operation.parameters:
-            if each.required or optional:
-                with suppress(*(() if each.required else (NoSampleError,))):
-                    arguments.at(each.location)[each.name] = sample_parameter(
-                        api, each, "request", rng
+        for parameter in operation.parameters:
+            if parameter.required or optional:
+                with suppress(*(() if parameter.required else (NoSampleError,))):
+                    arguments.at(parameter.location)[parameter.name] = sample_parameter(
+                        api, parameter, "request", rng
                     )
         if body := operation.body:
             with suppress(*(() if body.required else (NoSampleError,))):
@@ -87,7 +87,9 @@ def _status(operation: Operation, response: Response) -> int:
     else:
         hundreds = [int(response.status[0]) * 100]
     statuses = (status for first in hundreds for status in range(first, first + 100))
-    found = next((each for each in statuses if operation.response_for(each) is response), None)
+    found = next(
+        (status for status in statuses if operation.response_for(status) is response), None
+    )
     if found is None:
         raise NoSampleError(
             f"{operation.name}: no status is left for the response {response.status}"
@@ -96,11 +98,11 @@ def _status(operation: Operation, response: Response) -> int:
 
 
 def _examples(api: Api, at: str) -> list[Json]:
-    """Those of a parameter or a media type, which stand beside its schema."""
+    """The examples that a parameter or a media type has beside its schema."""
     owner = lookup(api.document, split_pointer(at))
-    named = (follow(api.document, each, "")[0] for each in owner.get("examples", {}).values())
+    named = (follow(api.document, example, "")[0] for example in owner.get("examples", {}).values())
     first = [owner["example"]] if "example" in owner else []
-    return first + [each["value"] for each in named if "value" in each]
+    return first + [example["value"] for example in named if "value" in example]
 
 
 def _content(

@@ -18,10 +18,9 @@ from skillc.schema.sets import SchemaSet, conjuncts
 from skillc.schema.validator import all_accept
 from skillc.schema.views import Direction, hidden_names, view
 from skillc.solver.facts import Found
-from skillc.solver.matching import matching_text
 from skillc.solver.numbers import common_step, multiples_within, plain_number
 from skillc.solver.search import find_value
-from skillc.solver.text import plausible_text
+from skillc.solver.text import matching_text, plausible_text
 
 Options = list[list[Schema]]
 """The alternatives of one decision. Each is a list of schemas that hold together."""

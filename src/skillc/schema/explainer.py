@@ -1,6 +1,6 @@
 """Finds an invalid value's issues in bounded time and memory.
 
-jsonschema-rs says quickly whether a value is valid, but builds every error of every branch before it yields
+jsonschema-rs validates quickly, but builds every error of every branch before it yields
 one. Under a recursive schema their number doubles with each level of the value. So errors come
 from a copy of the schema in which the costly parts only say that they failed.
 """
@@ -93,18 +93,18 @@ def _with_markers(schema: Any, names: Collection[str], unions: bool) -> Any:
         marks["$ref"] = {FAILED_REFERENCE: name}
     for key, mark in marks.items():
         # Unlike `not`, `if` keeps what `unevaluatedProperties` needs to know.
-        verdict = {"if": {key: copy.pop(key)}, "else": {"not": {}, **mark}}
-        copy["allOf"] = [*copy.get("allOf", ()), verdict]
+        marker = {"if": {key: copy.pop(key)}, "else": {"not": {}, **mark}}
+        copy["allOf"] = [*copy.get("allOf", ()), marker]
     return copy
 
 
 def _references(schema: JsonSchema) -> Iterator[tuple[str, str]]:
     """Each with the name that it leads to."""
     pending = [schema]
-    for each in pending:
-        pending += (inner for _, inner in subschemas(each))
-        if isinstance(each, dict) and (name := referenced_name(each)) is not None:
-            yield name, each["$ref"]
+    for part in pending:
+        pending += (inner for _, inner in subschemas(part))
+        if isinstance(part, dict) and (name := referenced_name(part)) is not None:
+            yield name, part["$ref"]
 
 
 def _costly(definitions: dict[str, JsonSchema]) -> set[str]:

@@ -1,6 +1,6 @@
 """Why a value is invalid, worded so that a model can correct its call.
 
-A message quotes the schema and never the value. Only `ValidationIssue.path` can hold the caller's text:
+A message quotes the schema and never the value. Only its `path` can hold the caller's text:
 the keys that lead to the value.
 """
 
@@ -81,7 +81,11 @@ def explain(
         yield ValidationIssue(path, rule, "must fit exactly one alternative, but fits several")
     elif "context" in details:
         options = [
-            [issue for each in branch[:_MAX_LISTED] for issue in explain(each, root, value, follow)]
+            [
+                issue
+                for inner in branch[:_MAX_LISTED]
+                for issue in explain(inner, root, value, follow)
+            ]
             for branch in details["context"]
         ]
         yield from _explain_union(path, rule, options)
@@ -143,14 +147,16 @@ def _explain_union(
 
     # The alternative that the caller meant has the right type and, failing that, the right tag.
     for rules, depth in ((("type",), 0), (("const", "enum"), 1)):
-        close = [each for each in options if not any(is_other_kind(f, rules, depth) for f in each)]
+        close = [
+            option for option in options if not any(is_other_kind(f, rules, depth) for f in option)
+        ]
         options = close or options
     if len(options) == 1:
         yield from options[0]
         return
-    tags = [[f for f in each if is_other_kind(f, ("const", "enum"), 1)] for each in options]
-    if all(tags) and len({each[0].path for each in tags}) == 1:
-        allowed = dict.fromkeys(each[0].message.removeprefix("must be ") for each in tags)
+    tags = [[f for f in option if is_other_kind(f, ("const", "enum"), 1)] for option in options]
+    if all(tags) and len({found[0].path for found in tags}) == 1:
+        allowed = dict.fromkeys(found[0].message.removeprefix("must be ") for found in tags)
         yield ValidationIssue(tags[0][0].path, "enum", f"must be {' or '.join(allowed)}"[:1000])
         return
     summaries = dict.fromkeys(

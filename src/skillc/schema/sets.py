@@ -93,7 +93,7 @@ class SchemaSet:
     def of_property(
         self, name: str, budget: TimeBudget | None = None, *, additional: bool = True
     ) -> list[Schema]:
-        """The schemas of one property. `budget` is the time for matching patterns against its name."""
+        """The schemas of one property. `budget` limits the matching of its name."""
         budget = budget or TimeBudget(_NAME_MATCH_SECONDS)
         return self.of_matched(name, self.matching_patterns(name, budget), additional=additional)
 

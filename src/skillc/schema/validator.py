@@ -49,7 +49,7 @@ class Validator:
         _budget.set(budget)
         explainer, compiled = self._explainer, self._compiled
         if self._timed_keys:
-            keys = {key for each in descendants(value) if isinstance(each, dict) for key in each}
+            keys = {key for node in descendants(value) if isinstance(node, dict) for key in node}
             prepared = self._prepare(self.schema, lambda fits: [k for k in keys if fits(k)])
             try:
                 compiled, explainer = _compile(prepared), Explainer(prepared, _compile)
@@ -82,7 +82,7 @@ class Validator:
             pattern = compile_pattern(source)
             if pattern.is_linear:
                 return pattern.rewritten
-            # A custom keyword cannot time patternProperties, so the keys that match are listed for each value.
+            # A custom keyword cannot time patternProperties, so the matching keys are listed.
             self._timed = self._timed_keys = True
             keys = matching(lambda key: pattern.search(key, _budget.get()))
             return f"^(?:{'|'.join(map(literal, keys))})$" if keys else "a^"
@@ -91,7 +91,7 @@ class Validator:
             groups: dict[str, list[JsonSchema]] = {}
             for source, inner in prepared["patternProperties"].items():
                 groups.setdefault(key_pattern(source), []).append(inner)
-            prepared["patternProperties"] = {key: {"allOf": each} for key, each in groups.items()}
+            prepared["patternProperties"] = {key: {"allOf": group} for key, group in groups.items()}
         return prepared
 
 

@@ -70,7 +70,7 @@ class Automaton:
         return self._matched in self._closure(state, {_END})
 
     def rules_out(self, state: State, wanted: bool) -> bool:
-        """Whether no more text can bring the wanted verdict."""
+        """Whether no more text can bring the wanted result."""
         return not state if wanted else self._matched in state
 
     def _leading_to(self, last: int) -> State:
@@ -103,8 +103,8 @@ class Automaton:
             raise _NotRegularError
         self._reading.append([])
         self._skipping.append([])
-        for each in after:
-            self._skipping[each].append((anchor, node))
+        for earlier in after:
+            self._skipping[earlier].append((anchor, node))
         return node
 
     def _sequence(self, sequence: Sequence[Element], node: int) -> int:
@@ -154,7 +154,7 @@ def texts(
     step: Callable[[], None],
 ) -> Iterator[str]:
     """Texts that each automaton matches, or does not, shortest first: some, if any exist."""
-    machines, results = [each[0] for each in demands], [each[1] for each in demands]
+    machines, results = [demand[0] for demand in demands], [demand[1] for demand in demands]
     alphabet = _alphabet({cut for machine in machines for cut in machine.cuts})
     if minimum == 0 and all(machine.matches_empty is wanted for machine, wanted in demands):
         yield ""

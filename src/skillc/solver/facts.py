@@ -62,12 +62,12 @@ class Facts:
 
     def sizes(self) -> tuple[int, float]:
         """The smallest and the largest size."""
-        minimum = (int(each.limit) + each.exclusive for each in self.that(True, t.AtLeast))
-        maximum = (int(each.limit) + each.exclusive - 1 for each in self.that(False, t.AtLeast))
+        minimum = (int(bound.limit) + bound.exclusive for bound in self.that(True, t.AtLeast))
+        maximum = (int(bound.limit) + bound.exclusive - 1 for bound in self.that(False, t.AtLeast))
         return max(minimum, default=0), min(maximum, default=math.inf)
 
     def excluded(self) -> set[t.Scalar]:
-        return {value for each in self.that(False, t.Among) for value in each.values}
+        return {value for term in self.that(False, t.Among) for value in term.values}
 
 
 def holds(term: t.Term, value: Json) -> bool:
@@ -114,9 +114,9 @@ def _meets(term: t.Constraint, value: Json) -> bool:
         case t.Members():
             return all(holds(term.values, v) for k, v in value.items() if holds(term.names, k))
         case t.Items():
-            return all(holds(term.values, each) for each in value[term.start : term.stop])
+            return all(holds(term.values, item) for item in value[term.start : term.stop])
         case t.Contains():
-            return sum(holds(term.values, each) for each in value) >= term.minimum
+            return sum(holds(term.values, item) for item in value) >= term.minimum
         case t.Unique():
             return _validator("uniqueItems", True).accepts(value)
     raise t.TooComplexError

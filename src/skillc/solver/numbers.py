@@ -16,10 +16,10 @@ _MAX_TRIES = 1000
 
 
 def find_number(facts: Facts) -> Outcome:
-    lows = [(each.limit, each.exclusive) for each in facts.that(True, t.AtLeast)]
-    highs = [(each.limit, not each.exclusive) for each in facts.that(False, t.AtLeast)]
-    steps = [each.step for each in facts.that(True, t.MultipleOf)]
-    barred = [each.step for each in facts.that(False, t.MultipleOf)]
+    lows = [(bound.limit, bound.exclusive) for bound in facts.that(True, t.AtLeast)]
+    highs = [(bound.limit, not bound.exclusive) for bound in facts.that(False, t.AtLeast)]
+    steps = [term.step for term in facts.that(True, t.MultipleOf)]
+    barred = [term.step for term in facts.that(False, t.MultipleOf)]
     (steps if facts.kind == "integer" else barred).append(Fraction(1))
     excluded = facts.excluded()
     if steps:
@@ -27,15 +27,15 @@ def find_number(facts: Facts) -> Outcome:
     else:
         # Finer than every number in sight, so any gap between them holds several multiples.
         in_sight = [*(limit for limit, _ in lows + highs), *barred]
-        in_sight += (each for each in excluded if isinstance(each, Fraction))
+        in_sight += (value for value in excluded if isinstance(value, Fraction))
         step = Fraction(1, 10 ** (1 + max(map(_decimal_places, in_sight))))
-    if any(step % each == 0 for each in barred):
+    if any(step % divisor == 0 for divisor in barred):
         return IMPOSSIBLE
     first, last = multiples_within(lows, highs, step)
     tries = _MAX_TRIES + len(excluded)
     for multiple in islice(_outwards(first, last), tries):
         number = multiple * step
-        if number not in excluded and all(number % each for each in barred):
+        if number not in excluded and all(number % divisor for divisor in barred):
             return Found(plain_number(number))
     return IMPOSSIBLE if last < first + tries else UNKNOWN
 
@@ -79,7 +79,7 @@ def _outwards(first: float, last: float) -> Iterator[int]:
     start = int(min(max(first, 0), last))
     for distance in count():
         pair = dict.fromkeys((start + distance, start - distance))
-        inside = [each for each in pair if first <= each <= last]
+        inside = [number for number in pair if first <= number <= last]
         if not inside:
             return
         yield from inside

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from skillc.schema.model import Schema
 from skillc.solver import terms as t
-from skillc.solver.arrays import find_array
+from skillc.solver.containers import find_array, find_object
 from skillc.solver.facts import IMPOSSIBLE, UNKNOWN, Evaluation, Facts, Found, Outcome, first_found
 from skillc.solver.numbers import find_number, plain_number
-from skillc.solver.objects import find_object
 from skillc.solver.strings import find_string
 from skillc.solver.translate import Translator, link
 
@@ -85,7 +84,7 @@ class Search:
             return all(results[term] is truth for term, truth in facts.truth.items())
 
         if (listed := _listed_values(facts)) is not None:
-            return next((Found(each) for each in listed if fits(Evaluation(each))), IMPOSSIBLE)
+            return next((Found(value) for value in listed if fits(Evaluation(value))), IMPOSSIBLE)
         outcome = self._build(facts)
         if outcome is IMPOSSIBLE:
             return outcome
@@ -93,7 +92,7 @@ class Search:
         if isinstance(outcome, Found):
             if fits(results := Evaluation(outcome.value)):
                 return outcome
-            unmet = [each for each in choices if not results[each]] or choices
+            unmet = [choice for choice in choices if not results[choice]] or choices
         if not unmet:
             return UNKNOWN
         chosen = min(unmet, key=_width)
@@ -118,25 +117,27 @@ def _learn(facts: Facts, choices: list[t.Term], added: t.Term) -> bool:
     """Adds a formula and all that follows from it without a choice. False on a contradiction."""
     pending = [added]
     while pending:
-        for each in pending:
-            known = _known(facts, each)
+        for formula in pending:
+            known = _known(facts, formula)
             if known is False:
                 return False
             if known is None:
-                term, truth = (each.inner, False) if isinstance(each, t.Not) else (each, True)
+                term, truth = (
+                    (formula.inner, False) if isinstance(formula, t.Not) else (formula, True)
+                )
                 facts.truth[term] = truth
                 if isinstance(term, t.Recursive):
                     pending.append(term.target if truth else t.negation(term.target))
                 elif isinstance(term, t.AllOf) and truth:
                     pending += term.parts
                 elif isinstance(term, t.AllOf | t.OneOf):
-                    choices.append(each)
+                    choices.append(formula)
         pending = []
-        for choice in [each for each in choices if _is_any_of(each)]:
-            left = [each for each in _options(choice) if _known(facts, each) is not False]
+        for choice in [choice for choice in choices if _is_any_of(choice)]:
+            left = [option for option in _options(choice) if _known(facts, option) is not False]
             if not left:
                 return False
-            if len(left) == 1 or any(_known(facts, each) for each in left):
+            if len(left) == 1 or any(_known(facts, option) for option in left):
                 choices.remove(choice)
                 pending += left if len(left) == 1 else ()
     return True
@@ -165,7 +166,7 @@ def _union(choice: t.Term) -> t.AllOf | t.OneOf:
 
 
 def _width(choice: t.Term) -> tuple[bool, int]:
-    """A oneOf that holds comes first, as each of its options settles the most."""
+    """A oneOf that holds comes first, as each of its options decides the most."""
     return not isinstance(choice, t.OneOf), len(_union(choice).parts)
 
 
@@ -186,7 +187,7 @@ def _options(choice: t.Term) -> Iterator[t.Term]:
 
 def _listed_values(facts: Facts) -> Iterator[object] | None:
     """Every value that could fit, where they are few."""
-    listed = next((each.values for each in facts.that(True, t.Among)), _ALL_VALUES.get(facts.kind))
+    listed = next((term.values for term in facts.that(True, t.Among)), _ALL_VALUES.get(facts.kind))
     if listed is None:
         return None
     plain: Callable[..., object] = plain_number if facts.kind in t.NUMBERS else lambda value: value

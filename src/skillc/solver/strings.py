@@ -21,15 +21,15 @@ _AWKWARD = "a1A %~\\(é"
 
 def find_string(facts: Facts, step: Callable[[], None]) -> Outcome:
     minimum, maximum = facts.sizes()
-    matches = [(each, truth) for truth in (True, False) for each in facts.that(truth, t.Matches)]
+    matches = [(term, truth) for truth in (True, False) for term in facts.that(truth, t.Matches)]
     demands: list[tuple[Automaton, bool]] = []
-    for each, truth in matches:
-        if each.keyword == "pattern" and (machine := automaton(each.text)):
+    for term, truth in matches:
+        if term.keyword == "pattern" and (machine := automaton(term.text)):
             demands.append((machine, truth))
-        elif each.keyword == "format" and truth:
-            shortest, longest = _FORMAT_LENGTHS.get(each.text, (0, math.inf))
+        elif term.keyword == "format" and truth:
+            shortest, longest = _FORMAT_LENGTHS.get(term.text, (0, math.inf))
             minimum, maximum = max(minimum, shortest), min(maximum, longest)
-    excluded = {each for each in facts.excluded() if isinstance(each, str)}
+    excluded = {value for value in facts.excluded() if isinstance(value, str)}
     if minimum > maximum or (maximum == 0 and "" in excluded):
         return IMPOSSIBLE
     matching: list[str] = []
@@ -46,7 +46,7 @@ def find_string(facts: Facts, step: Callable[[], None]) -> Outcome:
     awkward = (character * max(minimum, 1) for character in _AWKWARD)
     for text in chain(matching, plain, awkward, [""], _plausible(matches, minimum, maximum)):
         usable = minimum <= len(text) <= maximum and text not in excluded
-        if usable and all(holds(each, text) is truth for each, truth in matches):
+        if usable and all(holds(term, text) is truth for term, truth in matches):
             return Found(text)
     return UNKNOWN
 

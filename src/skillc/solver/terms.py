@@ -124,7 +124,7 @@ class Unique(Constraint):
 
 @dataclass(eq=False, repr=False)
 class Opaque(Constraint):
-    """Stands for what could not be translated. Nothing is known about it."""
+    """What could not be translated. Nothing is known about it."""
 
     identity: object
 
@@ -148,7 +148,7 @@ def parts_of(term: Term) -> tuple[Term, ...]:
 
 def all_of(terms: Iterable[Term]) -> Term:
     parts = {part for term in terms for part in parts_of(term)}
-    if NOTHING in parts or any(isinstance(each, Not) and each.inner in parts for each in parts):
+    if NOTHING in parts or any(isinstance(part, Not) and part.inner in parts for part in parts):
         return NOTHING
     return parts.pop() if len(parts) == 1 else AllOf(_ordered(parts))
 
@@ -198,7 +198,9 @@ def among(values: Iterable[Json]) -> Term:
             options.append(all_of([*fixed, _sized(ARRAY, len(value))]))
         else:
             scalars.setdefault(json_type(value), set()).add(scalar(value))
-    return any_of([*(Among(kind, frozenset(each)) for kind, each in scalars.items()), *options])
+    return any_of(
+        [*(Among(kind, frozenset(members)) for kind, members in scalars.items()), *options]
+    )
 
 
 def scalar(value: Json) -> Scalar:

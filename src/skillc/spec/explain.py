@@ -83,12 +83,12 @@ class Checker:
 
     @cached_property
     def _conditional_fields(self) -> set[str]:
-        parts = (each for each in descendants(self._schema) if isinstance(each, dict))
+        parts = (node for node in descendants(self._schema) if isinstance(node, dict))
         conditional = (
             part[key] for part in parts for key in ("then", "dependentSchemas") if key in part
         )
-        inner = (each for each in descendants(list(conditional)) if isinstance(each, dict))
-        return {"example", "examples"} | {n for each in inner for n in each.get("properties", ())}
+        inner = (node for node in descendants(list(conditional)) if isinstance(node, dict))
+        return {"example", "examples"} | {n for node in inner for n in node.get("properties", ())}
 
     def _describe(self, error: Error, node: Json, at: str) -> Iterator[tuple[list[str], str, str]]:
         kind, details = error.kind.name, _details(error)
@@ -106,22 +106,28 @@ class Checker:
 
     def _describe_value(self, error: Error, node: Json, at: str) -> tuple[str, str]:
         kind, details, subject = error.kind.name, _details(error), _subject(at)
-        branches = [each for branch in details.get("context", ()) for each in branch]
+        branches = [inner for branch in details.get("context", ()) for inner in branch]
         alike = branches or [error]
-        if kind == "required" or (branches and all(e.kind.name == "required" for e in branches)):
-            missing = " or ".join(dict.fromkeys(repr(_details(e)["property"]) for e in alike))
+        if kind == "required" or (
+            branches and all(cause.kind.name == "required" for cause in branches)
+        ):
+            missing = " or ".join(
+                dict.fromkeys(repr(_details(cause)["property"]) for cause in alike)
+            )
             return f"{subject} lacks {missing}", f"add {missing}"
-        if all(each.kind.name == "type" for each in alike):
-            return _wrong_type(subject, at, node, [t for e in alike for t in _details(e)["types"]])
-        if options := [option for each in alike for option in _options(each)]:
-            selector = next(each for each in alike if _options(each))
+        if all(cause.kind.name == "type" for cause in alike):
+            return _wrong_type(
+                subject, at, node, [t for cause in alike for t in _details(cause)["types"]]
+            )
+        if options := [option for cause in alike for option in _options(cause)]:
+            selector = next(cause for cause in alike if _options(cause))
             if len(selector.instance_path) > len(error.instance_path):
                 subject, node = repr(selector.instance_path[-1]), selector.instance
                 options = [
                     o
-                    for e in alike
-                    if e.instance_path == selector.instance_path
-                    for o in _options(e)
+                    for cause in alike
+                    if cause.instance_path == selector.instance_path
+                    for o in _options(cause)
                 ]
             words = dict.fromkeys(o if isinstance(o, str) else dumps(o) for o in options)
             hint = suggestion(dumps(node).strip('"'), words)
@@ -165,9 +171,11 @@ def _causes(errors: Iterable[Error]) -> Iterator[Error]:
     for error in errors:
         branches = _details(error).get("context", [])
         depth = len(error.instance_path)
-        meant = [each for each in branches if not any(_rules_out(e, depth) for e in each)]
+        meant = [
+            inner for inner in branches if not any(_rules_out(cause, depth) for cause in inner)
+        ]
         all_required = len(meant) > 1 and all(
-            len(each) == 1 and each[0].kind.name == "required" for each in meant
+            len(branch) == 1 and branch[0].kind.name == "required" for branch in meant
         )
         if meant and all(branches) and not all_required:
             yield from _causes(min(meant, key=len))
@@ -197,7 +205,7 @@ def _shown(value: Json) -> str:
 
 
 def _wrong_type(subject: str, at: str, node: Json, types: list[str]) -> tuple[str, str]:
-    found, wanted = json_type(node), " or ".join(_TYPES[each] for each in sorted(set(types)))
+    found, wanted = json_type(node), " or ".join(_TYPES[name] for name in sorted(set(types)))
     hint = _TYPE_HINTS.get((at.rpartition("/")[2], found), f"write {wanted}")
     if "string" in types and found in ("integer", "number", "boolean"):
         hint = "put the value in quotes"

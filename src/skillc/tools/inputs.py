@@ -19,9 +19,9 @@ from skillc.tools.schemas import (
     inlined,
     is_impossible,
     kinds_of,
+    paragraphs,
     with_definitions,
 )
-from skillc.tools.wording import paragraphs
 from skillc.wire.codecs import JSON, codec_for
 from skillc.wire.media import concrete, preferred_media
 from skillc.wire.messages import Arguments
@@ -99,7 +99,7 @@ def inputs_of(operation: Operation) -> Inputs:
     media = preferred_media(operation.body.content) if operation.body else None
     roots = [
         media.schema if media else compile_schema(True),
-        *(each.schema for each in operation.parameters),
+        *(parameter.schema for parameter in operation.parameters),
     ]
     (body, *parameter_schemas), definitions = inlined(roots, "request")
     required = bool(operation.body and operation.body.required)
@@ -145,9 +145,9 @@ def _without_read_only(schema: ToolSchema) -> ToolSchema:
         shown["items"] = _without_read_only(schema["items"])
     if "properties" in schema:
         shown["properties"] = {
-            name: _without_read_only(each)
-            for name, each in schema["properties"].items()
-            if not (each.get("readOnly") and is_impossible(each))
+            name: _without_read_only(member)
+            for name, member in schema["properties"].items()
+            if not (member.get("readOnly") and is_impossible(member))
         }
     return shown
 
@@ -182,21 +182,24 @@ def _mentioned_names(body: ToolSchema) -> Iterator[str]:
 
 def _name_parameters(parameters: Sequence[Parameter], taken: set[str]) -> dict[str, Parameter]:
     """A parameter keeps its name unless that is shared; then its location comes first."""
-    plain = [re.sub(r"[^\w.-]+", "_", each.name, flags=re.ASCII)[:48] or "_" for each in parameters]
+    plain = [
+        re.sub(r"[^\w.-]+", "_", parameter.name, flags=re.ASCII)[:48] or "_"
+        for parameter in parameters
+    ]
     counts = Counter([*plain, *taken])
     preferred = {
-        f"{each.location}/{each.name}": (
-            name if counts[name] == 1 else f"{_LOCATION_NAMES[each.location]}_{name}"
+        f"{parameter.location}/{parameter.name}": (
+            name if counts[name] == 1 else f"{_LOCATION_NAMES[parameter.location]}_{name}"
         )
-        for each, name in zip(parameters, plain, strict=True)
+        for parameter, name in zip(parameters, plain, strict=True)
     }
     return dict(zip(distinct(preferred, taken).values(), parameters, strict=True))
 
 
 def distinct(preferred: Mapping[str, str], taken: set[str]) -> dict[str, str]:
     """As `deduplicate`, for names that need not avoid Python's keywords."""
-    settled = deduplicate(
+    names = deduplicate(
         {key: f"_{preferred_name}" for key, preferred_name in preferred.items()},
         {f"_{n}" for n in taken},
     )
-    return {key: name[1:] for key, name in settled.items()}
+    return {key: name[1:] for key, name in names.items()}

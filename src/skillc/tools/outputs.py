@@ -11,9 +11,9 @@ from skillc.tools.schemas import (
     expand,
     inlined,
     is_impossible,
+    keeping,
     with_definitions,
 )
-from skillc.tools.wording import keeping
 from skillc.wire.codecs import BYTES, codec_for, codec_named
 from skillc.wire.messages import Reply
 
@@ -21,7 +21,7 @@ RESULT = "result"
 
 _WITHOUT_BODY = ("204", "205", "304")
 
-# A client validates an answer again, after its effects have happened. It must never refuse one, so it
+# A client validates an answer again, after its effects happened. It must never refuse one, so it
 # gets only keywords on which validators agree: to one that computes in floats, 19.99 is no
 # multiple of 0.01. Nor does it get those that turn a looser subschema into a stricter whole.
 _AGREED = ANNOTATIONS | {
@@ -54,13 +54,17 @@ def body_value(reply: Reply) -> Json:
 
 def outputs_of(operation: Operation) -> Outputs:
     successes = tuple(
-        each for each in operation.responses if each.status[0] in "23" or each is operation.success
+        response
+        for response in operation.responses
+        if response.status[0] in "23" or response is operation.success
     )
     content = [media for response in successes for media in response.content]
     bodies, definitions = inlined(list(map(_result_schema, content)), "response")
     bodies = [expand(body, definitions) for body in bodies]
     always = bool(successes) and operation.method != "HEAD"
-    always &= all(each.content and each.status not in _WITHOUT_BODY for each in successes)
+    always &= all(
+        response.content and response.status not in _WITHOUT_BODY for response in successes
+    )
     is_wrapped = not always or any(body.get("type") != "object" for body in bodies)
     options = list({repr(body): _agreed(body) for body in bodies}.values())
     body = options[0] if len(options) == 1 else {"anyOf": options}
@@ -69,7 +73,7 @@ def outputs_of(operation: Operation) -> Outputs:
     )
     if is_wrapped and always:
         schema["required"] = [RESULT]
-    definitions = {name: _agreed(each) for name, each in definitions.items()}
+    definitions = {name: _agreed(definition) for name, definition in definitions.items()}
     return Outputs(
         with_definitions({"type": "object"} | schema, definitions), successes, is_wrapped
     )

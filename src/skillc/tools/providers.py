@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillc.jsonvalue import Json
-from skillc.tools.schemas import ToolSchema, within
+from skillc.tools.schemas import ToolSchema, paragraphs, shortened, within
 from skillc.tools.strict import Rewritten, StrictModeError, Subset, rewrite
-from skillc.tools.wording import paragraphs, shortened
 
 Provider = Literal["anthropic", "openai", "openai-chat"]
 
@@ -46,7 +45,7 @@ def _optional(schema: ToolSchema) -> int:
 
 
 def _characters(schema: ToolSchema) -> int:
-    return sum(len(str(each)) for key in ("properties", "enum") for each in schema.get(key, ()))
+    return sum(len(str(name)) for key in ("properties", "enum") for name in schema.get(key, ()))
 
 
 _ANTHROPIC = Dialect(

@@ -1,12 +1,14 @@
-"""Schemas that a model can read alone: few references, and `allOf` merged where that is exact."""
+"""Schemas that a model can read alone: few references, `allOf` merged, and constraints in words."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
+from skillc.jsonvalue import Json, dumps
 from skillc.names import deduplicate
+from skillc.schema.issues import worded
 from skillc.schema.model import (
     JsonPath,
     JsonSchema,
@@ -33,6 +35,14 @@ _GROUPS = (frozenset(_OBJECT), frozenset(_ARRAY), frozenset({"if", "then", "else
 _UNEVALUATED = frozenset({"unevaluatedProperties", "unevaluatedItems"})
 _MAX_SCHEMAS_REPEATED = 40
 _MAX_INLINE_DEPTH = 40
+_MAX_QUOTE_LENGTH = 1500
+_SILENT = frozenset({"title", "description", "readOnly", "$defs"})
+_PHRASES = {
+    "pattern": "must match the pattern {}",
+    "format": "must have the format {}",
+    "contentEncoding": "must be encoded as {}",
+    "contentMediaType": "holds {}",
+}
 
 
 def inlined(
@@ -110,9 +120,9 @@ def within(schema: JsonSchema) -> Iterator[ToolSchema]:
     """The schema and every schema inside it."""
     pending = [schema]
     while pending:
-        if isinstance(each := pending.pop(), dict):
-            yield each
-            pending += (inner for _, inner in subschemas(each))
+        if isinstance(part := pending.pop(), dict):
+            yield part
+            pending += (inner for _, inner in subschemas(part))
 
 
 def _single_types(schema: ToolSchema) -> ToolSchema:
@@ -136,8 +146,8 @@ def _has_plain_members(schema: ToolSchema) -> bool:
 def _members(first: ToolSchema, second: ToolSchema) -> ToolSchema:
     def both(name: str | None) -> ToolSchema:
         found = (
-            each.get("properties", {}).get(name, each.get("additionalProperties", True))
-            for each in (first, second)
+            part.get("properties", {}).get(name, part.get("additionalProperties", True))
+            for part in (first, second)
         )
         return reduce(conjoin, map(_as_node, found))
 
@@ -205,3 +215,58 @@ class _Inliner:
             self._done[name] = self.inline(self._named[name], depth + 1)
             self._open.remove(name)
         return self._done[name]
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(dict.fromkeys(text.strip() for text in texts if text.strip()))
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def describe(schema: ToolSchema, unsaid: Collection[str]) -> str:
+    """The schema's description, followed by what its `unsaid` keywords ask."""
+    sentences: list[str] = []
+    others: ToolSchema = {}
+    for key, value in schema.items():
+        if key in unsaid and key not in _SILENT:
+            if (phrase := _phrase(key, value)) is None:
+                others[key] = value
+            elif phrase:
+                sentences.append(f"{phrase[0].upper()}{phrase[1:]}.")
+    if others:
+        sentences.append(f"Must fit the JSON Schema {quoted(others)}")
+    return paragraphs(schema.get("description", ""), " ".join(sentences))
+
+
+def keeping(schema: ToolSchema, kept: Collection[str]) -> ToolSchema:
+    """The schema with only the `kept` keywords, and the others in its description."""
+    result = {key: value for key, value in schema.items() if key in kept}
+    description = describe(schema, schema.keys() - result.keys())
+    return result | {"description": description} if description else result
+
+
+def _phrase(key: str, value: Json) -> str | None:
+    match key:
+        case "default":
+            return f"default: {quoted(value)}"
+        case "examples":
+            return f"example: {quoted(value[0])}" if value else ""
+        case "deprecated":
+            return "deprecated" if value else ""
+        case "enum":
+            return f"must be one of {quoted(value)}"
+        case "dependentRequired":
+            rules = (f"{name} needs {' and '.join(more)}" for name, more in value.items() if more)
+            return "; ".join(f"giving {rule}" for rule in rules)
+        case "uniqueItems" if not value:
+            return ""
+    if key in _PHRASES:
+        return _PHRASES[key].format(value)
+    sentence = "" if "contains" in key.lower() else worded(key, value)
+    return shortened(sentence, _MAX_QUOTE_LENGTH) or None
+
+
+def quoted(value: Json) -> str:
+    return shortened(dumps(value), _MAX_QUOTE_LENGTH)

@@ -22,10 +22,12 @@ from skillc.tools.schemas import (
     conjoin,
     expand,
     is_impossible,
+    keeping,
     kinds_of,
+    paragraphs,
+    quoted,
     within,
 )
-from skillc.tools.wording import keeping, paragraphs, quoted
 from skillc.wire.problems import Problem
 
 Undo: TypeAlias = Callable[[Json, JsonPath], Json]
@@ -83,7 +85,7 @@ class _Rewriter:
         self._count += 1
         if self._count > _MAX_SCHEMAS:
             raise StrictModeError(f"its input has more than {_MAX_SCHEMAS} parts when written out")
-        names = {referenced_name(each) for each in (source, *source.get("allOf", ()))}
+        names = {referenced_name(part) for part in (source, *source.get("allOf", ()))}
         schema = expand(source, self._definitions)
         if not above.isdisjoint(names):
             return self._as_text(schema)
@@ -106,13 +108,13 @@ class _Rewriter:
         own = schema | {"type": kind}
         if literals:
             own.pop("const", None)
-            own["enum"] = [each for each in literals if _is_of(each, kind)]
+            own["enum"] = [literal for literal in literals if _is_of(literal, kind)]
         return Rewritten(self._own(own, {"enum"} if len(literals) <= _MAX_ENUM_VALUES else set()))
 
     def members(self, schema: ToolSchema, depth: int, above: frozenset[str]) -> Rewritten:
         needed = schema.get("required", [])
         sources = _members_of(schema, self._definitions)
-        members = {name: self.value(each, depth + 1, above) for name, each in sources.items()}
+        members = {name: self.value(source, depth + 1, above) for name, source in sources.items()}
         nullable = {name for name in members if self._subset.all_required and name not in needed}
         own = self._own(schema, set(), {"properties", "required", "additionalProperties"})
         own |= {
@@ -134,7 +136,7 @@ class _Rewriter:
             if not isinstance(value, dict):
                 return value
             given = {k: v for k, v in value.items() if v is not None or k not in nullable}
-            return {name: undo_member(name, each, at) for name, each in given.items()}
+            return {name: undo_member(name, member, at) for name, member in given.items()}
 
         return Rewritten(own, undo)
 
@@ -146,7 +148,7 @@ class _Rewriter:
         def undo(value: Json, at: JsonPath) -> Json:
             if not isinstance(value, list):
                 return value
-            return [item.undo(each, (*at, index)) for index, each in enumerate(value)]
+            return [item.undo(element, (*at, index)) for index, element in enumerate(value)]
 
         own = self._own(schema, set(), {"items"})
         return Rewritten(own | {"type": "array", "items": item.schema}, undo)
@@ -165,11 +167,11 @@ class _Rewriter:
             return [Validator(branch.schema) for branch in branches]
 
         def undo(value: Json, at: JsonPath) -> Json:
-            # A value that fits no branch goes by the closest; the gateway will explain what is wrong.
-            distances = [_distance(each.issues(value)) for each in validators()]
+            # A value that fits no branch uses the closest, and the gateway explains the error.
+            distances = [_distance(validator.issues(value)) for validator in validators()]
             return branches[distances.index(min(distances))].undo(value, at)
 
-        flat = [each for branch in branches for each in _branches(branch.schema)]
+        flat = [option for branch in branches for option in _branches(branch.schema)]
         own = keeping({key: schema[key] for key in schema if key in ANNOTATIONS}, ())
         has_text = any(branch.is_text for branch in branches)
         return Rewritten(own | {"anyOf": flat}, undo, has_text)
@@ -178,7 +180,7 @@ class _Rewriter:
         shape = {key: value for key, value in schema.items() if key not in ("title", "description")}
         how = "A JSON value, written as text in this string."
         # Only the nearest definitions: a quote has no room for more.
-        if names := [name for each in within(shape) if (name := referenced_name(each))]:
+        if names := [name for part in within(shape) if (name := referenced_name(part))]:
             shape["$defs"] = {name: self._definitions[name] for name in names[:2]}
         if shape:
             how += f" It must fit the JSON Schema {quoted(shape)}"
@@ -202,8 +204,8 @@ def _alternatives(schema: ToolSchema, definitions: Mapping[str, ToolSchema]) -> 
     """The schema split by its union or by its types, if it has several shapes."""
     common = {key: value for key, value in schema.items() if key not in ANNOTATIONS}
     for key in ("oneOf", "anyOf"):
-        branches = [each for each in schema.get(key, ()) if not is_impossible(each)]
-        if any(not _SHAPING.isdisjoint(each) for each in branches):
+        branches = [branch for branch in schema.get(key, ()) if not is_impossible(branch)]
+        if any(not _SHAPING.isdisjoint(branch) for branch in branches):
             del common[key]
             options = (conjoin(branch, common) for branch in branches)
             return [option for option in options if compiled(option, definitions).types]
@@ -218,7 +220,7 @@ def _members_of(schema: ToolSchema, definitions: Mapping[str, ToolSchema]) -> di
         for name, (first, *_) in applicable(compiled(schema, definitions)).properties.items():
             members.setdefault(name, first.source)
         members |= {name: {} for name in schema.get("required", ()) if name not in members}
-    return {name: each for name, each in members.items() if not is_impossible(each)}
+    return {name: member for name, member in members.items() if not is_impossible(member)}
 
 
 def _from_text(value: Json, at: JsonPath) -> Json:
@@ -230,7 +232,7 @@ def _from_text(value: Json, at: JsonPath) -> Json:
 
 
 def _or_absent(schema: ToolSchema) -> ToolSchema:
-    options = [each for each in _branches(schema) if each.get("type") != "null"]
+    options = [branch for branch in _branches(schema) if branch.get("type") != "null"]
     options += [_SEND_NULL_SCHEMA] if _takes_null(schema) else []
     described = {k: schema[k] for k in ("description",) if k in schema and "anyOf" in schema}
     return described | {"anyOf": [*options, {"type": "null"}]}
@@ -241,7 +243,7 @@ def _branches(schema: ToolSchema) -> list[ToolSchema]:
 
 
 def _takes_null(schema: ToolSchema) -> bool:
-    return any(each.get("type") == "null" for each in _branches(schema))
+    return any(branch.get("type") == "null" for branch in _branches(schema))
 
 
 def _is_of(value: Json, kind: str) -> bool:

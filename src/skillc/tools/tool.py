@@ -12,7 +12,7 @@ from skillc.names import snake_case
 from skillc.samples import NoSampleError, sample_arguments
 from skillc.tools.inputs import Inputs, inputs_of
 from skillc.tools.outputs import Outputs, outputs_of
-from skillc.tools.wording import paragraphs
+from skillc.tools.schemas import paragraphs
 from skillc.wire.messages import Arguments
 
 _MAX_NAME_LENGTH = 64

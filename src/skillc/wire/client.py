@@ -75,12 +75,14 @@ def decode_reply(
 
 def _pairs(operation: Operation, arguments: Arguments, location: ParameterLocation) -> list[str]:
     values = arguments.at(location)
-    given = (each for each in operation.parameters_in(location) if each.name in values)
-    return [pair for each in given for pair in form_pairs(each, values[each.name])]
+    given = (
+        parameter for parameter in operation.parameters_in(location) if parameter.name in values
+    )
+    return [pair for parameter in given for pair in form_pairs(parameter, values[parameter.name])]
 
 
 def _path(operation: Operation, arguments: Arguments) -> str:
-    parameters = {each.name: each for each in operation.parameters_in("path")}
+    parameters = {parameter.name: parameter for parameter in operation.parameters_in("path")}
 
     def encoded(name: str) -> str:
         if name not in arguments.path or name not in parameters:

@@ -25,6 +25,7 @@ _COMMA = re.compile(",")
 _DOT = re.compile(r"\.")
 _ANY_COMMA = re.compile(",|%2[cC]")
 _BRACKETS = re.compile(r"(\[[^\[\]]*\])+")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def split_pairs(text: str, separator: str) -> dict[str, list[str]]:
@@ -48,16 +49,20 @@ class ParametersDecoder:
 
     def __init__(self, api: Api, declared: Sequence[Parameter], direction: Direction) -> None:
         self._decoders = [_Decoder(api, parameter, direction) for parameter in declared]
-        claimed = {name for each in self._decoders for name in each.names}
-        deep = tuple(f"{each.name}[" for each in declared if each.style == "deepObject")
-        self._header_names = {each.name.lower().encode() for each in declared}
+        claimed = {name for decoder in self._decoders for name in decoder.names}
+        deep = tuple(
+            f"{parameter.name}[" for parameter in declared if parameter.style == "deepObject"
+        )
+        self._header_names = {parameter.name.lower().encode() for parameter in declared}
         self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
 
     def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
-        return self._decode_all(lambda each: each.from_path(segments.get(each.parameter.name)))
+        return self._decode_all(
+            lambda decoder: decoder.from_path(segments.get(decoder.parameter.name))
+        )
 
     def from_pairs(self, pairs: Pairs) -> dict[str, Json]:
-        return self._decode_all(lambda each: each.from_pairs(pairs, self._is_unclaimed))
+        return self._decode_all(lambda decoder: decoder.from_pairs(pairs, self._is_unclaimed))
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
         """Their names are in lower case, as in ASGI."""
@@ -65,7 +70,7 @@ class ParametersDecoder:
         for name, line in headers:
             if name in self._header_names:
                 lines.setdefault(name, []).append(line)
-        return self._decode_all(lambda each: each.from_lines(lines.get(each.header_name)))
+        return self._decode_all(lambda decoder: decoder.from_lines(lines.get(decoder.header_name)))
 
     def _decode_all(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
         values = {}
@@ -132,7 +137,7 @@ class _Decoder:
             return self._reader.read(tree)
         is_deep = self.parameter.style == "deepObject" and self._reader.types == {"object"}
         if is_deep and any(pairs.get(name, ())):
-            raise StyleError(f"must be spelled {name}[key]=value")
+            raise StyleError(f"must be written as {name}[key]=value")
         if self._is_spread and (name not in pairs or self._reader.types <= {"object", "null"}):
             members, takes_any = self._reader.members, self._reader.takes_any_key or everything
             keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
@@ -165,8 +170,8 @@ class _Decoder:
         return next(filter(self._reader.accepts, readings), readings[0])
 
     def _structure(self, pieces: list[str]) -> Json:
-        if self._is_object and self.parameter.explode and all("=" in each for each in pieces):
-            pieces = [half for each in pieces for half in each.split("=", 1)]
+        if self._is_object and self.parameter.explode and all("=" in piece for piece in pieces):
+            pieces = [half for piece in pieces for half in piece.split("=", 1)]
         elif not self._is_object or self.parameter.explode or len(pieces) % 2:
             return self._reader.read_items(self._texts(pieces))
         texts = list(map(self._unescape, pieces))
@@ -182,7 +187,7 @@ class _Decoder:
             if not key.startswith(name + "["):
                 continue
             if not _BRACKETS.fullmatch(key, len(name)) or key.count("[") > self._limits.depth:
-                raise StyleError(f"must be spelled {name}[key]=value")
+                raise StyleError(f"must be written as {name}[key]=value")
             *outer, last = key[len(name) + 1 : -1].removesuffix("][").split("][")
             branch: Texts = tree
             for step in outer:
@@ -193,14 +198,11 @@ class _Decoder:
         return tree
 
     def _texts(self, escaped: list[str]) -> list[Texts]:
-        return [self._unescape(each) for each in escaped]
+        return [self._unescape(text) for text in escaped]
 
 
 def _unescape(text: str) -> str:
     return unquote(text, errors="strict")
-
-
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 class TextReader:

@@ -45,7 +45,7 @@ class PathTable:
         for operation in operations:
             shape = PLACEHOLDER.sub("{}", operation.path)
             if shape not in items:
-                items[shape] = PathItem([_segment(each) for each in shape.split("/")])
+                items[shape] = PathItem([_segment(segment) for segment in shape.split("/")])
             names = PLACEHOLDER.findall(operation.path)
             items[shape].operations.setdefault(operation.method, (operation, names))
         self._by_length: dict[int, list[PathItem]] = {}
@@ -76,13 +76,13 @@ def _segment(shape: str) -> str | re.Pattern[str] | None:
         return None
     if "{}" not in shape:
         return unquote(shape)
-    first, second, *rest = map(_either_spelling, shape.split("{}"))
+    first, second, *rest = map(_plain_or_encoded, shape.split("{}"))
     # Atomic groups keep the match from backtracking over every split.
     middle = "".join(f"(?>(.+?){text})" for text in rest[:-1])
     return re.compile(f"{first}(.+){second}{middle}" + (f"(.+){rest[-1]}" if rest else ""))
 
 
-def _either_spelling(text: str) -> str:
+def _plain_or_encoded(text: str) -> str:
     return "".join(
         f"(?:{re.escape(c)}|(?i:{''.join(f'%{byte:02x}' for byte in c.encode())}))"
         for c in unquote(text)

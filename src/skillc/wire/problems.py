@@ -55,7 +55,7 @@ SCHEMA: Json = {
 class Problem(Exception):
     """A call that skillc refuses or cannot finish.
 
-    `detail` never quotes the caller or the handler. From status 500 on, neither it nor `faults`
+    `detail` never quotes the caller or the handler. From status 500 on, neither it nor `issues`
     leaves the server: they are for the log, as are `evidence` and the exception's cause.
     """
 

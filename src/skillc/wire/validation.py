@@ -73,7 +73,7 @@ def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
     status = given.status
     response = operation.response_for(status) if type(status) is int else None
     if response is None or not 200 <= status <= 599:
-        declared = ", ".join(each.status for each in operation.responses)
+        declared = ", ".join(response.status for response in operation.responses)
         raise _invalid(
             [ValidationIssue(("status",), "status", f"must be a declared status ({declared})")]
         )
@@ -124,7 +124,7 @@ def _parameters(
     issues: list[ValidationIssue],
 ) -> dict[str, Json]:
     if location == "headers" and not _has_exact_names(declared, values):
-        exact_names = {each.name.lower(): each.name for each in declared}
+        exact_names = {parameter.name.lower(): parameter.name for parameter in declared}
         values = {exact_names.get(name.lower(), name): value for name, value in values.items()}
     checked = {}
     for parameter in declared:
@@ -140,7 +140,7 @@ def _parameters(
         elif parameter.required:
             issues.append(ValidationIssue((location, parameter.name), "required", "is required"))
     if len(checked) < len(values):
-        known = [each.name for each in declared]
+        known = [parameter.name for parameter in declared]
         for name in [name for name in values if name not in checked][: api.limits.errors]:
             message = f"is not declared; {suggestion(name[:100], known)}"
             issues.append(ValidationIssue((location, name), "additionalProperties", message))
@@ -148,7 +148,7 @@ def _parameters(
 
 
 def _has_exact_names(declared: Sequence[Parameter], values: Mapping[str, Json]) -> bool:
-    return len(values) == len([each for each in declared if each.name in values])
+    return len(values) == len([parameter for parameter in declared if parameter.name in values])
 
 
 def _reply_headers(

@@ -27,7 +27,7 @@ def diff_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Say what changed in the contracts, and whom it breaks."""
-    from skillc.diff.git import Base
+    from skillc.diff.base import Base
     from skillc.diff.report import diff
 
     project = Project.find()
