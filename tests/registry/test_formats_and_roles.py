@@ -8,12 +8,13 @@ import pytest
 from skillc.audit.records import CallRecord
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.errors import RefusedError, SkillcError
+from skillc.formats import registry as formats
+from skillc.formats.registry import registry_sql
 from skillc.registry import keys, schema, versions
 from skillc.registry.client import RegistryClient
 from skillc.registry.gateways import SkillState
 from skillc.registry.location import connect, is_postgres, opened
 from skillc.registry.log import open_log
-from skillc.registry.schema import registry_sql
 from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"
@@ -96,8 +97,8 @@ def test_an_older_format_is_upgraded_and_a_newer_one_refused(url, monkeypatch, t
     dialect = "postgres" if is_postgres(url) else "sqlite"
     (tmp_path / f"2.{dialect}.sql").write_text("INSERT INTO skillc_format (format) VALUES (2);\n")
     with monkeypatch.context() as later:
-        later.setattr(schema, "FORMAT", 2)
-        later.setattr(schema, "_FORMATS", tmp_path)
+        later.setattr(formats, "FORMAT", 2)
+        later.setattr(formats, "_FOLDER", tmp_path)
         connect(url).close()
     with pytest.raises(SkillcError, match=r"has format 2.*upgrade skillc"):
         connect(url)

@@ -7,9 +7,10 @@ from openapi_spec_validator import validate
 
 from skillc.contract.reader import follow
 from skillc.errors import RefusedError
+from skillc.formats.code_hash import hash_sources
 from skillc.jsonvalue import dumps, loads
 from skillc.schema.validator import validator_for
-from skillc.spec.code_hash import code_hash, hash_sources
+from skillc.spec.code_hash import code_hash
 from skillc.wire.problems import MEDIA_TYPE, Problem
 from support.specs import DONE, accepts, as_json, document, issues, load, ref
 

@@ -34,10 +34,9 @@ from skillc.codegen.writer import (
 )
 from skillc.contract.model import Contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.formats.registry import registry_sql, storable_json
 from skillc.jsonvalue import dumps
 from skillc.project import Project
-from skillc.registry.connection import storable_json
-from skillc.registry.schema import registry_sql
 from skillc.spec.code_hash import code_hash, handler_files, template_overrides
 from skillc.spec.model import Spec
 

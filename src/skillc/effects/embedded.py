@@ -14,7 +14,7 @@ from pathlib import Path
 
 from skillc.effects.sqlite import BUSY_SECONDS, connect
 from skillc.effects.write_ahead import use_write_ahead_log
-from skillc.sql import statements
+from skillc.sql import script_statements, stay_in_one_file
 
 _ADDITION = re.compile(
     r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",
@@ -44,24 +44,6 @@ def apply_schema(path: Path, ddl: str) -> list[str]:
                 left_out.append(" ".join(_IF_NEW.sub(r"\1", sql).split()[:3]))
         database.execute("COMMIT")
     return left_out
-
-
-def stay_in_one_file(action: int, *_: str | None) -> int:
-    leaves = action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
-    return sqlite3.SQLITE_DENY if leaves else sqlite3.SQLITE_OK
-
-
-def script_statements(ddl: str) -> Iterator[str]:
-    """Whole triggers, and none of the script's own transaction control."""
-    pending = ""
-    for statement in statements(ddl):
-        pending += statement.text() + ";"
-        if sqlite3.complete_statement(pending):
-            if not pending.upper().startswith(("BEGIN", "COMMIT")):
-                yield pending
-            pending = ""
-    if pending:
-        yield pending
 
 
 def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,7 @@ from skillc.effects.port import (
 )
 from skillc.effects.queries import DeclaredQuery, Kind, Result, Row
 from skillc.jsonvalue import Json, dumps
-from skillc.sql import statements
+from skillc.sql import preparation_error
 
 T = TypeVar("T")
 
@@ -119,16 +119,6 @@ def connect(path: Path, now: Callable[[], str] = _now) -> sqlite3.Connection:
     # SQLite's own has a space in place of the T, and so sorts before every bound time of its day.
     database.create_function("current_timestamp", 0, now)
     return database
-
-
-def preparation_error(database: sqlite3.Connection, sql: str) -> str | None:
-    """Why SQLite cannot compile one statement. No value is bound, so none is quoted."""
-    nulls = {name: None for each in statements(sql) for name in each.parameters}
-    try:
-        database.execute(f"EXPLAIN {sql}", nulls).close()
-    except sqlite3.Error as error:
-        return str(error)
-    return None
 
 
 def run_undeclared(path: Path, sql: str, params: dict[str, object]) -> list[dict[str, object]]:

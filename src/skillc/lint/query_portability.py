@@ -13,12 +13,10 @@ from functools import lru_cache
 from sqlglot import exp
 
 from skillc.contract.model import Database, Query
-from skillc.effects.embedded import script_statements, stay_in_one_file
-from skillc.effects.sqlite import preparation_error
 from skillc.lint.query_shape import in_sql, parsed, works_on_rows
 from skillc.spec.files import Finding
 from skillc.spec.sql import UnreadableSql, parse
-from skillc.sql import statements
+from skillc.sql import preparation_error, script_statements, statements, stay_in_one_file
 
 _SCHEMA = "/x-skill/database/schema"
 _OWN_IDS = "let the handler make ids, such as UUIDs in a TEXT column"

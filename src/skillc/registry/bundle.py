@@ -21,6 +21,7 @@ from pathlib import Path
 from skillc.contract.model import Contract
 from skillc.contract.reader import load_contract
 from skillc.errors import RefusedError
+from skillc.formats.code_hash import hash_sources
 from skillc.jsonvalue import Json, dumps, loads
 
 FORMAT = 1
@@ -61,7 +62,7 @@ class Bundle:
             "format": FORMAT,
             "skill_id": contract.skill_id,
             "version": contract.version,
-            "code_hash": _code_hash(parsed, templates, handlers),
+            "code_hash": hash_sources(parsed, templates, handlers),
             "settings": settings,
         }
         folders = {
@@ -91,7 +92,7 @@ class Bundle:
                 )
             named = manifest["skill_id"], manifest["version"], manifest["code_hash"]
             bundle = cls(*named, digest, content, files)
-            found = _code_hash(bundle.parsed, bundle.below("templates"), bundle.handlers)
+            found = hash_sources(bundle.parsed, bundle.below("templates"), bundle.handlers)
             if (bundle.contract.skill_id, bundle.contract.version, found) != named:
                 raise BadBundle("the bundle's sources do not have its code_hash")
         except (zipfile.BadZipFile, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -141,12 +142,6 @@ def digest_of(content: bytes) -> str:
 def read_document(text: str | bytes) -> Json:
     """Stored JSON. It passed the limits on its way in, but JSONB writes exponents out."""
     return loads(text, depth=500, digits=4000)
-
-
-def _code_hash(parsed: Json, templates: Mapping[str, bytes], handlers: Mapping[str, bytes]) -> str:
-    from skillc.spec.code_hash import hash_sources
-
-    return hash_sources(parsed, templates, handlers)
 
 
 def _archive(files: Mapping[str, bytes]) -> bytes:

@@ -3,7 +3,6 @@
 Statements use `?`. In rows, JSON is text and a time is the text that `timestamp` gives.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,14 +10,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from skillc.errors import SkillcError
+from skillc.formats.registry import storable
 
 Row = dict[str, Any]
 
 MAX_VERSION = 2**31 - 1
 
 _MAX_PARAMETERS = 500
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 class RegistryUnavailable(SkillcError):
@@ -96,13 +94,3 @@ class Connection(ABC):
 def timestamp(moment: datetime) -> str:
     """In UTC and of fixed width, so that SQLite can compare it as text."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def storable(text: str) -> str:
-    """With U+FFFD for NUL and for half a surrogate pair, which PostgreSQL cannot hold."""
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
-
-
-def storable_json(text: str) -> str:
-    """The same for what `jsonvalue.dumps` wrote."""
-    return storable(_ESCAPED_NUL.sub("\\1\ufffd", text) if "\\u0000" in text else text)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
+from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps, loads
-from skillc.registry.connection import Connection, storable_json, timestamp
+from skillc.registry.connection import Connection, timestamp
 
 SILENT_AFTER = timedelta(seconds=45)
 FORGOTTEN_AFTER = timedelta(days=1)

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, cast
 
 from skillc.audit.records import Action, CallRecord
 from skillc.errors import SkillcError
+from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps
 from skillc.registry.connection import (
     MAX_VERSION,
     Connection,
     RegistryUnavailable,
-    storable_json,
     timestamp,
 )
 from skillc.registry.line import ReconnectingConnection

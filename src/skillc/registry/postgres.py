@@ -13,12 +13,12 @@ from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
 from skillc.errors import RefusedError, SkillcError
+from skillc.formats.registry import storable
 from skillc.registry.connection import (
     Connection,
     ConnectionLost,
     RegistryUnavailable,
     Row,
-    storable,
     timestamp,
 )
 

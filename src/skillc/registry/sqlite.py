@@ -7,7 +7,8 @@ from pathlib import Path
 
 from skillc.effects.write_ahead import use_write_ahead_log
 from skillc.errors import RefusedError
-from skillc.registry.connection import Connection, RegistryUnavailable, Row, storable
+from skillc.formats.registry import storable
+from skillc.registry.connection import Connection, RegistryUnavailable, Row
 
 
 class SqliteConnection(Connection):

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from skillc.diagnostics import suggestion
 from skillc.errors import RefusedError
+from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps
 from skillc.registry.bundle import BadBundle, Bundle, read_document
-from skillc.registry.connection import MAX_VERSION, Connection, Row, storable_json
+from skillc.registry.connection import MAX_VERSION, Connection, Row
 
 _ONE = "skill_id = ? AND version = ?"
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from skillc.errors import RefusedError
+from skillc.formats.registry import FORMAT, registry_sql
 from skillc.project import Project
 from skillc.registry.bundle import Bundle
-from skillc.registry.schema import FORMAT, registry_sql
 
 _STAMP = "%Y%m%d%H%M%S"
 

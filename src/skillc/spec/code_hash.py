@@ -1,17 +1,12 @@
-"""The SHA-256 over what people wrote for a skill.
+"""Collects the files that a skill's code_hash covers."""
 
-Released rows hold these hashes, so the recipe must never change: a test pins one.
-"""
-
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unicodedata import normalize
 
 from skillc.errors import RefusedError
-from skillc.jsonvalue import Json, as_decimal, dumps
+from skillc.formats.code_hash import hash_sources
 from skillc.project import Project
 
 if TYPE_CHECKING:
@@ -27,13 +22,6 @@ def code_hash(
     if handler_files is None:
         handler_files = _files_in(project, project.handlers / spec.contract.skill_id)
     return hash_sources(spec.parsed, template_overrides(project), handler_files)
-
-
-def hash_sources(
-    parsed: Json, templates: Mapping[str, bytes], handlers: Mapping[str, bytes]
-) -> str:
-    written = {"spec": parsed, "templates": _digests(templates), "handlers": _digests(handlers)}
-    return hashlib.sha256(_canonical(written).encode(errors="surrogatepass")).hexdigest()
 
 
 def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
@@ -80,29 +68,3 @@ def _inside(project: Project, path: Path) -> Path:
     if not Path(os.path.realpath(path)).is_relative_to(project.root.resolve()):
         raise RefusedError(f"{project.relative(path)} is a link out of the project: copy it in")
     return path
-
-
-def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {
-        normalize("NFC", name): hashlib.sha256(_without_line_ends(data)).hexdigest()
-        for name, data in files.items()
-    }
-
-
-def _without_line_ends(data: bytes) -> bytes:
-    """As in git, a file with a NUL is binary, and its bytes are all significant."""
-    if b"\0" in data:
-        return data
-    return data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _canonical(value: Json, key: str = "") -> str:
-    if isinstance(value, dict):
-        # The order of responses decides which one a handler's bare value answers with.
-        names = list(value) if key == "responses" else sorted(value)
-        return "{" + ",".join(f"{dumps(n)}:{_canonical(value[n], n)}" for n in names) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_canonical, value)) + "]"
-    if value is None or isinstance(value, str | bool):
-        return dumps(value)
-    return "{}/{}".format(*as_decimal(value).as_integer_ratio())

@@ -1,0 +1,1 @@
+"""What skillc stores, and so can never change: the code_hash recipe and the registry's SQL."""
