@@ -44,13 +44,13 @@ def variables(**given):
 
 
 async def prepared(contract, environ, folder, **options):
-    world = Resources.configured(contract, environ, folder, **options)
+    resources = Resources.configured(contract, environ, folder, **options)
     try:
-        await world.prepare()
-        world.count = await world.session(Journal()).query("count", {})
+        await resources.prepare()
+        resources.count = await resources.session(Journal()).invoke("query", "count", {})
     finally:
-        await world.aclose()
-    return world
+        await resources.aclose()
+    return resources
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +60,15 @@ def contract(tmp_path_factory):
 
 async def test_settings_are_read_by_their_type(contract, tmp_path):
     environ = variables(wait="5", loud="True", hosts='["a"]', wiat="1")
-    world = await prepared(contract, environ | {"SKILL_NOTES_B__NOTE": "theirs"}, tmp_path)
-    assert world.settings == {"wait": 5, "code": "007", "loud": True, "hosts": ["a"], "note": None}
-    assert world.notices == ["SKILL_NOTES__WIAT is set, but notes has no use for it"]
+    resources = await prepared(contract, environ | {"SKILL_NOTES_B__NOTE": "theirs"}, tmp_path)
+    assert resources.settings == {
+        "wait": 5,
+        "code": "007",
+        "loud": True,
+        "hosts": ["a"],
+        "note": None,
+    }
+    assert resources.notices == ["SKILL_NOTES__WIAT is set, but notes has no use for it"]
 
 
 async def test_all_that_is_missing_shows_at_once(contract, tmp_path):
@@ -118,9 +124,11 @@ async def test_an_edited_definition_or_seed_row_is_named_as_not_applied(tmp_path
 
 async def test_a_later_schema_cannot_take_rows_from_the_embedded_database(contract, tmp_path):
     await prepared(contract, variables(), tmp_path)
-    world = await prepared(contract_of(tmp_path, f"{DDL} DELETE FROM notes"), variables(), tmp_path)
-    assert world.count == 1
-    assert "was not applied" in world.notices[0]
+    resources = await prepared(
+        contract_of(tmp_path, f"{DDL} DELETE FROM notes"), variables(), tmp_path
+    )
+    assert resources.count == 1
+    assert "was not applied" in resources.notices[0]
 
 
 def test_a_scratch_cluster_goes_with_a_killed_process(postgres):
@@ -137,34 +145,34 @@ def test_a_scratch_cluster_goes_with_a_killed_process(postgres):
     eventually(lambda: not Path(folder).parent.exists())
 
 
-async def test_stand_ins_are_used_only_on_request(postgres, tmp_path):
+async def test_mocks_are_used_only_on_request(postgres, tmp_path):
     contract, environ = contract_of(tmp_path, dialect="postgres"), {"SKILL_NOTES__CODE": "a"}
     with pytest.raises(SkillcError, match=r"SHOP__URL is not set.*required with dialect: postgres"):
         await prepared(contract, environ, tmp_path)
-    world = await prepared(contract, environ, tmp_path, use_mocks=True)
-    assert world.count == 1
-    assert "a mock answers for shop" in world.notices[0]
-    assert "scratch PostgreSQL" in world.notices[1]
+    resources = await prepared(contract, environ, tmp_path, use_mocks=True)
+    assert resources.count == 1
+    assert "a mock answers for shop" in resources.notices[0]
+    assert "scratch PostgreSQL" in resources.notices[1]
 
 
-async def test_a_scratch_world_reads_no_variable(contract, monkeypatch, tmp_path):
+async def test_scratch_resources_read_no_variable(contract, monkeypatch, tmp_path):
     monkeypatch.setenv("SKILL_NOTES__DATABASE_URL", f"sqlite:///{tmp_path}/real.db")
     monkeypatch.setenv("SKILL_NOTES__WAIT", "1")
-    world = Resources.scratch(contract, settings={"loud": True})
-    await world.prepare()
-    assert (world.settings["wait"], world.settings["loud"], list(world.mocks)) == (
+    resources = Resources.scratch(contract, settings={"loud": True})
+    await resources.prepare()
+    assert (resources.settings["wait"], resources.settings["loud"], list(resources.mocks)) == (
         30,
         True,
         ["shop"],
     )
-    await world.sql("INSERT INTO notes VALUES (:text)", text="a")
-    assert await world.session(Journal()).query("count", {}) == 2
-    await world.aclose()
-    with pytest.raises(SkillcError, match="only a scratch world"):
+    await resources.sql("INSERT INTO notes VALUES (:text)", text="a")
+    assert await resources.session(Journal()).invoke("query", "count", {}) == 2
+    await resources.aclose()
+    with pytest.raises(SkillcError, match="only a scratch database"):
         await Resources.configured(contract, {}, tmp_path).sql("SELECT 1")
 
 
-def test_a_world_imports_no_driver_until_it_needs_one():
+def test_resources_import_no_driver_until_they_need_one():
     heavy = {"httpx", "psycopg", "sqlglot", "sqlite3"}
     code = f"import sys, skillc.effects.resources; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

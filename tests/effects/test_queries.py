@@ -1,4 +1,4 @@
-"""Every test that takes `world` runs on SQLite and on PostgreSQL."""
+"""Every test that takes `resources` runs on SQLite and on PostgreSQL."""
 
 import asyncio
 import sqlite3
@@ -16,7 +16,7 @@ from skillc.effects.port import (
     QueryTimeout,
 )
 from skillc.effects.resources import Resources
-from skillc.effects.turns import TransactionLock
+from skillc.runtime.context import TransactionLock
 from skillc.wire.problems import Problem
 from support.effects import Journal, spec_of
 
@@ -119,10 +119,10 @@ def environ(request):
 
 
 @pytest.fixture
-async def world(contract, environ, tmp_path):
-    world = Resources.configured(contract, environ, tmp_path)
-    yield world
-    await world.aclose()
+async def resources(contract, environ, tmp_path):
+    resources = Resources.configured(contract, environ, tmp_path)
+    yield resources
+    await resources.aclose()
 
 
 @pytest.fixture
@@ -131,26 +131,26 @@ def journal():
 
 
 @pytest.fixture
-async def session(world, journal):
-    session = world.session(journal)
+async def session(resources, journal):
+    session = resources.session(journal)
     yield session
     await session.close()
 
 
-async def stored(world):
-    return [row["text"] for row in await world.session(Journal()).query("texts", {})]
+async def stored(resources):
+    return [row["text"] for row in await resources.session(Journal()).invoke("query", "texts", {})]
 
 
-async def test_every_query_prepares_without_running(world):
-    await world.prepare()
-    assert await stored(world) == []
+async def test_every_query_prepares_without_running(resources):
+    await resources.prepare()
+    assert await stored(resources) == []
 
 
-async def test_values_are_bound_and_the_log_has_only_their_size(world, session, journal):
+async def test_values_are_bound_and_the_log_has_only_their_size(resources, session, journal):
     text = "'); DROP TABLE notes; -- %s $1 :text ü"
-    assert await session.query("add", {"text": text}) == 1
-    assert await session.query("only", {}) == {"text": text}
-    assert await session.query("copy", {}) == 1
+    assert await session.invoke("query", "add", {"text": text}) == 1
+    assert await session.invoke("query", "only", {}) == {"text": text}
+    assert await session.invoke("query", "copy", {}) == 1
     added, read, _ = journal.actions
     assert (added.writes, added.input, added.output) == (
         True,
@@ -163,21 +163,23 @@ async def test_values_are_bound_and_the_log_has_only_their_size(world, session, 
 
 async def test_optional_filters_defaults_and_like_mean_the_same(session):
     for text in ("apple", "Avocado", "berry"):
-        await session.query("add", {"text": text})
-    assert len(await session.query("search", {})) == 3
-    assert await session.query("search", {"prefix": "a"}) == [{"shortText": "ap :100%"}]
+        await session.invoke("query", "add", {"text": text})
+    assert len(await session.invoke("query", "search", {})) == 3
+    assert await session.invoke("query", "search", {"prefix": "a"}) == [{"shortText": "ap :100%"}]
 
 
 async def test_the_databases_own_time_and_integer_flags_compare_with_bound_values(session):
     since = datetime.now(UTC).isoformat()
-    await session.begin()
+    await session.invoke("transaction", "begin")
     for done in (True, False, True):
-        await session.query("add_task", {"done": done})
-    await session.commit()
-    first, second = await session.query("tasks_since", {"done": True, "since": since})
+        await session.invoke("query", "add_task", {"done": done})
+    await session.invoke("transaction", "commit")
+    first, second = await session.invoke("query", "tasks_since", {"done": True, "since": since})
     assert first == second
     assert first["done"] is True
-    assert await session.query("tasks_since", {"done": True, "since": first["made"]}) == []
+    assert (
+        await session.invoke("query", "tasks_since", {"done": True, "since": first["made"]}) == []
+    )
 
 
 async def test_columns_give_the_same_python_values(session):
@@ -193,12 +195,12 @@ async def test_columns_give_the_same_python_values(session):
         "doc": {"a": [1, 2.5, None]},
         "list": ["x", 1],
     }
-    await session.query("add_thing", thing)
+    await session.invoke("query", "add_thing", thing)
     in_utc = {"moment": "2026-01-31T07:30:00Z", "naive": "2026-01-31T10:30:00.250000Z"}
-    assert repr(await session.query("thing", {})) == repr(thing | in_utc)
-    assert repr(await session.query("total", {"by": 2.0})) == repr({"n": 2**62})
+    assert repr(await session.invoke("query", "thing", {})) == repr(thing | in_utc)
+    assert repr(await session.invoke("query", "total", {"by": 2.0})) == repr({"n": 2**62})
     with pytest.raises(DatabaseError, match="64 bits"):
-        await session.query("total", {"by": 2**63})
+        await session.invoke("query", "total", {"by": 2**63})
 
 
 @pytest.mark.parametrize(
@@ -216,14 +218,14 @@ async def test_columns_give_the_same_python_values(session):
 )
 async def test_what_is_not_declared_is_refused(contract, journal, name, params):
     with pytest.raises(EffectRefused) as caught:
-        await Resources.scratch(contract).session(journal).query(name, params)
+        await Resources.scratch(contract).session(journal).invoke("query", name, params)
     assert [(each.outcome, each.writes) for each in journal.actions] == [("refused", False)]
     assert "SECRET" not in journal.text + str(caught.value)
 
 
-async def test_a_caught_violation_leaves_the_transaction_usable(world, session, journal):
-    await session.begin()
-    await session.query("add", {"text": "SECRET"})
+async def test_a_caught_violation_leaves_the_transaction_usable(resources, session, journal):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "SECRET"})
     attempts = [
         ("add", "SECRET", "unique"),
         ("add", None, "not_null"),
@@ -232,184 +234,188 @@ async def test_a_caught_violation_leaves_the_transaction_usable(world, session, 
     ]
     for name, text, kind in attempts:
         with pytest.raises(ConstraintViolation) as caught:
-            await session.query(name, {"text": text})
+            await session.invoke("query", name, {"text": text})
         assert caught.value.kind == kind
-    await session.query("add", {"text": "b"})
-    assert await stored(world) == []
-    await session.commit()
-    assert await stored(world) == ["SECRET", "b"]
+    await session.invoke("query", "add", {"text": "b"})
+    assert await stored(resources) == []
+    await session.invoke("transaction", "commit")
+    assert await stored(resources) == ["SECRET", "b"]
     assert "SECRET" not in journal.text
     assert (journal.actions[-1].name, journal.actions[-1].writes) == ("commit", True)
 
 
-async def test_a_violation_at_commit_undoes_everything(world, session):
-    await session.begin()
-    await session.query("add", {"text": "a"})
-    await session.query("tag_late", {"text": "missing"})
+async def test_a_violation_at_commit_undoes_everything(resources, session):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "a"})
+    await session.invoke("query", "tag_late", {"text": "missing"})
     with pytest.raises(ConstraintViolation):
-        await session.commit()
-    await session.query("add", {"text": "b"})
-    assert await stored(world) == ["b"]
+        await session.invoke("transaction", "commit")
+    await session.invoke("query", "add", {"text": "b"})
+    assert await stored(resources) == ["b"]
 
 
-async def test_rows_are_checked_and_a_write_with_bad_rows_is_undone(world, session):
-    assert await session.query("only", {}) is None
+async def test_rows_are_checked_and_a_write_with_bad_rows_is_undone(resources, session):
+    assert await session.invoke("query", "only", {}) is None
     with pytest.raises(DatabaseError, match="at most 5 characters"):
-        await session.query("add_short", {"text": "too long"})
-    assert await session.query("add_short", {"text": "a"}) == {"text": "a"}
-    await session.query("add", {"text": "b"})
+        await session.invoke("query", "add_short", {"text": "too long"})
+    assert await session.invoke("query", "add_short", {"text": "a"}) == {"text": "a"}
+    await session.invoke("query", "add", {"text": "b"})
     with pytest.raises(DatabaseError, match="limit of 1"):
-        await session.query("only", {})
-    await session.begin()
+        await session.invoke("query", "only", {})
+    await session.invoke("transaction", "begin")
     with pytest.raises(DatabaseError, match="limit of 100"):
-        await session.query("endless", {})
-    await session.query("add", {"text": "c"})
-    await session.commit()
-    assert await stored(world) == ["a", "b", "c"]
+        await session.invoke("query", "endless", {})
+    await session.invoke("query", "add", {"text": "c"})
+    await session.invoke("transaction", "commit")
+    assert await stored(resources) == ["a", "b", "c"]
 
 
-async def test_a_statement_timeout_loses_the_transaction(world, session):
-    await session.begin()
-    await session.query("add", {"text": "a"})
+async def test_a_statement_timeout_loses_the_transaction(resources, session):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "a"})
     with pytest.raises(QueryTimeout):
-        await session.query("limited", {})
+        await session.invoke("query", "limited", {})
     with pytest.raises(DatabaseError, match="rolled back"):
-        await session.query("add", {"text": "b"})
+        await session.invoke("query", "add", {"text": "b"})
     with pytest.raises(DatabaseError, match="rolled back"):
-        await session.commit()
-    await session.query("add", {"text": "c"})
-    assert await stored(world) == ["c"]
+        await session.invoke("transaction", "commit")
+    await session.invoke("query", "add", {"text": "c"})
+    assert await stored(resources) == ["c"]
 
 
-async def test_cancelling_in_the_middle_of_a_query_rolls_back(world, session, journal):
-    turns = TransactionLock(session)
+async def test_cancelling_in_the_middle_of_a_query_rolls_back(resources, session, journal):
+    database = TransactionLock(session)
     with pytest.raises(TimeoutError):
-        async with asyncio.timeout(None) as deadline, turns.transaction():
-            await turns.query("add", {"text": "a"})
+        async with asyncio.timeout(None) as deadline, database.transaction():
+            await database.query("add", {"text": "a"})
             deadline.reschedule(asyncio.get_running_loop().time() + 0.1)
-            await turns.query("slow", {})
+            await database.query("slow", {})
     assert journal.steps[-2:] == [("slow", "cancelled"), ("rollback", "ok")]
     # This waits for the first transaction's lock on the same text.
-    await world.session(Journal()).query("add", {"text": "a"})
-    assert await stored(world) == ["a"]
+    await resources.session(Journal()).invoke("query", "add", {"text": "a"})
+    assert await stored(resources) == ["a"]
 
 
-async def test_cancelling_at_any_moment_leaks_no_connection(world):
+async def test_cancelling_at_any_moment_leaks_no_connection(resources):
     async def call(session, text):
-        turns = TransactionLock(session)
+        database = TransactionLock(session)
         try:
-            async with turns.transaction():
-                await turns.query("add", {"text": f"{text}a"})
-                await turns.query("add", {"text": f"{text}b"})
+            async with database.transaction():
+                await database.query("add", {"text": f"{text}a"})
+                await database.query("add", {"text": f"{text}b"})
         finally:
             await session.close()
 
-    await world.prepare()
+    await resources.prepare()
     for number in range(40):
         with suppress(TimeoutError):
-            await asyncio.wait_for(call(world.session(Journal()), number), number * 0.0003)
-    await asyncio.gather(*(call(world.session(Journal()), f"last{n}") for n in range(10)))
-    texts = await stored(world)
+            await asyncio.wait_for(call(resources.session(Journal()), number), number * 0.0003)
+    await asyncio.gather(*(call(resources.session(Journal()), f"last{n}") for n in range(10)))
+    texts = await stored(resources)
     assert {t[:-1] for t in texts if t[-1] == "a"} == {t[:-1] for t in texts if t[-1] == "b"}
     assert sum(text.startswith("last") for text in texts) == 20
 
 
-async def test_closing_rolls_back_and_ends_access(world, session, journal):
-    await session.begin()
-    await session.query("add", {"text": "a"})
+async def test_closing_rolls_back_and_ends_access(resources, session, journal):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "a"})
     await session.close()
     assert journal.steps[-1] == ("rollback", "ok")
     with pytest.raises(EffectRefused, match="ended"):
-        await session.query("add", {"text": "b"})
-    await world.session(Journal()).query("add", {"text": "c"})
-    assert await stored(world) == ["c"]
+        await session.invoke("query", "add", {"text": "b"})
+    await resources.session(Journal()).invoke("query", "add", {"text": "c"})
+    assert await stored(resources) == ["c"]
 
 
-async def test_nested_and_concurrent_transactions_in_one_call(world, session):
-    turns = TransactionLock(session)
+async def test_nested_and_concurrent_transactions_in_one_call(resources, session):
+    database = TransactionLock(session)
 
     async def attempt(text, fails):
         with suppress(KeyError):
-            async with turns.transaction():
-                await asyncio.gather(*(turns.query("add", {"text": text + n}) for n in "12"))
+            async with database.transaction():
+                await asyncio.gather(*(database.query("add", {"text": text + n}) for n in "12"))
                 if fails:
                     raise KeyError
 
-    await asyncio.gather(attempt("a", True), turns.query("add", {"text": "b"}), attempt("c", False))
-    async with turns.transaction():
+    await asyncio.gather(
+        attempt("a", True), database.query("add", {"text": "b"}), attempt("c", False)
+    )
+    async with database.transaction():
         await asyncio.gather(attempt("d", False), attempt("e", True))
-    assert await stored(world) == ["b", "c1", "c2", "d1", "d2"]
+    assert await stored(resources) == ["b", "c1", "c2", "d1", "d2"]
     with pytest.raises(EffectRefused, match="no transaction"):
-        await session.commit()
+        await session.invoke("transaction", "commit")
 
 
-async def test_nothing_is_written_without_its_record(world, session, journal):
-    await session.begin()
-    await session.query("add", {"text": "a"})
+async def test_nothing_is_written_without_its_record(resources, session, journal):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "a"})
     journal.is_broken = True
     with pytest.raises(Problem):
-        await session.commit()
+        await session.invoke("transaction", "commit")
     with pytest.raises(Problem):
-        await session.query("add", {"text": "b"})
-    assert await stored(world) == []
+        await session.invoke("query", "add", {"text": "b"})
+    assert await stored(resources) == []
 
 
-async def test_staging_reads_real_rows_and_simulates_writes(world, session):
-    await session.query("add", {"text": "real"})
-    staging = world.session(journal := Journal(), read_only=True)
-    await staging.begin()
-    assert await staging.query("add", {"text": "a"}) == 1
-    assert await staging.query("add_short", {"text": "b"}) == {"text": "b"}
-    assert await staging.query("texts", {}) == [{"text": "real"}]
+async def test_staging_reads_real_rows_and_simulates_writes(resources, session):
+    await session.invoke("query", "add", {"text": "real"})
+    staging = resources.session(journal := Journal(), read_only=True)
+    await staging.invoke("transaction", "begin")
+    assert await staging.invoke("query", "add", {"text": "a"}) == 1
+    assert await staging.invoke("query", "add_short", {"text": "b"}) == {"text": "b"}
+    assert await staging.invoke("query", "texts", {}) == [{"text": "real"}]
     with pytest.raises(EffectRefused):
-        await staging.query("add", {"text": 1})
-    await staging.commit()
+        await staging.invoke("query", "add", {"text": 1})
+    await staging.invoke("transaction", "commit")
     assert [each.name for each in journal.actions if each.simulated] == ["add", "add_short"]
-    assert await stored(world) == ["real"]
+    assert await stored(resources) == ["real"]
 
 
-async def test_the_database_itself_refuses_a_write_that_passes_for_a_read(world, session):
-    world.database.query("add").writes = False
+async def test_the_database_itself_refuses_a_write_that_passes_for_a_read(resources, session):
+    resources.database.query("add").writes = False
     with pytest.raises(DatabaseError, match=r"(?i)readonly"):
-        await session.query("add", {"text": "a"})
-    assert await stored(world) == []
+        await session.invoke("query", "add", {"text": "a"})
+    assert await stored(resources) == []
 
 
 async def test_postgres_may_restart(contract, postgres, postgres_url, tmp_path):
     with psycopg.connect(postgres_url) as database:
         database.execute(DDL)
-    world = Resources.configured(contract, {"SKILL_NOTES__DATABASE_URL": postgres_url}, tmp_path)
-    await asyncio.gather(*(stored(world) for _ in range(5)))
-    session = world.session(Journal())
-    await session.begin()
-    await session.query("add", {"text": "lost"})
+    resources = Resources.configured(
+        contract, {"SKILL_NOTES__DATABASE_URL": postgres_url}, tmp_path
+    )
+    await asyncio.gather(*(stored(resources) for _ in range(5)))
+    session = resources.session(Journal())
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "lost"})
     postgres.stop()
     postgres.start()
-    assert await stored(world) == []
+    assert await stored(resources) == []
     with pytest.raises(DatabaseUnavailable):
-        await session.commit()
+        await session.invoke("transaction", "commit")
     postgres.stop()
     try:
         with pytest.raises(DatabaseUnavailable, match="Connection refused"):
-            await stored(world)
+            await stored(resources)
     finally:
         postgres.start()
-    await session.query("add", {"text": "kept"})
-    assert await stored(world) == ["kept"]
-    await world.aclose()
+    await session.invoke("query", "add", {"text": "kept"})
+    assert await stored(resources) == ["kept"]
+    await resources.aclose()
 
 
 async def test_a_configured_sqlite_file_gets_no_schema(contract, tmp_path):
     path = tmp_path / "own.db"
     with closing(sqlite3.connect(path)) as database:
         database.execute("CREATE TABLE notes (text TEXT)")
-    world = Resources.configured(
+    resources = Resources.configured(
         contract, {"SKILL_NOTES__DATABASE_URL": f"sqlite:///{path}"}, tmp_path
     )
-    assert await stored(world) == []
+    assert await stored(resources) == []
     with pytest.raises(DatabaseError, match="no such table: tags"):
-        await world.session(Journal()).query("tag", {"text": "a"})
-    await world.aclose()
+        await resources.session(Journal()).invoke("query", "tag", {"text": "a"})
+    await resources.aclose()
 
 
 async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path):
@@ -434,18 +440,20 @@ async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path
     }
     ddl = "CREATE TABLE posts (id SERIAL, tags TEXT[], raw JSONB, price NUMERIC(8, 2))"
     database = {"dialect": "postgres", "schema": "schema.sql", "queries": queries}
-    world = Resources.scratch(
+    resources = Resources.scratch(
         spec_of(tmp_path, {"database": database}, {"schema.sql": ddl}).contract
     )
     try:
-        session = world.session(Journal())
+        session = resources.session(Journal())
         given = {"tags": ["a,b", '"'], "raw": ["c"]}
-        row = await session.query("add", given | {"price": 0.1, "days": 1})
+        row = await session.invoke("query", "add", given | {"price": 0.1, "days": 1})
         assert row == given | {"id": 1, "price": "0.12", "span": "PT86400S", "said": ":a;"}
-        assert await session.query("find", {"ids": [1, 2]}) == 1
-        assert await session.query("find", {"ids": []}) == 0
-        assert await world.sql("SELECT id % 2 AS n FROM posts WHERE id = :id", id=1) == [{"n": 1}]
+        assert await session.invoke("query", "find", {"ids": [1, 2]}) == 1
+        assert await session.invoke("query", "find", {"ids": []}) == 0
+        assert await resources.sql("SELECT id % 2 AS n FROM posts WHERE id = :id", id=1) == [
+            {"n": 1}
+        ]
     finally:
-        await world.aclose()
+        await resources.aclose()
     with pytest.raises(psycopg.OperationalError):
-        psycopg.connect(world.database.url)
+        psycopg.connect(resources.database.url)

@@ -84,12 +84,12 @@ def shop():
 
 
 @pytest.fixture
-async def world(contract, shop, tmp_path):
+async def resources(contract, shop, tmp_path):
     environ = {"SKILL_NOTES__SHOP__URL": f"{shop.url}/v1/", "SKILL_NOTES__SHOP__SECRET": SECRET}
-    world = Resources.configured(contract, environ, tmp_path)
-    await world.prepare()
-    yield world
-    await world.aclose()
+    resources = Resources.configured(contract, environ, tmp_path)
+    await resources.prepare()
+    yield resources
+    await resources.aclose()
 
 
 @pytest.fixture
@@ -98,10 +98,12 @@ def journal():
 
 
 @pytest.fixture
-def call(world, journal):
+def call(resources, journal):
     def call(name, **arguments):
         given = arguments or {"read": {"path": {"id": "a"}}, "add": {"body": {"id": "a"}}}.get(name)
-        return world.session(journal).upstream("shop", name, Arguments(**given or {}))
+        return resources.session(journal).invoke(
+            "upstream", f"shop.{name}", Arguments(**given or {})
+        )
 
     return call
 
@@ -228,19 +230,19 @@ async def test_retry_after_is_obeyed(call, shop, monkeypatch):
     assert len(shop.requests) == 3
 
 
-async def test_a_silent_upstream_times_out(world, call, shop):
-    world.upstreams["shop"].seconds, shop.script = 0.2, ["hang"]
+async def test_a_silent_upstream_times_out(resources, call, shop):
+    resources.upstreams["shop"].seconds, shop.script = 0.2, ["hang"]
     with pytest.raises(UpstreamTimeout):
         await call("read")
 
 
 async def test_a_write_that_never_left_is_tried_again(contract, journal, tmp_path):
     environ = {"SKILL_NOTES__SHOP__URL": f"http://127.0.0.1:{free_port()}"}
-    world = Resources.configured(contract, environ, tmp_path)
+    resources = Resources.configured(contract, environ, tmp_path)
     with pytest.raises(UpstreamError, match="no connection"):
-        await world.session(journal).upstream("shop", "mark", Arguments())
+        await resources.session(journal).invoke("upstream", "shop.mark", Arguments())
     assert journal.steps == [("shop.mark", "upstream_error")] * 3
-    await world.aclose()
+    await resources.aclose()
 
 
 @pytest.fixture
@@ -257,11 +259,11 @@ def tls(tmp_path):
 
 async def test_certificates_are_verified(contract, journal, tls, tmp_path, monkeypatch):
     async def mark():
-        world = Resources.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
+        resources = Resources.configured(contract, {"SKILL_NOTES__SHOP__URL": shop.url}, tmp_path)
         try:
-            return await world.session(journal).upstream("shop", "mark", Arguments())
+            return await resources.session(journal).invoke("upstream", "shop.mark", Arguments())
         finally:
-            await world.aclose()
+            await resources.aclose()
 
     with scripted_upstream(tls) as shop:
         shop.script = [FINE]
@@ -278,24 +280,26 @@ async def test_no_write_leaves_without_its_record(call, shop, journal):
     assert shop.requests == []
 
 
-async def test_staging_sends_only_reads(world, shop, journal):
-    session = world.session(journal, read_only=True)
-    await session.upstream("shop", "read", Arguments(path={"id": "a"}))
-    assert "id" in (await session.upstream("shop", "add", Arguments({"id": "a"}))).body
-    await session.upstream("shop", "mark", Arguments())
+async def test_staging_sends_only_reads(resources, shop, journal):
+    session = resources.session(journal, read_only=True)
+    await session.invoke("upstream", "shop.read", Arguments(path={"id": "a"}))
+    assert "id" in (await session.invoke("upstream", "shop.add", Arguments({"id": "a"}))).body
+    await session.invoke("upstream", "shop.mark", Arguments())
     assert [each.target for each in shop.requests] == ["/v1/items/a"]
     assert [each.simulated for each in journal.actions] == [False, True, True]
 
 
 async def test_mocks_follow_a_script_and_are_held_to_the_spec(contract, journal):
-    world = Resources.scratch(contract)
-    mock, session = world.mocks["shop"], world.session(journal)
+    resources = Resources.scratch(contract)
+    mock, session = resources.mocks["shop"], resources.session(journal)
     mock.answer("add", UpstreamTimeout("slow"), Reply(200, {}), lambda sent: Reply(200, sent.body))
     for error in (UpstreamTimeout, UpstreamContractViolation):
         with pytest.raises(error):
-            await session.upstream("shop", "add", Arguments({"id": "a"}))
+            await session.invoke("upstream", "shop.add", Arguments({"id": "a"}))
     for id in "bc":
-        assert (await session.upstream("shop", "add", Arguments({"id": id}))).body == {"id": id}
+        assert (await session.invoke("upstream", "shop.add", Arguments({"id": id}))).body == {
+            "id": id
+        }
     assert [each.arguments.body["id"] for each in mock.calls] == list("aabc")
     with pytest.raises(SkillcError, match="did you mean 'read'"):
         mock.answer("reed")
@@ -307,7 +311,7 @@ async def test_mocks_fail_by_seed_in_every_way(contract):
         seen = []
         for _ in range(40):
             try:
-                seen.append((await session.upstream("shop", "mark", Arguments())).status)
+                seen.append((await session.invoke("upstream", "shop.mark", Arguments())).status)
             except UpstreamError as error:
                 seen.append(error.status or "timeout")
         return seen

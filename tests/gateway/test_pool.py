@@ -21,9 +21,9 @@ HANDLERS = """
     async def run(request, ctx):
         if request.body == "give up":
             try:
-                await asyncio.wait_for(ctx._effects.begin(), 0.1)
+                await asyncio.wait_for(ctx._effects.invoke("transaction", "begin"), 0.1)
             except TimeoutError:
-                await ctx._effects.rollback()
+                await ctx._effects.invoke("transaction", "rollback")
         elif request.body:
             await asyncio.sleep(request.body)
         return os.getppid()
@@ -74,6 +74,9 @@ async def test_a_full_pool_refuses_in_time_and_a_cancelled_call_frees_its_place(
 async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):
     class Stuck:
         cancelled = asyncio.Event()
+
+        async def invoke(self, kind, name, arguments):
+            await getattr(self, name)()
 
         async def begin(self):
             try:

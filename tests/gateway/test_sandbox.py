@@ -107,7 +107,7 @@ async def run(request, ctx):
     if action == "thread":
         return await asyncio.to_thread(len, text)
     if action == "undeclared":
-        return await ctx._effects.query(text, {})
+        return await ctx._effects.invoke("query", text, {})
     if action == "wait":
         await asyncio.sleep(1)
         return "done"

@@ -6,15 +6,16 @@ import psycopg
 import pytest
 
 from skillc.audit.records import CallRecord
+from skillc.db import is_postgres
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.errors import RefusedError, SkillcError
 from skillc.formats import registry as formats
 from skillc.formats.registry import registry_sql
-from skillc.registry import keys, schema, versions
+from skillc.registry import keys, versions
 from skillc.registry.client import RegistryClient
-from skillc.registry.gateways import SkillState
-from skillc.registry.location import connect, is_postgres, opened
+from skillc.registry.location import NoRegistry, connect, opened
 from skillc.registry.log import open_log
+from skillc.registry.status import SkillState
 from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"
@@ -82,7 +83,7 @@ def test_another_table_named_skills_is_left_alone(url):
     with pytest.raises(SkillcError, match="active_flag"):
         connect(url)
     sql(url, "INSERT INTO skills VALUES ('juggling')")
-    with pytest.raises(schema.NoRegistry):
+    with pytest.raises(NoRegistry):
         connect(url, create=False)
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from skillc.db import is_postgres
 from skillc.registry import versions
-from skillc.registry.location import connect, is_postgres, opened
+from skillc.registry.location import connect, opened
 from support.gateways import Site
 from support.projects import free_port
 from support.registries import plain_connection, sql

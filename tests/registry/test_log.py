@@ -7,11 +7,12 @@ from decimal import Decimal
 import pytest
 
 from skillc.audit.records import Action, CallRecord
+from skillc.db import is_postgres
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.registry import calls
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
-from skillc.registry.location import connect, is_postgres, opened
+from skillc.registry.location import connect, opened
 from skillc.registry.log import open_log
 from support.registries import plain_connection, sql
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from skillc.audit.records import CallRecord
-from skillc.registry import gateways, keys
+from skillc.registry import keys, status
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
 from support.projects import SKILLC
@@ -62,8 +62,8 @@ def test_status_says_why_a_version_does_not_start(skillc, configured):
     skillc("activate", "notes", 2)
     with opened(configured) as db:
         for name in ("running", "silent", "stopped"):
-            gateways.report(db, name, [gateways.SkillState("notes", 2, 1, "no module\x1b\0 x")])
-        gateways.forget(db, "stopped")
+            status.report_gateway(db, name, [status.SkillState("notes", 2, 1, "no module\x1b\0 x")])
+        status.forget_gateway(db, "stopped")
     long_ago = "seen_at = '2020-01-01T00:00:00.000Z'"
     sql(configured, f"UPDATE skillc_gateways SET {long_ago} WHERE gateway_id = 'silent'")
     line = "gateway running serves version 1; version 2 does not start: no module\\x1b"
@@ -193,10 +193,10 @@ def test_logs_follows_new_calls_and_their_endings(configured):
 
         try:
             assert next_line() == ("old", 200)
-            for status in (None, 504):
-                slow = CallRecord("slow", time.time() - DAY, skill_id="notes", status=status)
+            for code in (None, 504):
+                slow = CallRecord("slow", time.time() - DAY, skill_id="notes", status=code)
                 write(configured, CallRecord("other", time.time(), skill_id="mail"), slow)
-                assert next_line() == ("slow", status)
+                assert next_line() == ("slow", code)
         finally:
             process.terminate()
 

@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager
 import psycopg
 
 from skillc.contract.reader import read_contract
+from skillc.db import is_postgres
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle
-from skillc.registry.location import is_postgres, opened
+from skillc.registry.location import opened
 
 SQL_ERRORS = (sqlite3.Error, psycopg.Error)
 

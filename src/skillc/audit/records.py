@@ -1,7 +1,7 @@
 """What the log keeps of a call. Every value in a record is already masked."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
 from skillc.jsonvalue import Json
 
@@ -10,7 +10,7 @@ from skillc.jsonvalue import Json
 class Action:
     """One query, transaction step or upstream call of a handler."""
 
-    kind: Literal["query", "transaction", "upstream"]
+    kind: str
     name: str
     writes: bool
     input: Json = None

@@ -15,7 +15,7 @@ from skillc.diagnostics import printable
 from skillc.errors import SkillcError
 
 if TYPE_CHECKING:
-    from skillc.registry.connection import Connection
+    from skillc.registry.connection import Registry
 
 SkillId = Annotated[str, typer.Argument(metavar="ID", show_default=False)]
 Version = Annotated[int, typer.Argument(metavar="VERSION", show_default=False)]
@@ -36,7 +36,7 @@ def registry_url() -> str:
     return database_url(os.environ)
 
 
-def registry(*, create: bool = False) -> "AbstractContextManager[Connection]":
+def registry(*, create: bool = False) -> "AbstractContextManager[Registry]":
     from skillc.registry.location import opened
 
     return opened(registry_url(), create=create)
@@ -45,7 +45,7 @@ def registry(*, create: bool = False) -> "AbstractContextManager[Connection]":
 @contextmanager
 def empty_without_registry() -> Iterator[None]:
     """For commands that only list: they create no tables, and finding none is no failure."""
-    from skillc.registry.schema import NoRegistry
+    from skillc.registry.location import NoRegistry
 
     try:
         yield

@@ -1,1 +1,1 @@
-"""A handler's one door to the world: queries, upstream calls and their mocks."""
+"""Everything that a handler can do outside its own code: queries, upstream calls and mocks."""

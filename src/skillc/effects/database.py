@@ -1,21 +1,47 @@
-"""Where a skill's data lives: a configured database, the embedded one, or a scratch one."""
+"""Opens a skill's database: a configured one, the embedded SQLite file, or a scratch one."""
 
 import asyncio
-import sqlite3
+import hashlib
+import re
 import tempfile
-from contextlib import ExitStack, suppress
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from skillc import db
 from skillc.contract.model import Contract, Database
-from skillc.effects import embedded, sqlite
-from skillc.effects.environment import POSTGRES_SCHEMES, SQLITE_SCHEME, Environment
-from skillc.effects.pool import Connection, Pool, Transaction
-from skillc.effects.port import DatabaseError, DatabaseUnavailable, EffectError
+from skillc.db.connection import Connection, Row, SqlError
+from skillc.db.pool import ConnectionPool, Lease
+from skillc.db.sqlite import SqliteConnection
+from skillc.effects.environment import Environment
+from skillc.effects.port import (
+    ConstraintViolation,
+    DatabaseError,
+    DatabaseUnavailable,
+    EffectError,
+    QueryTimeout,
+)
 from skillc.effects.queries import DeclaredQuery
 from skillc.errors import SkillcError, require_extra
+from skillc.jsonvalue import loads
+from skillc.sql import script_statements, stay_in_one_file
 
 POSTGRES_CONNECTIONS = 10
 SQLITE_READERS = 4
+
+_ADDITION = re.compile(
+    r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",
+    re.IGNORECASE | re.DOTALL,
+)
+_IF_NOT_EXISTS = re.compile(r"^(CREATE (?:UNIQUE )?\w+) IF NOT EXISTS\b", re.IGNORECASE)
+
+
+class _Pools(NamedTuple):
+    reading: ConnectionPool
+    writing: ConnectionPool
 
 
 class SkillDatabase:
@@ -31,148 +57,229 @@ class SkillDatabase:
         use_mocks: bool,
         notices: list[str],
     ) -> None:
-        self._contract, self._declared, self._environment = contract, declared, environment
+        self._contract = contract
+        self._declared, self._environment = declared, environment
         self._state_dir, self._use_mocks, self._notices = state_dir, use_mocks, notices
         self._variable = environment.name("database_url")
         self._queries: dict[str, DeclaredQuery] = {}
-        self._opening: asyncio.Task[dict[bool, Pool]] | None = None
+        self._opening: asyncio.Task[_Pools] | None = None
         self._cleanup = ExitStack()
+        self._schema_problems: list[str] = []
         self.url = environment.filled("database_url")
-        self.stale: list[str] = []
-        """Changes to the schema that the embedded database could not follow."""
+        """The configured URL, or that of the scratch database once it is open."""
 
-    def query(self, name: object) -> DeclaredQuery | None:
-        if not isinstance(name, str) or name not in self._declared.queries:
-            return None
-        if name not in self._queries:
+    def query(self, name: str) -> DeclaredQuery | None:
+        if name not in self._queries and name in self._declared.queries:
             self._queries[name] = DeclaredQuery(self._contract, self._declared.queries[name])
-        return self._queries[name]
+        return self._queries.get(name)
 
-    async def begin(self, writes: bool) -> Transaction:
-        return await (await self.open())[writes].begin(writes)
+    async def acquire(self, writes: bool) -> Lease:
+        pools = await self._pools()
+        try:
+            return await (pools.writing if writes else pools.reading).acquire()
+        except SqlError as error:
+            raise effect_error("the transaction", error) from None
 
-    async def open(self) -> dict[bool, Pool]:
-        """The pools for reading (False) and for writing (True)."""
+    async def problems(self) -> list[str]:
+        """Prepares every query without running it, and returns what is wrong."""
+        found = []
+        for name in self._declared.queries:
+            try:
+                await self._prepare(name)
+            except DatabaseUnavailable as error:
+                is_named = self._variable in str(error) or self._state_dir is None
+                found = [str(error) if is_named or not self.url else f"{self._variable}: {error}"]
+                break
+            except EffectError as error:
+                found.append(str(error))
+        return [*found, *self._schema_problems] if found else []
+
+    async def run_undeclared(self, sql: str, params: Mapping[str, object]) -> list[Row]:
+        """Runs any one statement on a scratch database."""
+
+        def run() -> list[Row]:
+            assert self.url is not None
+            with closing(db.connect(self.url)) as connection:
+                return connection.execute_raw(sql, params)
+
+        await self._pools()
+        return await asyncio.to_thread(run)
+
+    async def aclose(self) -> None:
+        if self._opening is not None:
+            with suppress(DatabaseUnavailable):
+                for pool in set(await self._pools()):
+                    await pool.aclose()
+        await asyncio.to_thread(self._cleanup.close)
+
+    async def _prepare(self, name: str) -> None:
+        def prepare(connection: Connection) -> None:
+            assert query is not None
+            connection.begin(False, query.seconds)
+            connection.prepare(query)
+            connection.rollback()
+
+        query, lease = self.query(name), await self.acquire(writes=False)
+        try:
+            await lease.run(prepare)
+        except SqlError as error:
+            raise effect_error(f"query {name}", error) from None
+        lease.release()
+
+    async def _pools(self) -> _Pools:
         if self._opening is None:
             self._opening = asyncio.create_task(asyncio.to_thread(self._open))
         opening = self._opening
         try:
             return opening.result() if opening.done() else await asyncio.shield(opening)
-        except (SkillcError, DatabaseError, OSError, sqlite3.Error) as error:
+        except (SkillcError, OSError) as error:
             self._opening = None
             raise DatabaseUnavailable(f"{error}") from None
 
-    async def problems(self) -> list[str]:
-        """Prepares every query without running it."""
-        found = []
-        for name in self._declared.queries:
-            try:
-                await self._check(name)
-            except DatabaseUnavailable as error:
-                named = self._variable in str(error) or self._state_dir is None
-                return [str(error) if named or not self.url else f"{self._variable}: {error}"]
-            except EffectError as error:
-                found.append(str(error))
-        return found
+    def _open(self) -> _Pools:
+        url = self._check_url(self.url) if self.url else self._create()
+        if self._state_dir is None:
+            self.url = url
+        if db.is_postgres(url):
+            pool = ConnectionPool(partial(self._connect, url, True), POSTGRES_CONNECTIONS)
+            return _Pools(pool, pool)
+        # Writers queue for one connection, which is fairer than SQLite's own lock.
+        return _Pools(
+            ConnectionPool(partial(self._connect, url, False), SQLITE_READERS),
+            ConnectionPool(partial(self._connect, url, True), 1),
+        )
 
-    async def run_undeclared(self, sql: str, params: dict[str, object]) -> list[dict[str, object]]:
-        await self.open()
-        assert self.url is not None
-        if self.url.startswith(SQLITE_SCHEME):
-            path = Path(self.url.removeprefix(SQLITE_SCHEME))
-            return await asyncio.to_thread(sqlite.run_undeclared, path, sql, params)
-        from skillc.effects import postgres
+    def _connect(self, url: str, writes: bool) -> Connection:
+        connection = db.connect(url, json_loads=loads)
+        connection.restrict(writes=writes, portable=self._declared.dialect == "portable")
+        return connection
 
-        return await asyncio.to_thread(postgres.run_undeclared, self.url, sql, params)
-
-    async def aclose(self) -> None:
-        if self._opening is not None:
-            with suppress(DatabaseUnavailable):
-                for pool in set((await self.open()).values()):
-                    await pool.aclose()
-        await asyncio.to_thread(self._cleanup.close)
-
-    async def _check(self, name: str) -> None:
-        query = self.query(name)
-        assert query is not None
-        transaction = await self.begin(writes=False)
-        await transaction.run(transaction.connection.check(query), fatal=DatabaseError)
-        await transaction.end("ROLLBACK")
-
-    def _open(self) -> dict[bool, Pool]:
-        needs_postgres = self._declared.dialect == "postgres"
-        if self.url and self.url.startswith(POSTGRES_SCHEMES):
-            return self._postgres(self.url)
-        if self.url and (needs_postgres or not self.url.startswith(SQLITE_SCHEME)):
-            allowed = "postgresql://" + ("" if needs_postgres else f" or {SQLITE_SCHEME}")
+    def _check_url(self, url: str) -> str:
+        path, needs_postgres = db.sqlite_path(url), self._declared.dialect == "postgres"
+        if db.is_postgres(url):
+            require_extra("postgres", "psycopg")
+        elif needs_postgres or path is None:
+            allowed = "postgresql://" + ("" if needs_postgres else f" or {db.SQLITE_SCHEME}")
             raise SkillcError(f"{self._variable} must start with {allowed}")
-        if self.url:
-            path = Path(self.url.removeprefix(SQLITE_SCHEME))
-            if not path.is_file():
-                raise SkillcError(f"{self._variable} names {path}, which does not exist")
-            return _sqlite(path)
+        elif not path.is_file():
+            raise SkillcError(f"{self._variable} names {path}, which does not exist")
+        return url
+
+    def _create(self) -> str:
+        """Sets up a database for a skill that has no URL, and returns its URL."""
+        needs_postgres = self._declared.dialect == "postgres"
         if needs_postgres and (self._state_dir is None or self._use_mocks):
-            return self._scratch_postgres()
+            return self._create_scratch_postgres()
         if needs_postgres or self._environment.has_postgres_registry:
             why = "with dialect: postgres" if needs_postgres else "beside a PostgreSQL registry"
             raise SkillcError(f"{self._variable} is not set, and is required {why}")
-        return self._embedded()
+        return self._create_embedded()
 
-    def _embedded(self) -> dict[bool, Pool]:
+    def _create_embedded(self) -> str:
         folder = self._state_dir or Path(
             self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="skillc-scratch-"))
         )
         path = folder / "data" / f"{self._contract.skill_id}.sqlite3"
         try:
-            left_out = embedded.apply_schema(path, self._declared.ddl)
-        except sqlite3.Error as error:
-            raise SkillcError(f"the schema cannot be applied to {path}: {error}") from None
-        self.stale = [
+            skipped = _apply_embedded_schema(path, self._declared.ddl)
+        except SqlError as error:
+            raise SkillcError(f"the schema cannot be applied to {path}: {error.detail}") from None
+        self._schema_problems = [
             f"`{start} ...` was not applied, since it would change what {path} already has: "
             "append an ALTER TABLE ... ADD to the schema instead, or delete that file"
-            for start in left_out
+            for start in skipped
         ]
-        self._notices += self.stale
-        self._scratch_url(f"{SQLITE_SCHEME}{path}")
-        return _sqlite(path)
+        self._notices += self._schema_problems
+        return f"{db.SQLITE_SCHEME}{path}"
 
-    def _scratch_postgres(self) -> dict[bool, Pool]:
+    def _create_scratch_postgres(self) -> str:
         require_extra("postgres", "psycopg")
-        from skillc.effects import postgres
         from skillc.effects.scratch_postgres import ScratchPostgres
 
         with ExitStack() as stack:
             url = stack.enter_context(ScratchPostgres()).url()
-            postgres.apply_schema(url, self._declared.ddl)
+            try:
+                with closing(db.connect(url)) as connection:
+                    connection.script(self._declared.ddl)
+            except SqlError as error:
+                raise SkillcError(f"the schema failed: {error.detail}") from None
             self._cleanup.enter_context(stack.pop_all())
         if self._state_dir is not None:
             self._notices.append(
                 f"{self._variable} is not set: using a scratch PostgreSQL, which is lost on exit"
             )
-        self._scratch_url(url)
-        return self._postgres(url)
-
-    def _scratch_url(self, url: str) -> None:
-        if self._state_dir is None:
-            self.url = url
-
-    def _postgres(self, url: str) -> dict[bool, Pool]:
-        require_extra("postgres", "psycopg")
-        from skillc.effects.postgres import Plan, PostgresConnection
-
-        plans: dict[str, Plan] = {}
-        is_portable = self._declared.dialect == "portable"
-        pool = Pool(lambda: PostgresConnection.open(url, plans, is_portable), POSTGRES_CONNECTIONS)
-        return {False: pool, True: pool}
+        return url
 
 
-def _sqlite(path: Path) -> dict[bool, Pool]:
-    """Writers queue for one connection, which is fairer than SQLite's own lock."""
+def effect_error(subject: str, error: SqlError) -> DatabaseError:
+    """The error that a handler gets. It leaves out `detail`, which can quote values."""
+    match error.category:
+        case "connect":
+            return DatabaseUnavailable(str(error))
+        case "unavailable":
+            return DatabaseUnavailable(f"{subject}: the database is unavailable ({error})")
+        case "timeout":
+            return QueryTimeout(f"{subject} took too long")
+        case "constraint":
+            return ConstraintViolation(f"{subject}: {error}", error.constraint)
+        case "invalid":
+            return DatabaseError(f"{subject}: {error}")
+        case "failed":
+            return DatabaseError(f"{subject} failed: {error}")
 
-    def pool(writes: bool, size: int) -> Pool:
-        async def connect() -> Connection:
-            return sqlite.SqliteConnection(path, writes)
 
-        return Pool(connect, size)
+def _apply_embedded_schema(path: Path, ddl: str) -> list[str]:
+    """Runs the statements that are new to this file. Returns the first words of those it skipped.
 
-    return {False: pool(False, SQLITE_READERS), True: pool(True, 1)}
+    All versions of a skill share the file, staged ones included. So once the file has a schema, it
+    accepts only statements that add to it.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():  # Opening and closing an existing file would drop our locks on it.
+        path.touch(0o600)
+    with closing(db.connect(f"{db.SQLITE_SCHEME}{path}", create=True)) as connection:
+        assert isinstance(connection, SqliteConnection)
+        connection.set_authorizer(stay_in_one_file)
+        connection.begin(writes=True)
+        connection.execute("CREATE TABLE IF NOT EXISTS skillc_schema (digest TEXT PRIMARY KEY)")
+        applied = {row["digest"] for row in connection.execute("SELECT digest FROM skillc_schema")}
+        skipped = []
+        for digest, sql in _with_digests(ddl):
+            if digest in applied:
+                continue
+            if _run_if_addition(connection, sql) if applied else _run_if_new(connection, sql):
+                connection.execute("INSERT INTO skillc_schema VALUES (?)", digest)
+            else:
+                skipped.append(" ".join(_IF_NOT_EXISTS.sub(r"\1", sql).split()[:3]))
+        connection.commit()
+    return skipped
+
+
+def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:
+    seen: Counter[str] = Counter()
+    for sql in script_statements(ddl):
+        seen[sql] += 1
+        yield hashlib.sha256(f"{seen[sql]} {sql}".encode()).hexdigest(), sql
+
+
+def _run_if_addition(connection: Connection, sql: str) -> bool:
+    """Returns False for a statement that adds nothing, such as an edited earlier one."""
+    try:
+        return bool(_ADDITION.match(sql)) and _run_if_new(
+            connection, _IF_NOT_EXISTS.sub(r"\1", sql)
+        )
+    except SqlError as error:
+        if error.category != "constraint":
+            raise
+        return False
+
+
+def _run_if_new(connection: Connection, sql: str) -> bool:
+    try:
+        connection.execute(sql)
+    except SqlError as error:
+        is_known = any(text in error.detail for text in ("already exists", "duplicate column"))
+        if error.category != "failed" or not is_known:
+            raise
+        return False
+    return True

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 
 from skillc.contract.model import Contract
+from skillc.db import POSTGRES_SCHEMES, REGISTRY_VARIABLE
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, loads
 from skillc.schema.model import Schema
 from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
-
-POSTGRES_SCHEMES = ("postgresql://", "postgres://")
-SQLITE_SCHEME = "sqlite:///"
-REGISTRY_VARIABLE = "SKILLC_DATABASE_URL"
 
 
 class Environment:

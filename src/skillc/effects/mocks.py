@@ -1,4 +1,4 @@
-"""An upstream that answers from its spec, or as a test tells it to."""
+"""A mock upstream, which answers with samples of its spec or with a test's script."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -32,7 +32,7 @@ class MockUpstream:
         self.reset()
 
     def answer(self, operation: str, *outcomes: Outcome) -> None:
-        """The outcomes are used in order and the last one repeats. None: back to the spec's."""
+        """Outcomes are used in order, and the last repeats. With none, samples answer again."""
         if operation not in self._api.operations:
             hint = suggestion(operation, self._api.operations)
             raise SkillcError(f"the upstream {self._name} has no operation {operation!r}; {hint}")
@@ -58,7 +58,7 @@ class MockUpstream:
     def sampled(self, operation: Operation, *, may_fail: bool = False) -> Reply:
         title, response = f"{self._name}.{operation.name}", None
         if may_fail and self._rng.random() < self._failure_rate:
-            declared = [each for each in operation.responses if each is not operation.success]
+            declared = [other for other in operation.responses if other is not operation.success]
             failure = self._rng.randrange(len(declared) + 2)
             if failure == len(declared):
                 raise UpstreamTimeout(f"{title} did not answer in time")

@@ -1,32 +1,29 @@
-"""What `ctx.db` and `ctx.upstreams` ask for, in plain JSON values, and how that can fail."""
+"""The interface between a handler's `ctx` and its effects, and the errors that effects raise.
 
-from typing import Protocol
+The log records each error's type with this module's name, so the name must not change.
+"""
+
+from typing import Protocol, TypeAlias
 
 from skillc.jsonvalue import Json
 from skillc.wire.messages import Arguments, Reply
 
+Payload: TypeAlias = Json | Arguments | Reply
+"""The values that can cross the sandbox's boundary."""
+
 
 class Effects(Protocol):
-    """One call's access. It checks every name and value itself: the caller is not trusted."""
+    """One call's access to its effects. It checks every name and value: handlers are untrusted."""
 
-    async def query(self, name: str, params: dict[str, Json]) -> Json:
-        """A list of rows for `rows: many`, a row or None for `one`, and else the row count."""
-
-    async def begin(self) -> None: ...
-
-    async def commit(self) -> None: ...
-
-    async def rollback(self) -> None: ...
-
-    async def upstream(self, upstream: str, operation: str, arguments: Arguments) -> Reply:
-        """The checked answer, for any status below 500 that the upstream's spec declares."""
+    async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
+        """Performs one effect. The executor of each kind documents its names and payloads."""
 
 
 class EffectError(Exception):
-    """The message is free of personal data. `args` are JSON values that rebuild the error."""
+    """The message holds no personal data. `args` are enough to rebuild the error in a worker."""
 
     code = "handler_failed"
-    """The problem that the caller gets if the handler lets this pass."""
+    """The code of the problem that the caller gets if the handler does not catch this."""
 
     def __str__(self) -> str:
         return str(self.args[0]) if self.args else ""

@@ -4,24 +4,20 @@ import base64
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Literal
 
 from skillc.audit.masking import mask, mask_issues
 from skillc.contract.model import Contract, Query
-from skillc.effects.limits import seconds_for
+from skillc.db.connection import Kind, QueryResult, Row
 from skillc.effects.port import DatabaseError, EffectRefused
+from skillc.effects.session import seconds_for
 from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain, exact_number, loads
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
 from skillc.schema.sets import applicable, conjuncts
 from skillc.schema.validator import validator_for
 from skillc.sql import statements
-
-Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
-Row = Mapping[str, object]
 
 _KINDS: tuple[tuple[set[str], Kind], ...] = (
     ({"string"}, "text"),
@@ -32,13 +28,6 @@ _KINDS: tuple[tuple[set[str], Kind], ...] = (
 )
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
 _MAX_INTEGER = 2**63 - 1
-
-
-@dataclass(frozen=True)
-class Result:
-    rows: list[Row]
-    """At most one more than the query may return."""
-    count: int
 
 
 class DeclaredQuery:
@@ -74,7 +63,7 @@ class DeclaredQuery:
             raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
         return {name: self._bound(name, value) for name, value in values.items()}
 
-    def answer(self, result: Result) -> Json:
+    def answer(self, result: QueryResult) -> Json:
         if self.returns is None:
             return result.count
         if len(result.rows) > self.max_rows:

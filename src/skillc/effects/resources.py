@@ -1,10 +1,10 @@
-"""Everything outside one skill: its settings, its database and its upstreams.
+"""What all calls of one skill share: its settings, its database and its upstreams.
 
-Drivers are imported only for a skill that declares a use for them.
+A driver is imported only for a skill that needs it.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Self
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from skillc.audit.records import Journal
 from skillc.contract.model import Contract
 from skillc.effects.environment import Environment, is_required, read_settings
-from skillc.effects.session import Session
+from skillc.effects.session import ExecutorFactory, Session
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
 
@@ -44,7 +44,7 @@ class Resources:
             f"{name} is set, but {contract.skill_id} has no use for it"
             for name in self._environment.unused(contract)
         ]
-        """What an operator should be told. Complete after `prepare`."""
+        """Warnings for the operator. The list is complete after `prepare`."""
 
     @classmethod
     def configured(
@@ -55,7 +55,7 @@ class Resources:
         *,
         use_mocks: bool = False,
     ) -> Self:
-        """With `stand_ins`, a mock or a scratch PostgreSQL makes up for a missing URL."""
+        """With `use_mocks`, a mock or a scratch PostgreSQL replaces a missing URL."""
         return cls(contract, environ, state_dir, use_mocks=use_mocks)
 
     @classmethod
@@ -109,10 +109,10 @@ class Resources:
 
     @property
     def mocks(self) -> "dict[str, MockUpstream]":
-        return {name: each.mock for name, each in self.upstreams.items() if each.mock}
+        return {name: upstream.mock for name, upstream in self.upstreams.items() if upstream.mock}
 
     async def prepare(self) -> None:
-        """Raises one SkillcError for all that is missing or wrong. Sends nothing to upstreams."""
+        """Raises one SkillcError that lists every configuration problem. Calls no upstream."""
         problems = []
         try:
             _ = self.settings
@@ -120,18 +120,18 @@ class Resources:
             problems.append(str(error))
         for upstream in self.upstreams.values():
             problems += upstream.remote.problems() if upstream.remote else []
-        if self.database and (found := await self.database.problems()):
-            problems += [*found, *self.database.stale]
+        if self.database:
+            problems += await self.database.problems()
         if problems:
             raise SkillcError(f"{self.contract.skill_id} cannot start: " + "; ".join(problems))
 
     def session(self, journal: Journal, read_only: bool = False) -> Session:
-        return Session(self, journal, read_only)
+        return Session(self._executor_factories, journal, read_only)
 
     async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
         if self._state_dir is not None or self.database is None:
-            raise SkillcError("only a scratch world with a database runs undeclared SQL")
+            raise SkillcError("only a scratch database runs undeclared SQL")
         return await self.database.run_undeclared(sql, params)
 
     async def aclose(self) -> None:
@@ -141,14 +141,28 @@ class Resources:
         if database := vars(self).get("database"):
             await database.aclose()
 
+    @cached_property
+    def _executor_factories(self) -> dict[str, ExecutorFactory]:
+        """Registers each kind of effect that the skill declares."""
+        factories: dict[str, ExecutorFactory] = {}
+        if self.database:
+            from skillc.effects.transactions import DatabaseExecutor
+
+            factories["query"] = factories["transaction"] = partial(DatabaseExecutor, self.database)
+        if self.upstreams:
+            from skillc.effects.upstream import UpstreamExecutor
+
+            factories["upstream"] = partial(UpstreamExecutor, self.upstreams)
+        return factories
+
     def _upstream(self, name: str) -> "Upstream":
         from skillc.effects.upstream import Upstream
 
         api = self.contract.upstreams[name]
         if self._environment.filled(name, "url") or not self._use_mocks:
-            from skillc.effects.remote import Remote
+            from skillc.effects.http import HttpUpstream
 
-            return Upstream(self.contract, name, Remote(name, api, self._environment), None)
+            return Upstream(self.contract, name, HttpUpstream(name, api, self._environment), None)
         from skillc.effects.mocks import MockUpstream
 
         if self._state_dir is not None:

@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL cluster on loopback, from the installed server programs."""
+"""A temporary PostgreSQL cluster on loopback, run with the installed server programs."""
 
 import os
 import shutil
@@ -51,7 +51,7 @@ class ScratchPostgres:
                     shutil.chown(path, self._user)
             access = ("--username=postgres", "--auth=password", "--pwfile=password")
             self._run("initdb", "data", "--no-sync", "--encoding=UTF8", "--locale=C", *access)
-            self._watch()
+            self._start_watchdog()
             self.start()
         except BaseException:
             self._remove()
@@ -89,8 +89,8 @@ class ScratchPostgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return self.url(name)
 
-    def _watch(self) -> None:
-        """Cleans up if this process is killed, which closes the watchdog's input."""
+    def _start_watchdog(self) -> None:
+        """Starts a shell that removes the cluster when its input closes, even if we are killed."""
         if os.name == "posix":
             script = 'read -r _; "$0" stop --pgdata="$1/data" --mode=immediate; rm -rf "$1"'
             self._watchdog = subprocess.Popen(

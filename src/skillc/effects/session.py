@@ -1,65 +1,121 @@
-"""One call's access to the world."""
+"""Routes one call's effects to their executors, and records each of them as an action."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+import asyncio
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import NoReturn
 
 from skillc.audit.records import Action, Journal
-from skillc.effects.port import EffectRefused
-from skillc.effects.recording import UNDECLARED, Recorder
-from skillc.jsonvalue import Json
-from skillc.wire.messages import Arguments, Reply
+from skillc.contract.model import Contract
+from skillc.effects.port import EffectError, EffectRefused, Payload
+from skillc.jsonvalue import lookup, split_pointer
 
-if TYPE_CHECKING:
-    from skillc.effects.database_session import DatabaseSession
-    from skillc.effects.resources import Resources
+UNDECLARED = "<undeclared>"
+"""Logged in place of a name that the spec lacks, since such a name could hold any data."""
+
+MAX_ACTIONS = 10_000
+_MIN_TIMEOUT = 5.0
+
+
+class Executor(ABC):
+    """Checks, records and performs the effects of one kind, for one call."""
+
+    @abstractmethod
+    async def invoke(self, kind: str, name: str, arguments: Payload) -> Payload:
+        """`name` and `arguments` come from the handler and are not checked yet."""
+
+    async def close(self) -> None:  # noqa: B027 - most executors hold nothing
+        """Releases what the call still holds. It must not wait for a remote service."""
+
+
+ExecutorFactory = Callable[["Session"], Executor]
 
 
 class Session:
-    """The `Effects` that a World hands out."""
+    """Implements `Effects` for one call. Kinds with the same factory share one executor."""
 
-    def __init__(self, resources: "Resources", journal: Journal, read_only: bool) -> None:
-        self._resources, self._read_only = resources, read_only
-        self._recorder = Recorder(journal)
+    def __init__(
+        self, factories: Mapping[str, ExecutorFactory], journal: Journal, read_only: bool
+    ) -> None:
+        self.read_only = read_only
+        """Whether writes are simulated, as on staging."""
+        self._factories, self._journal = factories, journal
+        self._executors: dict[ExecutorFactory, Executor] = {}
+        self._action_count = 0
+        self._is_closed = False
 
-    async def query(self, name: str, params: dict[str, Json]) -> Json:
-        return await (await self._database_for(Action("query", UNDECLARED, False))).query(
-            name, params
-        )
-
-    async def begin(self) -> None:
-        await (await self._database_for(Action("transaction", "begin", False))).begin()
-
-    async def commit(self) -> None:
-        await (await self._database_for(Action("transaction", "commit", False))).commit()
-
-    async def rollback(self) -> None:
-        await (await self._database_for(Action("transaction", "rollback", False))).rollback()
-
-    async def upstream(self, upstream: str, operation: str, arguments: Arguments) -> Reply:
-        found = self._resources.upstreams.get(upstream) if isinstance(upstream, str) else None
-        if found is None:
-            refusal = EffectRefused("the spec declares no upstream of that name")
-            await self._recorder.refuse(Action("upstream", UNDECLARED, False), refusal)
-        return await found.call(self._recorder, operation, arguments, self._read_only)
+    async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
+        factory = self._factories.get(kind) if isinstance(kind, str) else None
+        if factory is None:
+            refusal = EffectRefused("the spec declares no effect of that kind")
+            await self.refuse(Action(UNDECLARED, UNDECLARED, False), refusal)
+        if not isinstance(name, str):
+            await self.refuse_undeclared(kind)
+        if factory not in self._executors:
+            self._executors[factory] = factory(self)
+        return await self._executors[factory].invoke(kind, name, arguments)
 
     async def close(self) -> None:
-        """Rolls back an open transaction, and refuses whatever stray tasks ask for later."""
-        if database := vars(self).get("_database"):
-            await database.close()
-        self._recorder.is_closed = True
+        """Ends the call. Whatever its leftover tasks ask for later is refused."""
+        for executor in list(self._executors.values()):
+            await executor.close()
+        self._is_closed = True
 
-    async def _database_for(self, action: Action) -> "DatabaseSession":
-        if self._database is None:
-            await self._recorder.refuse(action, EffectRefused("the spec declares no database"))
-        return self._database
+    @asynccontextmanager
+    async def record(self, action: Action) -> AsyncIterator[Action]:
+        """Adds the action to the journal, runs the block, and notes its outcome and duration."""
+        self.ensure_open()
+        self._action_count += 1
+        if self._action_count > MAX_ACTIONS:
+            raise EffectRefused(f"a call may have at most {MAX_ACTIONS} actions")
+        started = time.perf_counter()
+        try:
+            await self._journal.starting(action)
+            self.ensure_open()
+            started = time.perf_counter()
+            yield action
+        except BaseException as error:
+            if action.outcome == "started":
+                action.outcome = _outcome(error)
+            if isinstance(error, EffectError):
+                action.output = (action.output or {}) | {"error": str(error)}
+            raise
+        else:
+            action.outcome = "ok"
+        finally:
+            action.duration_ms = round((time.perf_counter() - started) * 1000, 3)
 
-    @cached_property
-    def _database(self) -> "DatabaseSession | None":
-        if self._resources.database is None:
-            return None
-        from skillc.effects.database_session import DatabaseSession
+    async def refuse(self, action: Action, error: EffectError) -> NoReturn:
+        """Records an attempt that was never sent, and raises `error`."""
+        action.writes = False
+        async with self.record(action):
+            raise error
 
-        resources = self._resources
-        return DatabaseSession(
-            resources.contract, self._resources.database, self._recorder, self._read_only
-        )
+    async def refuse_undeclared(self, kind: str) -> NoReturn:
+        refusal = EffectRefused(f"the spec declares no {kind} of that name")
+        await self.refuse(Action(kind, UNDECLARED, False), refusal)
+
+    def ensure_open(self) -> None:
+        if self._is_closed:
+            raise EffectRefused("the call has ended")
+
+
+def seconds_for(contract: Contract, declaration: str) -> float:
+    """The `timeout` of the effect that is declared at this JSON pointer.
+
+    The default leaves the slowest operation half of its time to deal with a failure.
+    """
+    longest = max((operation.timeout for operation in contract.operations.values()), default=0)
+    declared = lookup(contract.document, split_pointer(declaration))
+    return float(declared.get("timeout", max(_MIN_TIMEOUT, longest / 2)))
+
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, EffectRefused):
+        return "refused"
+    if isinstance(error, EffectError):
+        return re.sub(r"(?<=.)(?=[A-Z])", "_", type(error).__name__).lower()
+    return "cancelled" if isinstance(error, asyncio.CancelledError) else "failed"

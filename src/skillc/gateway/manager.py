@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from skillc.errors import RefusedError, SkillcError
 from skillc.gateway.version import Host, Version, reason
 from skillc.registry.client import Active
-from skillc.registry.gateways import SkillState
+from skillc.registry.status import SkillState
 
 _POLL_SECONDS = 0.25
 _REPORT_SECONDS = 10

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from skillc.db.connection import Row
 from skillc.registry.bundle import read_document
-from skillc.registry.connection import Connection, Row, timestamp
+from skillc.registry.connection import Registry, timestamp
 from skillc.registry.log import COLUMNS, JSON_COLUMNS
 
 _PAGE = 1000
@@ -46,7 +47,7 @@ class Filter:
         return " AND ".join(wanted) or "true", list(given.values())
 
 
-def read(db: Connection, wanted: Filter, latest: int | None = None) -> Iterator[Row]:
+def read(db: Registry, wanted: Filter, latest: int | None = None) -> Iterator[Row]:
     """Oldest first: all that match, or only the `latest` so many."""
     where, values = wanted.sql()
     start = None
@@ -60,7 +61,7 @@ def read(db: Connection, wanted: Filter, latest: int | None = None) -> Iterator[
     return map(_record, rows)
 
 
-def count_by_status(db: Connection, wanted: Filter) -> dict[int | None, int]:
+def count_by_status(db: Registry, wanted: Filter) -> dict[int | None, int]:
     where, values = wanted.sql()
     rows = db.rows(
         f"SELECT status, count(*) AS calls FROM skillc_calls WHERE {where} "
@@ -73,7 +74,7 @@ def count_by_status(db: Connection, wanted: Filter) -> dict[int | None, int]:
 class Follower:
     """Gives each record that is logged from now on, and again if it then gets its status."""
 
-    def __init__(self, db: Connection, wanted: Filter) -> None:
+    def __init__(self, db: Registry, wanted: Filter) -> None:
         self._wanted = wanted
         self._since = db.now() - _LATE_COMMITS
         self._seen = {(row["call_id"], row["status"]) for row in self._recent(db)}
@@ -82,7 +83,7 @@ class Follower:
         self._seen.add((record["call_id"], record["status"]))
         return record
 
-    def wait(self, db: Connection) -> list[Row]:
+    def wait(self, db: Registry) -> list[Row]:
         time.sleep(_POLL_SECONDS)
         since = db.now() - _LATE_COMMITS
         recent = {(row["call_id"], row["status"]) for row in self._recent(db)}
@@ -93,12 +94,12 @@ class Follower:
         self._since, self._seen = since, recent
         return sorted(map(_record, map(self.saw, fresh)), key=lambda record: record["time"])
 
-    def _recent(self, db: Connection) -> Iterator[Row]:
+    def _recent(self, db: Registry) -> Iterator[Row]:
         start = {"logged_at": timestamp(self._since), "call_id": ""}
         return _pages(db, "call_id, status, logged_at", self._wanted, "logged_at", start)
 
 
-def prune(db: Connection, wanted: Filter) -> int:
+def prune(db: Registry, wanted: Filter) -> int:
     """In small steps, so that calls being logged never wait for long."""
     where, values = wanted.sql()
     deleted = 0
@@ -113,7 +114,7 @@ def prune(db: Connection, wanted: Filter) -> int:
 
 
 def _pages(
-    db: Connection, columns: str, wanted: Filter, order: str, after: Row | None
+    db: Registry, columns: str, wanted: Filter, order: str, after: Row | None
 ) -> Iterator[Row]:
     where, values = wanted.sql()
     while True:

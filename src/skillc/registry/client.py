@@ -1,15 +1,14 @@
-"""The registry as a gateway uses it: asynchronous, quick to fail, and back after a restart."""
+"""The gateway's async client for the registry. It fails quickly and reconnects by itself."""
 
 import asyncio
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from skillc.registry import gateways, keys, versions
+from skillc.registry import keys, status, versions
 from skillc.registry.bundle import Bundle
-from skillc.registry.connection import Connection, RegistryUnavailable
-from skillc.registry.line import ReconnectingConnection
+from skillc.registry.connection import Registry, RegistryUnavailable
+from skillc.registry.location import connection_thread
 
 T = TypeVar("T")
 
@@ -24,25 +23,28 @@ class Active:
 
 
 class RegistryClient:
-    """Every method raises RegistryUnavailable where the database fails or takes over `seconds`.
+    """Every method raises RegistryUnavailable if the database fails or takes over `seconds`.
 
     Polls, keys and bundles each have a connection, so that none of them waits for another.
     """
 
     def __init__(self, url: str, *, seconds: float = 5) -> None:
-        self._polls, self._keys = _Lane(url, seconds), _Lane(url, seconds)
-        self._bundles = _Lane(url, _BUNDLE_SECONDS)
+        self._polls, self._keys = _TimedConnection(url, seconds), _TimedConnection(url, seconds)
+        self._bundles = _TimedConnection(url, _BUNDLE_SECONDS)
         self._tokens: set[str] = set()
         self._next_lookup: asyncio.Task[dict[str, keys.Key]] | None = None
-        self._lookup_turn = asyncio.Lock()
+        self._lookup_lock = asyncio.Lock()
 
     async def active(self) -> dict[str, Active]:
-        """By skill id. One cheap query."""
+        """The active version of each skill, by skill id."""
         rows = await self._polls.run(lambda db: db.rows(_ACTIVE))
-        return {r["skill_id"]: Active(r["version"], r["digest"], bool(r["approved"])) for r in rows}
+        return {
+            row["skill_id"]: Active(row["version"], row["digest"], bool(row["approved"]))
+            for row in rows
+        }
 
     async def bundle(self, skill_id: str, version: int, *, approved: bool) -> Bundle | None:
-        """None if there is no such version. Raises Refusal with the reason why it must not run."""
+        """None if there is no such version. Raises RefusedError if the version must not run."""
         return await self._bundles.run(
             lambda db: versions.load(db, skill_id, version, approved=approved)
         )
@@ -56,44 +58,41 @@ class RegistryClient:
         self._tokens.add(token)
         return (await asyncio.shield(self._next_lookup)).get(token)
 
-    async def report(self, gateway_id: str, states: Iterable[gateways.SkillState]) -> None:
+    async def report(self, gateway_id: str, states: Iterable[status.SkillState]) -> None:
         listed = list(states)
-        await self._polls.run(lambda db: gateways.report(db, gateway_id, listed))
+        await self._polls.run(lambda db: status.report_gateway(db, gateway_id, listed))
 
     async def forget(self, gateway_id: str) -> None:
-        await self._polls.run(lambda db: gateways.forget(db, gateway_id))
+        await self._polls.run(lambda db: status.forget_gateway(db, gateway_id))
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(lane.aclose() for lane in (self._polls, self._keys, self._bundles)))
+        await asyncio.gather(self._polls.aclose(), self._keys.aclose(), self._bundles.aclose())
 
     async def _look_up(self) -> dict[str, keys.Key]:
-        """Tokens that wait together share a query, so a flood of bad ones delays no good one."""
-        async with self._lookup_turn:
+        """Looks up all waiting tokens at once, so that many bad ones cannot delay a good one."""
+        async with self._lookup_lock:
             tokens, self._tokens, self._next_lookup = self._tokens, set(), None
             return await self._keys.run(lambda db: keys.find(db, tokens))
 
 
-class _Lane:
+class _TimedConnection:
     def __init__(self, url: str, seconds: float) -> None:
         self._seconds = seconds
-        self._line = ReconnectingConnection(url, timeout=seconds * 0.8)
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="skillc-registry")
+        # The database gives up first, because its own error says more than a timeout.
+        self._thread = connection_thread(url, timeout=seconds * 0.8)
 
-    async def run(self, work: Callable[[Connection], T]) -> T:
-        job = self._thread.submit(self._line.run, work)
+    async def run(self, work: Callable[[Registry], T]) -> T:
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(job), self._seconds)
+            async with asyncio.timeout(self._seconds):
+                return await self._thread.run(lambda connection: work(Registry(connection)))
         except TimeoutError:
-            if job.running():
-                self._line.abort()
             raise RegistryUnavailable(
                 f"the registry did not answer within {self._seconds:g} s"
             ) from None
 
     async def aclose(self) -> None:
-        self._line.abort()
-        await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
-        self._line.close()
+        self._thread.abort()
+        await self._thread.aclose()
 
 
 _ACTIVE = """

@@ -1,96 +1,141 @@
-"""What the registry asks of a database, the same for SQLite and PostgreSQL.
+"""A database connection with the registry's conventions, the same on SQLite and PostgreSQL."""
 
-Statements use `?`. In rows, JSON is text and a time is the text that `timestamp` gives.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from skillc.errors import SkillcError
+from skillc.db import describe
+from skillc.db.connection import Connection, Row, SqlError
+from skillc.errors import RefusedError, SkillcError
 from skillc.formats.registry import storable
-
-Row = dict[str, Any]
 
 MAX_VERSION = 2**31 - 1
 
 _MAX_PARAMETERS = 500
+_TRIGGER_PREFIX = "skillc: "
 
 
 class RegistryUnavailable(SkillcError):
     """The database cannot be reached or used. The message holds no password."""
 
 
-class ConnectionLost(RegistryUnavailable):
-    """A new connection may well work."""
+class Registry:
+    """Commits each statement unless it is inside `transaction`.
 
+    Statements use `?`. In rows, JSON is text and a time is the text that `timestamp` gives. Methods
+    raise RefusedError for what the registry's triggers forbid, and otherwise RegistryUnavailable.
+    """
 
-class Connection(ABC):
-    """Commits each statement unless it is inside `transaction`. For one thread at a time."""
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._is_postgres = connection.dialect == "postgres"
 
-    dialect: str
-    place: str
-    """Names the database in messages."""
+    @property
+    def address(self) -> str:
+        """Names the database in messages."""
+        return str(describe(self.connection.url))
 
-    @abstractmethod
     def rows(self, sql: str, *values: object) -> list[Row]:
-        """Raises Refusal for what the registry's own rules forbid, or RegistryUnavailable."""
-
-    @abstractmethod
-    def script(self, sql: str) -> None: ...
-
-    @abstractmethod
-    def has_table(self, name: str) -> bool: ...
-
-    @abstractmethod
-    def now(self) -> datetime:
-        """By the clock that fills the tables' times."""
-
-    @abstractmethod
-    def abort(self) -> None:
-        """Makes the running statement fail. For another thread to call."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _begin(self) -> None:
-        """Starts a transaction that no other change to the versions runs beside."""
-
-    @abstractmethod
-    def _sign(self, actor: str | None, note: str | None) -> None:
-        """Sets what the history says of this transaction's changes."""
+        bound = [storable(value) if isinstance(value, str) else value for value in values]
+        with self._translating():
+            rows = self.connection.execute(sql, *bound)
+        return list(map(_with_text_times, rows)) if self._is_postgres else rows
 
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
         return next((next(iter(row.values())) for row in self.rows(sql, *values)), None)
 
     def rows_among(self, select: str, column: str, values: Sequence[object]) -> Iterator[Row]:
-        """The rows whose `column` is one of any number of values."""
+        """The rows whose `column` is in `values`, however many those are."""
         for start in range(0, len(values), _MAX_PARAMETERS):
-            some = values[start : start + _MAX_PARAMETERS]
-            yield from self.rows(
-                f"{select} WHERE {column} IN ({', '.join('?' * len(some))})", *some
-            )
+            chunk = values[start : start + _MAX_PARAMETERS]
+            marks = ", ".join("?" * len(chunk))
+            yield from self.rows(f"{select} WHERE {column} IN ({marks})", *chunk)
+
+    def execute_with_timeout(self, sql: str, *values: object) -> None:
+        with self._translating():
+            self.connection.execute_with_timeout(sql, *values)
+
+    def script(self, sql: str) -> None:
+        with self._translating():
+            self.connection.script(sql)
+
+    def has_table(self, name: str) -> bool:
+        # The cache of `to_regclass` can miss a table that was made while we waited for the lock.
+        sql = (
+            "SELECT 1 FROM pg_tables "
+            "WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
+            if self._is_postgres
+            else "SELECT 1 FROM sqlite_master WHERE name = ?"
+        )
+        return bool(self.rows(sql, name))
+
+    def now(self) -> datetime:
+        """The current time, by the clock that sets the times in the tables."""
+        if self._is_postgres:
+            return datetime.fromisoformat(self.value("SELECT now()"))
+        return datetime.now(UTC)
 
     @contextmanager
     def transaction(self, actor: str | None = None, note: str | None = None) -> Iterator[None]:
+        """Excludes all other changes to the versions. The history gets `actor` and `note`."""
         try:
             self._begin()
             if actor:
-                self._sign(storable(actor), note and storable(note))
+                self._set_author(actor, note)
             yield
             if actor:
-                self._sign(None, None)
+                self._set_author(None, None)
             self.rows("COMMIT")
         except BaseException:
             with suppress(SkillcError):
                 self.rows("ROLLBACK")
             raise
 
+    def close(self) -> None:
+        self.connection.close()
+
+    def _begin(self) -> None:
+        if self._is_postgres:
+            self.script(
+                "BEGIN ISOLATION LEVEL READ COMMITTED; "
+                f"SET LOCAL statement_timeout = {int(self.connection.timeout * 1000)}; "
+                "SELECT pg_advisory_xact_lock(hashtext('skillc'))"
+            )
+        else:
+            self.rows("BEGIN IMMEDIATE")
+
+    def _set_author(self, actor: str | None, note: str | None) -> None:
+        """Tells the history's triggers who makes the changes in this transaction."""
+        if self._is_postgres:
+            self.rows(
+                "SELECT set_config('skillc.actor', ?, true), set_config('skillc.note', ?, true)",
+                actor or "",
+                note or "",
+            )
+        else:
+            self.rows("DELETE FROM skillc_author")
+            if actor:
+                self.rows("INSERT INTO skillc_author VALUES (?, ?)", actor, note)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except SqlError as error:
+            if error.detail.startswith(_TRIGGER_PREFIX):
+                raise RefusedError(error.detail.removeprefix(_TRIGGER_PREFIX)) from None
+            raise RegistryUnavailable(f"the registry in {self.address}: {error.detail}") from None
+
 
 def timestamp(moment: datetime) -> str:
-    """In UTC and of fixed width, so that SQLite can compare it as text."""
+    """The time in UTC and of fixed width, so that SQLite can compare it as text."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _with_text_times(row: Row) -> Row:
+    return {
+        name: timestamp(value) if isinstance(value, datetime) else value
+        for name, value in row.items()
+    }

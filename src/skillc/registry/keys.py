@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from skillc.db.connection import Row
 from skillc.errors import RefusedError, SkillcError
 from skillc.jsonvalue import dumps, loads
 from skillc.project import id_error
-from skillc.registry.connection import Connection, Row, timestamp
+from skillc.registry.connection import Registry, timestamp
 
 PREFIX = "skc_"
 
@@ -35,7 +36,7 @@ class Key:
 
 
 def create(
-    db: Connection, user_id: str, scopes: Sequence[str], expires: datetime | None = None
+    db: Registry, user_id: str, scopes: Sequence[str], expires: datetime | None = None
 ) -> str:
     """The key itself, which nothing can show again."""
     check_name("USER", user_id)
@@ -67,7 +68,7 @@ def is_key(token: str) -> bool:
     return _KEY.fullmatch(token) is not None
 
 
-def find(db: Connection, tokens: Iterable[str]) -> dict[str, Key]:
+def find(db: Registry, tokens: Iterable[str]) -> dict[str, Key]:
     """By token, the keys that are known and neither revoked nor expired."""
     by_hash = {_hash(token): token for token in tokens}
     rows = db.rows_among(f"SELECT key_hash, {_COLUMNS} FROM skillc_keys", "key_hash", list(by_hash))
@@ -76,12 +77,12 @@ def find(db: Connection, tokens: Iterable[str]) -> dict[str, Key]:
     return {token: key for token, key in found.items() if key.state(now) == "valid"}
 
 
-def every(db: Connection) -> list[Key]:
+def every(db: Registry) -> list[Key]:
     rows = db.rows(f"SELECT {_COLUMNS} FROM skillc_keys ORDER BY created_at, key_id")
     return list(map(_key, rows))
 
 
-def revoke(db: Connection, *, key: str | None = None, user_id: str | None = None) -> list[Key]:
+def revoke(db: Registry, *, key: str | None = None, user_id: str | None = None) -> list[Key]:
     """One key, given as itself or by its id, or all of a user's. Returns those keys."""
     whole = _KEY.fullmatch(key or "")
     column, value = ("key_id", whole[1] if whole else key) if key else ("user_id", user_id)

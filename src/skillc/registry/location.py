@@ -1,66 +1,117 @@
-"""Where the registry is, and how to connect to it."""
+"""Finds the registry, connects to it, and migrates it to the current format."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from skillc.effects.environment import POSTGRES_SCHEMES, REGISTRY_VARIABLE, SQLITE_SCHEME
-from skillc.errors import SkillcError, require_extra
+from skillc import db
+from skillc.db.connection import SqlError
+from skillc.db.pool import ConnectionThread
+from skillc.errors import RefusedError, SkillcError
+from skillc.formats import registry as formats
 from skillc.project import Project
-from skillc.registry.connection import Connection
-from skillc.registry.schema import NoRegistry, ensure_format
-from skillc.registry.sqlite import SqliteConnection
+from skillc.registry.connection import Registry, RegistryUnavailable
+
+
+class NoRegistry(RefusedError):
+    def __init__(self, address: str) -> None:
+        super().__init__(f"{address} holds no registry yet; `skillc release` creates it")
 
 
 def database_url(environ: Mapping[str, str], state_dir: Path | None = None) -> str:
-    """Only if the variable is not set is `state_dir` needed; it defaults to the project's."""
-    url = environ.get(REGISTRY_VARIABLE, "").strip()
+    """The URL in the environment, or else a file in `state_dir` (by default the project's)."""
+    url = environ.get(db.REGISTRY_VARIABLE, "").strip()
     if not url:
         try:
-            return f"{SQLITE_SCHEME}{(state_dir or Project.find().state) / 'registry.db'}"
+            return f"{db.SQLITE_SCHEME}{(state_dir or Project.find().state) / 'registry.db'}"
         except SkillcError as error:
-            raise SkillcError(f"{REGISTRY_VARIABLE} is not set, and {error}") from None
-    if not is_postgres(url):
-        _sqlite_path(url)
+            raise SkillcError(f"{db.REGISTRY_VARIABLE} is not set, and {error}") from None
+    _check_scheme(url)
     return url
 
 
-def is_postgres(url: str) -> bool:
-    return url.startswith(POSTGRES_SCHEMES)
-
-
-def connect(url: str, *, create: bool = True, timeout: float = 30) -> Connection:
-    """A connection to a registry in today's format, which waits `patience` seconds for locks."""
-    connection: Connection
-    if is_postgres(url):
-        require_extra("postgres", "psycopg")
-        from skillc.registry.postgres import PostgresConnection
-
-        connection = PostgresConnection(url, timeout)
-    else:
-        path = _sqlite_path(url)
-        if not create and not path.exists():
-            raise NoRegistry(str(path))
-        connection = SqliteConnection(path, timeout)
+def connect(url: str, *, create: bool = True, timeout: float = 30) -> Registry:
+    """Opens the registry in the current format. It waits `timeout` seconds for locks."""
+    _check_scheme(url)
+    address, path = db.describe(url), db.sqlite_path(url)
+    if address is None:
+        raise SkillcError(
+            "the registry's URL is not a valid PostgreSQL URL; "
+            "percent-encode characters such as @, / and % in its password"
+        )
+    if path and not create and not path.exists():
+        raise NoRegistry(address)
     try:
-        ensure_format(connection, create=create)
+        registry = Registry(db.connect(url, timeout=timeout, create=True, json_loads=_as_text))
+    except SqlError as error:
+        raise RegistryUnavailable(
+            f"cannot {'open' if path else 'reach'} the registry in {address}: {error.detail}"
+        ) from None
+    try:
+        _migrate(registry, create=create)
     except BaseException:
-        connection.close()
+        registry.close()
         raise
-    return connection
+    return registry
 
 
 @contextmanager
-def opened(url: str, *, create: bool = True) -> Iterator[Connection]:
-    with closing(connect(url, create=create)) as connection:
-        yield connection
+def opened(url: str, *, create: bool = True) -> Iterator[Registry]:
+    with closing(connect(url, create=create)) as registry:
+        yield registry
 
 
-def _sqlite_path(url: str) -> Path:
-    path = url.removeprefix(SQLITE_SCHEME)
-    if path in (url, "", ":memory:"):
+def connection_thread(
+    url: str, *, timeout: float = 30, close_when_idle: bool = False
+) -> ConnectionThread:
+    """A connection for a long-running process. It is opened again after a failure."""
+    return ConnectionThread(
+        lambda: connect(url, timeout=timeout).connection, close_when_idle=close_when_idle
+    )
+
+
+def _check_scheme(url: str) -> None:
+    if not db.is_postgres(url) and db.sqlite_path(url) in (None, Path(), Path(":memory:")):
         raise SkillcError(
-            f"{REGISTRY_VARIABLE} must be postgresql://user:password@host/database, "
+            f"{db.REGISTRY_VARIABLE} must be postgresql://user:password@host/database, "
             "sqlite:///relative/file or sqlite:////absolute/file"
         )
-    return Path(path).absolute()
+
+
+def _as_text(data: str | bytes) -> str:
+    """Leaves a JSON column as text, which is how SQLite returns it."""
+    return data if isinstance(data, str) else data.decode()
+
+
+def _migrate(registry: Registry, *, create: bool) -> None:
+    """Upgrades an older registry and refuses a newer one."""
+    found, current = _stored_format(registry), formats.FORMAT
+    if not found and not create:
+        raise NoRegistry(registry.address)
+    if found < current:
+        try:
+            with registry.transaction():
+                for number in range(_stored_format(registry) + 1, current + 1):
+                    registry.script(formats.migration_sql(number, registry.connection.dialect))
+        except RegistryUnavailable as error:
+            raise RegistryUnavailable(
+                f"{error} (while creating the tables of format {current}, "
+                "which only their owner can do)"
+            ) from None
+    if found > current:
+        raise SkillcError(
+            f"the registry in {registry.address} has format {found}, "
+            f"and this skillc knows formats up to {current}: upgrade skillc"
+        )
+
+
+def _stored_format(registry: Registry) -> int:
+    if not registry.has_table("skillc_format"):
+        return 0
+    found = registry.value("SELECT max(format) FROM skillc_format")
+    if found is None:
+        raise SkillcError(
+            f"row-level security hides the registry in {registry.address} from this role; "
+            "use the tables' owner, or for a gateway run SELECT skillc_grant_gateway('<role>')"
+        )
+    return int(found)

@@ -1,10 +1,54 @@
-"""Everything that `skillc status` tells of a skill."""
+"""The data for `skillc status`: each skill's versions, its history, and what gateways report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
 
-from skillc.registry import gateways, versions
-from skillc.registry.connection import Connection, Row
+from skillc.db.connection import Row
+from skillc.formats.registry import storable_json
+from skillc.jsonvalue import dumps, loads
+from skillc.registry import versions
+from skillc.registry.connection import Registry, timestamp
+
+_SILENT_AFTER = timedelta(seconds=45)
+_FORGOTTEN_AFTER = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class SkillState:
+    skill_id: str
+    wanted: int | None
+    """The active version, as the gateway last saw it."""
+    serving: int | None
+    error: str | None = None
+    """Why `wanted` does not start."""
+
+
+def report_gateway(db: Registry, gateway_id: str, states: Iterable[SkillState]) -> None:
+    db.rows(
+        "INSERT INTO skillc_gateways (gateway_id, skills) VALUES (?, ?) ON CONFLICT (gateway_id) "
+        "DO UPDATE SET skills = excluded.skills, seen_at = excluded.seen_at",
+        *(gateway_id, storable_json(dumps(list(map(asdict, states))))),
+    )
+    db.rows("DELETE FROM skillc_gateways WHERE seen_at < ?", timestamp(db.now() - _FORGOTTEN_AFTER))
+
+
+def forget_gateway(db: Registry, gateway_id: str) -> None:
+    db.rows("DELETE FROM skillc_gateways WHERE gateway_id = ?", gateway_id)
+
+
+def _running_gateways(db: Registry) -> dict[str, list[SkillState]]:
+    rows = db.rows(
+        "SELECT gateway_id, skills FROM skillc_gateways WHERE seen_at > ? ORDER BY gateway_id",
+        timestamp(db.now() - _SILENT_AFTER),
+    )
+    return {
+        row["gateway_id"]: [
+            SkillState(state["skill_id"], state["wanted"], state["serving"], state["error"])
+            for state in loads(row["skills"])
+        ]
+        for row in rows
+    }
 
 
 @dataclass(frozen=True)
@@ -27,34 +71,39 @@ class VersionStatus:
 class SkillStatus:
     skill_id: str
     versions: list[VersionStatus]
-    gateways: dict[str, gateways.SkillState]
+    gateways: dict[str, SkillState]
     history: list[Row]
     """Oldest first."""
 
     @property
     def active(self) -> int | None:
-        return next((each.version for each in self.versions if each.active), None)
+        return next((entry.version for entry in self.versions if entry.active), None)
 
 
-def status(db: Connection, ids: Sequence[str], changes: int) -> list[SkillStatus]:
-    """Of these skills, or of all, each with its latest `changes` from the history."""
+def status(db: Registry, ids: Sequence[str], changes: int) -> list[SkillStatus]:
+    """The status of these skills, or of all, with the last `changes` entries of each history."""
     known = versions.skill_ids(db)
     for skill_id in ids:
         if skill_id not in known:
             raise versions.unknown_skill(db, skill_id)
-    running = gateways.running(db)
+    running = _running_gateways(db)
     return [
         SkillStatus(
             skill_id,
             _versions(db, skill_id),
-            {name: s for name, states in running.items() for s in states if s.skill_id == skill_id},
+            {
+                name: state
+                for name, states in running.items()
+                for state in states
+                if state.skill_id == skill_id
+            },
             _history(db, skill_id, changes),
         )
         for skill_id in dict.fromkeys(ids or known)
     ]
 
 
-def _versions(db: Connection, skill_id: str) -> list[VersionStatus]:
+def _versions(db: Registry, skill_id: str) -> list[VersionStatus]:
     found: dict[int, VersionStatus] = {}
     for row in db.rows(
         "SELECT version, active_flag, code_hash, digest, approved_by FROM skills "
@@ -64,12 +113,12 @@ def _versions(db: Connection, skill_id: str) -> list[VersionStatus]:
         skill_id,
     ):
         version, active = row["version"], bool(row["active_flag"])
-        each = VersionStatus(version, active, row["code_hash"], row["digest"], [])
-        found.setdefault(version, each).approved_by.extend(filter(None, [row["approved_by"]]))
+        entry = VersionStatus(version, active, row["code_hash"], row["digest"], [])
+        found.setdefault(version, entry).approved_by.extend(filter(None, [row["approved_by"]]))
     return list(found.values())
 
 
-def _history(db: Connection, skill_id: str, changes: int) -> list[Row]:
+def _history(db: Registry, skill_id: str, changes: int) -> list[Row]:
     return db.rows(
         "SELECT time, version, event, actor, database_role, note FROM skillc_history "
         "WHERE skill_id = ? ORDER BY id DESC LIMIT ?",

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from skillc.db.connection import Row
 from skillc.diagnostics import suggestion
 from skillc.errors import RefusedError
 from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps
 from skillc.registry.bundle import BadBundle, Bundle, read_document
-from skillc.registry.connection import MAX_VERSION, Connection, Row
+from skillc.registry.connection import MAX_VERSION, Registry
 
 _ONE = "skill_id = ? AND version = ?"
 
@@ -19,7 +20,7 @@ class Switch:
     after: int | None
 
 
-def store(db: Connection, bundle: Bundle, actor: str) -> str:
+def store(db: Registry, bundle: Bundle, actor: str) -> str:
     """Stores the row and the bundle where they are missing, and returns the stored digest."""
     key = bundle.skill_id, bundle.version
     with db.transaction(actor):
@@ -38,7 +39,7 @@ def store(db: Connection, bundle: Bundle, actor: str) -> str:
     return bundle.digest
 
 
-def check_storable(db: Connection, bundle: Bundle) -> str | None:
+def check_storable(db: Registry, bundle: Bundle) -> str | None:
     """Refuses other content under a released number. Returns the digest of a stored bundle."""
     rows = db.rows(
         "SELECT code_hash, schema, digest FROM skills "
@@ -63,7 +64,7 @@ def check_storable(db: Connection, bundle: Bundle) -> str | None:
     return digest
 
 
-def load(db: Connection, skill_id: str, version: int, *, approved: bool = False) -> Bundle | None:
+def load(db: Registry, skill_id: str, version: int, *, approved: bool = False) -> Bundle | None:
     """The bundle, checked against itself and its row. None if there is no such version."""
     if not 0 <= version <= MAX_VERSION:
         return None
@@ -93,14 +94,14 @@ def load(db: Connection, skill_id: str, version: int, *, approved: bool = False)
     return bundle
 
 
-def require(db: Connection, skill_id: str, version: int, *, approved: bool = False) -> Bundle:
+def require(db: Registry, skill_id: str, version: int, *, approved: bool = False) -> Bundle:
     if bundle := load(db, skill_id, version, approved=approved):
         return bundle
     released = ", ".join(map(str, _released(db, skill_id)))
     raise RefusedError(f"{skill_id} has no version {version}; it has {released}")
 
 
-def approvers(db: Connection, bundle: Bundle) -> list[str]:
+def approvers(db: Registry, bundle: Bundle) -> list[str]:
     rows = db.rows(
         f"SELECT approved_by FROM skillc_approvals WHERE {_ONE} AND digest = ? "
         "ORDER BY approved_at",
@@ -109,7 +110,7 @@ def approvers(db: Connection, bundle: Bundle) -> list[str]:
     return [row["approved_by"] for row in rows]
 
 
-def approve(db: Connection, bundle: Bundle, by: str, note: str | None = None) -> None:
+def approve(db: Registry, bundle: Bundle, by: str, note: str | None = None) -> None:
     with db.transaction(by, note):
         db.rows(
             "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
@@ -118,7 +119,7 @@ def approve(db: Connection, bundle: Bundle, by: str, note: str | None = None) ->
         )
 
 
-def active_version(db: Connection, skill_id: str) -> int | None:
+def active_version(db: Registry, skill_id: str) -> int | None:
     version: int | None = db.value(
         "SELECT version FROM skills WHERE skill_id = ? AND active_flag", skill_id
     )
@@ -126,14 +127,14 @@ def active_version(db: Connection, skill_id: str) -> int | None:
 
 
 def activate(
-    db: Connection, skill_id: str, version: int, actor: str, note: str | None = None
+    db: Registry, skill_id: str, version: int, actor: str, note: str | None = None
 ) -> Switch:
     require(db, skill_id, version, approved=True)
     with db.transaction(actor, note):
         return _switch(db, skill_id, version)
 
 
-def rollback(db: Connection, skill_id: str, actor: str, note: str | None = None) -> Switch:
+def rollback(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
     """To the version that was last active, other than the one that is now."""
     with db.transaction(actor, f"rollback: {note}" if note else "rollback"):
         _released(db, skill_id)
@@ -152,28 +153,28 @@ def rollback(db: Connection, skill_id: str, actor: str, note: str | None = None)
         return _switch(db, skill_id, earlier)
 
 
-def disable(db: Connection, skill_id: str, actor: str, note: str | None = None) -> Switch:
+def disable(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
     with db.transaction(actor, note):
         _released(db, skill_id)
         return _switch(db, skill_id, None)
 
 
-def skill_ids(db: Connection) -> list[str]:
+def skill_ids(db: Registry) -> list[str]:
     return sorted(row["skill_id"] for row in db.rows("SELECT DISTINCT skill_id FROM skills"))
 
 
-def unknown_skill(db: Connection, skill_id: str) -> RefusedError:
+def unknown_skill(db: Registry, skill_id: str) -> RefusedError:
     return RefusedError(f"no skill {skill_id!r} is released; {suggestion(skill_id, skill_ids(db))}")
 
 
-def _released(db: Connection, skill_id: str) -> list[int]:
+def _released(db: Registry, skill_id: str) -> list[int]:
     rows = db.rows("SELECT version FROM skills WHERE skill_id = ? ORDER BY version", skill_id)
     if not rows:
         raise unknown_skill(db, skill_id)
     return [row["version"] for row in rows]
 
 
-def _switch(db: Connection, skill_id: str, version: int | None) -> Switch:
+def _switch(db: Registry, skill_id: str, version: int | None) -> Switch:
     before = active_version(db, skill_id)
     if version is None:
         db.rows(

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
 
+from skillc.db.connection import Row
 from skillc.diff import Change, Impact, compare
 from skillc.jsonvalue import Json, dumps, pointer
 from skillc.registry import calls, versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
-from skillc.registry.connection import Connection, Row
+from skillc.registry.connection import Registry
 from skillc.scan.waivers import find_waivers
 
 CALLS_SHOWN = 10
@@ -43,7 +44,7 @@ class Review:
     calls: list[Row]
 
 
-def review(db: Connection, skill_id: str, version: int) -> Review:
+def review(db: Registry, skill_id: str, version: int) -> Review:
     bundle = versions.require(db, skill_id, version)
     active = versions.active_version(db, skill_id)
     try:

@@ -1,19 +1,27 @@
-"""The base classes of a handler's `ctx`, and of the typed doors on it."""
+"""The base classes of a handler's `ctx`, and of `ctx.db` and `ctx.upstreams`."""
 
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
-from typing import Any, TypeVar
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from skillc.contract.model import LOCATIONS
-from skillc.effects.port import EffectRefused, Effects, UpstreamContractViolation, UpstreamRefused
-from skillc.effects.turns import TransactionLock
+from skillc.effects.port import (
+    EffectError,
+    EffectRefused,
+    Effects,
+    UpstreamContractViolation,
+    UpstreamRefused,
+)
 from skillc.jsonvalue import ABSENT, Json
 from skillc.runtime.calls import new_call_id
 from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain
 from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import read_as
-from skillc.wire.messages import Arguments
+from skillc.wire.messages import Arguments, Reply
 
 _Row = TypeVar("_Row", bound=Fields)
 
@@ -46,11 +54,11 @@ class BaseContext:
 
 class BaseDatabase:
     def __init__(self, effects: Effects) -> None:
-        self._turns = TransactionLock(effects)
+        self._transactions = TransactionLock(effects)
 
     def transaction(self) -> AbstractAsyncContextManager[None]:
         """Commits when the block ends, and rolls back when it raises."""
-        return self._turns.transaction()
+        return self._transactions.transaction()
 
     async def _count(self, name: str, params: Mapping[str, object]) -> int:
         return int(await self._query(name, params))
@@ -62,9 +70,9 @@ class BaseDatabase:
     async def _many(self, name: str, row: type[_Row], params: Mapping[str, object]) -> list[_Row]:
         return [read_as(row, values) for values in await self._query(name, params)]
 
-    async def _query(self, name: str, params: Mapping[str, object]) -> Json:
+    async def _query(self, name: str, params: Mapping[str, object]) -> Any:
         given = {key: to_plain(value) for key, value in params.items() if value is not ABSENT}
-        return await self._turns.query(name, given)
+        return await self._transactions.query(name, given)
 
 
 class BaseUpstream:
@@ -84,8 +92,8 @@ class BaseUpstream:
         arguments = Arguments(body if is_raw else to_plain(body), media_type=media_type)
         for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
-        reply = await self._effects.upstream(self._name, operation, arguments)
         title = f"{self._name}.{operation}"
+        reply = cast(Reply, await self._effects.invoke("upstream", title, arguments))
         if not 200 <= reply.status < 300:
             raise UpstreamRefused(f"{title} answered {reply.status}", reply.status, reply.body)
         try:
@@ -93,3 +101,68 @@ class BaseUpstream:
         except InvalidValue:
             message = f"{title} answered with a value that its rich type cannot hold"
             raise UpstreamContractViolation(message, reply.status) from None
+
+
+@dataclass(eq=False)
+class _Block:
+    """One `async with ctx.db.transaction()` block, or the code outside all of them."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_open: bool = True
+
+
+_entered: ContextVar[tuple[tuple["TransactionLock", _Block], ...]] = ContextVar(
+    "entered", default=()
+)
+
+
+class TransactionLock:
+    """Keeps the tasks of one call out of each other's transactions.
+
+    A task belongs to the transaction in which it was started. Other tasks wait until that ends.
+    """
+
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        self._outside = _Block()
+
+    async def query(self, name: str, params: dict[str, Json]) -> Json:
+        async with self._hold_current_block():
+            return await self._effects.invoke("query", name, params)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        async with self._hold_current_block():
+            await self._effects.invoke("transaction", "begin")
+            block = _Block()
+            token = _entered.set((*_entered.get(), (self, block)))
+            try:
+                yield
+                # Tasks that were started in the block and are already waiting go first.
+                async with block.lock:
+                    block.is_open = False
+            except BaseException:
+                await self._roll_back(block)
+                raise
+            finally:
+                _entered.reset(token)
+            await self._effects.invoke("transaction", "commit")
+
+    async def _roll_back(self, block: _Block) -> None:
+        try:
+            async with block.lock:
+                block.is_open = False
+        finally:
+            block.is_open = False
+            # A failed rollback must not hide the exception that caused it.
+            with suppress(EffectError):
+                await self._effects.invoke("transaction", "rollback")
+
+    @asynccontextmanager
+    async def _hold_current_block(self) -> AsyncIterator[None]:
+        blocks = [block for owner, block in _entered.get() if owner is self]
+        block = blocks[-1] if blocks else self._outside
+        async with block.lock:
+            if not block.is_open:
+                raise EffectRefused("this task's transaction has already ended")
+            yield

@@ -9,7 +9,7 @@ from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
 
 if TYPE_CHECKING:
-    from skillc.registry.connection import Connection
+    from skillc.registry.connection import Registry
     from skillc.registry.keys import Key
 
 app = typer.Typer()
@@ -67,7 +67,7 @@ def revoke(
         _report(_records(db, keys.revoke(db, key=key, user_id=user)), output)
 
 
-def _records(db: "Connection", keys: "list[Key]") -> list[Json]:
+def _records(db: "Registry", keys: "list[Key]") -> list[Json]:
     now = db.now()
     return [asdict(key) | {"scopes": list(key.scopes), "state": key.state(now)} for key in keys]
 

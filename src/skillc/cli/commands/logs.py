@@ -2,7 +2,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
@@ -150,20 +150,19 @@ def _cells(record: Json) -> list[object]:
 
 def _follow(wanted: "Filter", latest: int | None, printer: _Printer) -> None:
     from skillc.registry import calls
-    from skillc.registry.connection import RegistryUnavailable
-    from skillc.registry.line import ReconnectingConnection
+    from skillc.registry.connection import Registry, RegistryUnavailable
+    from skillc.registry.location import connection_thread
 
     with registry(create=True) as db:
         follower = calls.Follower(db, wanted)
         printer.print(map(follower.saw, calls.read(db, wanted, latest)))
-    with closing(ReconnectingConnection(registry_url(), timeout=30)) as line:
-        is_down = False
-        while True:
-            try:
-                printer.print(line.run(follower.wait))
-                is_down = False
-            except RegistryUnavailable as error:
-                if not is_down:
-                    note(f"{error}; trying again")
-                is_down = True
-                time.sleep(1)
+    thread, is_down = connection_thread(registry_url()), False
+    while True:
+        try:
+            printer.print(thread.submit(lambda raw: follower.wait(Registry(raw))).result())
+            is_down = False
+        except RegistryUnavailable as error:
+            if not is_down:
+                note(f"{error}; trying again")
+            is_down = True
+            time.sleep(1)

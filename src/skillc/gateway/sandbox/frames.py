@@ -10,6 +10,7 @@ import struct
 from decimal import Decimal
 from typing import NoReturn, cast
 
+from skillc.effects.port import Payload
 from skillc.jsonvalue import ABSENT, Json
 from skillc.wire.messages import Arguments, Reply
 
@@ -115,6 +116,26 @@ class Channel(asyncio.Protocol):
                 self.received(decode(text), blob)
         except BadFrame as error:
             self.refused(error)
+
+
+def pack_payload(payload: Payload) -> tuple[Json, bytes]:
+    """Packs an effect's arguments or result, with a tag for their type."""
+    if isinstance(payload, Arguments):
+        tag, (packed, blob) = "arguments", pack_arguments(payload)
+    elif isinstance(payload, Reply):
+        tag, (packed, blob) = "reply", pack_reply(payload)
+    else:
+        return pack_body(payload)
+    return [tag, packed], blob
+
+
+def unpack_payload(packed: Json, blob: bytes) -> Payload:
+    match packed:
+        case ["arguments", arguments]:
+            return unpack_arguments(arguments, blob)
+        case ["reply", reply]:
+            return unpack_reply(reply, blob)
+    return unpack_body(packed, blob)
 
 
 def pack_body(body: Json) -> tuple[Json, bytes]:

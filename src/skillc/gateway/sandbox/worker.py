@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from skillc.contract.model import Contract, Operation
-from skillc.effects.port import EffectError, Effects
+from skillc.effects.port import EffectError, Effects, Payload
 from skillc.gateway.sandbox import failures, frames
 from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
@@ -96,11 +96,12 @@ class Worker(frames.Channel):
                 answer.set_exception(problem)
                 if spent:
                     self.kill()
-            case ["effect", int(ticket), list(question)] if answer:
+            case ["effect", int(ticket), str(kind), str(name), packed] if answer:
                 # Cancelled effects take a moment to end, so there is some slack.
                 if ticket in self._in_flight or len(self._in_flight) > 4 * frames.EFFECTS_IN_FLIGHT:
                     raise frames.BadFrame("too many effects are in flight")
-                task = self._loop.create_task(self._perform(ticket, question, blob))
+                arguments = frames.unpack_payload(packed, blob)
+                task = self._loop.create_task(self._perform(ticket, kind, name, arguments))
                 task.add_done_callback(lambda _: self._in_flight.pop(ticket))
                 self._in_flight[ticket] = task
             case ["cancel", int(ticket)] if answer:
@@ -141,29 +142,14 @@ class Worker(frames.Channel):
             self._answer.set_exception(why)
         self.kill()
 
-    async def _perform(self, ticket: int, question: list[Json], blob: bytes) -> None:
+    async def _perform(self, ticket: int, kind: str, name: str, arguments: Payload) -> None:
         try:
-            result, blob = await self._result(question, blob)
+            result, blob = frames.pack_payload(await self._effects.invoke(kind, name, arguments))
             frame = frames.encode(["result", ticket, result], blob)
         except (EffectError, Problem) as error:
             self._told.add(error.detail if isinstance(error, Problem) else str(error))
             packed, blob = failures.pack_effect_error(error)
             frame = frames.encode(["error", ticket, packed], blob)
-        except frames.BadFrame as error:
-            return self.refused(error)
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
             return self.abandon(as_problem(error))
         return self.send(frame)
-
-    async def _result(self, question: list[Json], blob: bytes) -> tuple[Json, bytes]:
-        match question:
-            case ["query", str(name), dict(params)]:
-                return await self._effects.query(name, params), b""
-            case ["upstream", str(upstream), str(operation), packed]:
-                arguments = frames.unpack_arguments(packed, blob)
-                return frames.pack_reply(
-                    await self._effects.upstream(upstream, operation, arguments)
-                )
-            case ["begin" | "commit" | "rollback" as step]:
-                return await getattr(self._effects, step)(), b""
-        raise frames.BadFrame("an effect has the wrong shape")

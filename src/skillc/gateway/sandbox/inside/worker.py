@@ -10,7 +10,7 @@ from typing import NoReturn
 import uvloop
 
 from skillc.gateway.sandbox import failures, frames
-from skillc.gateway.sandbox.inside.effects import RemoteEffects
+from skillc.gateway.sandbox.inside.effects import _RemoteEffects
 from skillc.gateway.sandbox.inside.tripwire import Tripwire
 from skillc.jsonvalue import Json
 from skillc.runtime.binding import Skill
@@ -38,20 +38,20 @@ class _Worker(frames.Channel):
         self._descriptor = descriptor
         self._skill = skill
         self._handlers = handlers
-        self._effects: RemoteEffects
+        self._effects: _RemoteEffects
         self._running: asyncio.Task[None]
 
     def received(self, message: list[Json], blob: bytes) -> None:
         match message:
             case ["call", name, [call_id, user_id, read_only, settings], packed]:
-                self._effects = RemoteEffects(self.send)
+                self._effects = _RemoteEffects(self.send)
                 call = Call(call_id, user_id, read_only, settings, self._effects)
                 arguments = frames.unpack_arguments(packed, blob)
                 self._running = asyncio.create_task(self._serve(name, call, arguments))
             case ["result", ticket, result]:
-                self._effects.answered(ticket, result, blob)
+                self._effects.set_result(ticket, result, blob)
             case ["error", ticket, error]:
-                self._effects.failed(ticket, error, blob)
+                self._effects.set_error(ticket, error, blob)
 
     def refused(self, error: frames.BadFrame) -> NoReturn:
         os._exit(1)

@@ -1,0 +1,145 @@
+"""The interface that the SQLite and PostgreSQL connections share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+from skillc.jsonvalue import Json
+from skillc.sql import Statement
+
+Row = dict[str, Any]
+Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
+ErrorCategory = Literal["connect", "unavailable", "timeout", "constraint", "invalid", "failed"]
+
+
+class SqlError(Exception):
+    """A driver's error. Its message holds no bound value and no part of the URL."""
+
+    def __init__(
+        self, category: ErrorCategory, message: str, detail: str = "", constraint: str = "other"
+    ) -> None:
+        super().__init__(message)
+        self.category = category
+        self.detail = detail or message
+        """The driver's own message, which can quote values."""
+        self.constraint = constraint
+        """unique, foreign_key, not_null, check or other."""
+
+
+class TypedQuery(Protocol):
+    """A statement with `:name` parameters of known kinds. Use each with only one database."""
+
+    statement: Statement
+    kinds: dict[str, Kind]
+    max_rows: int
+
+    @property
+    def returns(self) -> str | None:
+        """None if only the row count is wanted."""
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    rows: list[Row]
+    """At most `max_rows` + 1, so that the caller can tell when there are too many."""
+    count: int
+
+
+class Connection(ABC):
+    """A blocking connection in autocommit mode. Its methods raise SqlError.
+
+    Only one thread may use it at a time, except that any thread may call `abort`.
+    """
+
+    dialect: ClassVar[Literal["sqlite", "postgres"]]
+    _driver_errors: ClassVar[tuple[type[Exception], ...]]
+
+    def __init__(self, url: str, timeout: float) -> None:
+        self.url = url
+        self.timeout = timeout
+        """How long SQLite waits for a lock, and the time limit of `execute_with_timeout`."""
+        self.completed = 0
+        """The number of statements that have succeeded."""
+        self.is_aborted = False
+
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the last statement found that the server has gone."""
+        return False
+
+    @abstractmethod
+    def execute(self, sql: str, *values: object) -> list[Row]:
+        """Runs one of skillc's own statements, which has a `?` for each value."""
+
+    def execute_with_timeout(self, sql: str, *values: object) -> None:
+        """Runs and commits one statement, which the database itself stops after `timeout`."""
+        self.execute(sql, *values)
+
+    @abstractmethod
+    def script(self, sql: str) -> None:
+        """Runs several statements, inside the open transaction if there is one."""
+
+    @abstractmethod
+    def execute_raw(self, sql: str, params: Mapping[str, object]) -> list[Row]:
+        """Runs a statement with `:name` parameters for a test. Raises the driver's own errors."""
+
+    @abstractmethod
+    def restrict(self, *, writes: bool, portable: bool) -> None:
+        """Sets the connection up for a skill's queries.
+
+        Without `writes`, it is used only for reading. With `portable`, numbers and times behave
+        the same on both databases.
+        """
+
+    @abstractmethod
+    def begin(self, writes: bool, seconds: float | None = None) -> None:
+        """Starts a transaction. `seconds` is the time limit of the query that follows."""
+
+    def savepoint(self, name: str, seconds: float | None = None) -> None:
+        """Starts a nested transaction. `seconds` is as for `begin`."""
+        self.execute(f"SAVEPOINT {name}")
+
+    def commit(self, savepoint: str | None = None) -> None:
+        """Commits the transaction, or releases the savepoint."""
+        self.execute(f"RELEASE {savepoint}" if savepoint else "COMMIT")
+
+    def rollback(self, savepoint: str | None = None) -> None:
+        """Rolls back the transaction, or undoes and releases the savepoint."""
+        self.execute(f"ROLLBACK TO {savepoint}" if savepoint else "ROLLBACK")
+        if savepoint:
+            self.commit(savepoint)
+
+    @abstractmethod
+    def prepare(self, query: TypedQuery) -> None:
+        """Compiles the query without running it. Call `begin` first."""
+
+    @abstractmethod
+    def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
+        """Runs the query. Call `begin` or `savepoint` first, with the query's time limit."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Makes the running statement and all later ones fail. Does not block."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _translate(self, error: Exception) -> SqlError: ...
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        """Wraps each use of the driver. The check keeps aborted work from reaching its COMMIT."""
+        if self.is_aborted:
+            raise SqlError("unavailable", "the connection was aborted")
+        try:
+            yield
+        except self._driver_errors as error:
+            raise self._translate(error) from None
+        self.completed += 1

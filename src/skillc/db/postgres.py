@@ -1,0 +1,301 @@
+"""The PostgreSQL connection. It keeps no session state, so it works behind a transaction pooler."""
+
+import math
+import os
+import re
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import count, islice, product
+from typing import Any, cast
+from weakref import WeakKeyDictionary
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import DatatypeMismatch, UndefinedFunction
+from psycopg.pq import TransactionStatus
+from psycopg.rows import dict_row
+from psycopg.types.json import set_json_loads
+
+from skillc.db.connection import Connection, Kind, QueryResult, Row, SqlError, TypedQuery
+from skillc.jsonvalue import Json, MalformedJsonError, dumps
+from skillc.sql import Placeholder, statements
+
+_DEFAULTS = {
+    "application_name": "skillc",
+    "connect_timeout": 4,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_CONSTRAINTS = {"23505": "unique", "23503": "foreign_key", "23502": "not_null", "23514": "check"}
+# The SQLSTATEs of a lost connection, a deadlock, a lack of resources and a shutdown.
+_OUTAGES = ("08", "40", "53", "57P", "25P03")
+# The SQLSTATEs that blame the statement itself.
+_INVALID_STATEMENT = ("0A", "22", "3F", "42")
+# libpq's messages can quote parts of the URL, so only these phrases are passed on.
+_CONNECT_REASONS = (
+    "password authentication failed",
+    "no password supplied",
+    "does not exist",
+    "Connection refused",
+    "timeout expired",
+    "resolve host",
+    "too many clients",
+    "SSL",
+)
+_CHUNK_ROWS = 500 if psycopg.capabilities.has_stream_chunked() else 1
+_CANCEL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class _PreparedSql:
+    sql: bytes
+    slots: tuple[Placeholder, ...]
+    arrays: frozenset[Placeholder] = frozenset()
+    """The slots that take an SQL array rather than JSON."""
+
+
+# All connections share this, so a query is prepared once rather than once for each of them.
+_prepared: WeakKeyDictionary[TypedQuery, _PreparedSql] = WeakKeyDictionary()
+
+
+class PostgresConnection(Connection):
+    dialect = "postgres"
+    _driver_errors = (psycopg.Error, MalformedJsonError)
+
+    def __init__(self, url: str, timeout: float, json_loads: Callable[[str | bytes], Json]) -> None:
+        super().__init__(url, timeout)
+        self._is_portable = False
+        self._statement_seconds: float | None = None
+        self._deferred = ""
+        """RELEASE statements, which wait to share the next round trip."""
+        self._closing = threading.Lock()
+        try:
+            options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+            options["client_encoding"] = "UTF8"
+            self._raw: psycopg.Connection[Row] = psycopg.connect(
+                **options,
+                autocommit=True,
+                prepare_threshold=None,
+                cursor_factory=psycopg.RawCursor,
+                row_factory=dict_row,
+            )
+        except psycopg.OperationalError as error:
+            reason = next((f" ({text})" for text in _CONNECT_REASONS if text in str(error)), "")
+            message = f"cannot connect to the database{reason}"
+            raise SqlError("connect", message, _detail(error)) from None
+        except (psycopg.Error, ValueError) as error:
+            raise SqlError("connect", "the database's URL cannot be read", _detail(error)) from None
+        set_json_loads(json_loads, self._raw)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._raw.pgconn.transaction_status != TransactionStatus.IDLE
+
+    @property
+    def is_lost(self) -> bool:
+        return self._raw.broken
+
+    def execute(self, sql: str, *values: object) -> list[Row]:
+        if values:
+            numbers = count(1)
+            sql = re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+        with self._statement():
+            return _rows(self._raw.execute(sql.encode(), values or None))
+
+    def execute_with_timeout(self, sql: str, *values: object) -> None:
+        # Binding on the client lets both statements go in one message, and so one transaction.
+        both = f"{_set_timeout_sql(self.timeout)}; {sql.replace('?', '%s')}"
+        with self._statement():
+            psycopg.ClientCursor(self._raw).execute(both.encode(), values)
+
+    def script(self, sql: str) -> None:
+        with self._statement():
+            self._raw.execute(sql.encode())
+
+    def execute_raw(self, sql: str, params: Mapping[str, object]) -> list[Row]:
+        (statement,) = statements(sql.replace("%", "%%"))
+        text = statement.text(lambda slot: f"%({slot.name})s")
+        return _rows(psycopg.Cursor(self._raw).execute(text.encode(), params))
+
+    def restrict(self, *, writes: bool, portable: bool) -> None:
+        # Read-only is set by `begin` for each transaction, since it would be session state here.
+        self._is_portable = portable
+
+    def begin(self, writes: bool, seconds: float | None = None) -> None:
+        self._statement_seconds, self._deferred = None, ""
+        zone = "; SET LOCAL TIME ZONE 'UTC'" if self._is_portable else ""
+        self._control(("BEGIN" if writes else "BEGIN READ ONLY") + zone, seconds)
+
+    def savepoint(self, name: str, seconds: float | None = None) -> None:
+        self._control(f"SAVEPOINT {name}", seconds)
+
+    def commit(self, savepoint: str | None = None) -> None:
+        if savepoint:
+            self._deferred += f"RELEASE {savepoint}; "
+        else:
+            self._control("COMMIT")
+
+    def rollback(self, savepoint: str | None = None) -> None:
+        self._statement_seconds = None  # A rollback also undoes SET LOCAL.
+        self._control(f"ROLLBACK TO {savepoint}; RELEASE {savepoint}" if savepoint else "ROLLBACK")
+
+    def prepare(self, query: TypedQuery) -> None:
+        with self._statement():
+            _prepared[query] = self._choose_casts(query)
+
+    def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
+        if query not in _prepared:
+            self.prepare(query)
+        prepared = _prepared[query]
+        bound = [
+            _bound(values[slot.name], query.kinds[slot.name], slot in prepared.arrays)
+            for slot in prepared.slots
+        ]
+        with self._statement(), self._raw.cursor() as cursor:
+            if query.returns is None:
+                return QueryResult([], max(cursor.execute(prepared.sql, bound).rowcount, 0))
+            stream = cursor.stream(prepared.sql, bound, size=_CHUNK_ROWS)
+            with closing(cast(Any, stream)):
+                rows = list(islice(stream, query.max_rows + 1))
+            return QueryResult(rows, len(rows))
+
+    def abort(self) -> None:
+        if not self.is_aborted:
+            self.is_aborted = True
+            threading.Thread(target=self._interrupt, name="skillc-db-cancel", daemon=True).start()
+
+    def close(self) -> None:
+        with self._closing:
+            self._raw.close()
+
+    def _interrupt(self) -> None:
+        """Asks the server to stop, which frees its locks. The shutdown covers a hung server."""
+        with self._closing:
+            with suppress(psycopg.Error):
+                self._raw.cancel_safe(timeout=_CANCEL_SECONDS)
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=os.dup(self._raw.fileno())) as duplicate,
+            ):
+                duplicate.shutdown(socket.SHUT_RDWR)
+
+    def _control(self, sql: str, seconds: float | None = None) -> None:
+        """Sends the deferred statements, `sql` and a new time limit in one round trip."""
+        sql, self._deferred = self._deferred + sql, ""
+        if seconds is not None and seconds != self._statement_seconds:
+            sql += f"; {_set_timeout_sql(seconds)}"
+            self._statement_seconds = seconds
+        self.script(sql)
+
+    def _choose_casts(self, query: TypedQuery) -> _PreparedSql:
+        """Tries casts for the parameters until the server accepts the statement.
+
+        Integers are 64 bits wide, as in SQLite, unless a function takes only 32. If `boolean`
+        does not fit, as for an INTEGER column, booleans are left for the server to infer.
+        """
+        number = "float8" if self._is_portable else "numeric"
+        problems = []
+        for boolean, integer in product(("boolean", ""), ("bigint", "integer")):
+            sql, slots = _numbered(
+                query, {"boolean": boolean, "integer": integer, "number": number}
+            )
+            if sql.upper().startswith(b"CALL "):  # PREPARE does not accept CALL.
+                return _PreparedSql(*_numbered(query, {}))
+            try:
+                types = self._parameter_types(sql)
+            except psycopg.Error as error:
+                if not (error.sqlstate or "").startswith(_INVALID_STATEMENT):
+                    raise
+                # No value was bound, so the message cannot quote one.
+                problems.append(_detail(error))
+                self._raw.execute("ROLLBACK TO skillc_plan; RELEASE skillc_plan")
+                if not isinstance(error, UndefinedFunction | DatatypeMismatch):
+                    break
+            else:
+                arrays = (slot for slot, name in zip(slots, types, strict=False) if "[]" in name)
+                return _PreparedSql(sql, slots, frozenset(arrays))
+        raise SqlError("invalid", problems[0])
+
+    def _parameter_types(self, sql: bytes) -> list[str]:
+        self._raw.execute("SAVEPOINT skillc_plan")
+        # This is one message, so that no interruption leaves the statement on a pooled connection.
+        cursor = self._raw.execute(
+            b"PREPARE skillc_plan AS %b; "
+            b"SELECT parameter_types::text[] AS types FROM pg_prepared_statements "
+            b"WHERE name = 'skillc_plan'; DEALLOCATE skillc_plan; RELEASE skillc_plan" % sql
+        )
+        cursor.nextset()
+        return cast(list[str], cursor.fetchall()[0]["types"])
+
+    def _translate(self, error: Exception) -> SqlError:
+        """PostgreSQL's messages quote values, so the result has only its codes and names."""
+        if not isinstance(error, psycopg.Error):
+            return SqlError("invalid", str(error))
+        state, name, detail = error.sqlstate or "", type(error).__name__, _detail(error)
+        if state.startswith("23"):
+            subject = error.diag.constraint_name or error.diag.column_name or "a constraint"
+            kind = _CONSTRAINTS.get(state, "other")
+            return SqlError("constraint", f"{name} of {subject}", detail, kind)
+        if state == "57014":
+            return SqlError("timeout", name, detail)
+        is_disconnected = not state and isinstance(error, psycopg.OperationalError)
+        if is_disconnected or state.startswith(_OUTAGES):
+            return SqlError("unavailable", name, detail)
+        message = "text cannot hold NUL" if "NUL (0x00)" in str(error) else f"{name} {state}"
+        return SqlError("failed", message.rstrip(), detail)
+
+
+def address(url: str) -> str | None:
+    """The URL without its credentials, or None if it is not valid.
+
+    libpq reads part of a badly escaped password as the host, the port or the database's name.
+    """
+    try:
+        settings = conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        return None
+    server = ":".join(str(settings[key]) for key in ("host", "port") if key in settings)
+    text = f"postgresql://{server}/{settings.get('dbname', '')}"
+    has_valid_ports = re.fullmatch("[0-9,]*", str(settings.get("port", "")))
+    return text if has_valid_ports and "@" not in text else None
+
+
+def _set_timeout_sql(seconds: float) -> str:
+    return f"SET LOCAL statement_timeout = {min(math.ceil(seconds * 1000), 2**31 - 1)}"
+
+
+def _detail(error: Exception) -> str:
+    primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+    return primary or str(error).partition("\n")[0]
+
+
+def _rows(cursor: psycopg.Cursor[Row]) -> list[Row]:
+    return cursor.fetchall() if cursor.description else []
+
+
+def _numbered(
+    query: TypedQuery, casts: Mapping[Kind, str]
+) -> tuple[bytes, tuple[Placeholder, ...]]:
+    """The SQL with $1, $2 and so on. Text stays untyped, so it fits dates, UUIDs and enums too."""
+    slots: dict[Placeholder, int] = {}
+
+    def render(slot: Placeholder) -> str:
+        number = slots.setdefault(slot, len(slots) + 1)
+        sql_type = "text" if slot.is_null_test else casts.get(query.kinds[slot.name])
+        return f"(${number}::{sql_type})" if sql_type else f"${number}"
+
+    return query.statement.text(render).encode(), tuple(slots)
+
+
+def _bound(value: Json, kind: Kind, as_array: bool) -> object:
+    if value is None or isinstance(value, str):
+        return value
+    if as_array and isinstance(value, list):
+        return [_bound(item, "mixed", as_array) for item in value]
+    # PostgreSQL reads 1 and 0 both as booleans and as integers.
+    return dumps(int(value) if kind == "boolean" else value)

@@ -1,0 +1,183 @@
+"""The SQLite connection."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+
+from skillc.db.connection import Connection, Kind, QueryResult, Row, SqlError, TypedQuery
+from skillc.jsonvalue import Json, dumps
+from skillc.sql import preparation_error
+
+_CONSTRAINTS = {
+    "UNIQUE": "unique",
+    "PRIMARYKEY": "unique",
+    "ROWID": "unique",
+    "FOREIGNKEY": "foreign_key",
+    "NOTNULL": "not_null",
+    "CHECK": "check",
+}
+_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_FULL")
+# These messages name only parts of the schema. Others can quote values.
+_SCHEMA_MESSAGES = ("no such table", "no such column", "no such function", "table ")
+_DATA_ACTIONS = frozenset(
+    {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+    | {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+    | {sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT}
+)
+
+
+class SqliteConnection(Connection):
+    dialect = "sqlite"
+    _driver_errors = (sqlite3.Error, OverflowError)
+
+    def __init__(self, url: str, path: Path, timeout: float, create: bool) -> None:
+        super().__init__(url, timeout)
+        self._seconds: float | None = None
+        self._deadline = math.inf
+        self._began: str | None = None
+        uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+        try:
+            if create:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as on_failure:
+                self._raw = sqlite3.connect(
+                    uri, timeout, isolation_level=None, check_same_thread=False, uri=True
+                )
+                on_failure.callback(self._raw.close)
+                self._configure(create)
+                on_failure.pop_all()
+        except (OSError, sqlite3.Error) as error:
+            message = f"cannot open the database ({_code(error)})"
+            raise SqlError("connect", message, str(error)) from None
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._raw.in_transaction
+
+    def execute(self, sql: str, *values: object) -> list[Row]:
+        with self._statement():
+            return list(map(dict, self._raw.execute(sql, values)))
+
+    def script(self, sql: str) -> None:
+        # `executescript` would commit the open transaction first.
+        statement = ""
+        for line in sql.splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                self.execute(statement)
+                statement = ""
+
+    def execute_raw(self, sql: str, params: Mapping[str, object]) -> list[Row]:
+        return list(map(dict, self._raw.execute(sql, params)))
+
+    def restrict(self, *, writes: bool, portable: bool) -> None:
+        self.execute(f"PRAGMA query_only = {int(not writes)}")
+        self.set_authorizer(_allow_only_data)
+        self._raw.set_progress_handler(self._must_stop, 10_000)
+
+    def set_authorizer(self, authorizer: Callable[..., int]) -> None:
+        self._raw.set_authorizer(authorizer)
+
+    def begin(self, writes: bool, seconds: float | None = None) -> None:
+        self._began, self._seconds = _now(), seconds
+        self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def savepoint(self, name: str, seconds: float | None = None) -> None:
+        self._seconds = seconds
+        super().savepoint(name)
+
+    def prepare(self, query: TypedQuery) -> None:
+        if problem := preparation_error(self._raw, query.statement.text()):
+            raise SqlError("invalid", problem)
+
+    def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
+        with self._statement():
+            bound = {name: _bound(value, query.kinds[name]) for name, value in values.items()}
+            self._deadline = time.monotonic() + (self._seconds or math.inf)
+            try:
+                with closing(self._raw.execute(query.statement.text(), bound)) as cursor:
+                    return _result(cursor, query)
+            finally:
+                self._deadline = math.inf
+
+    def abort(self) -> None:
+        self.is_aborted = True
+        with suppress(sqlite3.Error):
+            self._raw.interrupt()
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def _configure(self, owns_file: bool) -> None:
+        self._raw.row_factory = sqlite3.Row
+        if owns_file:
+            self._use_write_ahead_log()
+            self._raw.execute("PRAGMA synchronous = FULL")
+        # These two make SQLite behave like PostgreSQL.
+        self._raw.execute("PRAGMA foreign_keys = ON")
+        self._raw.execute("PRAGMA case_sensitive_like = ON")
+        # The built-in has a space instead of the T, so it sorts before every bound time of its day.
+        self._raw.create_function("current_timestamp", 0, lambda: self._began or _now())
+
+    def _use_write_ahead_log(self) -> None:
+        """Retries, because this PRAGMA does not wait when another process is running it too."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                self._raw.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _must_stop(self) -> bool:
+        return self.is_aborted or time.monotonic() > self._deadline
+
+    def _translate(self, error: Exception) -> SqlError:
+        code, detail = _code(error), str(error)
+        if code.startswith("SQLITE_CONSTRAINT"):
+            kind = _CONSTRAINTS.get(code.rpartition("_")[2], "other")
+            return SqlError("constraint", code if kind == "other" else detail, detail, kind)
+        if code == "SQLITE_INTERRUPT":
+            return SqlError("timeout", code, detail)
+        if code.startswith(_OUTAGES):
+            return SqlError("unavailable", code, detail)
+        return SqlError("failed", detail if detail.startswith(_SCHEMA_MESSAGES) else code, detail)
+
+
+def _code(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", None) or type(error).__name__
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _allow_only_data(action: int, *_: str | None) -> int:
+    return sqlite3.SQLITE_OK if action in _DATA_ACTIONS else sqlite3.SQLITE_DENY
+
+
+def _bound(value: Json, kind: Kind) -> object:
+    if isinstance(value, dict | list):
+        return dumps(value)
+    is_real = isinstance(value, Decimal) or (kind == "number" and value is not None)
+    return float(Decimal(value)) if is_real else value
+
+
+def _result(cursor: sqlite3.Cursor, query: TypedQuery) -> QueryResult:
+    if cursor.description is None:
+        if query.returns:
+            raise SqlError("invalid", "it declares rows but gives none")
+        # Python's rowcount misses statements that start with WITH.
+        return QueryResult([], cursor.execute("SELECT changes()").fetchone()[0])
+    if query.returns is None:
+        return QueryResult([], sum(1 for _ in cursor))
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchmany(query.max_rows + 1)]
+    return QueryResult(rows, len(rows))

@@ -1,0 +1,217 @@
+"""The executor of queries and transactions."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from random import Random
+from typing import TypeVar
+
+from skillc.audit.records import Action
+from skillc.db.connection import Connection, SqlError
+from skillc.db.pool import Lease, Work
+from skillc.effects.database import SkillDatabase, effect_error
+from skillc.effects.port import (
+    DatabaseError,
+    DatabaseUnavailable,
+    EffectError,
+    EffectRefused,
+    Payload,
+    QueryTimeout,
+)
+from skillc.effects.queries import DeclaredQuery
+from skillc.effects.session import UNDECLARED, Executor, Session
+from skillc.jsonvalue import Json
+from skillc.schema.validator import validator_for
+
+T = TypeVar("T")
+
+
+class DatabaseExecutor(Executor):
+    """Runs one call's database effects, one after another.
+
+    A `query` takes its parameters by name. It returns a list of rows for `rows: many`, a row or
+    None for `rows: one`, and otherwise the row count.
+
+    A `transaction` is named begin, commit or rollback. Nested ones are savepoints.
+    """
+
+    def __init__(self, database: SkillDatabase, session: Session) -> None:
+        self._database, self._session = database, session
+        self._lock = asyncio.Lock()
+        self._lease: Lease | None = None
+        self._depth = 0
+        """The number of open transactions."""
+        self._has_written = False
+
+    async def invoke(self, kind: str, name: str, arguments: Payload) -> Payload:
+        try:
+            query = self._database.query(name) if kind == "query" else None
+        except EffectRefused as error:
+            await self._session.refuse(Action(kind, UNDECLARED, False), error)
+        if query:
+            return await self._query(query, arguments)
+        match kind, name:
+            case "transaction", "begin":
+                await self._begin()
+            case "transaction", "commit":
+                await self._commit()
+            case "transaction", "rollback":
+                await self._rollback()
+            case _:
+                await self._session.refuse_undeclared(kind)
+        return None
+
+    async def close(self) -> None:
+        """Rolls back an open transaction, without waiting for the database."""
+        self._discard()
+        if self._depth:
+            self._depth = 0
+            with suppress(Exception):
+                async with self._session.record(_step("rollback")):
+                    pass
+
+    async def _query(self, query: DeclaredQuery, params: Json) -> Json:
+        action = Action("query", query.name, query.writes, query.masked_params(params))
+        try:
+            values = query.checked(params)
+        except EffectError as error:
+            await self._session.refuse(action, error)
+        action.simulated = query.writes and self._session.read_only
+        async with self._lock, self._session.record(action):
+            if action.simulated:
+                answer = self._simulate(query, params)
+            else:
+                answer = await self._execute(query, values)
+            action.output = query.masked_answer(answer)
+            return answer
+
+    async def _execute(self, query: DeclaredQuery, values: dict[str, Json]) -> Json:
+        is_nested = self._depth > 0
+        if not is_nested:
+            await self._acquire(query.writes)
+        outcome = await self._run(partial(_run_query, query, values, is_nested))
+        if not is_nested:
+            self._release()
+        if isinstance(outcome, DatabaseError):
+            raise outcome
+        self._has_written |= query.writes
+        return outcome
+
+    async def _begin(self) -> None:
+        async with self._lock, self._session.record(_step("begin")):
+            if savepoint := self._savepoint:
+                await self._run(lambda connection: connection.savepoint(savepoint))
+            else:
+                writes = not self._session.read_only
+                await self._acquire(writes)
+                await self._run(lambda connection: connection.begin(writes))
+                self._has_written = False
+            self._depth += 1
+
+    async def _commit(self) -> None:
+        async with self._lock:
+            await self._leave("commit")
+            savepoint = self._savepoint
+            step = _step("commit", writes=self._has_written and not savepoint)
+            with self._discarding_on_error():
+                async with self._session.record(step):
+                    await self._run(lambda connection: connection.commit(savepoint))
+                    if not savepoint:
+                        self._release()
+
+    async def _rollback(self) -> None:
+        with self._discarding_on_error():
+            async with self._lock:
+                await self._leave("rollback")
+                savepoint = self._savepoint
+                async with self._session.record(_step("rollback")):
+                    # A failure here closes the connection, which rolls back everything.
+                    with suppress(DatabaseError):
+                        await self._run(lambda connection: connection.rollback(savepoint))
+                    if not savepoint:
+                        self._release()
+
+    async def _leave(self, step: str) -> None:
+        if not self._depth:
+            await self._session.refuse(_step(step), EffectRefused("no transaction is open"))
+        self._depth -= 1
+
+    @property
+    def _savepoint(self) -> str | None:
+        """The savepoint of the transaction being started or ended. The outermost one has none."""
+        return f"level_{self._depth}" if self._depth else None
+
+    async def _acquire(self, writes: bool) -> None:
+        self._lease = await self._database.acquire(writes)
+        with self._discarding_on_error():
+            self._session.ensure_open()  # The call may have ended while this task waited.
+
+    async def _run(self, work: Work[T]) -> T:
+        if self._lease is None or not self._lease.is_open:
+            raise DatabaseError("the transaction was rolled back by an earlier failure")
+        try:
+            return await self._lease.run(work)
+        except SqlError as error:
+            raise effect_error("the transaction", error) from None
+
+    def _release(self) -> None:
+        if self._lease:
+            self._lease.release()
+
+    def _discard(self) -> None:
+        if self._lease:
+            self._lease.discard()
+
+    @contextmanager
+    def _discarding_on_error(self) -> Iterator[None]:
+        """After a step that failed or was cancelled, nothing of the transaction may commit."""
+        try:
+            yield
+        except BaseException:
+            self._discard()
+            raise
+
+    def _simulate(self, query: DeclaredQuery, params: dict[str, Json]) -> Json:
+        """Answers as if one row was written, whose columns repeat the parameters of their names."""
+        if query.returns is None:
+            return 1
+        from skillc.samples import sample
+
+        row = sample(query.row, "response", Random(query.name))
+        echo = row | {name: params[name] for name in row.keys() & params.keys()}
+        if validator_for(query.row, "response").accepts(echo):
+            row = echo
+        return row if query.returns == "one" else [row]
+
+
+def _step(name: str, *, writes: bool = False) -> Action:
+    return Action("transaction", name, writes)
+
+
+def _run_query(
+    query: DeclaredQuery, values: dict[str, Json], is_nested: bool, connection: Connection
+) -> Json | DatabaseError:
+    """Runs the query in a transaction or savepoint of its own, on the connection's thread.
+
+    An error that was undone is returned, because raising it would close the connection.
+    """
+    savepoint = "one_query" if is_nested else None
+    if savepoint:
+        connection.savepoint(savepoint, query.seconds)
+    else:
+        connection.begin(query.writes, query.seconds)
+    try:
+        answer = query.answer(connection.run(query, values))
+    except SqlError as error:
+        failure = effect_error(f"query {query.name}", error)
+    except DatabaseError as error:
+        failure = error
+    else:
+        connection.commit(savepoint)
+        return answer
+    if not isinstance(failure, DatabaseUnavailable | QueryTimeout):
+        with suppress(SqlError):
+            connection.rollback(savepoint)
+            return failure
+    raise failure
