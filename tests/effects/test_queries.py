@@ -17,8 +17,10 @@ from skillc.effects.port import (
 )
 from skillc.effects.resources import Resources
 from skillc.runtime.context import TransactionLock
+from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 from support.effects import Journal, spec_of
+from support.registries import plain_connection, relay, sql
 
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
 DDL = """
@@ -44,8 +46,8 @@ THING = {
 ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) "
 
 
-def rows(how, sql, params=None, **columns):
-    return {"sql": sql, "rows": how, "columns": columns, "params": params or {}}
+def rows(how, statement, params=None, **columns):
+    return {"sql": statement, "rows": how, "columns": columns, "params": params or {}}
 
 
 QUERIES = {
@@ -93,6 +95,7 @@ QUERIES = {
     ),
     "endless": rows("many", ENDLESS + "SELECT n FROM c", n=INTEGER),
     "slow": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER),
+    "hurried": rows("one", "SELECT 1 AS n", n=INTEGER) | {"timeout": 0.1},
     "limited": rows("one", ENDLESS + "SELECT count(*) AS n FROM c", n=INTEGER) | {"timeout": 0.1},
 }
 
@@ -214,12 +217,24 @@ async def test_columns_give_the_same_python_values(session):
         ("add", {"text": "SECRET" * 20}),
         ("add", {"text": "a", "SECRET": 1}),
         ("add", {"text": b"SECRET"}),
+        ("add", Arguments("SECRET")),
     ],
 )
 async def test_what_is_not_declared_is_refused(contract, journal, name, params):
     with pytest.raises(EffectRefused) as caught:
         await Resources.scratch(contract).session(journal).invoke("query", name, params)
-    assert [(each.outcome, each.writes) for each in journal.actions] == [("refused", False)]
+    assert [(action.outcome, action.writes) for action in journal.actions] == [("refused", False)]
+    assert "SECRET" not in journal.text + str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("SECRET", "add"), (["query"], "add"), ("transaction", "SECRET"), ("upstream", "SECRET.a")],
+)
+async def test_an_unknown_kind_or_step_is_refused(contract, journal, kind, name):
+    with pytest.raises(EffectRefused) as caught:
+        await Resources.scratch(contract).session(journal).invoke(kind, name, {"text": "a"})
+    assert journal.steps == [("<undeclared>", "refused")]
     assert "SECRET" not in journal.text + str(caught.value)
 
 
@@ -296,6 +311,51 @@ async def test_cancelling_in_the_middle_of_a_query_rolls_back(resources, session
     assert await stored(resources) == ["a"]
 
 
+async def test_a_lone_write_that_is_cancelled_while_it_waits_is_never_committed(
+    resources, environ, tmp_path
+):
+    await resources.prepare()
+    url = environ.get("SKILL_NOTES__DATABASE_URL", f"sqlite:///{tmp_path}/data/notes.sqlite3")
+    with plain_connection(url) as other:
+        other.execute("BEGIN; LOCK notes" if environ else "BEGIN IMMEDIATE")
+        write = resources.session(Journal()).invoke("query", "add", {"text": "late"})
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(write, 0.2)
+    await resources.aclose()
+    assert sql(url, "SELECT text FROM notes") == []
+
+
+async def test_a_querys_timeout_holds_after_an_inner_transaction_is_undone(session):
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "add", {"text": "a"})
+    await session.invoke("transaction", "begin")
+    await session.invoke("query", "hurried", {})
+    await session.invoke("transaction", "rollback")
+    # The default of five seconds would outlast this wait.
+    with pytest.raises(QueryTimeout):
+        await asyncio.wait_for(session.invoke("query", "limited", {}), 4)
+
+
+async def test_a_server_that_stops_answering_holds_up_no_call(contract, postgres_url, tmp_path):
+    sql(postgres_url, DDL)
+    async with relay(postgres_url) as link:
+        resources = Resources.configured(
+            contract, {"SKILL_NOTES__DATABASE_URL": link.url}, tmp_path
+        )
+        session = resources.session(journal := Journal())
+        await session.invoke("transaction", "begin")
+        await session.invoke("query", "add", {"text": "lost"})
+        link.is_silent = True
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(session.invoke("query", "texts", {}), 0.1)
+        await session.close()
+        assert journal.steps[-2:] == [("texts", "cancelled"), ("rollback", "ok")]
+        link.is_silent = False
+        await resources.session(Journal()).invoke("query", "add", {"text": "lost"})
+        assert await stored(resources) == ["lost"]
+        await resources.aclose()
+
+
 async def test_cancelling_at_any_moment_leaks_no_connection(resources):
     async def call(session, text):
         database = TransactionLock(session)
@@ -368,7 +428,7 @@ async def test_staging_reads_real_rows_and_simulates_writes(resources, session):
     with pytest.raises(EffectRefused):
         await staging.invoke("query", "add", {"text": 1})
     await staging.invoke("transaction", "commit")
-    assert [each.name for each in journal.actions if each.simulated] == ["add", "add_short"]
+    assert [action.name for action in journal.actions if action.simulated] == ["add", "add_short"]
     assert await stored(resources) == ["real"]
 
 

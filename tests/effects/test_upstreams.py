@@ -153,7 +153,7 @@ async def test_a_request_outside_the_spec_is_never_sent(call, shop, journal, nam
     with pytest.raises(EffectRefused) as caught:
         await call(name, **arguments)
     assert shop.requests == []
-    assert [each.outcome for each in journal.actions] == ["refused"]
+    assert [action.outcome for action in journal.actions] == ["refused"]
     assert "PRIVATE" not in journal.text + str(caught.value)
 
 
@@ -188,7 +188,7 @@ async def test_redirects_are_not_followed_and_cookies_not_kept(call, shop):
     with pytest.raises(UpstreamError, match="redirects"):
         await call("read")
     await call("read")
-    assert [(each.target, each.headers["Cookie"]) for each in shop.requests] == [
+    assert [(request.target, request.headers["Cookie"]) for request in shop.requests] == [
         ("/v1/items/a", None)
     ] * 2
 
@@ -285,8 +285,8 @@ async def test_staging_sends_only_reads(resources, shop, journal):
     await session.invoke("upstream", "shop.read", Arguments(path={"id": "a"}))
     assert "id" in (await session.invoke("upstream", "shop.add", Arguments({"id": "a"}))).body
     await session.invoke("upstream", "shop.mark", Arguments())
-    assert [each.target for each in shop.requests] == ["/v1/items/a"]
-    assert [each.simulated for each in journal.actions] == [False, True, True]
+    assert [request.target for request in shop.requests] == ["/v1/items/a"]
+    assert [action.simulated for action in journal.actions] == [False, True, True]
 
 
 async def test_mocks_follow_a_script_and_are_held_to_the_spec(contract, journal):
@@ -300,7 +300,7 @@ async def test_mocks_follow_a_script_and_are_held_to_the_spec(contract, journal)
         assert (await session.invoke("upstream", "shop.add", Arguments({"id": id}))).body == {
             "id": id
         }
-    assert [each.arguments.body["id"] for each in mock.calls] == list("aabc")
+    assert [sent.arguments.body["id"] for sent in mock.calls] == list("aabc")
     with pytest.raises(SkillcError, match="did you mean 'read'"):
         mock.answer("reed")
 

@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from skillc.errors import SkillcError
-from skillc.gateway import tokens
+from skillc.gateway import access
 from skillc.wire.problems import Problem
 from support.gateways import Site, bearer, write_skill
 from support.projects import Workspace, eventually, free_port
@@ -195,8 +195,11 @@ def test_scopes_come_only_from_a_list_in_app_metadata(door, issuer, metadata):
 
 async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monkeypatch):
     now = time.monotonic()
-    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: now))
-    checker, before = tokens.Tokens.configured({"SKILLC_JWT_ISSUER": issuer.url}), issuer.fetches
+    monkeypatch.setattr(access, "time", SimpleNamespace(monotonic=lambda: now))
+    checker, before = (
+        access.TokenVerifier.configured({"SKILLC_JWT_ISSUER": issuer.url}),
+        issuer.fetches,
+    )
     old, new = issuer.token(), issuer.token(key=FOREIGN, kid="new")
     assert await checker.verify(old)
     assert not await checker.verify(issuer.token("HS256"))
@@ -224,7 +227,7 @@ async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monk
 )
 def test_weak_token_settings_are_refused(environ, issue):
     with pytest.raises(SkillcError, match=issue):
-        tokens.Tokens.configured(environ)
+        access.TokenVerifier.configured(environ)
 
 
 def test_a_gateway_that_cannot_start_says_why(door, workspace):

@@ -30,7 +30,7 @@ def shop(tmp_path_factory, postgres):
 
         def world():
             tables = ("invoices", "invoice_lines", "invoice_numbers")
-            return [sql(data, f"TABLE {each}") for each in tables], list(billing.received_keys)
+            return [sql(data, f"TABLE {entry}") for entry in tables], list(billing.received_keys)
 
         with site.gateway(key) as client:
             yield SimpleNamespace(site=site, client=client, world=world)
@@ -47,7 +47,7 @@ def test_staging_reads_real_data_and_changes_nothing(shop):
 
     read = shop.client.get(f"{STAGING}/invoices/{real.json()['invoice_id']}")
     assert read.json() == real.json()
-    assert {each["simulated"] for each in json.loads(read.headers["x-effects"])} == {False}
+    assert {effect["simulated"] for effect in json.loads(read.headers["x-effects"])} == {False}
 
     tried = shop.client.post(f"{STAGING}/invoices", json=new_invoice())
     assert (tried.status_code, tried.headers["x-read-only"]) == (201, "true")
@@ -55,7 +55,7 @@ def test_staging_reads_real_data_and_changes_nothing(shop):
     record = shop.site.record(tried)
     assert record["read_only"]
     for actions in (json.loads(tried.headers["x-effects"]), record["actions"]):
-        simulated = {each["name"] for each in actions if each["simulated"]}
+        simulated = {action["name"] for action in actions if action["simulated"]}
         assert {"next_number", "add_invoice", "billing.send_invoice"} <= simulated
 
 

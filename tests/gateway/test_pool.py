@@ -5,18 +5,22 @@ from pathlib import Path
 
 import pytest
 
+from skillc.audit.records import Action
+from skillc.effects.session import Executor, Session
 from skillc.gateway.sandbox import pool
-from skillc.gateway.sandbox.nursery import ForkServer, SandboxOptions
+from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions
 from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
+from support.effects import Journal
 from support.gateways import Site, write_skill
 from support.projects import eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the lock needs Linux")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 HANDLERS = """
     import asyncio, os
+    from skillc.runtime import Reply
 
     async def run(request, ctx):
         if request.body == "give up":
@@ -24,6 +28,9 @@ HANDLERS = """
                 await asyncio.wait_for(ctx._effects.invoke("transaction", "begin"), 0.1)
             except TimeoutError:
                 await ctx._effects.invoke("transaction", "rollback")
+        elif request.body == "echo":
+            for sent in ({"a": [1]}, None, b"\\xff", Reply(200, b"\\0", {"a": "b"}, "image/png")):
+                assert await ctx._effects.invoke("echo", "name", sent) == sent
         elif request.body:
             await asyncio.sleep(request.body)
         return os.getppid()
@@ -34,12 +41,12 @@ HANDLERS = """
 async def run(workspace, monkeypatch):
     """Calls a pool of one worker, whose processes end soon after their last call."""
     monkeypatch.setattr(pool, "_IDLE_SECONDS", 0.05)
-    monkeypatch.setattr(pool, "_PARENT_IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "_ZYGOTE_IDLE_SECONDS", 0.05)
     monkeypatch.setattr(pool, "_QUICK_START_SECONDS", 600)
     write_skill(workspace, "idle", HANDLERS, timeout=600)
     bundle = Site(workspace).release("idle")
-    nursery = ForkServer(SandboxOptions(True, 2**29, 1, 60))
-    workers = pool.Pool(nursery, bundle)
+    fork_server = ForkServer(SandboxOptions(True, 2**29, 1, 60))
+    workers = pool.WorkerPool(fork_server, bundle)
     await workers.start()
 
     async def run(body=0, effects=None, timeout=600):
@@ -49,7 +56,7 @@ async def run(workspace, monkeypatch):
 
     yield run
     workers.close()
-    nursery.close()
+    fork_server.close()
 
 
 async def test_an_idle_version_gives_up_its_processes_and_wakes_for_a_call(run):
@@ -89,3 +96,16 @@ async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):
 
     await run("give up", effects := Stuck())
     assert effects.was_cancelled_first
+
+
+async def test_a_new_kind_of_effect_needs_no_change_to_the_sandbox(run):
+    class Echo(Executor):
+        def __init__(self, session):
+            self.session = session
+
+        async def invoke(self, kind, name, arguments):
+            async with self.session.record(Action(kind, name, False)):
+                return arguments
+
+    await run("echo", Session({"echo": Echo}, journal := Journal(), read_only=False))
+    assert journal.steps == [("name", "ok")] * 4

@@ -13,7 +13,7 @@ import pytest
 from support.gateways import Site, write_skill
 from support.projects import REPOSITORY, Workspace, eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the lock needs Linux")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 SECRET = "hunter2-of-jane-doe"
 PRELUDE = """
@@ -30,9 +30,9 @@ def errno_of(result):
     return ctypes.get_errno() if result < 0 else 0
 
 def say(message):
-    from skillc.gateway.sandbox import frames
-    [channel] = [each for each in gc.get_objects() if isinstance(each, frames.Channel)]
-    channel.send(message if isinstance(message, bytes) else frames.encode(message))
+    from skillc.gateway.sandbox import protocol
+    [channel] = [found for found in gc.get_objects() if isinstance(found, protocol.Channel)]
+    channel.send(message if isinstance(message, bytes) else protocol.encode(message))
     time.sleep(60)
 """
 VIOLATIONS = {
@@ -55,7 +55,7 @@ VIOLATIONS = {
     "exec": ("eval", "exec('x = 1')"),
     "compile": ("eval", "compile('1', 'text', 'eval')"),
 }
-# These go past the tripwire, so only the kernel stands in their way.
+# These bypass the audit hook, so only the kernel stands in their way.
 RAW = {
     "raw_read": "errno_of(libc.open(FILE.encode(), os.O_RDONLY))",
     "raw_truncate": "errno_of(libc.open(FILE.encode(), os.O_RDONLY | os.O_TRUNC))",
@@ -174,7 +174,7 @@ def test_a_violation_ends_the_call_and_is_logged_even_if_the_handler_swallows_it
 
 
 @pytest.mark.parametrize("action", RAW)
-def test_the_kernel_refuses_what_gets_past_the_tripwire(box, action):
+def test_the_kernel_refuses_what_gets_past_the_audit_hook(box, action):
     assert os.strerror(box.call(action).json()) in ("Operation not permitted", "Permission denied")
     box.assert_untouched()
 
@@ -191,7 +191,7 @@ def test_a_violation_at_import_keeps_the_version_from_starting(box, action):
     box.assert_untouched()
 
 
-def test_the_lock_and_the_empty_environment_come_before_the_import(box):
+def test_the_policy_and_the_empty_environment_come_before_the_import(box):
     raw = ", ".join(RAW.values())
     errors, environment = box.stage(f"RESULT = [[{raw}], {OTHERS['environment']}]").json()
     assert all(errors)
@@ -243,7 +243,7 @@ def test_a_worker_that_goes_wrong_costs_only_its_own_call(box, action, status, r
         answer = box.call(action, skill)
     assert answer.status_code == status
     assert box.site.record(answer)["error"].get("violation", {}).get("rule") == rule
-    assert [each.result().json() for each in neighbours] == ["done"] * 4
+    assert [neighbour.result().json() for neighbour in neighbours] == ["done"] * 4
 
 
 def test_a_worker_that_leaks_all_its_memory_is_replaced(box):
@@ -295,7 +295,7 @@ def test_the_log_has_the_type_and_place_of_an_exception(box):
     assert exception["frames"][-1]["file"] == "skills/guarded/handlers.py"
 
 
-@pytest.mark.parametrize("generations", [1, 2], ids=["parent", "nursery"])
+@pytest.mark.parametrize("generations", [1, 2], ids=["zygote", "fork server"])
 def test_the_gateway_recovers_from_the_death_of(box, generations):
     worker = victim = box.call("pid").json()
     for _ in range(generations):
@@ -316,7 +316,7 @@ def is_running(process, within=60):
     return not eventually(has_ended, within)
 
 
-def test_without_a_working_lock_the_gateway_needs_the_flag(workspace):
+def test_without_a_working_sandbox_the_gateway_needs_the_flag(workspace):
     """A filter on the gateway itself makes Landlock fail, as an old kernel would."""
     startup = """
         import errno, sys

@@ -169,7 +169,7 @@ def test_mcp_goes_through_the_sandbox_and_the_log(site, both):
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     accept = {"Accept": "application/json, text/event-stream"}
     tools = both.gateway.post("/mcp", json=listing, headers=accept).json()["result"]["tools"]
-    [call["name"]] = [each["name"] for each in tools if "waiting" in each["name"]]
+    [call["name"]] = [tool["name"] for tool in tools if "waiting" in tool["name"]]
     message = listing | {"method": "tools/call", "params": call}
     result = both.gateway.post("/mcp", json=message, headers=accept).json()["result"]
     assert not result.get("isError")
@@ -196,13 +196,13 @@ def test_overload_is_shed_and_a_stop_lets_running_calls_finish(site):
     flags = ("--max-workers", "2", "--max-calls", "5", "--lame-duck-seconds", "3")
     with site.gateway(site.token, *flags) as client, ThreadPoolExecutor() as pool:
         answers = at_once(client, 12, 1)
-        counted = Counter(each.status_code for each in answers)
+        counted = Counter(answer.status_code for answer in answers)
         assert counted.keys() == {200, 503}
         assert counted[200] >= 4
-        assert len({each.json() for each in answers if each.is_success}) <= 2
-        shed = [each for each in answers if each.is_error]
-        assert {each.headers["retry-after"] for each in shed} == {"1"}
-        assert {site.record(each)["status"] for each in shed} == {503}
+        assert len({answer.json() for answer in answers if answer.is_success}) <= 2
+        shed = [answer for answer in answers if answer.is_error]
+        assert {answer.headers["retry-after"] for answer in shed} == {"1"}
+        assert {site.record(answer)["status"] for answer in shed} == {503}
 
         slow = pool.submit(client.post, "/skills/waiting/run", json=4)
         eventually(lambda: 'running{skill="waiting"} 1' in client.get("/metrics").text)

@@ -76,7 +76,7 @@ def reported(site, skill):
     with site.database() as db:
         rows = db.rows("SELECT skills FROM skillc_gateways")
     states = (state for row in rows for state in json.loads(row["skills"]))
-    return next((each["error"] or "" for each in states if each["skill_id"] == skill), "")
+    return next((state["error"] or "" for state in states if state["skill_id"] == skill), "")
 
 
 def test_activate_roll_back_and_disable_with_the_source_deleted(setup):
@@ -182,9 +182,11 @@ def test_fifty_switches_under_load_fail_no_call_on_two_gateways(on_postgres, rec
                         flip = "UPDATE skills SET active_flag = true WHERE skill_id = 'greet'"
                         db.rows(f"{flip} AND version = ?", version)
                     started = time.monotonic()
-                    eventually(lambda v=version: all(has_switched(each, v) for each in clients), 30)
+                    eventually(
+                        lambda v=version: all(has_switched(client, v) for client in clients), 30
+                    )
                     delays.append(time.monotonic() - started)
-                    assert [serving(each) for each in clients] == [version] * 2
+                    assert [serving(client) for client in clients] == [version] * 2
             finally:
                 done.set()
             loading.result()
@@ -192,7 +194,7 @@ def test_fifty_switches_under_load_fail_no_call_on_two_gateways(on_postgres, rec
             assert db.value("SELECT count(*) FROM skillc_gateways") == 2
     assert statuses.keys() == {200}
     assert statuses[200] > 100
-    record_property("switch_seconds", [round(each, 2) for each in sorted(delays)])
+    record_property("switch_seconds", [round(seconds, 2) for seconds in sorted(delays)])
 
 
 def test_the_gateway_fails_closed_and_recovers_when_the_database_restarts(on_postgres, postgres):

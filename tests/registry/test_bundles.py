@@ -8,7 +8,7 @@ from skillc.errors import RefusedError
 from skillc.registry import bundle as bundles
 from skillc.registry import versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
-from skillc.registry.client import Active, RegistryClient
+from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.location import opened
 from support.registries import small_bundle, sql, stock, tamper
 
@@ -81,7 +81,9 @@ async def test_a_gateway_is_refused_whatever_was_changed_behind_the_triggers(url
         with pytest.raises(RefusedError, match=words):
             await client.bundle("notes", version, approved=True)
     tamper(url, "UPDATE skills SET active_flag = (version = 5)")
-    assert await client.active() == {"notes": Active(5, small_bundle(5).digest, approved=False)}
+    assert await client.active() == {
+        "notes": ActiveVersion(5, small_bundle(5).digest, approved=False)
+    }
     assert await client.bundle("notes", 5, approved=False)
     for missing in (("notes", 7), ("notes", 10**30), ("no\0tes", 1)):
         assert await client.bundle(*missing, approved=False) is None

@@ -14,7 +14,8 @@ from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
 from skillc.registry.location import connect, opened
 from skillc.registry.log import open_log
-from support.registries import plain_connection, sql
+from support.projects import eventually
+from support.registries import plain_connection, relay, sql
 
 
 def record(call_id, **facts):
@@ -58,7 +59,7 @@ async def test_odd_text_fails_neither_its_own_record_nor_its_neighbours(url):
     text = "nul\0 half\ud800 \\u0000 \\\0 '%s?"
     odd = record("odd", user_id=text, skill_id="x" * 9000, version=10**12, input={text: text})
     await asyncio.gather(*map(log.write, [record("a"), odd, record("b"), record("a", status=200)]))
-    found = {each["call_id"]: each for each in stored(url)}
+    found = {row["call_id"]: row for row in stored(url)}
     kept = "nul\ufffd half\ufffd \\u0000 \\\ufffd '%s?"
     assert (found["odd"]["user_id"], found["odd"]["input"]) == (kept, {kept: kept})
     assert (found["a"]["status"], len(found)) == (200, 3)
@@ -68,7 +69,7 @@ async def test_odd_text_fails_neither_its_own_record_nor_its_neighbours(url):
 async def test_records_that_wait_together_share_a_commit_and_are_read_in_pages(url):
     log = open_log(url, seconds=60)
     await asyncio.gather(*(log.write(CallRecord(f"{n:04}", n // 700)) for n in range(2500)))
-    assert [each["call_id"] for each in stored(url)] == [f"{n:04}" for n in range(2500)]
+    assert [row["call_id"] for row in stored(url)] == [f"{n:04}" for n in range(2500)]
     assert sql(url, "SELECT count(DISTINCT logged_at) FROM skillc_calls")[0][0] < 250
     with opened(url) as db:
         assert [r["call_id"] for r in calls.read(db, calls.Filter(), 2)] == ["2498", "2499"]
@@ -105,36 +106,36 @@ async def test_a_locked_log_fails_the_write_for_good_and_then_recovers(url):
             await log.write(record("refused"))
         await log.aclose()
     await log.write(record("later"))
-    assert [each["call_id"] for each in stored(url)] == ["later"]
+    assert [row["call_id"] for row in stored(url)] == ["later"]
     await log.aclose()
 
 
 async def test_a_server_that_stops_answering_fails_every_caller(postgres_url):
-    port = postgres_url.rpartition(":")[2].partition("/")[0]
-    is_silent, links = False, []
-
-    async def carry(reader, writer):
-        while data := await reader.read(65536):
-            if not is_silent:
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        links.append(asyncio.current_task())
-        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(carry(reader, to_server), carry(from_server, writer))
-
     connect(postgres_url).close()
-    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
-        relayed = postgres_url.replace(f":{port}/", f":{server.sockets[0].getsockname()[1]}/")
-        log, client = open_log(relayed, seconds=2), RegistryClient(relayed, seconds=2)
-        for is_silent in (False, True, False):
-            work = log.write(record(str(len(links)))), client.active()
+    async with relay(postgres_url) as link:
+        log, client = open_log(link.url, seconds=2), RegistryClient(link.url, seconds=2)
+        for number, is_silent in enumerate((False, True, False)):
+            link.is_silent = is_silent
+            work = log.write(record(str(number))), client.active()
             results = await asyncio.gather(*work, return_exceptions=True)
-            assert [isinstance(each, RegistryUnavailable) for each in results] == [is_silent] * 2
+            assert [isinstance(result, RegistryUnavailable) for result in results] == [
+                is_silent
+            ] * 2
         await log.aclose()
         await client.aclose()
-        await asyncio.gather(*links, return_exceptions=True)
+
+
+async def test_an_idle_log_disconnects_and_connects_again(postgres_url, monkeypatch):
+    monkeypatch.setattr("skillc.db.pool._IDLE_SECONDS", 0.05)
+    connections = (
+        "SELECT count(*) FROM pg_stat_activity "
+        "WHERE application_name = 'skillc' AND datname = current_database()"
+    )
+    log = open_log(postgres_url, seconds=60)
+    for name in "ab":
+        await log.write(record(name))
+        assert eventually(lambda: sql(postgres_url, connections) == [(0,)])
+    assert len(stored(postgres_url)) == 2
 
 
 async def test_the_first_write_and_poll_after_a_restart_succeed(postgres):
@@ -152,7 +153,7 @@ async def test_the_first_write_and_poll_after_a_restart_succeed(postgres):
             assert cluster.url().split(":")[2].partition("@")[0] not in str(raised.value)
         cluster.start()
         await log.write(record("back"))
-        assert [each["call_id"] for each in stored(cluster.url())] == ["before", "after", "back"]
+        assert [row["call_id"] for row in stored(cluster.url())] == ["before", "after", "back"]
         await log.aclose()
         await client.aclose()
 

@@ -69,8 +69,8 @@ def test_status_says_why_a_version_does_not_start(skillc, configured):
     line = "gateway running serves version 1; version 2 does not start: no module\\x1b"
     assert line in skillc("status").stdout
     [found] = json.loads(skillc("status", "notes", "--format", "json").stdout)["skills"]
-    assert [each["gateway"] for each in found["gateways"]] == ["running"]
-    assert [each["state"] for each in found["versions"]] == ["approved", "active", "unapproved"]
+    assert [entry["gateway"] for entry in found["gateways"]] == ["running"]
+    assert [entry["state"] for entry in found["versions"]] == ["approved", "active", "unapproved"]
 
 
 def test_at_a_terminal_approve_asks_first(tmp_path):
@@ -113,14 +113,14 @@ def test_keys(skillc, configured):
     sql(configured, f"UPDATE skillc_keys SET {expired} WHERE user_id = 'dan'")
     assert valid() == [True, True, True, True, False]
     listed = json.loads(skillc("keys", "list", "--format", "json").stdout)["keys"]
-    assert ["notes", "notes:write", "skillc:review"] in [each["scopes"] for each in listed]
+    assert ["notes", "notes:write", "skillc:review"] in [entry["scopes"] for entry in listed]
     everything = str(sql(configured, "SELECT * FROM skillc_keys")) + skillc("keys", "list").stdout
     assert not any(key[-20:] in everything for key in made)
 
     skillc("keys", "revoke", "--user", "ana")
     assert valid() == [False, False, True, True, False]
     skillc("keys", "revoke", made[2])
-    skillc("keys", "revoke", next(each["key_id"] for each in listed if each["user_id"] == "cem"))
+    skillc("keys", "revoke", next(entry["key_id"] for entry in listed if entry["user_id"] == "cem"))
     assert not any(valid())
     assert made[0][:-1] not in skillc("keys", "revoke", made[0][:-1], expect=1).output
     skillc("keys", "revoke", expect=2)

@@ -193,4 +193,4 @@ def test_imports_from_outside_the_bundle(workspace, code):
         workspace.write(name, "")
     found = outside_imports(workspace.project, small_bundle(code=code))
     expected = ["src/skills/notes/handlers.py"] if code in OUTSIDE else []
-    assert [each.location.path for each in found] == expected
+    assert [diagnostic.location.path for diagnostic in found] == expected

@@ -43,11 +43,11 @@ class Journal:
 
     @property
     def steps(self):
-        return [(each.name, each.outcome) for each in self.actions]
+        return [(action.name, action.outcome) for action in self.actions]
 
     @property
     def text(self):
-        return json.dumps([asdict(each) for each in self.actions], default=str)
+        return json.dumps([asdict(action) for action in self.actions], default=str)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,8 +1,10 @@
 """Registries to test on, and small bundles that need no project."""
 
+import asyncio
 import json
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
+from types import SimpleNamespace
 
 import psycopg
 
@@ -130,3 +132,26 @@ def greeter_handlers(word):
     return (
         f'async def greet(request, ctx):\n    return {{"text": f"{word}, {{request.body.name}}"}}\n'
     )
+
+
+@asynccontextmanager
+async def relay(postgres_url):
+    """A proxy at `url` for the server. While `is_silent` is set, it drops all data."""
+    port = postgres_url.rpartition(":")[2].partition("/")[0]
+    link, tasks = SimpleNamespace(is_silent=False), []
+
+    async def carry(reader, writer):
+        while data := await reader.read(65536):
+            if not link.is_silent:
+                writer.write(data)
+        writer.close()
+
+    async def accept(reader, writer):
+        tasks.append(asyncio.current_task())
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(reader, to_server), carry(from_server, writer))
+
+    async with await asyncio.start_server(accept, "127.0.0.1", 0) as server:
+        link.url = postgres_url.replace(f":{port}/", f":{server.sockets[0].getsockname()[1]}/")
+        yield link
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,19 +1,19 @@
-"""The gateway's routes, as a plain ASGI app. Only the health checks are open."""
+"""The gateway's routes, as a plain ASGI app. Only the health checks need no credentials."""
 
+import json
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillc.audit.records import CallRecord, Log
+from skillc.audit.records import Action, CallRecord, Log
 from skillc.gateway import metrics
-from skillc.gateway.access import REVIEW_SCOPE, Access, holds, require
-from skillc.gateway.manager import VersionManager
-from skillc.gateway.staging import READ_ONLY_HEADER, Staging, effects_header
-from skillc.gateway.version import Host, Version
+from skillc.gateway.access import REVIEW_SCOPE, Authenticator, has_scope, require_scopes
+from skillc.gateway.versions import RunningVersion, Staging, VersionHost, VersionManager
 from skillc.mcp.http import McpEndpoint
 from skillc.runtime.calls import as_problem
 from skillc.runtime.http import answer_response, raw_path
@@ -24,6 +24,8 @@ from skillc.wire.problems import Problem
 _SKILL = re.compile(r"/skills/([^/]+)(/.*)?")
 _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
 _SPEC = re.compile(r"/specs/([^/]+)\.json")
+_READ_ONLY_HEADER = (b"x-read-only", b"true")
+_EFFECTS_HEADER_BYTES = 3000  # Proxies often allow 4 KB for all headers.
 _CALLER = "skillc.gateway.caller"
 
 _console = logging.getLogger("skillc")
@@ -32,15 +34,15 @@ _console = logging.getLogger("skillc")
 class Gateway:
     def __init__(
         self,
-        host: Host,
-        access: Access,
-        switchboard: VersionManager,
+        host: VersionHost,
+        access: Authenticator,
+        manager: VersionManager,
         staging: Staging,
         log: metrics.MeteredLog,
     ) -> None:
         self.host, self._access, self._log = host, access, log
-        self._manager, self._staging = switchboard, staging
-        self.mcp = McpEndpoint(lambda: switchboard.serving, _known_caller, log)
+        self._manager, self._staging = manager, staging
+        self.mcp = McpEndpoint(lambda: manager.serving, _known_caller, log)
         self.is_stopping = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,7 +64,7 @@ class Gateway:
     def _health(self, path: str) -> Response:
         if path == "/healthz" or (self._manager.is_ready and not self.is_stopping):
             return JSONResponse({"status": "ok"})
-        # Not logged, since it is the log's database that may be down.
+        # This is not logged, since the log's database may be what is down.
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
 
     async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
@@ -70,15 +72,15 @@ class Gateway:
             endpoint = self._serving(found[1], caller).endpoint
             return await endpoint.respond(request, found[2] or "", _known_caller)
         if found := _STAGED.fullmatch(path):
-            require(caller, REVIEW_SCOPE)
-            if not holds(caller, found[1]):
+            require_scopes(caller, REVIEW_SCOPE)
+            if not has_scope(caller, found[1]):
                 raise Problem("forbidden", "This needs the skill's id as a scope.")
             version = await self._staging.version(found[1], int(found[2]))
             answer, operation = await version.endpoint.answer(
                 request, found[3] or "", _known_caller, read_only=True
             )
             response = answer_response(answer, operation)
-            response.raw_headers += [READ_ONLY_HEADER, effects_header(answer.actions)]
+            response.raw_headers += [_READ_ONLY_HEADER, _effects_header(answer.actions)]
             return response
         if path == "/mcp":
             return self.mcp
@@ -90,10 +92,10 @@ class Gateway:
     def _page(self, request: Request, path: str, caller: Caller) -> Response:
         if found := _SPEC.fullmatch(path):
             contract = self._serving(found[1], caller).contract
-            require(caller, contract.skill_id)
+            require_scopes(caller, contract.skill_id)
             return spec_page(contract)
         if path == "/docs":
-            visible = [each for each in self._manager.serving if holds(caller, each)]
+            visible = [name for name in self._manager.serving if has_scope(caller, name)]
             return docs_page(visible, request.query_params.get("skill"))
         if path == "/metrics":
             shown = metrics.Metrics(self._log.registry, self.host, self._manager, caller)
@@ -102,12 +104,12 @@ class Gateway:
             return self._health(path)
         raise Problem("not_found")
 
-    def _serving(self, skill_id: str, caller: Caller) -> Version:
+    def _serving(self, skill_id: str, caller: Caller) -> RunningVersion:
         if version := self._manager.serving.get(skill_id):
             return version
         if skill_id not in self._manager.wanted:
             raise Problem("not_found")
-        require(caller, skill_id)
+        require_scopes(caller, skill_id)
         why = self._manager.errors.get(skill_id, "it is still warming")
         raise Problem("unavailable", f"The active version is not serving: {why}")
 
@@ -117,14 +119,14 @@ class Gateway:
         if path.startswith("/skills/") and (version := self._manager.serving.get(skill_id)):
             return answer_response(await version.refuse(problem, caller))
         # Any other name is only the caller's text, which the log does not keep.
-        is_known = skill_id in self._manager.wanted or (caller and holds(caller, skill_id))
-        log = _About(self._log, skill_id) if skill_id and is_known else self._log
+        is_known = skill_id in self._manager.wanted or (caller and has_scope(caller, skill_id))
+        log = _SkillLog(self._log, skill_id) if skill_id and is_known else self._log
         return answer_response(await refuse(log, problem, caller))
 
 
 @dataclass
-class _About:
-    """Files a refusal under a skill that has no version to refuse it."""
+class _SkillLog:
+    """Adds the skill's id to the record of a refusal, for a skill with no serving version."""
 
     log: Log
     skill_id: str
@@ -137,3 +139,17 @@ class _About:
 def _known_caller(request: Request) -> Caller:
     caller: Caller = request.scope[_CALLER]
     return caller
+
+
+def _effects_header(actions: Collection[Action]) -> tuple[bytes, bytes]:
+    """Lists as many of the call's actions as fit in a header. The log has all of them."""
+    listed: list[str] = []
+    room = _EFFECTS_HEADER_BYTES
+    for action in actions:
+        summary = {name: getattr(action, name) for name in ("kind", "name", "outcome", "simulated")}
+        text = json.dumps(summary, separators=(",", ":"))
+        if (room := room - len(text) - 1) < 0:
+            listed.append(f'{{"more":{len(actions) - len(listed)}}}')
+            break
+        listed.append(text)
+    return b"x-effects", f"[{','.join(listed)}]".encode()

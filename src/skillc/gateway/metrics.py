@@ -10,9 +10,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from skillc.audit.records import CallRecord, Log
-from skillc.gateway.access import METRICS_SCOPE, holds
-from skillc.gateway.manager import VersionManager
-from skillc.gateway.version import Host
+from skillc.gateway.access import METRICS_SCOPE, has_scope
+from skillc.gateway.versions import VersionHost, VersionManager
 from skillc.runtime.service import Caller
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -21,7 +20,7 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 class MeteredLog:
-    """Every call and every refusal ends in the log, so this is where they are counted."""
+    """Counts calls and refusals on their way into the log, which all of them reach."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
@@ -71,11 +70,11 @@ class MeteredLog:
 
 @dataclass
 class Metrics(Collector):
-    """What one caller may see: everything with `skillc:metrics`, and else its own skills."""
+    """The metrics that one caller may see: all with `skillc:metrics`, or else its own skills'."""
 
     counted: prometheus.CollectorRegistry
-    host: Host
-    switchboard: VersionManager
+    host: VersionHost
+    manager: VersionManager
     caller: Caller
 
     def text(self) -> bytes:
@@ -93,16 +92,18 @@ class Metrics(Collector):
 
     def _may_see(self, labels: dict[str, str]) -> bool:
         skill = labels.get("skill")
-        return holds(self.caller, METRICS_SCOPE) or bool(skill and holds(self.caller, skill))
+        return has_scope(self.caller, METRICS_SCOPE) or bool(
+            skill and has_scope(self.caller, skill)
+        )
 
     def _gauges(self) -> Iterator[Metric]:
-        connected = self.switchboard.is_connected
+        connected = self.manager.is_connected
         yield GaugeMetricFamily("skillc_registry_up", "1 if the last poll worked.", connected)
         running, workers = Counter[str](), Counter[str]()
         for version in self.host.versions:
             running[version.contract.skill_id] += version.calls
             workers[version.contract.skill_id] += version.pool.size
-        states = self.switchboard.states()
+        states = self.manager.states()
         serving = {state.skill_id: state.serving or 0 for state in states}
         failed = {state.skill_id: int(state.error is not None) for state in states}
         for name, description, values in (

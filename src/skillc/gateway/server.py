@@ -17,32 +17,29 @@ from types import FrameType
 
 import uvicorn
 import uvloop
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.errors import SkillcError
-from skillc.gateway.access import Access
+from skillc.gateway.access import Authenticator, TokenVerifier
 from skillc.gateway.app import Gateway
-from skillc.gateway.manager import VersionManager
 from skillc.gateway.metrics import MeteredLog
-from skillc.gateway.protocol import LimitedProtocol
-from skillc.gateway.sandbox.nursery import CannotStart, ForkServer, SandboxOptions
-from skillc.gateway.sandbox.parent import Zygote
-from skillc.gateway.staging import Staging
-from skillc.gateway.tokens import Tokens
-from skillc.gateway.version import Host
+from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions, StartError, Zygote
+from skillc.gateway.versions import Staging, VersionHost, VersionManager
 from skillc.project import Project
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import database_url
 from skillc.registry.log import open_log
 
 _FIRST_WARMING_SECONDS = 20
-_LAST_ANSWERS_SECONDS = 5
+_SHUTDOWN_GRACE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # Load balancers commonly keep a connection for 60.
+_MAX_HEADER_BYTES = 256 * 1024
 
 _console = logging.getLogger("skillc")
 
 
 @dataclass(frozen=True)
-class Options:
+class GatewayOptions:
     host: str
     port: int
     sandbox: SandboxOptions
@@ -51,7 +48,7 @@ class Options:
     drain_seconds: int
 
 
-def run(options: Options, environ: Mapping[str, str]) -> None:
+def run(options: GatewayOptions, environ: Mapping[str, str]) -> None:
     """Returns after SIGTERM or SIGINT, once the running calls have finished."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -59,22 +56,24 @@ def run(options: Options, environ: Mapping[str, str]) -> None:
     _console.setLevel(logging.INFO)
     _console.propagate = False
     with suppress(ValueError, OSError):  # Each worker and each connection takes a descriptor.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with _bind(options.host, options.port) as listener, suppress(KeyboardInterrupt):
         uvloop.run(_serve(options, environ, listener))
 
 
-async def _serve(options: Options, environ: Mapping[str, str], listener: socket.socket) -> None:
+async def _serve(
+    options: GatewayOptions, environ: Mapping[str, str], listener: socket.socket
+) -> None:
     port = listener.getsockname()[1]
     name = f"{socket.gethostname()}:{port}-{token_hex(2)}"
-    async with _opened(options, environ, name) as gateway:
+    async with _open_gateway(options, environ, name) as gateway:
         config = uvicorn.Config(
             gateway,
             interface="asgi3",
             lifespan="off",
-            http=LimitedProtocol,
+            http=_HeaderLimitProtocol,
             ws="none",
             log_level="error",
             access_log=False,  # A URL can hold personal data.
@@ -82,37 +81,37 @@ async def _serve(options: Options, environ: Mapping[str, str], listener: socket.
             server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_lame_duck=options.lame_duck_seconds,
-            timeout_graceful_shutdown=options.drain_seconds + _LAST_ANSWERS_SECONDS,
+            timeout_graceful_shutdown=options.drain_seconds + _SHUTDOWN_GRACE_SECONDS,
         )
         gc.freeze()
         _console.info("gateway %s is listening on %s, port %d", name, options.host, port)
-        await _Server(config, gateway, options).serve([listener])
+        await _GatewayServer(config, gateway, options).serve([listener])
         _console.info("the gateway has stopped")
 
 
 @asynccontextmanager
-async def _opened(
-    options: Options, environ: Mapping[str, str], name: str
+async def _open_gateway(
+    options: GatewayOptions, environ: Mapping[str, str], name: str
 ) -> AsyncIterator[Gateway]:
-    url, tokens = database_url(environ), Tokens.configured(environ)
+    url, tokens = database_url(environ), TokenVerifier.configured(environ)
     async with AsyncExitStack() as stack:
-        nursery = ForkServer(options.sandbox)
-        stack.callback(nursery.close)
-        await _test_lock(nursery)
-        registry, written = RegistryClient(url), open_log(url)
-        log = MeteredLog(written)
-        host = Host(registry, nursery, log, environ, _state_dir(), options.max_calls)
-        switchboard, staging = VersionManager(host, name), Staging(host)
-        for part in (registry, written, host, staging, switchboard):
+        fork_server = ForkServer(options.sandbox)
+        stack.callback(fork_server.close)
+        await _test_sandbox(fork_server)
+        registry, database_log = RegistryClient(url), open_log(url)
+        log = MeteredLog(database_log)
+        host = VersionHost(registry, fork_server, log, environ, _state_dir(), options.max_calls)
+        manager, staging = VersionManager(host, name), Staging(host)
+        for part in (registry, database_log, host, staging, manager):
             stack.push_async_callback(part.aclose)
-        await switchboard.start(_FIRST_WARMING_SECONDS)
-        gateway = Gateway(host, Access(registry, tokens), switchboard, staging, log)
+        await manager.start(_FIRST_WARMING_SECONDS)
+        gateway = Gateway(host, Authenticator(registry, tokens), manager, staging, log)
         async with gateway.mcp.lifespan():
             yield gateway
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, gateway: Gateway, options: Options) -> None:
+class _GatewayServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, gateway: Gateway, options: GatewayOptions) -> None:
         super().__init__(config)
         self._gateway, self._options = gateway, options
 
@@ -129,15 +128,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-async def _test_lock(nursery: ForkServer) -> None:
-    if not nursery.options.locked:
+async def _test_sandbox(fork_server: ForkServer) -> None:
+    if not fork_server.options.enabled:
         _console.warning("the sandbox is OFF: handlers can do whatever this process can")
         return
     try:
         if sys.platform != "linux":
-            raise CannotStart("it needs Linux, with Landlock and seccomp")
-        await Zygote(nursery).probe()
-    except CannotStart as error:
+            raise StartError("it needs Linux, with Landlock and seccomp")
+        await Zygote(fork_server).self_test()
+    except StartError as error:
         raise SkillcError(
             f"the sandbox does not work here: {error}. "
             "To run handlers without it, pass --unsafe-no-sandbox"
@@ -145,7 +144,7 @@ async def _test_lock(nursery: ForkServer) -> None:
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """At once, so that a taken port shows before any warming. It listens only afterwards."""
+    """Binds without listening, so that a taken port is reported before versions are warmed."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -158,8 +157,28 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _state_dir() -> Path:
-    """For the embedded databases of skills, which are the same files as under `serve`."""
+    """The folder for skills' embedded databases, which `serve` uses too."""
     try:
         return Project.find().state
     except SkillcError:
         return Path(".skillc").absolute()
+
+
+class _HeaderLimitProtocol(HttpToolsProtocol):
+    """Limits the size of headers, which uvicorn does not. They are read before authentication."""
+
+    _buffered = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._buffered += len(data)
+        super().data_received(data)
+        if self._buffered > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers may have at most {_MAX_HEADER_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._buffered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._buffered = 0
+        super().on_body(body)

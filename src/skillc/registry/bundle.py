@@ -1,4 +1,4 @@
-"""A released version's sources and generated code, as bytes that depend on nothing else.
+"""A released version's sources and generated code, as a reproducible archive.
 
 Format 1 is a ZIP archive without compression, times or permissions, sorted by name:
 
@@ -33,7 +33,7 @@ _PARSED = "parsed.json"
 
 
 class BadBundle(RefusedError):
-    """What is stored is not what was released, or cannot be run by this skillc."""
+    """The stored bundle differs from the released one, or this skillc cannot run it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Bundle:
     version: int
     code_hash: str
     digest: str
-    """SHA-256 of `content`. An approval is for this."""
+    """The SHA-256 of `content`. An approval applies to one digest."""
     content: bytes
     files: Mapping[str, bytes]
 
@@ -140,7 +140,7 @@ def digest_of(content: bytes) -> str:
 
 
 def read_document(text: str | bytes) -> Json:
-    """Stored JSON. It passed the limits on its way in, but JSONB writes exponents out."""
+    """Parses stored JSON. The limits are generous because JSONB expands exponents into digits."""
     return loads(text, depth=500, digits=4000)
 
 
@@ -149,7 +149,7 @@ def _archive(files: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(files):
-            entry = zipfile.ZipInfo(_checked(name))
+            entry = zipfile.ZipInfo(_checked_name(name))
             entry.create_system, entry.external_attr = 3, 0o100644 << 16
             archive.writestr(entry, files[name])
     return buffer.getvalue()
@@ -159,7 +159,7 @@ def _files(content: bytes) -> dict[str, bytes]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         entries = archive.infolist()
         _check_size(len(entries), sum(entry.file_size for entry in entries))
-        files = {_checked(entry.orig_filename): archive.read(entry) for entry in entries}
+        files = {_checked_name(entry.orig_filename): archive.read(entry) for entry in entries}
     if len(files) < len(entries):
         raise BadBundle("the bundle holds two files of one name")
     return files
@@ -173,7 +173,7 @@ def _check_size(count: int, size: int) -> None:
         )
 
 
-def _checked(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not name.isprintable() or "\\" in name or {"", ".", ".."} & set(name.split("/")):
         raise BadBundle(f"a bundle cannot hold a file named {name!r}")
     return name

@@ -10,10 +10,10 @@ from skillc.registry.bundle import read_document
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.log import COLUMNS, JSON_COLUMNS
 
-_PAGE = 1000
+_PAGE_ROWS = 1000
 _POLL_SECONDS = 0.5
-# A batch has the time at which it began, and may commit after a later one.
-_LATE_COMMITS = timedelta(seconds=10)
+# A batch is stamped when its transaction begins, so it can commit after a later one.
+_COMMIT_LAG = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class Filter:
         }
         given = {test: value for test, value in tests.items() if value is not None}
         flags = {"status IS NULL": self.unfinished, "read_only": self.staging}
-        wanted = [*given, *(test for test, is_set in flags.items() if is_set)]
-        return " AND ".join(wanted) or "true", list(given.values())
+        conditions = [*given, *(test for test, is_set in flags.items() if is_set)]
+        return " AND ".join(conditions) or "true", list(given.values())
 
 
-def read(db: Registry, wanted: Filter, latest: int | None = None) -> Iterator[Row]:
-    """Oldest first: all that match, or only the `latest` so many."""
-    where, values = wanted.sql()
+def read(db: Registry, criteria: Filter, latest: int | None = None) -> Iterator[Row]:
+    """The matching records, oldest first. With `latest`, only that many of the newest."""
+    where, values = criteria.sql()
     start = None
     if latest is not None:
         start = db.rows(
@@ -57,12 +57,12 @@ def read(db: Registry, wanted: Filter, latest: int | None = None) -> Iterator[Ro
             "ORDER BY time DESC, call_id DESC LIMIT 1 OFFSET ?",
             *(*values, latest),
         )
-    rows = _pages(db, ", ".join(COLUMNS), wanted, "time", start[0] if start else None)
+    rows = _pages(db, ", ".join(COLUMNS), criteria, "time", start[0] if start else None)
     return map(_record, rows)
 
 
-def count_by_status(db: Registry, wanted: Filter) -> dict[int | None, int]:
-    where, values = wanted.sql()
+def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
+    where, values = criteria.sql()
     rows = db.rows(
         f"SELECT status, count(*) AS calls FROM skillc_calls WHERE {where} "
         "GROUP BY status ORDER BY status",
@@ -72,61 +72,61 @@ def count_by_status(db: Registry, wanted: Filter) -> dict[int | None, int]:
 
 
 class Follower:
-    """Gives each record that is logged from now on, and again if it then gets its status."""
+    """Returns each new record, and returns it again when its call has ended."""
 
-    def __init__(self, db: Registry, wanted: Filter) -> None:
-        self._wanted = wanted
-        self._since = db.now() - _LATE_COMMITS
+    def __init__(self, db: Registry, criteria: Filter) -> None:
+        self._wanted = criteria
+        self._since = db.now() - _COMMIT_LAG
         self._seen = {(row["call_id"], row["status"]) for row in self._recent(db)}
 
-    def saw(self, record: Row) -> Row:
+    def mark_seen(self, record: Row) -> Row:
         self._seen.add((record["call_id"], record["status"]))
         return record
 
     def wait(self, db: Registry) -> list[Row]:
         time.sleep(_POLL_SECONDS)
-        since = db.now() - _LATE_COMMITS
+        since = db.now() - _COMMIT_LAG
         recent = {(row["call_id"], row["status"]) for row in self._recent(db)}
         ids = [call_id for call_id, _ in recent - self._seen]
         fresh = list(
             db.rows_among(f"SELECT {', '.join(COLUMNS)} FROM skillc_calls", "call_id", ids)
         )
         self._since, self._seen = since, recent
-        return sorted(map(_record, map(self.saw, fresh)), key=lambda record: record["time"])
+        return sorted(map(_record, map(self.mark_seen, fresh)), key=lambda record: record["time"])
 
     def _recent(self, db: Registry) -> Iterator[Row]:
         start = {"logged_at": timestamp(self._since), "call_id": ""}
         return _pages(db, "call_id, status, logged_at", self._wanted, "logged_at", start)
 
 
-def prune(db: Registry, wanted: Filter) -> int:
-    """In small steps, so that calls being logged never wait for long."""
-    where, values = wanted.sql()
+def prune(db: Registry, criteria: Filter) -> int:
+    """Deletes in small batches, so that the log's writers never wait for long."""
+    where, values = criteria.sql()
     deleted = 0
-    while gone := db.rows(
+    while rows := db.rows(
         "DELETE FROM skillc_calls WHERE call_id IN "
-        f"(SELECT call_id FROM skillc_calls WHERE {where} LIMIT {_PAGE}) RETURNING call_id",
+        f"(SELECT call_id FROM skillc_calls WHERE {where} LIMIT {_PAGE_ROWS}) RETURNING call_id",
         *values,
     ):
-        deleted += len(gone)
+        deleted += len(rows)
         time.sleep(0.02)  # SQLite's waiting writers only poll for the lock.
     return deleted
 
 
 def _pages(
-    db: Registry, columns: str, wanted: Filter, order: str, after: Row | None
+    db: Registry, columns: str, criteria: Filter, order: str, after: Row | None
 ) -> Iterator[Row]:
-    where, values = wanted.sql()
+    where, values = criteria.sql()
     while True:
         later = f"AND ({order}, call_id) > (?, ?)" if after else ""
         rows = db.rows(
             f"SELECT {columns} FROM skillc_calls WHERE {where} {later} "
-            f"ORDER BY {order}, call_id LIMIT {_PAGE}",
+            f"ORDER BY {order}, call_id LIMIT {_PAGE_ROWS}",
             *values,
             *((after[order], after["call_id"]) if after else ()),
         )
         yield from rows
-        if len(rows) < _PAGE:
+        if len(rows) < _PAGE_ROWS:
             return
         after = rows[-1]
 

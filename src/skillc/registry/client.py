@@ -16,7 +16,7 @@ _BUNDLE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Active:
+class ActiveVersion:
     version: int
     digest: str | None
     approved: bool
@@ -35,11 +35,11 @@ class RegistryClient:
         self._next_lookup: asyncio.Task[dict[str, keys.Key]] | None = None
         self._lookup_lock = asyncio.Lock()
 
-    async def active(self) -> dict[str, Active]:
+    async def active(self) -> dict[str, ActiveVersion]:
         """The active version of each skill, by skill id."""
         rows = await self._polls.run(lambda db: db.rows(_ACTIVE))
         return {
-            row["skill_id"]: Active(row["version"], row["digest"], bool(row["approved"]))
+            row["skill_id"]: ActiveVersion(row["version"], row["digest"], bool(row["approved"]))
             for row in rows
         }
 

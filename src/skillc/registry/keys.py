@@ -38,7 +38,7 @@ class Key:
 def create(
     db: Registry, user_id: str, scopes: Sequence[str], expires: datetime | None = None
 ) -> str:
-    """The key itself, which nothing can show again."""
+    """Returns the new key. Only its hash is stored, so it cannot be shown again."""
     check_name("USER", user_id)
     for scope in scopes:
         skill_id, colon, name = scope.partition(":")
@@ -69,7 +69,7 @@ def is_key(token: str) -> bool:
 
 
 def find(db: Registry, tokens: Iterable[str]) -> dict[str, Key]:
-    """By token, the keys that are known and neither revoked nor expired."""
+    """The valid keys among these tokens, by token."""
     by_hash = {_hash(token): token for token in tokens}
     rows = db.rows_among(f"SELECT key_hash, {_COLUMNS} FROM skillc_keys", "key_hash", list(by_hash))
     found = {by_hash[row["key_hash"]]: _key(row) for row in rows}
@@ -77,13 +77,13 @@ def find(db: Registry, tokens: Iterable[str]) -> dict[str, Key]:
     return {token: key for token, key in found.items() if key.state(now) == "valid"}
 
 
-def every(db: Registry) -> list[Key]:
+def list_all(db: Registry) -> list[Key]:
     rows = db.rows(f"SELECT {_COLUMNS} FROM skillc_keys ORDER BY created_at, key_id")
     return list(map(_key, rows))
 
 
 def revoke(db: Registry, *, key: str | None = None, user_id: str | None = None) -> list[Key]:
-    """One key, given as itself or by its id, or all of a user's. Returns those keys."""
+    """Revokes one key, given whole or by its id, or all of a user's keys. Returns them."""
     whole = _KEY.fullmatch(key or "")
     column, value = ("key_id", whole[1] if whole else key) if key else ("user_id", user_id)
     rows = db.rows(

@@ -1,4 +1,4 @@
-"""The life of a version. The database enforces the rules; this asks it and words the refusals."""
+"""Stores, approves and activates versions. The database's triggers enforce the same rules."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from skillc.jsonvalue import dumps
 from skillc.registry.bundle import BadBundle, Bundle, read_document
 from skillc.registry.connection import MAX_VERSION, Registry
 
-_ONE = "skill_id = ? AND version = ?"
+_ONE_VERSION = "skill_id = ? AND version = ?"
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def store(db: Registry, bundle: Bundle, actor: str) -> str:
     with db.transaction(actor):
         if digest := check_storable(db, bundle):
             return digest
-        if not db.rows(f"SELECT 1 FROM skills WHERE {_ONE}", *key):
+        if not db.rows(f"SELECT 1 FROM skills WHERE {_ONE_VERSION}", *key):
             db.rows(
                 "INSERT INTO skills (skill_id, version, schema, code_hash, active_flag) "
                 "VALUES (?, ?, ?, ?, false)",
@@ -40,10 +40,10 @@ def store(db: Registry, bundle: Bundle, actor: str) -> str:
 
 
 def check_storable(db: Registry, bundle: Bundle) -> str | None:
-    """Refuses other content under a released number. Returns the digest of a stored bundle."""
+    """Refuses to change a released version. Returns the stored bundle's digest, if there is one."""
     rows = db.rows(
         "SELECT code_hash, schema, digest FROM skills "
-        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE}",
+        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE_VERSION}",
         *(bundle.skill_id, bundle.version),
     )
     if not rows:
@@ -70,7 +70,7 @@ def load(db: Registry, skill_id: str, version: int, *, approved: bool = False) -
         return None
     rows = db.rows(
         "SELECT code_hash, schema, digest, content FROM skills "
-        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE}",
+        f"LEFT JOIN skillc_bundles USING (skill_id, version) WHERE {_ONE_VERSION}",
         *(skill_id, version),
     )
     if not rows:
@@ -103,7 +103,7 @@ def require(db: Registry, skill_id: str, version: int, *, approved: bool = False
 
 def approvers(db: Registry, bundle: Bundle) -> list[str]:
     rows = db.rows(
-        f"SELECT approved_by FROM skillc_approvals WHERE {_ONE} AND digest = ? "
+        f"SELECT approved_by FROM skillc_approvals WHERE {_ONE_VERSION} AND digest = ? "
         "ORDER BY approved_at",
         *(bundle.skill_id, bundle.version, bundle.digest),
     )
@@ -135,7 +135,7 @@ def activate(
 
 
 def rollback(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
-    """To the version that was last active, other than the one that is now."""
+    """Activates the most recently active version other than the current one."""
     with db.transaction(actor, f"rollback: {note}" if note else "rollback"):
         _released(db, skill_id)
         earlier = db.value(
@@ -181,7 +181,7 @@ def _switch(db: Registry, skill_id: str, version: int | None) -> Switch:
             "UPDATE skills SET active_flag = false WHERE skill_id = ? AND active_flag", skill_id
         )
     else:
-        db.rows(f"UPDATE skills SET active_flag = true WHERE {_ONE}", skill_id, version)
+        db.rows(f"UPDATE skills SET active_flag = true WHERE {_ONE_VERSION}", skill_id, version)
     if active_version(db, skill_id) != version:
         raise RefusedError("row-level security does not let this role change the table skills")
     return Switch(skill_id, before, version)

@@ -33,20 +33,22 @@ def gateway(
     ] = 30,
     unsafe_no_sandbox: Annotated[
         bool,
-        typer.Option("--unsafe-no-sandbox", help="Run handlers without the lock, as on macOS."),
+        typer.Option("--unsafe-no-sandbox", help="Run handlers without the sandbox, as on macOS."),
     ] = False,
 ) -> None:
     """Serve the registry's active versions: authenticated, sandboxed and logged."""
     if os.name != "posix":
         raise SkillcError("the gateway needs Linux, or macOS with --unsafe-no-sandbox")
     require_extra("gateway", "jwt", "cryptography", "prometheus_client")
-    from skillc.gateway.sandbox.nursery import SandboxOptions
-    from skillc.gateway.server import Options, run
+    from skillc.gateway.sandbox.zygote import SandboxOptions
+    from skillc.gateway.server import GatewayOptions, run
 
     sandbox = SandboxOptions(
-        locked=not unsafe_no_sandbox,
+        enabled=not unsafe_no_sandbox,
         memory_bytes=memory_mb * 1024 * 1024,
         workers=max_workers,
         import_seconds=import_seconds,
     )
-    run(Options(host, port, sandbox, max_calls, lame_duck_seconds, drain_seconds), os.environ)
+    run(
+        GatewayOptions(host, port, sandbox, max_calls, lame_duck_seconds, drain_seconds), os.environ
+    )

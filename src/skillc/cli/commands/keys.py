@@ -46,7 +46,7 @@ def list_(output: FormatOption = Format.TEXT) -> None:
 
     found: list[Json] = []
     with empty_without_registry(), registry() as db:
-        found = _records(db, keys.every(db))
+        found = _records(db, keys.list_all(db))
     _report(found, output)
 
 

@@ -155,7 +155,7 @@ def _follow(wanted: "Filter", latest: int | None, printer: _Printer) -> None:
 
     with registry(create=True) as db:
         follower = calls.Follower(db, wanted)
-        printer.print(map(follower.saw, calls.read(db, wanted, latest)))
+        printer.print(map(follower.mark_seen, calls.read(db, wanted, latest)))
     thread, is_down = connection_thread(registry_url()), False
     while True:
         try:

@@ -1,12 +1,13 @@
-"""Runs handlers in locked processes.
+"""Runs handlers in sandboxed processes.
 
-    gateway ── nursery ─┬─ a version's parent ─┬─ worker
-                        └─ ...                 └─ ...
+    gateway ── fork server ─┬─ a version's zygote ─┬─ worker
+                            └─ ...                 └─ ...
 
-The nursery starts with an empty environment and imports the libraries that every skill shares. It
-forks one parent for each version, which locks itself, imports the handlers and forks workers. A
-worker runs one call at a time. From the lock on, nothing that a process says is trusted.
+The fork server starts with an empty environment and imports the libraries that all skills share.
+It forks one zygote for each version. The zygote applies the policy to itself, imports the handlers
+and forks workers. A worker runs one call at a time. Once a process has begun to import handlers,
+nothing that it sends is trusted.
 
-The gateway's side is `nursery`, `parent`, `supervisor`, `pool` and `worker`; the other side is in
-`inside`; `frames` is what they have in common.
+`zygote`, `worker` and `pool` run in the gateway. `inside` and `policy` run in the sandbox. Both
+sides use `protocol`.
 """

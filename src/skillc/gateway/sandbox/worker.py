@@ -1,4 +1,4 @@
-"""The gateway's handle on one worker: it sends a call, serves its effects and doubts its answer."""
+"""The gateway's side of one worker: sends it a call, performs its effects, checks its answer."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
-from skillc.gateway.sandbox import failures, frames
+from skillc.gateway.sandbox import protocol
 from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
@@ -19,33 +19,35 @@ _ENVELOPE_DEPTH = 8
 _MAX_DIGITS = 4300  # Python refuses to read longer integers.
 
 
-class Worker(frames.Channel):
-    def __init__(self, group: int, contract: Contract, ended: Callable[["Worker"], None]) -> None:
+class WorkerProcess(protocol.Channel):
+    def __init__(
+        self, group: int, contract: Contract, on_end: Callable[["WorkerProcess"], None]
+    ) -> None:
         super().__init__(contract.limits.reply_bytes + _ENVELOPE_BYTES)
         self._contract = contract
         self._depth = max(contract.limits.depth, DEFAULT_DEPTH) + _ENVELOPE_DEPTH
         self.alive = True
         self._group = group
-        self._ended = ended
+        self._on_end = on_end
         self._loop = asyncio.get_running_loop()
-        self._id: asyncio.Future[int | None] = self._loop.create_future()
+        self._pid: asyncio.Future[int | None] = self._loop.create_future()
         self._answer: asyncio.Future[Reply] | None = None
         self._effects: Effects
         self._arguments: Arguments | None = None
         self._in_flight: dict[int, asyncio.Task[None]] = {}
-        self._told: set[str] = set()
-        """The error messages that this call was given: the only ones that it may repeat."""
+        self._sent_messages: set[str] = set()
+        """The error messages sent to this call. The log accepts only these back from it."""
 
     async def started(self) -> None:
-        if await self._id is None:
+        if await self._pid is None:
             raise ConnectionError("it ended at once")
 
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         if not self.alive:
             raise Problem("unavailable", "The worker ended before the call began.")
-        packed, blob = frames.pack_arguments(arguments)
-        facts = [call.call_id, call.user_id, call.read_only, dict(call.settings)]
-        self.send(frames.encode(["call", operation.name, facts, packed], blob))
+        packed, blob = protocol.pack_arguments(arguments)
+        context = [call.call_id, call.user_id, call.read_only, dict(call.settings)]
+        self.send(protocol.encode(["call", operation.name, context, packed], blob))
         self._effects, self._arguments = call.effects, arguments
         self._answer = self._loop.create_future()
         try:
@@ -55,7 +57,7 @@ class Worker(frames.Channel):
             raise
         finally:
             self._answer = self._arguments = None
-            self._told.clear()
+            self._sent_messages.clear()
             if self._in_flight:
                 self.kill()
                 for task in self._in_flight.values():
@@ -66,57 +68,60 @@ class Worker(frames.Channel):
         if not self.alive:
             return
         self.alive = False
-        if not self._id.done():
-            self._id.set_result(None)
-        # The worker named its own id, so only a member of its version's group is ever signalled.
+        if not self._pid.done():
+            self._pid.set_result(None)
+        # The worker reported its own pid, so check that it is in this version's process group.
         with suppress(ProcessLookupError, PermissionError):
             if (process := self.process_id) and os.getpgid(process) == self._group:
                 os.kill(process, signal.SIGKILL)
-        self.hang_up()
-        self._ended(self)
+        self.disconnect()
+        self._on_end(self)
 
     def violated(self, violation: Mapping[str, str]) -> None:
-        self.abandon(failures.violation_problem(violation))
+        self.fail(protocol.violation_problem(violation))
 
-    def received(self, message: list[Json], blob: bytes) -> None:
+    def frame_received(self, message: list[Json], blob: bytes) -> None:
         try:
             ensure_plain(message, depth=self._depth, digits=_MAX_DIGITS)
         except MalformedJsonError as error:
-            raise frames.BadFrame(str(error)) from None
+            raise protocol.BadFrame(str(error)) from None
         answer = self._answer if self._answer and not self._answer.done() else None
         match message:
-            case ["reply", packed, bool(spent)] if answer:
-                answer.set_result(frames.unpack_reply(packed, blob))
-                if spent:
+            case ["reply", packed, bool(has_leftovers)] if answer:
+                answer.set_result(protocol.unpack_reply(packed, blob))
+                if has_leftovers:
                     self.kill()
-            case ["failed", failure, bool(spent)] if answer and self._arguments:
-                problem = failures.read_failure(
-                    failure, self._contract, self._arguments, self._told
+            case ["failed", failure, bool(has_leftovers)] if answer and self._arguments:
+                problem = protocol.read_failure(
+                    failure, self._contract, self._arguments, self._sent_messages
                 )
                 answer.set_exception(problem)
-                if spent:
+                if has_leftovers:
                     self.kill()
-            case ["effect", int(ticket), str(kind), str(name), packed] if answer:
+            case ["effect", int(effect_id), str(kind), str(name), packed] if answer:
                 # Cancelled effects take a moment to end, so there is some slack.
-                if ticket in self._in_flight or len(self._in_flight) > 4 * frames.EFFECTS_IN_FLIGHT:
-                    raise frames.BadFrame("too many effects are in flight")
-                arguments = frames.unpack_payload(packed, blob)
-                task = self._loop.create_task(self._perform(ticket, kind, name, arguments))
-                task.add_done_callback(lambda _: self._in_flight.pop(ticket))
-                self._in_flight[ticket] = task
-            case ["cancel", int(ticket)] if answer:
-                if running := self._in_flight.get(ticket):
+                if (
+                    effect_id in self._in_flight
+                    or len(self._in_flight) > 4 * protocol.EFFECTS_IN_FLIGHT
+                ):
+                    raise protocol.BadFrame("too many effects are in flight")
+                arguments = protocol.unpack_payload(packed, blob)
+                task = self._loop.create_task(self._perform(effect_id, kind, name, arguments))
+                task.add_done_callback(lambda _: self._in_flight.pop(effect_id))
+                self._in_flight[effect_id] = task
+            case ["cancel", int(effect_id)] if answer:
+                if running := self._in_flight.get(effect_id):
                     running.cancel()
             case ["violation", violation]:
-                self.violated(failures.read_violation(violation))
-            case ["started", int(process)] if not self._id.done() and 0 < process < 2**31:
-                self._id.set_result(process)
+                self.violated(protocol.read_violation(violation))
+            case ["started", int(process)] if not self._pid.done() and 0 < process < 2**31:
+                self._pid.set_result(process)
             case _:
-                raise frames.BadFrame("a message is not expected")
+                raise protocol.BadFrame("a message is not expected")
 
-    def refused(self, error: frames.BadFrame) -> None:
-        if isinstance(error, frames.FrameTooLarge):
-            self.abandon(Problem("invalid_response", f"From the worker, {error}."))
+    def frame_refused(self, error: protocol.BadFrame) -> None:
+        if isinstance(error, protocol.FrameTooLarge):
+            self.fail(Problem("invalid_response", f"From the worker, {error}."))
         else:
             self.violated({"rule": "protocol", "attempt": str(error)})
 
@@ -125,7 +130,7 @@ class Worker(frames.Channel):
             self.violated({"rule": "crash"})
 
     def pause_writing(self) -> None:
-        """A worker that does not read its answers may ask nothing more."""
+        """Stops reading from a worker that does not read the results of its effects."""
         if self._transport:
             self._transport.pause_reading()
 
@@ -135,21 +140,21 @@ class Worker(frames.Channel):
 
     @property
     def process_id(self) -> int | None:
-        return self._id.result() if self._id.done() and not self._id.cancelled() else None
+        return self._pid.result() if self._pid.done() and not self._pid.cancelled() else None
 
-    def abandon(self, why: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         if self._answer and not self._answer.done():
-            self._answer.set_exception(why)
+            self._answer.set_exception(error)
         self.kill()
 
-    async def _perform(self, ticket: int, kind: str, name: str, arguments: Payload) -> None:
+    async def _perform(self, effect_id: int, kind: str, name: str, arguments: Payload) -> None:
         try:
-            result, blob = frames.pack_payload(await self._effects.invoke(kind, name, arguments))
-            frame = frames.encode(["result", ticket, result], blob)
+            result, blob = protocol.pack_payload(await self._effects.invoke(kind, name, arguments))
+            frame = protocol.encode(["result", effect_id, result], blob)
         except (EffectError, Problem) as error:
-            self._told.add(error.detail if isinstance(error, Problem) else str(error))
-            packed, blob = failures.pack_effect_error(error)
-            frame = frames.encode(["error", ticket, packed], blob)
+            self._sent_messages.add(error.detail if isinstance(error, Problem) else str(error))
+            packed, blob = protocol.pack_effect_error(error)
+            frame = protocol.encode(["error", effect_id, packed], blob)
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
-            return self.abandon(as_problem(error))
+            return self.fail(as_problem(error))
         return self.send(frame)

@@ -1,0 +1,241 @@
+"""The code that runs in the sandbox's processes: the fork server, the zygotes and the workers."""
+
+import asyncio
+import gc
+import importlib
+import os
+import shutil
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from traceback import walk_tb
+from typing import NoReturn
+
+import pydantic
+import uvloop
+
+from skillc.effects.port import EffectRefused, Payload
+from skillc.gateway.sandbox import policy, protocol
+from skillc.jsonvalue import Json, loads
+from skillc.runtime.binding import Skill
+from skillc.runtime.calls import Call, as_problem
+from skillc.schema.issues import ValidationIssue
+from skillc.wire.messages import Arguments
+from skillc.wire.problems import Problem
+
+_CONFIG_BYTES = 16 * 1024
+_OUT_OF_MEMORY = protocol.encode(["violation", {"rule": "memory"}])
+
+_effect_ids = count()
+
+
+def run_fork_server(control: int, folder: str, is_sandboxed: bool) -> None:
+    """Forks a zygote for each request. This process never sees a call or a bundle."""
+    os.environ.clear()
+    sys.path[:] = policy.library_paths()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the children.
+    requests = socket.socket(fileno=control)
+    try:
+        if is_sandboxed:
+            policy.prepare()
+    except (ImportError, OSError, RuntimeError) as error:
+        requests.sendall(f"{error}\n".encode())
+        return
+    # pydantic imports most of its parts lazily, and the children should share them.
+    pydantic.create_model("Warm", member=(list[str] | None, None))
+    gc.freeze()  # Collections would copy the pages that the children share.
+    requests.sendall(b"\n")
+    _fork_on_request(requests, lambda channel: _run_zygote(channel, is_sandboxed))
+    shutil.rmtree(folder, ignore_errors=True)  # The gateway may have been killed.
+
+
+def _fork_on_request(requests: socket.socket, child: Callable[[socket.socket], None]) -> None:
+    """Each request carries the socket for one child. Returns when the gateway disconnects."""
+    own_pid = os.getpid()
+    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+        with socket.socket(fileno=descriptors[0]) as channel:
+            try:
+                if os.fork():
+                    continue
+            except OSError:
+                continue  # The gateway sees the channel close.
+            try:
+                requests.close()
+                policy.die_with_parent(own_pid)
+                child(channel)
+            finally:
+                os._exit(0)
+
+
+def _run_zygote(channel: socket.socket, is_sandboxed: bool) -> None:
+    """Applies the policy, imports the handlers, and forks a worker for each request."""
+    config = loads(channel.recv(_CONFIG_BYTES))
+    bundle = Path(config["bundle"])
+    os.setsid()
+    os.chdir(bundle)
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # Both now go to /dev/null.
+    has_sent_pid = False
+    try:
+        policy.set_limits(config["memory_bytes"])
+        _send_pid(channel, [policy.enforce(bundle)] if is_sandboxed else [])
+        has_sent_pid = True
+        if "canary" in config:
+            policy.self_test(Path(config["canary"]))
+            channel.sendall(protocol.encode(["ready"]))
+            return
+        audit_hook = policy.AuditHook(bundle, channel.fileno())
+        audit_hook.install()
+        serve = _import_skill(bundle, config["skill_id"], audit_hook)
+    except BaseException as error:  # noqa: BLE001 - the gateway reports it
+        if not has_sent_pid:
+            _send_pid(channel, [])
+        channel.sendall(protocol.encode(["failed", _describe_import_error(error, bundle)]))
+        return
+    gc.freeze()
+    channel.sendall(protocol.encode(["ready"]))
+    _fork_on_request(channel, serve)
+
+
+def _send_pid(channel: socket.socket, descriptors: list[int]) -> None:
+    """This is the last message that the gateway trusts, since no bundle code has run yet."""
+    socket.send_fds(channel, [os.getpid().to_bytes(protocol.PID_BYTES)], descriptors)
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _import_skill(
+    bundle: Path, skill_id: str, audit_hook: policy.AuditHook
+) -> Callable[[socket.socket], None]:
+    sys.path.insert(0, str(bundle))
+    skill = importlib.import_module(f"generated.{skill_id}.operations").SKILL
+    handlers = importlib.import_module(f"skills.{skill_id}.handlers")
+    skill.contract  # noqa: B018 - read here, so that the workers share it
+    return lambda channel: _run_worker(channel, skill, handlers, audit_hook)
+
+
+def _describe_import_error(error: BaseException, bundle: Path) -> str:
+    """The message may be shown: this process has seen no call, no setting and no secret."""
+    places = [
+        f" at {Path(frame.f_code.co_filename).relative_to(bundle)}:{line}"
+        for frame, line in walk_tb(error.__traceback__)
+        if Path(frame.f_code.co_filename).is_relative_to(bundle)
+    ]
+    text = f"{type(error).__name__}{''.join(places[-1:])}: {str(error)[:500]}"
+    return text.encode(errors="replace").decode()
+
+
+def _run_worker(
+    channel: socket.socket, skill: Skill, handlers: object, audit_hook: policy.AuditHook
+) -> None:
+    audit_hook.descriptor = channel.fileno()
+    channel.sendall(protocol.encode(["started", os.getpid()]))
+    loop = uvloop.new_event_loop()
+    asyncio.set_event_loop(loop)
+    runner = _CallRunner(skill, handlers, channel.fileno())
+    loop.run_until_complete(loop.create_unix_connection(lambda: runner, sock=channel))
+    loop.run_forever()
+
+
+class _CallRunner(protocol.Channel):
+    """Runs the calls that the gateway sends, one at a time."""
+
+    def __init__(self, skill: Skill, handlers: object, descriptor: int) -> None:
+        super().__init__(sys.maxsize)
+        self._descriptor = descriptor
+        self._skill = skill
+        self._handlers = handlers
+        self._effects: _RemoteEffects
+        self._running: asyncio.Task[None]
+
+    def frame_received(self, message: list[Json], blob: bytes) -> None:
+        match message:
+            case ["call", name, [call_id, user_id, read_only, settings], packed]:
+                self._effects = _RemoteEffects(self.send)
+                call = Call(call_id, user_id, read_only, settings, self._effects)
+                arguments = protocol.unpack_arguments(packed, blob)
+                self._running = asyncio.create_task(self._serve(name, call, arguments))
+            case ["result", effect_id, result]:
+                self._effects.set_result(effect_id, result, blob)
+            case ["error", effect_id, error]:
+                self._effects.set_error(effect_id, error, blob)
+
+    def frame_refused(self, error: protocol.BadFrame) -> NoReturn:
+        os._exit(1)
+
+    def connection_lost(self, error: Exception | None) -> NoReturn:
+        os._exit(0)
+
+    async def _serve(self, name: str, call: Call, arguments: Arguments) -> None:
+        try:
+            self.send(await self._answer(name, call, arguments))
+            self._effects.close()
+        except MemoryError:
+            os.write(self._descriptor, _OUT_OF_MEMORY)
+        except BaseException:  # noqa: BLE001 - a crash is better than a call left waiting
+            os._exit(1)
+
+    async def _answer(self, name: str, call: Call, arguments: Arguments) -> bytes:
+        operation = self._skill.contract.operations[name]
+        try:
+            reply = await self._skill.invoke(self._handlers, operation, call, arguments)
+            packed, blob = protocol.pack_reply(reply)
+            try:
+                return protocol.encode(["reply", packed, _has_leftovers()], blob)
+            except ValueError:
+                issue = ValidationIssue(("body",), "json", "is not JSON: a value cannot be encoded")
+                raise Problem("invalid_response", issues=[issue]) from None
+        except BaseException as error:  # noqa: BLE001 - the gateway logs it
+            problem = error if isinstance(error, Problem) else as_problem(error)
+            if isinstance(problem.__cause__, MemoryError):
+                raise problem.__cause__ from None
+            return protocol.encode(["failed", protocol.pack_failure(problem), _has_leftovers()])
+
+
+def _has_leftovers() -> bool:
+    """Whether a thread or task outlives its call. It would run during another user's call."""
+    return threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
+
+
+class _RemoteEffects:
+    """Implements `Effects` for one call, by sending each effect to the gateway."""
+
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+        self._pending: dict[int, asyncio.Future[Payload]] = {}
+        self._slots: asyncio.Semaphore | None = None
+        self._is_closed = False
+
+    async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
+        self._slots = self._slots or asyncio.Semaphore(protocol.EFFECTS_IN_FLIGHT)
+        async with self._slots:
+            if self._is_closed:
+                raise EffectRefused("the call has ended")
+            effect_id = next(_effect_ids)
+            packed, blob = protocol.pack_payload(arguments)
+            try:
+                self._send(protocol.encode(["effect", effect_id, kind, name, packed], blob))
+            except (TypeError, ValueError, RecursionError):
+                raise EffectRefused("a value is not JSON") from None
+            self._pending[effect_id] = asyncio.get_running_loop().create_future()
+            try:
+                return await self._pending[effect_id]
+            except asyncio.CancelledError:
+                self._send(protocol.encode(["cancel", effect_id]))
+                raise
+            finally:
+                del self._pending[effect_id]
+
+    def set_result(self, effect_id: int, packed: Json, blob: bytes) -> None:
+        if (pending := self._pending.get(effect_id)) and not pending.done():
+            pending.set_result(protocol.unpack_payload(packed, blob))
+
+    def set_error(self, effect_id: int, packed: Json, blob: bytes) -> None:
+        if (pending := self._pending.get(effect_id)) and not pending.done():
+            pending.set_exception(protocol.unpack_effect_error(packed, blob))
+
+    def close(self) -> None:
+        self._is_closed = True

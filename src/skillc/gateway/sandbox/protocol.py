@@ -1,0 +1,321 @@
+"""The messages between the gateway and the sandbox's processes.
+
+A frame is a JSON array, followed by optional bytes. A Decimal is written with a capital E and a
+float never is, so both keep their type.
+
+A worker's report of a failure ends up in the log, and is not trusted. The gateway keeps only
+what looks like a name or a source location, and only error messages that it wrote itself.
+"""
+
+import asyncio
+import json
+import os
+import re
+import struct
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
+from typing import NoReturn, cast
+
+from skillc.audit import masking
+from skillc.contract.model import LOCATIONS, Contract
+from skillc.effects import port
+from skillc.jsonvalue import ABSENT, Json, lookup
+from skillc.runtime.scalars import FORMATTED, InvalidValue
+from skillc.schema.issues import ValidationIssue
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.problems import Problem
+from skillc.wire.validation import validation_failed
+
+PID_BYTES = 8
+EFFECTS_IN_FLIGHT = 64
+
+_HEADER = struct.Struct("!II")
+# Marks the quotes to remove around a Decimal. Valid strings never hold a lone surrogate.
+_MARK = f"\udc00{os.urandom(8).hex()}"
+
+_RULE_MESSAGES = {
+    "network": "the skill tried to use the network",
+    "files": "the skill tried to change a file, or to read one outside its bundle and libraries",
+    "subprocess": "the skill tried to start or signal a process",
+    "eval": "the skill tried to use eval, exec or compile",
+    "memory": "the skill ran out of memory",
+    "crash": "the skill's process crashed",
+    "protocol": "the skill's process broke the sandbox's protocol",
+}
+_EFFECT_ERRORS: dict[str, type[port.EffectError]] = {
+    name: kind
+    for name, kind in vars(port).items()
+    if isinstance(kind, type) and issubclass(kind, port.EffectError)
+}
+_CODES = ("not_implemented", "invalid_response", *(kind.code for kind in _EFFECT_ERRORS.values()))
+_NAME = re.compile(r"[\w./<>:+-]{1,300}")
+_BUNDLE_FOLDER = re.compile(r".*/skillc-bundles-\w+/\w+/")
+_SUMMARY = re.compile(r"<string:[0-9]{1,12}>")
+_NOT_JSON = re.compile(r"is not JSON: [A-Za-z_ ,]{1,100}")
+
+
+class BadFrame(Exception):
+    """The message says what is wrong without quoting the frame."""
+
+
+class FrameTooLarge(BadFrame):
+    pass
+
+
+def encode(message: list[Json], blob: bytes = b"") -> bytes:
+    text = _ENCODER.encode(message)
+    if _MARK in text:
+        text = text.replace(f'"{_MARK}', "").replace(f'{_MARK}"', "")
+    data = text.encode()
+    return _HEADER.pack(len(data), len(blob)) + data + blob
+
+
+def decode(data: bytes | bytearray) -> list[Json]:
+    try:
+        message = _DECODER.decode(data.decode())
+    except (ValueError, ArithmeticError, RecursionError):
+        raise BadFrame("a message is not JSON") from None
+    if type(message) is not list:
+        raise BadFrame("a message is not an array")
+    return message
+
+
+def pack_arguments(arguments: Arguments) -> tuple[list[Json], bytes]:
+    body, blob = pack_body(arguments.body)
+    places = (arguments.path, arguments.query, arguments.headers, arguments.cookies)
+    return [body, *places, arguments.media_type], blob
+
+
+def unpack_arguments(packed: Json, blob: bytes) -> Arguments:
+    match packed:
+        case [body, dict(path), dict(query), dict(headers), dict(cookies), str() | None as media]:
+            return Arguments(unpack_body(body, blob), path, query, headers, cookies, media)
+    raise BadFrame("arguments have the wrong shape")
+
+
+def pack_reply(reply: Reply) -> tuple[list[Json], bytes]:
+    body, blob = pack_body(reply.body)
+    return [reply.status, body, reply.headers, reply.media_type], blob
+
+
+def unpack_reply(packed: Json, blob: bytes) -> Reply:
+    match packed:
+        case [int(status), body, dict(headers), str() | None as media_type]:
+            return Reply(status, unpack_body(body, blob), headers, media_type)
+    raise BadFrame("a reply has the wrong shape")
+
+
+class Channel(asyncio.Protocol):
+    """One end of a stream of frames. A frame over `limit` bytes is refused unread."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._unread = bytearray()
+        self._transport: asyncio.Transport | None = None
+
+    def frame_received(self, message: list[Json], blob: bytes) -> None:
+        raise NotImplementedError
+
+    def frame_refused(self, error: BadFrame) -> None:
+        raise NotImplementedError
+
+    def send(self, frame: bytes) -> None:
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(frame)
+
+    def disconnect(self) -> None:
+        if self._transport:
+            self._transport.abort()
+        self._transport = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        unread = self._unread
+        unread += data
+        try:
+            while len(unread) >= _HEADER.size and self._transport:
+                text_size, blob_size = _HEADER.unpack_from(unread)
+                if text_size + blob_size > self._limit:
+                    raise FrameTooLarge(f"a message has more than {self._limit} bytes")
+                text_end = _HEADER.size + text_size
+                end = text_end + blob_size
+                if len(unread) < end:
+                    return
+                text, blob = unread[_HEADER.size : text_end], bytes(unread[text_end:end])
+                del unread[:end]
+                self.frame_received(decode(text), blob)
+        except BadFrame as error:
+            self.frame_refused(error)
+
+
+def pack_payload(payload: port.Payload) -> tuple[Json, bytes]:
+    """Packs an effect's arguments or result, with a tag for their type."""
+    if isinstance(payload, Arguments):
+        tag, (packed, blob) = "arguments", pack_arguments(payload)
+    elif isinstance(payload, Reply):
+        tag, (packed, blob) = "reply", pack_reply(payload)
+    else:
+        return pack_body(payload)
+    return [tag, packed], blob
+
+
+def unpack_payload(packed: Json, blob: bytes) -> port.Payload:
+    match packed:
+        case ["arguments", arguments]:
+            return unpack_arguments(arguments, blob)
+        case ["reply", reply]:
+            return unpack_reply(reply, blob)
+    return unpack_body(packed, blob)
+
+
+def pack_body(body: Json) -> tuple[Json, bytes]:
+    if isinstance(body, bytes):
+        return "bytes", body
+    return ("absent" if body is ABSENT else [body]), b""
+
+
+def unpack_body(packed: Json, blob: bytes) -> Json:
+    match packed:
+        case [value]:
+            return value
+        case "bytes":
+            return blob
+        case "absent":
+            return ABSENT
+    raise BadFrame("a body has the wrong shape")
+
+
+def _mark_decimal(value: object) -> str:
+    if not isinstance(value, Decimal) or not value.is_finite():
+        raise TypeError(f"a value of type {type(value).__name__} is not JSON")
+    text = str(value).upper()
+    return f"{_MARK}{text}{'' if 'E' in text else 'E0'}{_MARK}"
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False,
+    check_circular=False,
+    allow_nan=False,
+    separators=(",", ":"),
+    default=_mark_decimal,
+)
+_DECODER = json.JSONDecoder(
+    parse_float=lambda text: Decimal(text) if "E" in text else float(text),
+    parse_constant=_no_constant,
+)
+
+
+def pack_effect_error(error: port.EffectError | Problem) -> tuple[list[Json], bytes]:
+    if isinstance(error, Problem):
+        return ["Problem", [error.code], [error.detail]], b""
+    known = (kind.__name__ for kind in type(error).__mro__ if kind.__name__ in _EFFECT_ERRORS)
+    packed = [pack_body(argument) for argument in error.args]  # One may be an upstream's body.
+    return [next(known), *(value for value, _ in packed)], b"".join(blob for _, blob in packed)
+
+
+def unpack_effect_error(packed: list[Json], blob: bytes) -> Exception:
+    name, arguments = packed[0], [unpack_body(item, blob) for item in packed[1:]]
+    return Problem(*arguments) if name == "Problem" else _EFFECT_ERRORS[name](*arguments)
+
+
+def pack_failure(problem: Problem) -> list[Json]:
+    cause = masking.mask_exception(problem.__cause__) if problem.__cause__ else None
+    return [problem.code, [[list(issue.path), issue.message] for issue in problem.issues], cause]
+
+
+def read_failure(
+    packed: Json, contract: Contract, arguments: Arguments, sent_messages: Collection[str]
+) -> Problem:
+    match packed:
+        case ["validation_failed", list(claims), _] if claims:
+            issues = [
+                _confirm_issue(claim, arguments) for claim in claims[: contract.limits.errors]
+            ]
+            return validation_failed(contract, issues)
+        case ["invalid_response", [[_, str(message)]], _]:
+            shown = message if _NOT_JSON.fullmatch(message) else "is not JSON"
+            return Problem("invalid_response", issues=[ValidationIssue(("body",), "json", shown)])
+        case [code, _, dict(cause)] if code in _CODES:
+            exception = _read_exception(cause, sent_messages)
+            if causes := [
+                _read_exception(inner, sent_messages) for inner in _objects(cause, "causes")
+            ]:
+                exception["causes"] = causes[: masking.MAX_CAUSES]
+            return Problem(code, evidence={"exception": exception})
+        case [code, _, None] if code in _CODES:
+            return Problem(code)
+    raise BadFrame("a failure has the wrong shape")
+
+
+def read_violation(claim: Json) -> dict[str, str]:
+    match claim:
+        case {"rule": str(rule)} if rule in _RULE_MESSAGES:
+            return {
+                key: _read_name(claim[key]) for key in ("rule", "attempt", "place") if key in claim
+            }
+    raise BadFrame("a violation has the wrong shape")
+
+
+def describe_violation(violation: Mapping[str, str]) -> str:
+    facts = " at ".join(violation[key] for key in ("attempt", "place") if key in violation)
+    return _RULE_MESSAGES[violation["rule"]] + (f" ({facts})" if facts else "")
+
+
+def violation_problem(violation: Mapping[str, str]) -> Problem:
+    detail = f"The sandbox ended the call: {describe_violation(violation)}."
+    return Problem("handler_failed", detail, evidence={"violation": dict(violation)})
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text[:1000])
+
+
+def _confirm_issue(claim: Json, arguments: Arguments) -> ValidationIssue:
+    """The caller sees this issue, so only its path comes from the worker. It is checked here."""
+    match claim:
+        case [[place, *below], _] if place == "body" or place in LOCATIONS:
+            try:
+                value = lookup(getattr(arguments, place), below)
+                for shape, convert in FORMATTED.values():
+                    if shape.fullmatch(value):
+                        convert(value)
+            except InvalidValue as error:
+                return error.issues[0].below(place, *below)
+            except (LookupError, TypeError, ValueError):
+                pass
+    raise BadFrame("a reported issue is not in the request")
+
+
+def _read_exception(claim: dict[str, Json], sent_messages: Collection[str]) -> dict[str, Json]:
+    message = claim.get("message")
+    is_safe = isinstance(message, str) and (message in sent_messages or _SUMMARY.fullmatch(message))
+    frames = [
+        {
+            "file": _BUNDLE_FOLDER.sub("", _read_name(frame.get("file"))),
+            "line": line if type(line := frame.get("line")) is int and 0 < line < 10**6 else None,
+            "function": _read_name(frame.get("function")),
+        }
+        for frame in list(_objects(claim, "frames"))[-masking.MAX_FRAMES :]
+    ]
+    return {
+        "type": _read_name(claim.get("type")),
+        "message": message if is_safe else masking.summary(message),
+        "frames": frames,
+    }
+
+
+def _objects(owner: dict[str, Json], key: str) -> Iterator[dict[str, Json]]:
+    listed = owner.get(key)
+    return (item for item in (listed[:100] if type(listed) is list else ()) if type(item) is dict)
+
+
+def _read_name(claim: Json) -> str:
+    return (
+        claim if isinstance(claim, str) and _NAME.fullmatch(claim) else f"{masking.summary(claim)}"
+    )
