@@ -44,8 +44,6 @@ class _Batch:
     waiters: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = field(
         default_factory=dict
     )
-    is_open: bool = True
-    """Whether more records may be added."""
     job: Future[None] = field(init=False)
 
 
@@ -56,6 +54,7 @@ class DatabaseLog:
         self._thread = connection_thread(url, timeout=seconds * 0.8, close_when_idle=True)
         self._mutex = threading.Lock()
         self._batch: _Batch | None = None
+        """The batch that takes new records, until its write starts."""
         self._ended: dict[str, list[str]] = {}
         """For each running call, the JSON of its actions up to the first that has not ended."""
 
@@ -66,12 +65,12 @@ class DatabaseLog:
         committed: asyncio.Future[None] = loop.create_future()
         with self._mutex:
             batch = self._batch
-            if batch is None or not batch.is_open or batch.job.done():
+            if batch is None or batch.job.done():
                 batch = self._batch = _Batch()
                 batch.job = self._thread.submit(partial(self._flush, batch))
             batch.records[record.call_id] = text
             if loop not in batch.waiters:
-                self._watch(batch, loop)
+                batch.waiters[loop] = self._watch(batch.job, loop)
             batch.waiters[loop].append(committed)
         await committed
 
@@ -94,20 +93,22 @@ class DatabaseLog:
 
     def _flush(self, batch: _Batch, connection: Connection) -> None:
         with self._mutex:
-            batch.is_open = False
+            if self._batch is batch:
+                self._batch = None
         records = f"[{','.join(batch.records.values())}]"
         Registry(connection).execute_with_timeout(_UPSERTS[connection.dialect], records)
 
-    def _watch(self, batch: _Batch, loop: asyncio.AbstractEventLoop) -> None:
-        """Wakes this loop's waiters when the batch is written, has failed or has timed out."""
-        waiters = batch.waiters[loop] = []
+    def _watch(
+        self, job: Future[None], loop: asyncio.AbstractEventLoop
+    ) -> list[asyncio.Future[None]]:
+        """Returns a list for waiters, which wake when the job ends or times out."""
+        waiters: list[asyncio.Future[None]] = []
 
-        def wake() -> None:
+        def wake(job: Future[None]) -> None:
             timer.cancel()
-            if not batch.job.done():
-                batch.is_open = False
-                self._thread.abort(batch.job)
-            failure = self._failure(batch.job)
+            if not job.done():
+                self._give_up(job)
+            failure = self._failure(job)
             for waiter in waiters:
                 if waiter.done():
                     continue
@@ -116,12 +117,19 @@ class DatabaseLog:
                 else:
                     waiter.set_exception(RegistryUnavailable(failure))
 
-        def wake_from_thread(_: Future[None]) -> None:
+        def wake_from_thread(job: Future[None]) -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(wake)
+                loop.call_soon_threadsafe(wake, job)
 
-        timer = loop.call_later(self._seconds, wake)
-        batch.job.add_done_callback(wake_from_thread)
+        timer = loop.call_later(self._seconds, wake, job)
+        job.add_done_callback(wake_from_thread)
+        return waiters
+
+    def _give_up(self, job: Future[None]) -> None:
+        with self._mutex:
+            if self._batch and self._batch.job is job:
+                self._batch = None
+        self._thread.abort(job)
 
     def _failure(self, job: Future[None]) -> str | None:
         if job.cancelled() or not job.done():
