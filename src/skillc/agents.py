@@ -1,4 +1,4 @@
-"""The public helper: from a model's tool call, through the gateway, to the tool result."""
+"""Sends a model's tool calls to the gateway and returns the results in the provider's format."""
 
 import os
 from collections.abc import Mapping
@@ -6,9 +6,8 @@ from typing import Any, Self
 
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
-from skillc.mcp.client import TOKEN_VARIABLE, GatewayError, Remote
-from skillc.mcp.messages import UnknownTool, malformed
-from skillc.mcp.results import error_result
+from skillc.mcp.client import TOKEN_VARIABLE, GatewayClient, GatewayError
+from skillc.mcp.messages import UnknownTool, error_result, malformed
 from skillc.tools.providers import DIALECTS, Offer, Provider, offer
 from skillc.wire.problems import Problem
 
@@ -27,7 +26,9 @@ class Toolbox:
     ) -> None:
         if provider not in DIALECTS:
             raise ValueError(f"unknown provider {provider!r}; {suggestion(provider, DIALECTS)}")
-        self._remote = Remote(url, os.environ.get(TOKEN_VARIABLE) if token is None else token)
+        self._gateway = GatewayClient(
+            url, os.environ.get(TOKEN_VARIABLE) if token is None else token
+        )
         self._provider = provider
         self._strict = strict
         self._offers: dict[str, Offer] = {}
@@ -39,18 +40,18 @@ class Toolbox:
         self.close()
 
     def close(self) -> None:
-        self._remote.close()
+        self._gateway.close()
 
     def definitions(self) -> list[Any]:
-        """The `tools` of a request to the model, from the versions that are active now."""
-        self._offers = offer(self._remote.tools(), self._provider, self._strict)
-        return [each.definition for each in self._offers.values()]
+        """Returns the `tools` for a request to the model, from the currently active versions."""
+        self._offers = offer(self._gateway.tools(), self._provider, self._strict)
+        return [offer.definition for offer in self._offers.values()]
 
     def run(self, call: object) -> Any:
         """Runs a tool call, given as the SDK's object or as a dictionary.
 
-        Returns the result to send to the model. Whatever the model can mend is in that result;
-        the rest raises GatewayError.
+        Returns the result to send to the model, which includes any error that the model can fix.
+        Other failures raise GatewayError.
         """
         if self._provider == "anthropic":
             text, failed = self._send(_field(call, "name"), dumps(_field(call, "input")))
@@ -64,7 +65,9 @@ class Toolbox:
 
     def _send(self, name: str, arguments: str) -> tuple[str, bool]:
         try:
-            result = self._remote.call(name, dumps(self._undone(name, loads(arguments))))
+            result = self._gateway.call(
+                name, dumps(self._undo_strict_rewrite(name, loads(arguments)))
+            )
         except MalformedJsonError as error:
             result = error_result(malformed(error).document(""))
         except Problem as problem:
@@ -73,7 +76,7 @@ class Toolbox:
             result = error_result(Problem("not_found", "There is no such tool.").document(""))
         return "\n".join(part["text"] for part in result["content"]), result.get("isError", False)
 
-    def _undone(self, name: str, values: Json) -> Json:
+    def _undo_strict_rewrite(self, name: str, values: Json) -> Json:
         if not isinstance(values, dict):
             raise MalformedJsonError("they must be an object")
         if self._strict and name not in self._offers:

@@ -1,4 +1,4 @@
-"""The one form in which every command reports a finding."""
+"""The diagnostic that every command reports, and its text, JSON, GitHub and SARIF formats."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -40,48 +40,61 @@ class Diagnostic:
     """The reason given for accepting this finding. A waived finding fails nothing."""
 
     @property
+    def level(self) -> str:
+        """The severity, or `waived`."""
+        return "waived" if self.waiver else self.severity
+
+    @property
     def fails(self) -> bool:
         return self.severity == "error" and not self.waiver
 
 
 class DiagnosticError(RefusedError):
-    """Stops work on something that has at least one failing diagnostic."""
+    """Raised with the diagnostics when at least one of them is an error."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = in_order(diagnostics)
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return "; ".join(f"{found.location}: {found.message}" for found in self.diagnostics)
+        return "; ".join(
+            f"{diagnostic.location}: {diagnostic.message}" for diagnostic in self.diagnostics
+        )
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Without repeats, by place."""
-    return sorted(dict.fromkeys(diagnostics), key=lambda found: found.location or Location(""))
+    """Removes duplicates and sorts by location."""
+    return sorted(
+        dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.location or Location("")
+    )
 
 
 def summarise(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """For a terminal: nothing that is waived, and of a rule's many warnings only the first."""
-    shown = [each for each in in_order(diagnostics) if not each.waiver]
-    counts = Counter((each.skill, each.rule) for each in shown if each.severity == "warning")
-    summary, told = [], set()
-    for each in shown:
-        group = each.skill, each.rule
-        if each.severity != "warning" or counts[group] <= _MAX_LISTED:
-            summary.append(each)
-        elif group not in told:
-            told.add(group)
+    """Drops waived diagnostics, and folds many warnings of one rule into the first."""
+    shown = [diagnostic for diagnostic in in_order(diagnostics) if not diagnostic.waiver]
+    counts = Counter(
+        (diagnostic.skill, diagnostic.rule)
+        for diagnostic in shown
+        if diagnostic.severity == "warning"
+    )
+    summary, folded = [], set()
+    for diagnostic in shown:
+        group = diagnostic.skill, diagnostic.rule
+        if diagnostic.severity != "warning" or counts[group] <= _MAX_LISTED:
+            summary.append(diagnostic)
+        elif group not in folded:
+            folded.add(group)
             more = f"and {counts[group] - 1:,} more, which `skillc lint --all` lists"
-            summary.append(replace(each, message=f"{each.message} ({more})"))
+            summary.append(replace(diagnostic, message=f"{diagnostic.message} ({more})"))
     return summary
 
 
 def any_fails(diagnostics: Iterable[Diagnostic]) -> bool:
-    return any(found.fails for found in diagnostics)
+    return any(diagnostic.fails for diagnostic in diagnostics)
 
 
 def suggestion(unknown: str, known: Iterable[str]) -> str:
-    """A question that names the closest known word, or else the list of them."""
+    """Returns a hint that names the closest known word, or else lists them all."""
     choices = sorted(known)
     if close := get_close_matches(unknown, choices, n=1):
         return f"did you mean {close[0]!r}?"
@@ -91,7 +104,7 @@ def suggestion(unknown: str, known: Iterable[str]) -> str:
 @dataclass(frozen=True)
 class Rule:
     id: str
-    """Stable, in lower case with hyphens: settings and waivers name it."""
+    """In lower case with hyphens. It never changes, since settings and waivers use it."""
     reason: str
     hint: str
     severity: Severity = "error"
@@ -101,28 +114,33 @@ _EXCERPT_WIDTH = 100
 
 
 def printable(text: str) -> str:
-    """Keeps text from a spec or a log from steering the terminal."""
+    """Escapes control characters, so that text from a spec or a log cannot control a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printable_lines(text: str) -> str:
+    """Like `printable`, but keeps line breaks."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def as_text(diagnostics: Sequence[Diagnostic]) -> str:
-    return "\n".join(line for found in diagnostics for line in _text_lines(found))
+    return "\n".join(line for diagnostic in diagnostics for line in _text_lines(diagnostic))
 
 
 def as_records(diagnostics: Sequence[Diagnostic]) -> list[Json]:
     return [
         {
-            "rule": found.rule,
-            "severity": found.severity,
-            "message": found.message,
-            "skill": found.skill or None,
-            "file": found.location and found.location.path,
-            "line": found.location and found.location.line,
-            "column": found.location and found.location.column,
-            "hint": found.hint or None,
-            "waiver": found.waiver or None,
+            "rule": diagnostic.rule,
+            "severity": diagnostic.severity,
+            "message": diagnostic.message,
+            "skill": diagnostic.skill or None,
+            "file": diagnostic.location and diagnostic.location.path,
+            "line": diagnostic.location and diagnostic.location.line,
+            "column": diagnostic.location and diagnostic.location.column,
+            "hint": diagnostic.hint or None,
+            "waiver": diagnostic.waiver or None,
         }
-        for found in diagnostics
+        for diagnostic in diagnostics
     ]
 
 
@@ -135,10 +153,10 @@ def as_github(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def as_sarif(diagnostics: Sequence[Diagnostic]) -> str:
-    rules = [{"id": rule} for rule in sorted({found.rule for found in diagnostics})]
+    rules = [{"id": rule} for rule in sorted({diagnostic.rule for diagnostic in diagnostics})]
     run = {
         "tool": {"driver": {"name": "skillc", "rules": rules}},
-        "results": [_sarif_result(found) for found in diagnostics],
+        "results": [_sarif_result(diagnostic) for diagnostic in diagnostics],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
@@ -152,53 +170,55 @@ PRINTERS: dict[str, Callable[[Sequence[Diagnostic]], str]] = {
 }
 
 
-def _text_lines(found: Diagnostic) -> list[str]:
-    place = found.location or found.skill
-    level = "waived" if found.waiver else found.severity
-    lines = [f"{f'{place}: ' if place else ''}{level}: {found.message} [{found.rule}]"]
-    if found.excerpt and found.location:
-        column = found.location.column - 1
-        start = max(0, column - _EXCERPT_WIDTH // 2) if len(found.excerpt) > _EXCERPT_WIDTH else 0
-        shown = found.excerpt[start : start + _EXCERPT_WIDTH]
-        number = str(found.location.line)
+def _text_lines(diagnostic: Diagnostic) -> list[str]:
+    place = diagnostic.location or diagnostic.skill
+    prefix = f"{place}: " if place else ""
+    lines = [f"{prefix}{diagnostic.level}: {diagnostic.message} [{diagnostic.rule}]"]
+    if diagnostic.excerpt and diagnostic.location:
+        column = diagnostic.location.column - 1
+        start = (
+            max(0, column - _EXCERPT_WIDTH // 2) if len(diagnostic.excerpt) > _EXCERPT_WIDTH else 0
+        )
+        shown = diagnostic.excerpt[start : start + _EXCERPT_WIDTH]
+        number = str(diagnostic.location.line)
         indent = len(printable(shown[: column - start]))
         lines += [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * indent}^"]
-    if found.waiver:
-        lines.append(f"  reason: {found.waiver}")
-    elif found.hint:
-        lines.append(f"  hint: {found.hint}")
+    if diagnostic.waiver:
+        lines.append(f"  reason: {diagnostic.waiver}")
+    elif diagnostic.hint:
+        lines.append(f"  hint: {diagnostic.hint}")
     return [printable(line) for line in lines]
 
 
-def _with_hint(found: Diagnostic) -> str:
-    advice = f"Waived: {found.waiver}" if found.waiver else found.hint
-    return f"{found.message}\n{advice}" if advice else found.message
+def _with_hint(diagnostic: Diagnostic) -> str:
+    advice = f"Waived: {diagnostic.waiver}" if diagnostic.waiver else diagnostic.hint
+    return f"{diagnostic.message}\n{advice}" if advice else diagnostic.message
 
 
-def _annotation(found: Diagnostic) -> str:
+def _annotation(diagnostic: Diagnostic) -> str:
     def escaped(text: object, special: str) -> str:
         return "".join(quote(c) if c in special else c for c in str(text))
 
-    properties: dict[str, object] = {"title": found.rule}
-    if place := found.location:
+    properties: dict[str, object] = {"title": diagnostic.rule}
+    if place := diagnostic.location:
         properties = {"file": place.path, "line": place.line, "col": place.column} | properties
     listed = ",".join(key + "=" + escaped(value, "%\r\n:,") for key, value in properties.items())
-    level = "notice" if found.waiver or found.severity == "note" else found.severity
-    return f"::{level} {listed}::" + escaped(_with_hint(found), "%\r\n")
+    level = "notice" if diagnostic.waiver or diagnostic.severity == "note" else diagnostic.severity
+    return f"::{level} {listed}::" + escaped(_with_hint(diagnostic), "%\r\n")
 
 
-def _sarif_result(found: Diagnostic) -> Json:
+def _sarif_result(diagnostic: Diagnostic) -> Json:
     result: Json = {
-        "ruleId": found.rule,
-        "level": found.severity,
-        "message": {"text": _with_hint(found)},
+        "ruleId": diagnostic.rule,
+        "level": diagnostic.severity,
+        "message": {"text": _with_hint(diagnostic)},
     }
-    if place := found.location:
+    if place := diagnostic.location:
         region = {"startLine": place.line, "startColumn": place.column}
         physical = {"artifactLocation": {"uri": quote(place.path)}, "region": region}
         result["locations"] = [{"physicalLocation": physical}]
-    if found.waiver:
-        result["suppressions"] = [{"kind": "inSource", "justification": found.waiver}]
+    if diagnostic.waiver:
+        result["suppressions"] = [{"kind": "inSource", "justification": diagnostic.waiver}]
     return result
 
 

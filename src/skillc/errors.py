@@ -4,19 +4,19 @@ import importlib.util
 
 
 class SkillcError(Exception):
-    """The tool could not run, or was used wrongly."""
+    """The command could not run, or was called incorrectly."""
 
     exit_code = 2
 
 
 class RefusedError(SkillcError):
-    """The tool ran and declines to do what was asked."""
+    """The command ran and refuses to do what was asked."""
 
     exit_code = 1
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Names the extra to install when one of its modules is missing."""
+    """Raises an error that names the extra to install if one of these modules is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise SkillcError(

@@ -1,11 +1,11 @@
-"""Results as JUnit XML."""
+"""Writes results as JUnit XML."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from skillc.diagnostics import printable
+from skillc.diagnostics import printable, printable_lines
 
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
@@ -14,7 +14,7 @@ _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 class Case:
     name: str
     outcome: Literal["passed", "failure", "error", "skipped"] = "passed"
-    """An error is a case that could not run."""
+    """`error` means that the case could not run."""
     message: str = ""
     detail: str = ""
     seconds: float = 0.0
@@ -29,7 +29,7 @@ def as_junit(suites: Mapping[str, Sequence[Case]]) -> str:
             names = {"classname": printable(name), "name": printable(case.name)}
             element = SubElement(suite, "testcase", names, time=f"{case.seconds:.3f}")
             # XML cannot hold most control characters, even escaped.
-            detail = "\n".join(map(printable, case.detail.split("\n")))
+            detail = printable_lines(case.detail)
             if case.outcome != "passed":
                 SubElement(element, case.outcome, message=printable(case.message)).text = detail
             elif detail:

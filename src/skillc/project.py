@@ -4,38 +4,51 @@ import keyword
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
+
+from msgspec import Meta, ValidationError, convert
 
 from skillc.diagnostics import suggestion
 from skillc.errors import SkillcError
 
 SPEC_NAMES = ("openapi.yaml", "openapi.yml", "openapi.json")
-RULE_LEVELS = ("error", "warning", "off")
 
 _ID = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
-_FOLDERS = {
-    "specs": "specs",
-    "templates": "templates",
-    "generated": "generated",
-    "handlers": "src/skills",
-    "migrations": "migrations",
-}
-_TYPES: dict[str, type] = {
-    "strict": bool,
-    **dict.fromkeys(_FOLDERS, str),
-    **dict.fromkeys(("rules", "limits", "scan"), dict),
-}
+_FOLDERS = ("specs", "templates", "generated", "handlers", "migrations")
+
+T = TypeVar("T")
+
+# The types of settings. Each description completes the error message "<key> must be ...".
+TextSetting = Annotated[str, Meta(description="a string")]
+_Table = Annotated[dict[str, Any], Meta(description="a table")]
+_Count = Annotated[int, Meta(ge=1, description="a whole number of at least 1")]
+_RuleLevel = Annotated[
+    Literal["error", "warning", "off"], Meta(description="error, warning or off")
+]
+
+
+@dataclass(frozen=True)
+class _ProjectSettings:
+    strict: Annotated[bool, Meta(description="true or false")] = True
+    specs: TextSetting = "specs"
+    templates: TextSetting = "templates"
+    generated: TextSetting = "generated"
+    handlers: TextSetting = "src/skills"
+    migrations: TextSetting = "migrations"
+    rules: _Table = field(default_factory=dict)
+    limits: _Table = field(default_factory=dict)
+    scan: _Table = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class SpecLimits:
-    spec_bytes: int = 20 * 1024 * 1024
-    """All files of one spec together."""
-    spec_nodes: int = 2_000_000
-    """Values in one file, after its aliases are expanded."""
-    spec_depth: int = 100
+    spec_bytes: _Count = 20 * 1024 * 1024
+    """The size of all files of one spec together."""
+    spec_nodes: _Count = 2_000_000
+    """The number of values in one file, after its aliases are expanded."""
+    spec_depth: _Count = 100
 
 
 @dataclass(frozen=True)
@@ -50,10 +63,11 @@ class Project:
     rules: Mapping[str, str] = field(default_factory=dict)
     limits: SpecLimits = field(default_factory=SpecLimits)
     scan: Mapping[str, Any] = field(default_factory=dict)
+    """The table as it was written. Only scanning checks it."""
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
-        """The project in `start` (default: the current folder) or the nearest one above it."""
+        """Finds the project in `start` (default: the current folder) or the nearest parent."""
         start = (start or Path.cwd()).resolve()
         for folder in (start, *start.parents):
             table = _skillc_table(folder / "pyproject.toml")
@@ -66,28 +80,21 @@ class Project:
 
     @classmethod
     def from_table(cls, root: Path, table: Mapping[str, Any]) -> "Project":
-        check_table("tool.skillc", table, _TYPES)
-        limits = table.get("limits", {})
-        check_table("tool.skillc.limits", limits, {each.name: int for each in fields(SpecLimits)})
-        for name, limit in limits.items():
-            if limit < 1:
-                raise _bad_setting("tool.skillc.limits", f"{name} must be at least 1")
-        for rule, level in table.get("rules", {}).items():
-            if level not in RULE_LEVELS:
-                raise _bad_setting("tool.skillc.rules", f"{rule} must be error, warning or off")
-        folders = {name: _folder(root, name, table.get(name)) for name in _FOLDERS}
+        settings = read_settings("tool.skillc", table, _ProjectSettings)
+        for rule, level in settings.rules.items():
+            _check_setting("tool.skillc.rules", rule, level, _RuleLevel)
         return cls(
             root=root,
-            strict=table.get("strict", True),
-            rules=table.get("rules", {}),
-            limits=SpecLimits(**limits),
-            scan=table.get("scan", {}),
-            **folders,
+            strict=settings.strict,
+            rules=settings.rules,
+            limits=read_settings("tool.skillc.limits", settings.limits, SpecLimits),
+            scan=settings.scan,
+            **{name: root / _folder(name, settings) for name in _FOLDERS},
         )
 
     @property
     def state(self) -> Path:
-        """Cache and embedded databases."""
+        """The folder for the cache and the embedded databases."""
         return self.root / ".skillc"
 
     def skill_ids(self) -> list[str]:
@@ -95,7 +102,7 @@ class Project:
         return sorted({path.parent.name for path in found if path.parent.name[0] != "."})
 
     def select(self, ids: Iterable[str] | None) -> list[str]:
-        """The named skills, or every skill when none is named."""
+        """Returns the named skills, or every skill when none is named."""
         known = self.skill_ids()
         wanted = list(dict.fromkeys(ids or ()))
         for skill_id in wanted:
@@ -107,12 +114,12 @@ class Project:
         return wanted or known
 
     def relative(self, path: Path) -> str:
-        """The path as diagnostics show it."""
+        """Returns the path as diagnostics show it."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
 
 def id_error(name: str, reserved: str = "") -> str | None:
-    """Why `name` cannot name a skill, an upstream, a query or a setting, if it cannot."""
+    """Says why `name` is not a valid id for a skill, upstream, query or setting, or gives None."""
     if not _ID.fullmatch(name):
         return "it must be lower-case words joined by single underscores, such as create_invoice"
     if keyword.iskeyword(name):
@@ -120,29 +127,35 @@ def id_error(name: str, reserved: str = "") -> str | None:
     return "it is reserved" if name == reserved else None
 
 
-def check_table(title: str, table: Mapping[str, Any], types: Mapping[str, type]) -> None:
-    """Refuses unknown keys and values of the wrong type in a table of pyproject.toml."""
-    words = {bool: "true or false", str: "a string", int: "a whole number", dict: "a table"}
+def read_settings(title: str, table: Mapping[str, Any], kind: type[T]) -> T:
+    """Builds the dataclass `kind` from a table of pyproject.toml, checked by its annotations."""
+    annotations = get_type_hints(kind, include_extras=True)
     for key, value in table.items():
-        if key not in types:
-            raise _bad_setting(title, f"unknown key {key!r}; {suggestion(key, types)}")
-        if type(value) is not types[key]:
-            raise _bad_setting(title, f"{key} must be {words.get(types[key], 'a list')}")
+        if key not in annotations:
+            raise _bad_setting(title, f"unknown key {key!r}; {suggestion(key, annotations)}")
+        _check_setting(title, key, value, annotations[key])
+    return kind(**table)
+
+
+def _check_setting(title: str, key: str, value: object, annotation: Any) -> None:
+    try:
+        convert(value, annotation)
+    except ValidationError:
+        raise _bad_setting(title, f"{key} must be {get_args(annotation)[1].description}") from None
 
 
 def _bad_setting(title: str, error: str) -> SkillcError:
     return SkillcError(f"pyproject.toml, [{title}]: {error}")
 
 
-def _folder(root: Path, name: str, chosen: str | None) -> Path:
-    default = Path(_FOLDERS[name])
-    folder = default if chosen is None else Path(chosen)
+def _folder(name: str, settings: _ProjectSettings) -> Path:
+    folder, default = Path(getattr(settings, name)), Path(getattr(_ProjectSettings, name))
     if folder.is_absolute() or ".." in folder.parts or not folder.parts:
         raise _bad_setting("tool.skillc", f"{name} must be a folder inside the project")
     if name in ("generated", "handlers") and folder.name != default.name:
         error = f"{name} must end in {default.name!r}, the package name that code imports"
         raise _bad_setting("tool.skillc", error)
-    return root / folder
+    return folder
 
 
 def _skillc_table(path: Path) -> Mapping[str, Any] | None:

@@ -95,7 +95,7 @@ def test_text_from_a_spec_is_no_n8n_expression(project):
     module = project.root / "exports/n8n/nodes/probe/Probe.node.js"
     node = json.loads(subprocess.check_output(["node", "-e", script, module]))
     workflow = json.loads(files["exports/n8n/workflows/probe.json"])
-    assert all(each["type"].startswith("n8n-nodes-base.") for each in workflow["nodes"])
+    assert all(node["type"].startswith("n8n-nodes-base.") for node in workflow["nodes"])
     quoting = [e for e in descendants([node, workflow]) if isinstance(e, str) and "SECRET" in e]
     assert len(quoting) > 5
     assert not any(text.startswith("=") or "{{" in text for text in quoting)
@@ -105,7 +105,7 @@ def test_text_from_a_spec_is_no_n8n_expression(project):
         "method": "POST",
         "url": "/skills/probe/things/{path_id}",
     }
-    fields = {each["name"]: each for each in [*fields[:2], *fields[2]["options"]]}
+    fields = {field["name"]: field for field in [*fields[:2], *fields[2]["options"]]}
     kinds = {"id": "number", "urgent": "boolean", "extra": "json", "path_id": "string"}
     assert {name: fields[name]["type"] for name in kinds} == kinds
     assert json.loads(fields["mode"]["options"][0]["value"]) == TRAP

@@ -42,7 +42,7 @@ def parameter(name, place, schema=TEXT):
 
 
 def names(skill, ids):
-    paths = {f"/{n}": {"get": {"operationId": each}} for n, each in enumerate(ids)}
+    paths = {f"/{n}": {"get": {"operationId": name}} for n, name in enumerate(ids)}
     return [tool.name for tool in all_tools(contract(paths, skill))]
 
 
@@ -51,7 +51,7 @@ def test_names_are_valid_distinct_and_independent_of_other_operations():
     ids.append(names("shop", ["foo.bar"])[0].removeprefix("shop__"))
     together = names("shop", ids)
     assert together[:2] == ["shop__fooBar", "shop__foo_bar"]
-    assert together == [names("shop", [each])[0] for each in ids]
+    assert together == [names("shop", [name])[0] for name in ids]
     every = together + names("s" * 80, ids) + names("s" * 81, ids)
     assert len(set(every)) == len(every)
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in every)

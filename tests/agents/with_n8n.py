@@ -46,7 +46,7 @@ class N8n:
         printed = "\n" + self.command("execute", f"--id={workflow['id']}", "--rawOutput")
         run, _ = json.JSONDecoder().raw_decode(printed, printed.index("\n{") + 1)
         return {
-            name: [item["json"] for each in runs for item in each["data"]["main"][0]]
+            name: [item["json"] for run in runs for item in run["data"]["main"][0]]
             for name, runs in run["data"]["resultData"]["runData"].items()
         }
 
@@ -90,7 +90,8 @@ def test_the_example_mails_the_customer_and_branches_on_a_refusal(n8n, example):
     assert calls == [("create_invoice", 201), ("create_invoice", 422)]
     listed = eventually(lambda: mailpit.get("/messages").json()["messages"])
     mail = {
-        each["To"][0]["Address"]: mailpit.get(f"/message/{each['ID']}").json() for each in listed
+        message["To"][0]["Address"]: mailpit.get(f"/message/{message['ID']}").json()
+        for message in listed
     }
     assert len(listed) == 2
     assert mail["buchhaltung@muster.example"]["Subject"] == f"Invoice {invoice['invoice_number']}"
@@ -132,8 +133,8 @@ def test_an_exported_workflow_sends_each_items_operation(n8n):
     workflow["connections"] |= chain(["Start", "Calls", "Request"])
 
     items = n8n.execute(workflow)
-    assert [each["body"] for each in items["Accepted"]] == [echo | {"cookies": {}}, 1]
-    assert [each["body"]["code"] for each in items["Refused"]] == ["forbidden"]
+    assert [item["body"] for item in items["Accepted"]] == [echo | {"cookies": {}}, 1]
+    assert [item["body"]["code"] for item in items["Refused"]] == ["forbidden"]
 
 
 def test_every_kind_of_field_reaches_its_place(n8n):
@@ -158,7 +159,7 @@ def test_every_kind_of_field_reaches_its_place(n8n):
     }
     node = {"type": "CUSTOM.probe", "typeVersion": 1, "position": [0, 0]}
     node["credentials"] = {"skillcApi": {"id": "skillcGateway", "name": "skillcGateway"}}
-    nodes = [node | {"name": name, "parameters": each} for name, each in calls.items()]
+    nodes = [node | {"name": name, "parameters": call} for name, call in calls.items()]
     nodes.append(n8n.exported("probe")["nodes"][0])
     items = n8n.execute(
         {"id": "fields", "name": "Fields", "nodes": nodes, "connections": chain(["Start", *calls])}

@@ -39,7 +39,7 @@ def fuzzed(project, *arguments, expect=0, **variables):
     caller.env |= variables
     done = caller.run("fuzz", *QUICK, *arguments, expect=expect)
     [done.skill] = json.loads(done.stdout)["skills"]
-    done.operations = {each["name"]: each for each in done.skill["operations"]}
+    done.operations = {operation["name"]: operation for operation in done.skill["operations"]}
     return done
 
 

@@ -76,7 +76,10 @@ def run(project):
 
 @pytest.fixture(scope="module")
 def failures(run):
-    return {each["name"]: each["failures"] for each in run.report["skills"][0]["operations"]}
+    return {
+        operation["name"]: operation["failures"]
+        for operation in run.report["skills"][0]["operations"]
+    }
 
 
 def test_a_crash_on_one_enum_value_is_shown_with_its_line(failures):
@@ -105,7 +108,7 @@ def test_an_answer_that_misses_its_schema_at_one_bound(failures):
     ],
 )
 def test_each_operation_fails_for_its_own_reason(failures, name, checks):
-    assert [each["check"] for each in failures[name]] == checks
+    assert [failure["check"] for failure in failures[name]] == checks
 
 
 def test_progress_and_the_seed_are_shown(run):

@@ -96,7 +96,7 @@ def test_an_example_is_used_only_if_it_fits():
 def test_a_decimal_step_is_exact():
     schema = {"type": "number", "multipleOf": 0.01, "minimum": 10**20}
     values = [sample(SCHEMAS.compile(schema), "request", Random(seed)) for seed in range(10)]
-    assert all(Decimal(each) % Decimal("0.01") == 0 and each >= 10**20 for each in values)
+    assert all(Decimal(value) % Decimal("0.01") == 0 and value >= 10**20 for value in values)
 
 
 def test_each_direction_leaves_out_what_does_not_travel():
@@ -132,8 +132,10 @@ def test_messages_cover_ranges_headers_and_bytes():
     }
     api = read_api({"paths": {"/": {"get": raw}}})
     [operation] = api.operations.values()
-    replies = [sample_reply(api, operation, Random(0), each) for each in operation.responses]
-    assert [(each.status, each.media_type, each.body) for each in replies] == [
+    replies = [
+        sample_reply(api, operation, Random(0), response) for response in operation.responses
+    ]
+    assert [(reply.status, reply.media_type, reply.body) for reply in replies] == [
         (200, "text/plain", b"hello"),
         (400, None, None),
         (401, "application/json", None),
@@ -175,12 +177,16 @@ def test_boundaries_notice_the_loss_of_any_one_keyword_at_depth(keyword, schema)
         return record(outer={"oneOf": branches}, other={"type": "string"})
 
     strict = referee(deep(schema))
-    lenient = referee(deep({key: each for key, each in schema.items() if key != keyword}))
+    lenient = referee(deep({key: value for key, value in schema.items() if key != keyword}))
     found = list(boundaries(SCHEMAS.compile(deep(schema)), "request", Random(0)))
-    assert any(each.valid and (each.value.get("outer") or {}).get("x") for each in found)
     assert any(
-        not each.valid and lenient.is_valid(each.value) and not strict.is_valid(each.value)
-        for each in found
+        boundary.valid and (boundary.value.get("outer") or {}).get("x") for boundary in found
+    )
+    assert any(
+        not boundary.valid
+        and lenient.is_valid(boundary.value)
+        and not strict.is_valid(boundary.value)
+        for boundary in found
     )
 
 
@@ -196,7 +202,7 @@ def test_boundaries_touch_the_limit_from_both_sides():
 
 def test_boundaries_of_a_recursive_schema_end():
     found = list(boundaries(SCHEMAS.compile(NAMED["Term"]), "request", Random(0), repeats=False))
-    assert {("left",), ("c",)} <= {each.path for each in found}
+    assert {("left",), ("c",)} <= {boundary.path for boundary in found}
 
 
 def test_sampling_needs_no_fuzzer():
@@ -216,6 +222,6 @@ def test_nearly_every_random_schema_that_has_a_value_gets_a_sample():
             assert accepts(sample(schema, "request", rng))
         except NoSampleError:
             missed += has_value
-        for each in islice(boundaries(schema, "request", rng), 30):
-            assert each.valid == accepts(each.value)
+        for boundary in islice(boundaries(schema, "request", rng), 30):
+            assert boundary.valid == accepts(boundary.value)
     assert missed <= 0.02 * satisfiable

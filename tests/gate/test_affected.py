@@ -1,6 +1,6 @@
 import pytest
 
-from skillc.check.affected import is_affected
+from skillc.check import is_affected
 from support.gate import SPEC
 
 

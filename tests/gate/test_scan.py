@@ -171,6 +171,8 @@ def faulty(tmp_path_factory):
     workspace.write(f"{PACKAGE}/latin.py", f"# coding: latin-1\né = '{AWS_KEY}'".encode("latin-1"))
     workspace.write(f"{PACKAGE}/utf7.py", b"# coding: utf-7\n# +AAo-import socket")
     workspace.write(f"{PACKAGE}/picture.png", b"\x89PNG\xff\x00" + AWS_KEY.encode())
+    workspace.write(f"{PACKAGE}/movie.mp4", b"\0\0\0\x18ftyp " + AWS_KEY.encode())
+    workspace.write(f"{PACKAGE}/unmarked.txt", AWS_KEY.encode("utf-16-be"))
     workspace.write("lib/net.py", "import socket")
     package = workspace.root / PACKAGE
     (package / "linked").symlink_to("../../../lib")
@@ -210,6 +212,8 @@ def test_exactly_the_marked_lines_are_reported(faulty, path):
         ("wide.txt", 2, "secret"),
         ("latin.py", 2, "secret"),
         ("picture.png", 1, "secret"),
+        ("movie.mp4", 1, "secret"),
+        ("unmarked.txt", 1, "secret"),
         ("utf7.py", 3, "direct-network"),
         ("linked/net.py", 1, "direct-network"),
         ("outside.py", 1, "unscannable"),

@@ -63,7 +63,7 @@ EMPTY = {"results": [], "errors": [], "paths": {"scanned": ["0.py", "1.py"]}}
     [
         ("semgrep", f"raise SystemExit('{GITHUB_TOKEN}')", "exit code 1 and no report"),
         ("semgrep", "print('{}')", "unknown form"),
-        ("semgrep", f"print('{json.dumps(EMPTY)}')", "missed the fault in a test file"),
+        ("semgrep", f"print('{json.dumps(EMPTY)}')", "missed the known finding"),
         ("gitleaks", "print('[]'); raise SystemExit(1)", "crashed with exit code 1"),
         ("gitleaks", "print('[]'); raise SystemExit(42)", "does not list what it found"),
     ],
@@ -121,6 +121,8 @@ def test_only_the_named_skill_is_scanned_and_a_huge_file_is_no_pass(greeter):
         ({"requires": []}, "unknown key 'requires'; did you mean 'require'?"),
         ({"require": ["semgrp"]}, "unknown scanner 'semgrp'; did you mean 'semgrep'?"),
         ({"timeout": 0}, "timeout must be between 1 and"),
+        ({"timeout": 1.5}, "whole seconds"),
+        ({"require": "all"}, "require must be a list"),
     ],
 )
 def test_bad_settings_are_named(greeter, settings, message):

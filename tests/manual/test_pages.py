@@ -16,15 +16,15 @@ from support.projects import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 PARSERS = {"python": ast.parse, "yaml": yaml.safe_load, "json": json.loads, "toml": tomllib.loads}
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+for_every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
+@for_every_page
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / name if name else page
@@ -33,9 +33,9 @@ def test_links_lead_somewhere(page):
     assert page.name == "README.md" or f"docs/{page.name}" in prose(PAGES[0])
 
 
-@each_page
+@for_every_page
 def test_snippets_parse_and_commands_exist(page):
-    shell = [each.text for each in blocks(page) if each.language in ("sh", "console")]
+    shell = [block.text for block in blocks(page) if block.language in ("sh", "console")]
     for block in blocks(page):
         PARSERS.get(block.language, str)(block.text)
     lines = re.findall(r"(?:^|\$ |\$\(|&& )skillc ([^\n#&|)]+)", "".join(shell), re.MULTILINE)
@@ -44,7 +44,7 @@ def test_snippets_parse_and_commands_exist(page):
         while words and hasattr(command, "commands") and words[0] in command.commands:
             command = command.commands[words.pop(0)]
         assert command.name or line.startswith("--"), line
-        known = {"--help", *(flag for each in command.params for flag in each.opts)}
+        known = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
         assert set(re.findall(r"(?<![\w-])--[a-z-]+", line)) <= known, line
 
 

@@ -37,7 +37,7 @@ def test_the_tutorial(tmp_path):
     def shows(command, expected):
         output = shell(command)
         patterns = (".*".join(map(re.escape, line.split("..."))) for line in expected)
-        return all(re.search(f"^{each}$", output, re.MULTILINE) for each in patterns)
+        return all(re.search(f"^{pattern}$", output, re.MULTILINE) for pattern in patterns)
 
     with ExitStack() as servers:
         for block in blocks(REPOSITORY / "docs/tutorial.md"):
@@ -68,7 +68,7 @@ def test_the_handlers_and_apps_in_the_reference(tmp_path):
     workspace.run("generate")
 
     def python(page):
-        return [each.text for each in blocks(REPOSITORY / page) if each.language == "python"]
+        return [block.text for block in blocks(REPOSITORY / page) if block.language == "python"]
 
     (greet,), (get_invoice,), (app, job) = map(
         python, ("README.md", "docs/handlers.md", "docs/http.md")

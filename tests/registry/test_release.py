@@ -10,7 +10,7 @@ from skillc.audit.records import Action, CallRecord
 from skillc.registry import versions
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
-from skillc.release.imports import outside_imports
+from skillc.release.bundling import outside_imports
 from skillc.resources import TEMPLATES
 from support.projects import Workspace
 from support.registries import (

@@ -70,7 +70,7 @@ def sound(version):
 def with_broken_values(main, rng):
     main = copy.deepcopy(main)
     for _ in range(rng.randint(1, 2)):
-        nodes = [each for each in descendants(main) if isinstance(each, dict | list)]
+        nodes = [node for node in descendants(main) if isinstance(node, dict | list)]
         node, value = rng.choice(nodes), copy.deepcopy(rng.choice([*VALUES, *nodes[::4]]))
         if isinstance(node, list):
             node.insert(rng.randint(0, len(node)), value)
@@ -94,7 +94,10 @@ def loads_soundly(workspace, main, upstream):
     try:
         spec = load(workspace, main, {"up.yaml": upstream, "t.sql": "CREATE TABLE t (a TEXT)"})
     except DiagnosticError as findings:
-        assert all(each.location and each.message and each.hint for each in findings.diagnostics)
+        assert all(
+            diagnostic.location and diagnostic.message and diagnostic.hint
+            for diagnostic in findings.diagnostics
+        )
         assert as_text(findings.diagnostics).encode()
         return False
     contract = load_contract(dumps(spec.contract.document).encode())

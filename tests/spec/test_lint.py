@@ -127,7 +127,7 @@ def linted(workspace, main):
 
 @pytest.mark.parametrize(("rule", "main"), BROKEN)
 def test_a_rule_finds_its_fault_and_nothing_else(strict, rule, main):
-    assert [each.rule for each in linted(strict, main)] == [rule]
+    assert [diagnostic.rule for diagnostic in linted(strict, main)] == [rule]
 
 
 @pytest.mark.parametrize("main", SOUND)
@@ -154,7 +154,7 @@ def test_every_rule_is_tested_and_documented():
 )
 def test_levels(tmp_path, settings, skill, severities):
     found = linted(Workspace(tmp_path, settings), document(ANY_TEXT, x_skill=skill))
-    assert [each.severity for each in found] == severities
+    assert [diagnostic.severity for diagnostic in found] == severities
 
 
 WAIVER = {"x-lint-ignore": {"bounded-string": WHY}}
@@ -173,8 +173,10 @@ TWO = closed(a=ANY_TEXT, b=ANY_TEXT)
     ],
 )
 def test_a_waiver_covers_its_place_and_no_other(strict, main, waivers):
-    found = [each for each in linted(strict, main) if each.rule == "bounded-string"]
-    assert [each.waiver for each in found] == waivers
+    found = [
+        diagnostic for diagnostic in linted(strict, main) if diagnostic.rule == "bounded-string"
+    ]
+    assert [diagnostic.waiver for diagnostic in found] == waivers
 
 
 def test_text_summarises_warnings_and_the_other_formats_list_them(workspace):
@@ -187,14 +189,14 @@ def test_text_summarises_warnings_and_the_other_formats_list_them(workspace):
     github = workspace.run("lint", "--strict", "--format", "github", expect=1).stdout
     assert github.count("::error file=specs/demo/openapi.yaml,line=") == 6
     sarif = json.loads(workspace.run("lint", "--format", "sarif").stdout)
-    assert [each["level"] for each in sarif["runs"][0]["results"]] == ["warning"] * 6
+    assert [result["level"] for result in sarif["runs"][0]["results"]] == ["warning"] * 6
 
 
 def test_one_broken_spec_does_not_hide_the_findings_of_another(strict):
     strict.spec("first", "openapi: [")
     strict.spec("second", document(ANY_TEXT))
     found = json.loads(strict.run("lint", "--format", "json", expect=1).stdout)["diagnostics"]
-    assert [(each["skill"], each["rule"]) for each in found] == [
+    assert [(record["skill"], record["rule"]) for record in found] == [
         ("first", "syntax"),
         ("second", "bounded-string"),
     ]

@@ -37,7 +37,7 @@ def test_3_0_keeps_its_meaning(workspace, schema, valid, invalid):
 def test_3_1_keeps_its_meaning(workspace):
     schema = ref("T") | {"maxLength": 1, "nullable": True}
     spec = load(workspace, document(schema, schemas={"T": TEXT}))
-    assert [accepts(spec, each) for each in ("a", "long", None)] == [True, False, False]
+    assert [accepts(spec, value) for value in ("a", "long", None)] == [True, False, False]
 
 
 def test_personal_data_stays_marked_beside_a_3_0_reference(workspace):
@@ -104,7 +104,7 @@ def test_errors_are_merged_in_and_the_authored_responses_recovered(workspace):
     assert not listed["404"]["headers"]["Why"]["required"]
 
     send = contract.operations["send"]
-    assert [each.status for each in send.responses] == list(responses)
+    assert [response.status for response in send.responses] == list(responses)
     assert send.response_for(400).content[0].schema.source == ref("SkillcProblem")
     missing = send.response_for(404)
     assert (missing.content, missing.headers[0].required) == ((), True)
@@ -176,7 +176,7 @@ def test_a_published_contract_serves_as_an_upstream_but_not_as_a_spec(workspace)
     skill = {"upstreams": {"other": {"spec": "other.json", "operations": ["send"]}}}
     spec = load(workspace, document(x_skill=skill), {"other.json": published})
     send = spec.contract.upstreams["other"].operations["send"]
-    assert [each.status for each in send.responses] == ["204", "404"]
+    assert [response.status for response in send.responses] == ["204", "404"]
 
 
 def test_the_recipe_of_the_hash_never_changes():

@@ -76,7 +76,7 @@ def test_scalars_follow_yaml_1_2_and_stay_exact(workspace):
 
 
 @pytest.mark.parametrize(
-    ("content", "place", "cause", "mend"),
+    ("content", "place", "cause", "hint"),
     [
         ("openapi: 3.1.0\ninfo:\n\ttitle: a\n", "3:1", "tab", "spaces"),
         (PLAIN + "info: {}\n", "15:1", "'info' is already on line 2", "merge"),
@@ -98,14 +98,16 @@ def test_scalars_follow_yaml_1_2_and_stay_exact(workspace):
         (PLAIN + "x-a: {{b}}\n", "15:7", "key must be text", "quote"),
         (PLAIN + "x-a: \x1b[2J\n", "15:6", "U+001B", "delete"),
         ("openapi: 3.1.0\nx-a: Größe\n".encode("cp1252"), "2:8", "not UTF-8", "save"),
+        (b"\xef\xbb\xbfopenapi: 3.1.0\nx-a: Gr\xf6", "2:8", "not UTF-8 from", "save"),
+        ("openapi: 3.1.0\nx".encode("utf-16") + b"\x00\xdc", "2:2", "not UTF-16 from", "save"),
     ],
 )
-def test_a_file_that_cannot_be_read_gets_place_cause_and_mend(
-    workspace, content, place, cause, mend
+def test_a_file_that_cannot_be_read_gets_place_cause_and_hint(
+    workspace, content, place, cause, hint
 ):
-    [found] = [each for each in issues(workspace, content) if cause in each.message]
+    [found] = [issue for issue in issues(workspace, content) if cause in issue.message]
     assert str(found.location) == f"specs/demo/openapi.yaml:{place}"
-    assert mend in found.hint
+    assert hint in found.hint
 
 
 def test_a_json_file_is_held_to_json(workspace):

@@ -81,7 +81,11 @@ def pair(first, second):
 )
 def test_every_kind_of_reference_ends_as_a_component(workspace, body, schemas, files, hoisted):
     spec = load(workspace, document(body, schemas=schemas), files)
-    assert [accepts(spec, each) for each in (["a", 1], [1, 1], ["a", "a"])] == [True, False, False]
+    assert [accepts(spec, value) for value in (["a", 1], [1, 1], ["a", "a"])] == [
+        True,
+        False,
+        False,
+    ]
     assert hoisted in names(spec)
     assert names(spec)[: len(schemas)] == list(schemas)
     for node in descendants(spec.contract.document["components"]["schemas"]):

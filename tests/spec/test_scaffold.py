@@ -8,9 +8,7 @@ import pytest
 
 from skillc.errors import RefusedError
 from skillc.lint import lint
-from skillc.scaffold.project import init_project
-from skillc.scaffold.skill import new_skill
-from skillc.scaffold.writing import creating
+from skillc.scaffold import creating, init_project, new_skill
 from skillc.spec.load import load_spec
 from support.projects import Workspace
 from support.specs import accepts, document, ref

@@ -107,14 +107,17 @@ def test_every_fault_is_reported_at_once(workspace):
     )
     found = issues(workspace, main, {"other.yaml": "minimum: one\nminimum: two\n"})
     rules = ["duplicate-key", "extension", "openapi", *["reference"] * 2, *["schema"] * 2]
-    assert sorted(each.rule for each in found) == rules
-    assert all(each.hint and each.excerpt and each.skill == "demo" for each in found)
+    assert sorted(diagnostic.rule for diagnostic in found) == rules
+    assert all(
+        diagnostic.hint and diagnostic.excerpt and diagnostic.skill == "demo"
+        for diagnostic in found
+    )
 
 
-def test_checking_stops_after_a_thousand_faults(workspace):
+def test_checking_stops_after_a_thousand_errors(workspace):
     found = issues(workspace, document({"allOf": [{"type": 1}] * 3000}))
     assert len(found) == 1001
-    assert "stopped after 1,000 faults" in found[0].message
+    assert "stopped after 1,000 errors" in found[0].message
 
 
 def test_two_paths_that_differ_only_in_a_name_cannot_share_a_method(workspace):
@@ -158,4 +161,4 @@ def test_the_published_schema_is_valid_and_has_the_limits_defaults():
     schema = json.loads(EXTENSIONS_SCHEMA.read_bytes())
     Draft202012Validator.check_schema(schema)
     limits = schema["$defs"]["limits"]["properties"]
-    assert {name: each["default"] for name, each in limits.items()} == asdict(Limits())
+    assert {name: limit["default"] for name, limit in limits.items()} == asdict(Limits())

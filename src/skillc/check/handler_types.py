@@ -1,4 +1,4 @@
-"""Strict mypy on handler packages, and on each handler against the generated protocol."""
+"""Runs strict mypy on handler packages, and checks each handler against the generated protocol."""
 
 import ast
 import json
@@ -25,7 +25,7 @@ _OPTIONS = (
     "--output=json",
     "--no-error-summary",
 )
-# Comments that configure mypy for a whole file, or switch it off there.
+# These comments configure mypy for a whole file, or switch it off there.
 _FILE_SETTINGS = re.compile(r"^# mypy: .*|^[ \t]*#[ \t]*type:[ \t]*ignore.*", re.MULTILINE)
 _TEST_MODULE = re.compile(r"test_.*|conftest\.py")
 _PROBE = "skillc_handler_probe.py"
@@ -42,7 +42,7 @@ def check_types(project: Project, contracts: Mapping[str, Contract]) -> list[Dia
             found += [_missing(project, skill, name) for name in contract.operations]
     if not present:
         return found
-    probe, subjects = _probe(present)
+    probe, handler_by_line = _probe(present)
     files = [
         path
         for skill in present
@@ -52,16 +52,16 @@ def check_types(project: Project, contracts: Mapping[str, Contract]) -> list[Dia
     for error in _mypy(project, files, probe):
         if Path(error["file"]).name != _PROBE:
             found.append(_in_file(project, error))
-        elif error["line"] in subjects:
-            found.append(_against_protocol(project, *subjects[error["line"]], error))
+        elif error["line"] in handler_by_line:
+            found.append(_against_protocol(project, *handler_by_line[error["line"]], error))
         else:
-            raise SkillcError(f"the generated code is unfit for mypy: {error['message']}")
+            raise SkillcError(f"mypy cannot check the generated code: {error['message']}")
     return found
 
 
 def _probe(contracts: Mapping[str, Contract]) -> tuple[str, dict[int, tuple[str, str]]]:
-    """Code that puts each handler in its place in the protocol, and whom each line is about."""
-    lines, subjects = [], {}
+    """Returns code that assigns each handler to the protocol, and the handler for each line."""
+    lines, handler_by_line = [], {}
     for skill, contract in contracts.items():
         lines.append(f"import generated.{skill}.operations, skills.{skill}.handlers")
         for name in contract.operations:
@@ -70,8 +70,8 @@ def _probe(contracts: Mapping[str, Contract]) -> tuple[str, dict[int, tuple[str,
                 f"    expected = protocol.{name}",
                 f"    expected = skills.{skill}.handlers.{name}",
             ]
-            subjects[len(lines)] = skill, name
-    return "\n".join(lines) + "\n", subjects
+            handler_by_line[len(lines)] = skill, name
+    return "\n".join(lines) + "\n", handler_by_line
 
 
 def _mypy(project: Project, files: Sequence[Path], probe: str) -> list[Any]:
@@ -82,7 +82,7 @@ def _mypy(project: Project, files: Sequence[Path], probe: str) -> list[Any]:
         (folder / _PROBE).write_text(probe, encoding="utf-8")
         command = [sys.executable, "-P", "-m", "mypy", *_OPTIONS, f"--cache-dir={cache}"]
         done = subprocess.run(
-            [*command, *_shadows(files, folder), folder / _PROBE, *files],
+            [*command, *_shadow_options(files, folder), folder / _PROBE, *files],
             cwd=project.root,
             env=os.environ | {"MYPYPATH": bases, "PYTHONUTF8": "1"},
             capture_output=True,
@@ -90,15 +90,16 @@ def _mypy(project: Project, files: Sequence[Path], probe: str) -> list[Any]:
             errors="replace",
             check=False,
         )
-    said = [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")]
-    errors = [each for each in said if each["severity"] == "error"]
+    messages = [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")]
+    errors = [message for message in messages if message["severity"] == "error"]
     if done.returncode and not errors:
         reason = (done.stderr + done.stdout).strip().rpartition("\n")[2]
         raise SkillcError(f"mypy stopped with exit code {done.returncode}: {reason}")
     return errors
 
 
-def _shadows(files: Sequence[Path], folder: Path) -> Iterator[str]:
+def _shadow_options(files: Sequence[Path], folder: Path) -> Iterator[str]:
+    """Yields mypy options that replace files with copies that lack file-wide settings."""
     for number, path in enumerate(files):
         text, changes = _FILE_SETTINGS.subn("#", decode(path.name, path.read_bytes()))
         if changes:
@@ -109,7 +110,7 @@ def _shadows(files: Sequence[Path], folder: Path) -> Iterator[str]:
 
 def _in_file(project: Project, error: Any) -> Diagnostic:
     path = project.root / error["file"]
-    skill = next((each.name for each in path.parents if each.parent == project.handlers), "")
+    skill = next((parent.name for parent in path.parents if parent.parent == project.handlers), "")
     return Diagnostic(
         f"mypy-{error['code'] or 'error'}",
         error["message"],
@@ -127,8 +128,8 @@ def _against_protocol(project: Project, skill: str, name: str, error: Any) -> Di
         hint = f"write `import {name} as {name}`, or list it in __all__"
     else:
         types = re.search(r'has type (".*"), variable has type (".*")', error["message"])
-        misfit = f"it is {types[1]}, and must be {types[2]}" if types else error["message"]
-        message = f"the handler {name} does not fit the Handlers protocol: {misfit}"
+        mismatch = f"it is {types[1]}, and must be {types[2]}" if types else error["message"]
+        message = f"the handler {name} does not fit the Handlers protocol: {mismatch}"
         operations = project.relative(project.generated / skill / "operations.py")
         hint = f"make it an `async def` with the signature that {operations} gives"
     return Diagnostic(
@@ -147,7 +148,7 @@ def _missing(project: Project, skill: str, name: str) -> Diagnostic:
 
 
 def handler_place(project: Project, skill: str, name: str) -> Location:
-    """Where handlers.py defines, assigns or imports the name."""
+    """Finds where handlers.py defines, assigns or imports the name."""
     path = _handlers_file(project, skill)
     for node in ast.walk(ast.parse(path.read_bytes())):
         match node:

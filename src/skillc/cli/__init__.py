@@ -1,1 +1,1 @@
-"""Arguments and printing only. Commands import what they run when they run."""
+"""The commands' arguments and output. Each imports what it needs late, so `--help` is fast."""

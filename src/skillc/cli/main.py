@@ -1,15 +1,13 @@
 """The `skillc` command."""
 
-import importlib
 import io
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
-from skillc.cli import commands
+from skillc.cli import agents, ci, develop, gateway, releases, specs
 from skillc.cli.shared import report_failure
 from skillc.errors import SkillcError
 
@@ -33,8 +31,8 @@ def _options(
 def create_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    for group in (ci, specs, agents, develop, gateway, releases):
+        app.add_typer(group.app)
     return app
 
 

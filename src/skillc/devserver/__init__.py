@@ -1,1 +1,1 @@
-"""The working tree in one process, for development: `serve`, `mcp` and `fuzz`."""
+"""Runs the working tree's skills in one process, for `serve`, `mcp`, `fuzz` and tests."""

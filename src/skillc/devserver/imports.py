@@ -13,22 +13,22 @@ from skillc.project import Project
 def make_importable(project: Project) -> None:
     """Replaces another project's packages of these names, if they were imported before."""
     for folder in (project.generated, project.handlers):
-        home = str(folder.parent)
-        if home in sys.path:
-            sys.path.remove(home)
-        sys.path.insert(0, home)
+        parent = str(folder.parent)
+        if parent in sys.path:
+            sys.path.remove(parent)
+        sys.path.insert(0, parent)
         if list(getattr(sys.modules.get(folder.name), "__path__", ())) != [str(folder)]:
             for name in [name for name in sys.modules if name.partition(".")[0] == folder.name]:
                 del sys.modules[name]
-            # Set outright, since an installed package of the same name could win a search.
+            # The package is set directly, since an installed one of the same name could hide it.
             package = sys.modules[folder.name] = ModuleType(folder.name)
             package.__path__ = [str(folder)]
     importlib.invalidate_caches()
 
 
 def import_from(project: Project, skill_id: str, module: str) -> ModuleType:
-    """Raises Findings, at the project's own line, where the module cannot be imported."""
-    # Bytecode is trusted by size and whole seconds, so it could hide a quick edit.
+    """Imports a module, or raises DiagnosticError with the failing line in the project."""
+    # Python validates bytecode by size and whole seconds, so it could hide a quick edit.
     previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return importlib.import_module(module)
@@ -39,14 +39,14 @@ def import_from(project: Project, skill_id: str, module: str) -> ModuleType:
 
 
 def _import_error(project: Project, skill_id: str, module: str, error: BaseException) -> Diagnostic:
-    places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
-    homes = (project.generated, project.handlers)
+    packages = (project.generated, project.handlers)
     own = [
         Location(project.relative(Path(name)), line or 1)
         for name, line in places
-        if any(map(Path(name).is_relative_to, homes))
+        if any(map(Path(name).is_relative_to, packages))
     ]
     is_missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
         f"{error.name}."

@@ -1,4 +1,4 @@
-"""One skill of the working tree on loopback, with a scratch database and mocked upstreams."""
+"""Serves one skill on loopback, with a scratch database and mocked upstreams."""
 
 import asyncio
 import json
@@ -11,8 +11,7 @@ import uvicorn
 from starlette.requests import Request
 
 from skillc.audit.records import CallRecord
-from skillc.devserver.app import create_app
-from skillc.devserver.server import listen
+from skillc.devserver.server import create_app, listen
 from skillc.devserver.working_tree import DEFAULT_USER, generated_contract, load_skill
 from skillc.diagnostics import Diagnostic, DiagnosticError
 from skillc.effects.resources import Resources
@@ -38,7 +37,7 @@ def _identify(request: Request) -> Caller:
 
 
 class ScratchServer:
-    """Runs in a thread of its own, reads no variable, and keeps its log in `records`."""
+    """Runs in its own thread, ignores environment variables, and keeps its log in `records`."""
 
     def __init__(
         self,
@@ -85,12 +84,12 @@ class ScratchServer:
         self._loop.result()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """A world belongs to one event loop, so other threads reach it through this."""
+        """Runs a coroutine on the server's event loop, which owns the skill's resources."""
         return asyncio.run_coroutine_threadsafe(work, self._loop.result()).result()
 
     def stop(self) -> None:
         self._server.should_exit = True
-        self._thread.join(_STOP_SECONDS)  # A handler may block it for good.
+        self._thread.join(_STOP_SECONDS)  # A handler may block the thread forever.
 
     async def _serve(self) -> None:
         try:

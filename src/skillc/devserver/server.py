@@ -1,33 +1,37 @@
-"""Runs the working tree on loopback."""
+"""The development server: its routes, and running it on loopback."""
 
 import asyncio
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import uvicorn
+from fastapi import FastAPI
 from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillc.audit.records import Log
-from skillc.devserver.app import create_app
 from skillc.devserver.working_tree import WorkingTree
 from skillc.errors import SkillcError
 from skillc.mcp.http import McpEndpoint
 from skillc.project import Project
-from skillc.runtime.http import answer_response
-from skillc.runtime.service import refuse
+from skillc.runtime.http import Identify, answer_response, identified
+from skillc.runtime.pages import docs_page, spec_page
+from skillc.runtime.routing import SkillRouter
+from skillc.runtime.service import Service, refuse
 from skillc.wire.problems import Problem
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
 
 @dataclass(frozen=True)
-class Options:
+class ServeOptions:
     ids: Sequence[str] | None
     user: str
     mock: bool
@@ -42,14 +46,14 @@ def listen(port: int) -> socket.socket:
     return listener
 
 
-def serve(project: Project, options: Options, listener: socket.socket) -> None:
+def serve(project: Project, options: ServeOptions, listener: socket.socket) -> None:
     tree = WorkingTree(project, options.ids, user=options.user, mock=options.mock)
     app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
     mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)
     app.router.routes.append(Route("/mcp", mcp))
     # The access log is off because URLs hold personal data.
     config = uvicorn.Config(
-        _OnlyLocal(app, tree.log),
+        _LocalOnlyMiddleware(app, tree.log),
         log_level="warning",
         access_log=False,
         timeout_graceful_shutdown=5,
@@ -79,8 +83,8 @@ def serve(project: Project, options: Options, listener: socket.socket) -> None:
         runner.run(run())
 
 
-class _OnlyLocal:
-    """There are no credentials, so a web page elsewhere must not get a browser to call in."""
+class _LocalOnlyMiddleware:
+    """Refuses a foreign Host or Origin, so that a web page cannot call in through a browser."""
 
     def __init__(self, app: ASGIApp, log: Log) -> None:
         self._app = app
@@ -90,7 +94,7 @@ class _OnlyLocal:
         if scope["type"] == "http":
             headers = Headers(scope=scope)
             named = (headers.get("host"), headers.get("origin"))
-            if not all(_is_loopback(each) for each in named if each is not None):
+            if not all(_is_loopback(header) for header in named if header is not None):
                 problem = Problem(
                     "forbidden", "`skillc serve` answers only to 127.0.0.1 and localhost."
                 )
@@ -103,3 +107,50 @@ def _is_loopback(host_or_origin: str) -> bool:
     authority = host_or_origin.rpartition("://")[2].lower()
     name, _, port = authority.rpartition(":")
     return (name if port.isdigit() else authority) in _LOOPBACK_NAMES
+
+
+def create_app(
+    routers: Iterable[SkillRouter], *, log: Log | None = None, identify: Identify | None = None
+) -> FastAPI:
+    """The app's lifespan closes each skill's resources. `log` and `identify` serve other paths."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    services: dict[str, Service] = {}
+
+    async def not_found(request: Request) -> Response:
+        caller = await identified(identify, request) if identify else None
+        _, area, skill_id, *_ = f"{request.scope['path']}//".split("/")
+        if area == "skills" and skill_id in services:
+            return answer_response(await services[skill_id].refuse(Problem("not_found"), caller))
+        return answer_response(await refuse(log, Problem("not_found"), caller))
+
+    async def default(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await (await not_found(Request(scope, receive)))(scope, receive, send)
+        else:
+            await app.router.not_found(scope, receive, send)
+
+    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    async def health() -> Response:
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/docs")
+    async def docs(skill: str | None = None) -> Response:
+        return docs_page(services, skill)
+
+    @app.get("/specs/{skill_id}.json")
+    async def contract(skill_id: str, request: Request) -> Response:
+        if skill_id not in services:
+            return await not_found(request)
+        return spec_page(services[skill_id].contract)
+
+    @app.exception_handler(405)
+    async def only_get(request: Request, error: Exception) -> Response:
+        problem = Problem("method_not_allowed", headers=getattr(error, "headers", None))
+        return answer_response(await refuse(log, problem))
+
+    for router in routers:
+        skill_id = router.service.contract.skill_id
+        services[skill_id] = router.service
+        app.include_router(router, prefix=f"/skills/{skill_id}")
+    app.router.default = default
+    return app

@@ -1,18 +1,20 @@
-"""A project's skills as they are on disk, each behind its generated router."""
+"""Loads a project's skills from disk, each with its generated router."""
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from random import Random
-from typing import Self
+from typing import Any, Self
 
-from skillc.audit.records import Log
+from skillc.audit.masking import mask_exception
+from skillc.audit.records import CallRecord, Log
 from skillc.contract.model import Contract
-from skillc.devserver.console import ConsoleLog, report_stray_error
 from skillc.devserver.imports import import_from, make_importable
-from skillc.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.diagnostics import Diagnostic, DiagnosticError, Location, printable
 from skillc.effects.resources import Resources
+from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.registry.location import database_url
 from skillc.registry.log import open_log
@@ -27,7 +29,7 @@ DEFAULT_USER = "dev"
 
 
 def acting_as(user: str) -> Identify:
-    """Takes every request for this user's, with every scope."""
+    """Treats every request as coming from this user, with every scope."""
     caller = Caller(user, None)
     return lambda _: caller
 
@@ -48,7 +50,7 @@ def load_skill(
     log: Log | None = None,
     identify: Identify | None = None,
 ) -> SkillRouter:
-    """The generated router over the handlers, or over mocks. Its `service` is the pipeline."""
+    """Returns the skill's generated router, with its own handlers or with mocks."""
     contract = generated_contract(project, skill_id)
     routes = import_from(project, skill_id, f"generated.{skill_id}.routes")
     handlers = (
@@ -75,7 +77,7 @@ def load_skill(
 
 
 class WorkingTree:
-    """Every skill, with the configured log and world."""
+    """The selected skills, with the configured log and resources."""
 
     def __init__(
         self,
@@ -99,11 +101,13 @@ class WorkingTree:
                 issues += error.diagnostics
         if issues:
             raise DiagnosticError(issues)
-        self.services: dict[str, Service] = {k: each.service for k, each in self.routers.items()}
+        self.services: dict[str, Service] = {
+            k: router.service for k, router in self.routers.items()
+        }
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        asyncio.get_running_loop().set_exception_handler(report_stray_error)
+        asyncio.get_running_loop().set_exception_handler(_report_task_error)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._store.aclose)
             for service in () if self._mock else self.services.values():
@@ -147,3 +151,41 @@ class _MockHandlers:
             return BaseResponse(reply.status, reply.body, reply.headers, reply.media_type)
 
         return answer
+
+
+_FRAMES_SHOWN = 6
+
+
+class ConsoleLog:
+    """Prints each call to the console as it is logged, with its values masked."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    async def write(self, record: CallRecord) -> None:
+        await self._log.write(record)
+        if record.status is not None:
+            print(*map(printable, _record_lines(record)), sep="\n", file=sys.stderr, flush=True)
+
+
+def _report_task_error(loop: object, context: Mapping[str, Any]) -> None:
+    """Replaces the event loop's exception handler, which would print the exception unmasked."""
+    error = context.get("exception")
+    lines = ["a task failed outside any call", *_exception_lines(error and mask_exception(error))]
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def _record_lines(record: CallRecord) -> list[str]:
+    error = record.error or {}
+    name = ".".join(filter(None, (record.skill_id, record.operation)))
+    words = (record.status, error.get("code"), name, f"{record.duration_ms:.0f} ms", record.call_id)
+    lines = [" ".join(map(str, filter(None, words)))]
+    lines += (f"  {issue['location']}: {issue['message']}" for issue in error.get("errors", ()))
+    return lines + _exception_lines(error.get("exception"))
+
+
+def _exception_lines(exception: Json) -> list[str]:
+    if not exception:
+        return []
+    frames = ("    {file}:{line} in {function}".format_map(frame) for frame in exception["frames"])
+    return [f"  {exception['type']}: {exception['message']}", *list(frames)[-_FRAMES_SHOWN:]]

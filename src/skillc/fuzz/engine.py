@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,74 +12,72 @@ import requests
 import schemathesis
 from schemathesis import Case, HookContext, Response
 from schemathesis.core.errors import InvalidSchema, InvalidTransition
-from schemathesis.core.failures import Failure as TheirFailure
+from schemathesis.core.failures import Failure as SchemathesisFailure
 from schemathesis.engine import events, from_schema
 from schemathesis.schemas import BaseSchema
 
 from skillc.contract.model import Operation
 from skillc.errors import SkillcError
-from skillc.fuzz.checks import Check
-from skillc.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
-from skillc.fuzz.results import Failure
-from skillc.fuzz.setup import schema_for
-from skillc.fuzz.tally import NoAnswer, Tally
+from skillc.fuzz.checks import CONNECTION_HEADERS, Check, FuzzExchange, is_ordinary_http
+from skillc.fuzz.results import FuzzFailure
+from skillc.fuzz.run import FuzzRun, NoAnswerError
+from skillc.fuzz.target import FuzzTarget
+from skillc.jsonvalue import Json, dumps, lookup, split_pointer
 from skillc.wire.client import EncodedRequest
 
 
-def _leave_the_connection_alone(
-    context: HookContext, case: Case[Any], kwargs: dict[str, Any]
-) -> None:
+def _drop_connection_headers(context: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None:
     for name in CONNECTION_HEADERS if case.headers else ():
         case.headers.pop(name, None)
 
 
-class Engine:
-    def __init__(self, tally: Tally) -> None:
-        self._tally, checks = tally, tally.checks
-        self._operations = {report.label: each for each, report in tally.reports.items()}
-        self._stopped: NoAnswer | None = None
+class SchemathesisRunner:
+    def __init__(self, run: FuzzRun) -> None:
+        self._run, checks = run, run.checks
+        self._operations = {report.label: operation for operation, report in run.reports.items()}
+        self._stopped: NoAnswerError | None = None
         # Schemathesis labels a value valid or invalid before it becomes text, cannot tell a
         # handler's refusal from skillc's, and reads formats, patterns and decimals in its own way.
-        # So these verdicts stand only where the contract agrees about the bytes that were sent.
-        self._second_opinions: dict[str, Check] = {
+        # So these failures count only if skillc's own check of the sent bytes confirms them.
+        self._confirming_checks: dict[str, Check] = {
             "not_a_server_error": checks.server_error,
-            "negative_data_rejection": checks.wrongly_accepted,
-            "missing_required_header": checks.wrongly_accepted,
-            "positive_data_acceptance": checks.wrongly_refused,
-            "content_type_conformance": checks.wrong_answer,
-            "response_headers_conformance": checks.wrong_answer,
-            "response_schema_conformance": checks.wrong_answer,
+            "negative_data_rejection": checks.accepted_invalid,
+            "missing_required_header": checks.accepted_invalid,
+            "positive_data_acceptance": checks.refused_valid,
+            "content_type_conformance": checks.invalid_response,
+            "response_headers_conformance": checks.invalid_response,
+            "response_schema_conformance": checks.invalid_response,
         }
 
     def run(self) -> None:
-        schema = schema_for(self._tally)
+        schema = _schema_for(self._run)
         schemathesis.checks.load_all_checks()
-        schemathesis.hook("before_call")(_leave_the_connection_alone)
+        schemathesis.hook("before_call")(_drop_connection_headers)
         schema.hooks.register_hook_with_name(self._filter_case, "filter_case")
         schema.hooks.register_hook_with_name(self._after_call, "after_call")
         schema.hooks.register_hook_with_name(self._after_network_error, "after_network_error")
         schema.hooks.register_hook_with_name(self._filter_failure, "filter_failure")
         self._limit_coverage(schema)
         stream = from_schema(schema).execute()
-        for _ in self._follow(iter(stream)):
+        for _ in self._handle_events(iter(stream)):
             if self._stopped:
                 stream.stop()
         if self._stopped:
             raise self._stopped
 
     def _limit_coverage(self, schema: BaseSchema) -> None:
-        """No setting bounds this phase, and one large body can take it many minutes."""
+        """Schemathesis has no limit for this phase, and one large body can take many minutes."""
         unlimited = schema.iter_coverage_cases
 
         def limited(operation: Any, **options: Any) -> Iterator[Case[Any]]:
             cases = iter(unlimited(operation, **options))
-            return self._tally.limited(cases, "Coverage", self._operations[operation.label])
+            return self._run.limited(cases, "Coverage", self._operations[operation.label])
 
         schema.iter_coverage_cases = limited  # type: ignore[method-assign]
 
-    def _follow(self, stream: Iterator[events.EngineEvent]) -> Iterator[None]:
-        tally, done = self._tally, 0
-        total = len(tally.operations)
+    def _handle_events(self, stream: Iterator[events.EngineEvent]) -> Iterator[None]:
+        run, done = self._run, 0
+        total = len(run.operations)
         for event in stream:
             match event:
                 case events.PhaseStarted():
@@ -86,8 +85,8 @@ class Engine:
                 case events.ScenarioFinished():
                     done += 1
                     phase = event.phase.value.lower()
-                    most = tally.options.examples if phase == "stateful" else total
-                    tally.progress(phase, min(done, most), most)
+                    limit = run.options.examples if phase == "stateful" else total
+                    run.progress(phase, min(done, limit), limit)
                 case events.NonFatalError() if not self._stopped:
                     self._on_error(event)
                 case events.FatalError():
@@ -97,65 +96,141 @@ class Engine:
             yield
 
     def _on_error(self, event: events.NonFatalError) -> None:
-        tally, operation = self._tally, self._operations.get(event.label)
+        run, operation = self._run, self._operations.get(event.label)
         reason = " ".join(event.info.message.split())
         if isinstance(event.value, InvalidTransition):
-            source = self._operations.get(event.value.source, tally.operations[0])
-            tally.fail(source, Failure("invalid_link", "a link cannot be followed", reason), None)
+            source = self._operations.get(event.value.source, run.operations[0])
+            run.fail(source, FuzzFailure("invalid_link", "a link cannot be followed", reason), None)
         else:
-            tally.note(f"Schemathesis left out some requests ({reason[:160]})", operation)
+            run.note(f"Schemathesis left out some requests ({reason[:160]})", operation)
 
     def _filter_case(self, context: HookContext, case: Case[Any]) -> bool:
-        """A generated path value must not lead a read to a writing operation."""
+        """A generated path value must not turn a read into a call to a writing operation."""
         with suppress(InvalidSchema):  # A path parameter is missing.
-            return self._tally.may_send(EncodedRequest(case.method, case.formatted_path, {}, None))
+            return self._run.may_send(EncodedRequest(case.method, case.formatted_path, {}, None))
         return True
 
     def _after_call(self, context: HookContext, case: Case[Any], response: Response) -> None:
-        self._tally.count(self._exchange(case, response), response.elapsed)
+        self._run.count(self._exchange(case, response), response.elapsed)
 
     def _after_network_error(
         self, context: HookContext, case: Case[Any], request: requests.PreparedRequest
     ) -> None:
-        sent = self._request(request)
-        if is_ordinary_http(sent) and not self._stopped:
-            self._stopped = self._tally.unanswered(self._operation(case), sent, "No answer came")
+        prepared = self._request(request)
+        if is_ordinary_http(prepared) and not self._stopped:
+            self._stopped = self._run.unanswered(self._operation(case), prepared, "No answer came")
 
     def _filter_failure(
-        self, context: HookContext, failure: TheirFailure, case: Case[Any], response: Response
+        self,
+        context: HookContext,
+        failure: SchemathesisFailure,
+        case: Case[Any],
+        response: Response,
     ) -> bool:
-        """Takes every failure over, so that the run goes on and finds the others too."""
-        tally, exchange = self._tally, self._exchange(case, response)
+        """Records every failure here instead, so that the run continues and finds the others."""
+        run, exchange = self._run, self._exchange(case, response)
         if not is_ordinary_http(exchange.request) and not exchange.call_id:
             return False
         check = next(iter(failure.checks), "schemathesis")
-        is_meant = tally.checks.referee.is_on_path_of(exchange.operation, exchange.request)
-        if check in self._second_opinions:
-            tally.judge(exchange, self._second_opinions[check](exchange))
-        elif is_meant:  # Otherwise a generated value led to a path with other rules.
-            tally.judge(exchange, Failure(check, failure.title, failure.message))
+        is_intended_path = run.checks.referee.is_on_path_of(exchange.operation, exchange.request)
+        if check in self._confirming_checks:
+            run.record_failure(exchange, self._confirming_checks[check](exchange))
+        elif is_intended_path:  # Otherwise a generated value led to another path.
+            run.record_failure(exchange, FuzzFailure(check, failure.title, failure.message))
         return False
 
     def _operation(self, case: Case[Any]) -> Operation:
         return self._operations[case.operation.label]
 
-    def _request(self, sent: requests.PreparedRequest) -> EncodedRequest:
-        base = urlsplit(self._tally.target.base_url)
-        content = sent.body.encode() if isinstance(sent.body, str) else sent.body
+    def _request(self, prepared: requests.PreparedRequest) -> EncodedRequest:
+        base = urlsplit(self._run.target.base_url)
+        content = prepared.body.encode() if isinstance(prepared.body, str) else prepared.body
         body = content if isinstance(content, bytes) else None
         headers = {
             name: text if isinstance(text, str) else text.decode("latin-1")
-            for name, text in sent.headers.items()
+            for name, text in prepared.headers.items()
         }
         # urllib3 adds these on the way out, and a spec may declare them.
         added = {"Host": base.netloc, "User-Agent": "python-urllib3", "Accept-Encoding": "identity"}
-        headers |= {name: text for name, text in added.items() if name not in sent.headers}
-        target = sent.path_url.removeprefix(base.path)
-        return EncodedRequest(sent.method or "", target, headers, body)
+        headers |= {name: text for name, text in added.items() if name not in prepared.headers}
+        target = prepared.path_url.removeprefix(base.path)
+        return EncodedRequest(prepared.method or "", target, headers, body)
 
-    def _exchange(self, case: Case[Any], response: Response) -> Exchange:
+    def _exchange(self, case: Case[Any], response: Response) -> FuzzExchange:
         headers = {name.lower(): ", ".join(lines) for name, lines in response.headers.items()}
         request = self._request(response.request)
-        return Exchange(
+        return FuzzExchange(
             self._operation(case), request, response.status_code, headers, response.content
         )
+
+
+_STATEFUL_STEPS = 6
+_URL_KEYS = ("externalValue", "operationRef", "$ref")
+
+
+def _schema_for(run: FuzzRun) -> BaseSchema:
+    """Returns the document and the settings for Schemathesis."""
+    target, options = run.target, run.options
+    checks = {name: {"enabled": False} for name in _checks_that_do_not_apply(target)}
+    stateful: dict[str, Json] = {"max-steps": _STATEFUL_STEPS}
+    if target.stateless_because:
+        stateful["inference"] = {"algorithms": []}  # Only the spec's own links are followed.
+    settings = {
+        "seed": options.seed,
+        "workers": 1,
+        "base-url": target.base_url.replace("${", "$${"),
+        "headers": target.headers,
+        "request-timeout": target.timeout,
+        "max-redirects": 0,
+        "continue-on-failure": True,
+        "suppress-health-check": ["all"],
+        "auth": {"auto-signup": False},
+        "checks": checks,
+        # A cache from an earlier run would change the requests that a seed produces.
+        "cache": {"enabled": False},
+        "generation": {
+            "mode": "all",
+            "max-examples": options.examples,
+            "database": "none",
+            "with-security-parameters": False,
+        },
+        "phases": {
+            "stateful": stateful,
+            # A method that one path lacks could be a writing operation of another.
+            "coverage": {} if target.may_write else {"unexpected-methods": ["trace"]},
+        },
+    }
+    config = schemathesis.Config.from_dict(settings)
+    schema = schemathesis.openapi.from_dict(_document(target), config=config)
+    return schema.include(name=[run.reports[operation].label for operation in run.operations])
+
+
+def _checks_that_do_not_apply(target: FuzzTarget) -> list[str]:
+    names = list(target.skipped_checks)
+    if not target.needs_credentials:
+        # A development server asks for no credentials, by design.
+        names.append("ignored_auth")
+    if target.stateless_because:
+        # Without state, a created resource is not kept and a deleted one is still there.
+        names += ["use_after_free", "ensure_resource_availability"]
+    return names
+
+
+def _document(target: FuzzTarget) -> Json:
+    """Removes whatever names another host, since fuzzing may reach only its target."""
+    document = json.loads(dumps(target.contract.document), object_hook=_without_remote_parts)
+    for key in ("x-skill", "webhooks", "servers"):
+        document.pop(key, None)
+    for operation in target.contract.operations.values():
+        steps = split_pointer(operation.pointer)
+        for owner in (lookup(document, steps), lookup(document, steps[:-1])):
+            owner.pop("servers", None)
+    return document
+
+
+def _without_remote_parts(node: dict[str, Json]) -> dict[str, Json]:
+    def is_remote(part: Json) -> bool:
+        places = (part.get(key) for key in _URL_KEYS) if isinstance(part, dict) else ()
+        return any(isinstance(place, str) and not place.startswith("#") for place in places)
+
+    return {key: part for key, part in node.items() if not is_remote(part)}

@@ -10,8 +10,8 @@ from random import Random
 import httpx
 
 from skillc.contract.model import Contract, Media, Operation, Parameter
-from skillc.fuzz.exchange import CONNECTION_HEADERS, Exchange, is_ordinary_http
-from skillc.fuzz.tally import Tally
+from skillc.fuzz.checks import CONNECTION_HEADERS, FuzzExchange, is_ordinary_http
+from skillc.fuzz.run import FuzzRun
 from skillc.jsonvalue import ABSENT, Json
 from skillc.samples import NoSampleError, boundaries, sample_arguments
 from skillc.schema.validator import validator_for
@@ -24,7 +24,7 @@ from skillc.wire.problems import Problem
 _MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
 
 
-def probe(tally: Tally) -> None:
+def probe(tally: FuzzRun) -> None:
     target, operations = tally.target, tally.operations
     with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
         for done, operation in enumerate(operations, 1):
@@ -38,7 +38,7 @@ def probe(tally: Tally) -> None:
 
 
 def _send(
-    tally: Tally, client: httpx.Client, operation: Operation, request: EncodedRequest
+    tally: FuzzRun, client: httpx.Client, operation: Operation, request: EncodedRequest
 ) -> None:
     headers = {
         name.encode(): text.encode("latin-1")
@@ -60,13 +60,13 @@ def _send(
     client.cookies.clear()
     sent = {name.decode(): text.decode("latin-1") for name, text in answer.request.headers.raw}
     request = replace(request, headers=sent)
-    exchange = Exchange(
+    exchange = FuzzExchange(
         operation, request, answer.status_code, dict(answer.headers), answer.content
     )
     tally.ensure_access(exchange)
     tally.count(exchange, time.perf_counter() - started)
     for check in tally.checks.all:
-        tally.judge(exchange, check(exchange))
+        tally.record_failure(exchange, check(exchange))
 
 
 def _requests(contract: Contract, operation: Operation) -> Iterator[EncodedRequest]:

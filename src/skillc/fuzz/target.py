@@ -1,4 +1,4 @@
-"""Where the requests go: a scratch server of the working tree, or a running one."""
+"""The server that is fuzzed: a scratch server for the working tree, or a running one."""
 
 import os
 import re
@@ -12,24 +12,23 @@ from skillc.contract.model import Contract
 from skillc.contract.reader import load_contract
 from skillc.errors import SkillcError
 from skillc.fuzz.checks import FindRecord
-from skillc.fuzz.results import TOKEN_VARIABLE, Options
-from skillc.fuzz.selection import STAGING
+from skillc.fuzz.results import STAGING_URL, TOKEN_VARIABLE, FuzzOptions
 from skillc.jsonvalue import Json
 from skillc.project import Project
 
 _UPSTREAM_FAILURE_RATE = 0.2
 _USUAL_SERVE_URL = "http://127.0.0.1:8000"
-_SPARE_SECONDS = 10
+_TIMEOUT_MARGIN = 10
 _MOCKED = "a mock keeps no state"
 
 
 @dataclass(frozen=True)
-class Target:
+class FuzzTarget:
     contract: Contract
     base_url: str
-    """What the spec's paths are appended to."""
+    """The spec's paths are appended to this URL."""
     shown_url: str
-    """The same for a person who repeats a request."""
+    """The base URL for the curl commands in a report."""
     token: str = field(default="", repr=False)
     may_write: bool = True
     stateless_because: str = ""
@@ -43,20 +42,20 @@ class Target:
     @property
     def skipped_checks(self) -> dict[str, str]:
         """The life-cycle checks that the spec says do not apply, each with its reason."""
-        return dict(_wishes(self.contract).get("skip_checks", {}))
+        return dict(_fuzz_settings(self.contract).get("skip_checks", {}))
 
     @property
     def timeout(self) -> float:
-        timeouts = (each.timeout for each in self.contract.operations.values())
-        return max(timeouts, default=0) + _SPARE_SECONDS
+        timeouts = (operation.timeout for operation in self.contract.operations.values())
+        return max(timeouts, default=0) + _TIMEOUT_MARGIN
 
 
-def _wishes(contract: Contract) -> Json:
+def _fuzz_settings(contract: Contract) -> Json:
     return contract.document["x-skill"].get("fuzz", {})
 
 
 @contextmanager
-def working_tree(project: Project, skill: str, options: Options) -> Iterator[Target]:
+def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator[FuzzTarget]:
     from skillc.devserver.scratch import ScratchServer
     from skillc.devserver.working_tree import generated_contract
 
@@ -66,11 +65,11 @@ def working_tree(project: Project, skill: str, options: Options) -> Iterator[Tar
         mock=options.mock,
         seed=options.seed,
         failure_rate=_UPSTREAM_FAILURE_RATE,
-        settings=_wishes(generated_contract(project, skill)).get("settings"),
+        settings=_fuzz_settings(generated_contract(project, skill)).get("settings"),
     )
     try:
         server.start()
-        yield Target(
+        yield FuzzTarget(
             server.contract,
             server.url,
             f"{_USUAL_SERVE_URL}/skills/{skill}",
@@ -81,17 +80,19 @@ def working_tree(project: Project, skill: str, options: Options) -> Iterator[Tar
         server.stop()
 
 
-def running_server(project: Project | None, skill: str, url: str, options: Options) -> Target:
+def running_server(
+    project: Project | None, skill: str, url: str, options: FuzzOptions
+) -> FuzzTarget:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"[A-Za-z0-9._~+/=-]*", token):
         raise SkillcError(f"{TOKEN_VARIABLE} holds characters that no key or token has")
-    staged = STAGING.search(url)
+    staged = STAGING_URL.search(url)
     base_url = url if staged else f"{url}/skills/{skill}"
     if staged:
         contract = _own_contract(project, skill, int(staged[2]))
     else:
         contract = _served_contract(f"{url}/specs/{skill}.json", token)
-    return Target(
+    return FuzzTarget(
         contract,
         base_url,
         base_url,

@@ -9,39 +9,39 @@ from contextlib import ExitStack, suppress
 
 from skillc.diagnostics import DiagnosticError
 from skillc.errors import SkillcError
-from skillc.fuzz.engine import Engine
+from skillc.fuzz.engine import SchemathesisRunner
 from skillc.fuzz.probes import probe
-from skillc.fuzz.results import Options, Progress, SkillReport
-from skillc.fuzz.tally import NoAnswer, Tally
+from skillc.fuzz.results import FuzzOptions, Progress, SkillReport
+from skillc.fuzz.run import FuzzRun, NoAnswerError
 from skillc.fuzz.target import running_server, working_tree
 from skillc.project import Project
 
 
 def fuzz_skill(
-    project: Project | None, skill: str, options: Options, show: Callable[[Progress], None]
+    project: Project | None, skill: str, options: FuzzOptions, show: Callable[[Progress], None]
 ) -> SkillReport:
     with ExitStack() as stack:
         if options.url:
             target = running_server(project, skill, options.url, options)
         else:
             target = stack.enter_context(working_tree(project or Project.find(), skill, options))
-        tally = Tally(target, options, show)
+        run = FuzzRun(target, options, show)
         if reason := target.stateless_because:
-            tally.note(f"The resource life-cycle checks are left out, because {reason}")
+            run.note(f"The resource life-cycle checks are left out, because {reason}")
         for check, reason in target.skipped_checks.items():
-            tally.note(f"The spec leaves out {check}: {reason.strip().rstrip('.')}")
+            run.note(f"The spec leaves out {check}: {reason.strip().rstrip('.')}")
         if options.url and not target.needs_credentials:
-            tally.note("Authentication is not checked, because the server asks for no credentials")
-        with suppress(NoAnswer):
-            probe(tally)
-            if tally.operations:
-                Engine(tally).run()
-        return tally.finish()
+            run.note("Authentication is not checked, because the server asks for no credentials")
+        with suppress(NoAnswerError):
+            probe(run)
+            if run.operations:
+                SchemathesisRunner(run).run()
+        return run.finish()
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch databases go.
-    # What handlers print must not end up among the messages.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Cleans up scratch databases.
+    # Output from handlers must not mix with the messages to the parent process.
     with os.fdopen(os.dup(1), "wb", buffering=0) as channel:
         os.dup2(2, 1)
         project, skill, options = pickle.load(sys.stdin.buffer)

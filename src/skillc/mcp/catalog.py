@@ -1,4 +1,4 @@
-"""The tools of the skills that are being served, and calls to them through the one pipeline."""
+"""Lists the tools of the served skills, and calls them through the same pipeline as HTTP."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -8,8 +8,15 @@ from weakref import WeakKeyDictionary
 from skillc.audit.records import Log
 from skillc.contract.model import LOCATIONS
 from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, ensure_plain
-from skillc.mcp.messages import PARAMETER_BYTES, Sent, UnknownTool, malformed, max_message_bytes
-from skillc.mcp.results import problem_result, reply_result
+from skillc.mcp.messages import (
+    PARAMETER_BYTES,
+    RawCall,
+    UnknownTool,
+    malformed,
+    max_message_bytes,
+    problem_result,
+    reply_result,
+)
 from skillc.runtime.service import Caller, Service, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.messages import Arguments
@@ -17,7 +24,7 @@ from skillc.wire.problems import Problem
 from skillc.wire.validation import too_large
 
 Services: TypeAlias = Callable[[], Mapping[str, Service]]
-"""Gives the skills that are active now, by id."""
+"""Returns the skills that are active now, by id."""
 
 
 class Catalog:
@@ -30,12 +37,13 @@ class Catalog:
 
     @property
     def max_message_bytes(self) -> int:
-        return max_message_bytes(each.contract.limits for each in self._services().values())
+        return max_message_bytes(service.contract.limits for service in self._services().values())
 
     async def state(self) -> object:
-        """Changes whenever the tools may have."""
+        """Returns a value that changes whenever the list of tools may have changed."""
         return {
-            key: (each.contract.version, each.code_hash) for key, each in self._services().items()
+            key: (service.contract.version, service.code_hash)
+            for key, service in self._services().items()
         }
 
     async def tools(self, caller: Caller) -> list[dict[str, Json]]:
@@ -48,8 +56,8 @@ class Catalog:
         # Deriving the schemas of a large skill must not hold up other calls.
         return await asyncio.to_thread(lambda: [tool.definition for tool in visible])
 
-    async def call(self, caller: Caller, name: str, sent: Sent) -> dict[str, Json]:
-        """A caller cannot tell a hidden tool from none. The log can."""
+    async def call(self, caller: Caller, name: str, raw_call: RawCall) -> dict[str, Json]:
+        """To the caller, a hidden tool looks like an unknown one. The log tells them apart."""
         for service in self._services().values():
             if tool := self._tools_of(service).get(name):
                 break
@@ -62,7 +70,7 @@ class Catalog:
             raise UnknownTool
 
         async def read() -> Arguments:
-            return _arguments(tool, sent)
+            return _arguments(tool, raw_call)
 
         answer = await service.call(tool.operation, caller, read)
         if not may_call(caller, tool.operation):
@@ -77,13 +85,13 @@ class Catalog:
         return self._tools[service]
 
 
-def _arguments(tool: Tool, sent: Sent) -> Arguments:
-    """Holds the arguments to the limits that the same call has over HTTP."""
+def _arguments(tool: Tool, raw_call: RawCall) -> Arguments:
+    """Applies the limits that the same call has over HTTP."""
     limits = tool.contract.limits
-    if len(sent.message) > max_message_bytes([limits]):
+    if len(raw_call.message) > max_message_bytes([limits]):
         raise too_large(tool.contract)
     try:
-        arguments = tool.inputs.arguments(sent.arguments(limits))
+        arguments = tool.inputs.arguments(raw_call.arguments(limits))
         if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
             if len(dumps(arguments.body).encode()) > limits.body_bytes:
                 raise too_large(tool.contract)

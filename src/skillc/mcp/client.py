@@ -1,4 +1,4 @@
-"""A gateway's tools from outside, over its /mcp endpoint."""
+"""A client for a gateway's /mcp endpoint."""
 
 from urllib.parse import urlsplit
 
@@ -6,8 +6,7 @@ import httpx
 
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
-from skillc.mcp.messages import UnknownTool
-from skillc.mcp.results import error_result
+from skillc.mcp.messages import UnknownTool, error_result
 
 TOKEN_VARIABLE = "SKILLC_TOKEN"
 _UNKNOWN_TOOL = -32602
@@ -24,11 +23,11 @@ _TIMEOUT = httpx.Timeout(600, connect=10)
 
 
 class GatewayError(SkillcError):
-    """The gateway cannot be reached, or refuses the token. A model cannot mend that."""
+    """The gateway cannot be reached, or refuses the token. A model cannot fix that."""
 
 
 def base_url(url: str) -> str:
-    """A gateway's address, checked and without a final slash. An error never quotes it."""
+    """Checks a gateway's URL and removes a final slash. Errors never repeat the URL."""
     try:
         parts, _ = urlsplit(url), httpx.URL(url)
     except (ValueError, httpx.InvalidURL):
@@ -40,7 +39,7 @@ def base_url(url: str) -> str:
     return url.rstrip("/").removesuffix("/mcp")
 
 
-class Remote:
+class GatewayClient:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = base_url(url) + "/mcp"
         token = (token or "").strip()
@@ -56,7 +55,7 @@ class Remote:
         return list(self._request("tools/list", "{}")["tools"])
 
     def call(self, name: str, arguments: str) -> dict[str, Json]:
-        """`arguments` is JSON text, which reaches the gateway as it is. Never retried."""
+        """Sends `arguments`, which is JSON text, unchanged. The call is never retried."""
         return self._request("tools/call", f'{{"name":{dumps(name)},"arguments":{arguments}}}')
 
     def _request(self, method: str, params: str) -> dict[str, Json]:

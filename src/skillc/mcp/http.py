@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from skillc.mcp.server import ToolServer
 
 _CALLER = "skillc.caller"
-_ANY_SIZE = 2**62  # The skills' own limits have been applied by then.
+_ANY_SIZE = 2**62  # The SDK needs no limit, since the skills' own are applied before it.
 
 
 class McpEndpoint:
-    """The SDK takes a second to import, so it is loaded when the first client comes."""
+    """The SDK takes a second to import, so it is loaded when the first client connects."""
 
     def __init__(self, services: Services, identify: Identify, log: Log | None = None) -> None:
         self._catalog = Catalog(services, log)
@@ -34,7 +34,7 @@ class McpEndpoint:
         self._log = log
         self._server: ToolServer | None = None
         self._transport: ASGIApp | None = None
-        self._wanted, self._settled = asyncio.Event(), asyncio.Event()
+        self._start_requested, self._start_finished = asyncio.Event(), asyncio.Event()
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
@@ -55,16 +55,16 @@ class McpEndpoint:
         try:
             caller = await identified(self._identify, request)
             _check_origin(request)
-            data = await read_limited(request, most := self._catalog.max_message_bytes)
+            data = await read_limited(request, limit := self._catalog.max_message_bytes)
             if data is None:
-                raise Problem("too_large", f"A message may have at most {most} bytes.")
+                raise Problem("too_large", f"A message may have at most {limit} bytes.")
             transport = await self._loaded()
         except Problem as problem:
             await answer_response(await refuse(self._log, problem, caller))(scope, receive, send)
             return
         message = wrap(data)
         if message is None and request.method == "POST":
-            await refuse(self._log, Problem("malformed_request"), caller)  # The SDK answers.
+            await refuse(self._log, Problem("malformed_request"), caller)  # The SDK responds.
         unread = [{"type": "http.request", "body": message or data}]
 
         async def replay() -> Message:
@@ -73,27 +73,27 @@ class McpEndpoint:
         await transport({**scope, _CALLER: caller}, replay, send)
 
     async def _loaded(self) -> ASGIApp:
-        if not self._settled.is_set():
+        if not self._start_finished.is_set():
             try:
                 require_extra("mcp", "mcp")
             except SkillcError as error:
                 raise Problem("not_found", f"This server has no /mcp: {error}.") from None
-            self._wanted.set()
-            await self._settled.wait()
+            self._start_requested.set()
+            await self._start_finished.wait()
         if self._transport is None:
             raise Problem("unavailable", "The MCP server is not running.")
         return self._transport
 
     async def _run(self) -> None:
         try:
-            await self._wanted.wait()
+            await self._start_requested.wait()
             await asyncio.to_thread(importlib.import_module, "skillc.mcp.server")
             await self._serve()
         except Exception:
             logging.getLogger("skillc").exception("/mcp has stopped")
         finally:
             self._transport = None
-            self._settled.set()
+            self._start_finished.set()
 
     async def _serve(self) -> None:
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -106,7 +106,7 @@ class McpEndpoint:
         )
         async with manager.run(), self._server.announcing_changes():
             self._transport = manager.handle_request
-            self._settled.set()
+            self._start_finished.set()
             await asyncio.Future()
 
 
@@ -117,7 +117,7 @@ def _caller(request: Request | None) -> Caller:
 
 
 def _check_origin(request: Request) -> None:
-    """A page on another site must not act through the browser of someone who can reach us."""
+    """Refuses other origins, so that a web page cannot call in through a user's browser."""
     origin = request.headers.get("origin")
     if origin and origin.partition("://")[2].lower() != request.headers.get("host", "").lower():
         raise Problem("forbidden", "Requests from another origin are refused.")

@@ -1,7 +1,7 @@
-"""Carries a tool call's arguments past the MCP SDK as the text that was sent.
+"""The arguments and results of tool calls as MCP messages.
 
-The SDK would round numbers to floats, and accept NaN and repeated keys. A call over MCP must be
-judged as the same call over HTTP is.
+Arguments pass through the MCP SDK as the original text. The SDK would round numbers to floats and
+accept NaN and duplicate keys, but a call over MCP must be validated exactly like one over HTTP.
 """
 
 import json
@@ -9,31 +9,36 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from skillc.contract.model import Limits
-from skillc.jsonvalue import Json, MalformedJsonError, loads
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
+from skillc.tools.outputs import body_value
+from skillc.tools.tool import Tool
+from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
 
 PARAMETER_BYTES = 64 * 1024
-"""For a call's parameters together, much as an HTTP server limits a request's head."""
+"""The limit for all parameters of a call, like an HTTP server's limit on headers."""
 
 _KEY = "skillc/message"
 _ENVELOPE_DEPTH = 3  # The message, its params, and the arguments around `body`.
 
 
 class UnknownTool(Exception):
-    """There is no such tool, or none that this caller may know of."""
+    """The tool does not exist, or is hidden from this caller."""
 
 
 @dataclass(frozen=True)
-class Sent:
+class RawCall:
+    """The text of a `tools/call` message as the client sent it."""
+
     message: str
 
     @classmethod
-    def unwrap(cls, arguments: Mapping[str, Json] | None) -> "Sent":
+    def unwrap(cls, arguments: Mapping[str, Json] | None) -> "RawCall":
         message = (arguments or {}).get(_KEY)
         return cls(message if isinstance(message, str) else "")
 
     def arguments(self, limits: Limits) -> dict[str, Json]:
-        """Raises MalformedJson."""
+        """Parses the arguments within these limits, or raises MalformedJsonError."""
         depth = limits.depth + _ENVELOPE_DEPTH
         match loads(self.message, depth=depth, digits=limits.number_digits):
             case {"params": {"arguments": dict(values)}}:
@@ -49,11 +54,11 @@ def malformed(error: MalformedJsonError) -> Problem:
 
 def max_message_bytes(limits: Iterable[Limits]) -> int:
     """Escapes and base64 make a message up to three times as long as the body that it holds."""
-    return 3 * max((each.body_bytes for each in limits), default=0) + 2 * PARAMETER_BYTES
+    return 3 * max((skill.body_bytes for skill in limits), default=0) + 2 * PARAMETER_BYTES
 
 
 def wrap(data: bytes) -> bytes | None:
-    """The message for the SDK to read, or None if it is not JSON at all."""
+    """Puts a tool call's whole text in place of its arguments. Returns None for invalid JSON."""
     try:
         text = data.decode()
         message = json.loads(text)
@@ -64,3 +69,40 @@ def wrap(data: bytes) -> bytes | None:
             params["arguments"] = {_KEY: text}
             return json.dumps(message).encode()
     return data
+
+
+CALL_ID = "skillc/call_id"
+
+
+def reply_result(tool: Tool, reply: Reply, call_id: str) -> dict[str, Json]:
+    headers = {"headers": reply.headers} if reply.headers else {}
+    is_success = tool.operation.response_for(reply.status) in tool.outputs.successes
+    if reply.status >= 400 or not is_success:
+        refusal = {"status": reply.status, "body": body_value(reply), **headers}
+        return error_result(refusal | {"call_id": call_id})
+    structured = tool.outputs.structured(reply)
+    content = [_text(structured)]
+    if headers or len(tool.outputs.successes) > 1 or not structured:
+        content.append(_text({"status": reply.status, **headers}))
+    return {
+        "content": content,
+        "structuredContent": structured,
+        "isError": False,
+        "_meta": {CALL_ID: call_id},
+    }
+
+
+def problem_result(tool: Tool, problem: Problem, call_id: str) -> dict[str, Json]:
+    issues = [tool.inputs.in_own_terms(issue) for issue in problem.issues]
+    return error_result(Problem(problem.code, problem.detail, issues=issues).document(call_id))
+
+
+def error_result(document: dict[str, Json]) -> dict[str, Json]:
+    """Has no structured content, since clients check that against the output schema."""
+    if call_id := document.get("call_id"):
+        return {"content": [_text(document)], "isError": True, "_meta": {CALL_ID: call_id}}
+    return {"content": [_text({k: v for k, v in document.items() if v})], "isError": True}
+
+
+def _text(value: Json) -> dict[str, str]:
+    return {"type": "text", "text": dumps(value)}

@@ -1,1 +1,1 @@
-"""What needs both a project and the registry: releasing, and the review before approval."""
+"""Releasing a skill into the registry, and the review before its approval."""

@@ -1,6 +1,11 @@
-"""`skillc release`: every check first, so that a refusal leaves nothing behind."""
+"""`skillc release`: checks a skill, stores its bundle and writes its migration.
 
+Every check runs first, so that a refused release changes nothing.
+"""
+
+import re
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from skillc import resources
@@ -11,9 +16,8 @@ from skillc.project import Project
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.location import opened
-from skillc.release import migrations
-from skillc.release.bundling import build_bundle
-from skillc.release.imports import outside_imports
+from skillc.registry.schema import FORMAT, registry_sql
+from skillc.release.bundling import build_bundle, outside_imports
 from skillc.scan import scan
 from skillc.spec.code_hash import code_hash, template_overrides
 from skillc.spec.load import load_spec
@@ -25,7 +29,7 @@ _NOT_RUN_BY_GATEWAYS = ("routes.py.jinja", "wrappers.py.jinja")
 class Release:
     bundle: Bundle
     digest: str
-    """Of the stored bundle, which an earlier skillc may have made from the same sources."""
+    """The stored bundle's digest. An earlier skillc may have built it from the same sources."""
     was_stored: bool
     migrations: list[Path]
     diagnostics: list[Diagnostic]
@@ -33,12 +37,12 @@ class Release:
 
 def release(project: Project, skill_id: str, url: str, actor: str) -> Release:
     bundle, diagnostics = _checked_bundle(project, skill_id)
-    migrations.check_unfrozen(project, bundle)
+    _check_migrations(project, bundle)
     with opened(url) as db:
         was_stored = versions.check_storable(db, bundle) is not None
         digest = versions.store(db, bundle, actor)
-    # Last, since a migration is for good. Should it fail, releasing again writes it.
-    return Release(bundle, digest, was_stored, migrations.freeze(project, bundle), diagnostics)
+    # This comes last, since a migration is permanent. If it fails, releasing again writes it.
+    return Release(bundle, digest, was_stored, _write_migrations(project, bundle), diagnostics)
 
 
 def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagnostic]]:
@@ -74,3 +78,53 @@ def _replaced_templates(project: Project) -> list[Diagnostic]:
         if name in own
         and own[name].splitlines() != (resources.TEMPLATES / name).read_bytes().splitlines()
     ]
+
+
+_STAMP = "%Y%m%d%H%M%S"
+
+
+def _check_migrations(project: Project, bundle: Bundle) -> None:
+    """Refuses a version that migrations/ has with other content, even if the registry is new."""
+    for path in _existing_migrations(project.migrations, bundle.skill_id, bundle.version):
+        if bundle.code_hash.encode() not in path.read_bytes():
+            raise RefusedError(
+                f"{bundle.skill_id} version {bundle.version} is already released with other "
+                f"content, in {project.relative(path)}; "
+                "raise x-skill.version and run `skillc generate`"
+            )
+
+
+def _write_migrations(project: Project, bundle: Bundle) -> list[Path]:
+    """Writes the missing migrations for the tables and the row, and returns their paths."""
+    wanted = {
+        ("skillc", FORMAT): registry_sql().encode(),
+        (bundle.skill_id, bundle.version): bundle.generated["migration.sql"],
+    }
+    folder, written = project.migrations, []
+    folder.mkdir(parents=True, exist_ok=True)
+    for (name, version), text in wanted.items():
+        if not _existing_migrations(folder, name, version):
+            path = folder / f"{_next_stamp(folder)}_{name}_v{version}.sql"
+            unfinished = path.with_name(f".{path.name}.tmp")
+            unfinished.write_bytes(text)
+            written.append(unfinished.replace(path))
+    return written
+
+
+def _existing_migrations(folder: Path, name: str, version: int) -> list[Path]:
+    pattern = re.compile(rf"[0-9]+_{name}_v{version}\.sql")
+    return [path for path in sorted(folder.glob("*.sql")) if pattern.fullmatch(path.name)]
+
+
+def _next_stamp(folder: Path) -> str:
+    """Returns a timestamp later than all others, which the Supabase CLI orders migrations by."""
+    now = datetime.now(UTC).strftime(_STAMP)
+    stamps = (re.match("[0-9]{14}", path.name) for path in folder.glob("*.sql"))
+    last = max((found[0] for found in stamps if found), default="")
+    if now > last:
+        return now
+    try:
+        moment = datetime.strptime(last, _STAMP).replace(tzinfo=UTC)
+        return (moment + timedelta(seconds=1)).strftime(_STAMP)
+    except (ValueError, OverflowError):  # The number is not a timestamp.
+        return str(int(last) + 1)

@@ -1,11 +1,12 @@
-"""What an approver must see: how a released version differs from the active one."""
+"""The review for an approver: how a released version differs from the active one."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from difflib import unified_diff
 
 from skillc.db.connection import Row
+from skillc.diagnostics import printable
 from skillc.diff import Change, Impact, compare
 from skillc.jsonvalue import Json, dumps, pointer
 from skillc.registry import calls, versions
@@ -13,15 +14,15 @@ from skillc.registry.bundle import BadBundle, Bundle, digest_of
 from skillc.registry.connection import Registry
 from skillc.scan.waivers import find_waivers
 
-CALLS_SHOWN = 10
-CALLS_TALLIED = 1000
+_CALLS_SHOWN = 10
+_CALLS_COUNTED = 1000
 
 
 @dataclass(frozen=True)
 class FileChange:
     file: str
     change: str
-    """added, changed or removed."""
+    """One of added, changed and removed."""
     diff: list[str]
 
 
@@ -37,7 +38,7 @@ class Review:
     code: list[FileChange]
     generated: list[FileChange]
     waivers: dict[str, list[str]]
-    """Those that are added, kept and removed."""
+    """The waivers under the keys added, kept and removed."""
     statuses: dict[int | None, int]
     attempts: Counter[str]
     """The actions of the latest staging calls."""
@@ -55,34 +56,38 @@ def review(db: Registry, skill_id: str, version: int) -> Review:
     files = list(_file_changes(baseline.files if baseline else {}, bundle.files))
     before, after = _waivers(baseline) if baseline else Counter[str](), _waivers(bundle)
     staged = calls.Filter(skill_id=skill_id, version=version, staging=True)
-    records = list(calls.read(db, staged, CALLS_TALLIED))
+    records = list(calls.read(db, staged, _CALLS_COUNTED))
     return Review(
         bundle=bundle,
         active=active,
         baseline=baseline,
         approved_by=versions.approvers(db, bundle),
-        contract=[each for each in changes if each.impact != Impact.REVIEW],
-        effects=[each for each in changes if each.impact == Impact.REVIEW],
-        code=[each for each in files if not each.file.startswith("generated/")],
-        generated=[each for each in files if each.file.startswith("generated/")],
+        contract=[change for change in changes if change.impact != Impact.REVIEW],
+        effects=[change for change in changes if change.impact == Impact.REVIEW],
+        code=[change for change in files if not change.file.startswith("generated/")],
+        generated=[change for change in files if change.file.startswith("generated/")],
         waivers={
             "added": sorted((after - before).elements()),
             "kept": sorted((after & before).elements()),
             "removed": sorted((before - after).elements()),
         },
         statuses=calls.count_by_status(db, staged),
-        attempts=Counter(describe(action) for each in records for action in each["actions"]),
-        calls=_most_telling(records),
+        attempts=Counter(
+            _describe_action(action) for record in records for action in record["actions"]
+        ),
+        calls=_calls_to_show(records),
     )
 
 
-def _most_telling(records: list[Row]) -> list[Row]:
-    """The latest, but not a fuzzer's refused calls in place of those that did something."""
-    ranked = sorted(records, key=lambda each: bool(each["actions"]) or (each["status"] or 0) < 400)
-    return sorted(ranked[-CALLS_SHOWN:], key=lambda each: each["time"])
+def _calls_to_show(records: list[Row]) -> list[Row]:
+    """Picks the latest calls, preferring those that succeeded or had effects."""
+    ranked = sorted(
+        records, key=lambda record: bool(record["actions"]) or (record["status"] or 0) < 400
+    )
+    return sorted(ranked[-_CALLS_SHOWN:], key=lambda record: record["time"])
 
 
-def describe(action: Row) -> str:
+def _describe_action(action: Row) -> str:
     marks = [word for word in ("writes", "simulated") if action.get(word)]
     return f"{action['kind']} {action['name']}: {', '.join([action['outcome'], *marks])}"
 
@@ -98,16 +103,16 @@ def _file_changes(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Iterato
 def _lines(data: bytes) -> list[str]:
     if b"\0" in data:
         return [f"binary, {len(data)} bytes, SHA-256 {digest_of(data)}"]
-    # Bytes split where Python's own parser does, and text at more characters than that.
+    # bytes.splitlines breaks lines where Python's parser does. str.splitlines breaks at more.
     return [line.decode(errors="backslashreplace") for line in data.splitlines()]
 
 
 def _waivers(bundle: Bundle) -> Counter[str]:
-    """Without line numbers, so that a waiver which only moved is not new."""
+    """Lists waivers without line numbers, so that one that only moved does not count as new."""
     written = {k: v for k, v in bundle.files.items() if k.startswith(("skills/", "sources/"))}
     found = Counter(
-        f"scan {', '.join(each.rules)} in {each.file or each.location.path}: {each.reason}"
-        for each in find_waivers(written)
+        f"scan {', '.join(waiver.rules)} in {waiver.file or waiver.location.path}: {waiver.reason}"
+        for waiver in find_waivers(written)
     )
     found.update(_lint_waivers(bundle.parsed, ""))
     found.update(
@@ -124,3 +129,106 @@ def _lint_waivers(node: Json, at: str) -> Iterator[str]:
     if isinstance(node, dict | list):
         for step, inner in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _lint_waivers(inner, at + pointer(step))
+
+
+def as_text(review: Review, *, generated: bool) -> str:
+    """`generated` shows the changes to generated files in full, and not only their names."""
+    bundle = review.bundle
+    sections = {
+        "Contract": _contract(review),
+        "Effects": map(_change, review.effects),
+        "Code": _diffs(review.code, full=True),
+        "Generated code": _diffs(review.generated, full=generated),
+        "Waivers": (
+            f"{how}: {waiver}" for how, found in review.waivers.items() for waiver in found
+        ),
+        "Strictness": [_strictness(review)],
+        "Staging calls": _staging(review),
+    }
+    lines = [
+        f"{bundle.skill_id} version {bundle.version}, {_baseline(review)}",
+        f"bundle {bundle.digest}",
+        f"code_hash {bundle.code_hash}",
+        *(f"already approved by {name}" for name in review.approved_by),
+    ]
+    for title, content in sections.items():
+        lines += ["", title, *(f"  {line}" for line in list(content) or ["none"])]
+    return "\n".join(map(printable, lines))
+
+
+def as_json(review: Review) -> dict[str, Json]:
+    def changes(found: list[Change]) -> Json:
+        return [{"rule": c.rule, "impact": c.impact.value, "message": c.message} for c in found]
+
+    bundle, baseline = review.bundle, review.baseline
+    return {
+        "skill": bundle.skill_id,
+        "version": bundle.version,
+        "digest": bundle.digest,
+        "code_hash": bundle.code_hash,
+        "active": review.active,
+        "compared_with": baseline and baseline.version,
+        "approved_by": review.approved_by,
+        "contract": changes(review.contract),
+        "effects": changes(review.effects),
+        "code": list(map(asdict, review.code)),
+        "generated": list(map(asdict, review.generated)),
+        "waivers": review.waivers,
+        "strict": {"before": baseline and baseline.contract.strict, "now": bundle.contract.strict},
+        "staging": {
+            "statuses": {str(status or "unfinished"): n for status, n in review.statuses.items()},
+            "actions": dict(review.attempts),
+            "latest": review.calls,
+        },
+    }
+
+
+def _baseline(review: Review) -> str:
+    if review.baseline:
+        return f"compared with the active version {review.active}"
+    if review.active is None:
+        return "shown whole, as no version is active"
+    return f"shown whole, as the active version {review.active} has no usable bundle"
+
+
+def _contract(review: Review) -> Iterator[str]:
+    if review.baseline is None:
+        operations = review.bundle.contract.operations.values()
+        yield from (
+            f"new: {operation.name}, {operation.method} {operation.path}"
+            for operation in operations
+        )
+    yield from map(_change, review.contract)
+
+
+def _change(change: Change) -> str:
+    return f"{change.impact.value}: {change.message}"
+
+
+def _diffs(files: Iterable[FileChange], *, full: bool) -> Iterator[str]:
+    for file in files:
+        yield f"{file.change}: {file.file}"
+        yield from (f"  {line.expandtabs(4)}" for line in file.diff if full)
+
+
+def _strictness(review: Review) -> str:
+    now = review.bundle.contract.strict
+    words = {True: "strict", False: "NOT strict"}
+    if review.baseline and review.baseline.contract.strict != now:
+        return f"{words[now]}; the active version is {words[not now]}"
+    return words[now]
+
+
+def _staging(review: Review) -> Iterator[str]:
+    if not review.calls:
+        return
+    counts = (f"{n} with status {status or 'unknown'}" for status, n in review.statuses.items())
+    yield ", ".join(counts)
+    yield from (f"{count} times {action}" for action, count in sorted(review.attempts.items()))
+    yield "the latest:"
+    for call in review.calls:
+        facts = (call[name] for name in ("time", "call_id", "user_id", "operation", "status"))
+        yield "  " + " ".join(str(fact) for fact in facts if fact is not None)
+        for action in call["actions"]:
+            given = f" {dumps(action['input'])}" if action["input"] else ""
+            yield f"    {_describe_action(action)}{given}"

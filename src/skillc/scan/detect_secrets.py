@@ -1,21 +1,17 @@
-"""detect-secrets' findings.
+"""Finds secrets with detect-secrets.
 
-Its detectors are called directly. Its own file scan skips, without a word, allow-listed lines,
+Its detectors are called directly, because its own file scan silently skips allow-listed lines,
 lines that assign a call's result, paths that contain "swagger", and files that are not UTF-8.
 """
 
 import re
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from skillc.scan import credentials
-from skillc.scan.findings import SECRET, Finding
-from skillc.scan.named_values import NamedValue, named_values
-from skillc.scan.programs import need_module, too_slow
-from skillc.scan.settings import Settings
-from skillc.scan.sources import Source
+from skillc.scan.credentials import NamedValue, is_credential, named_values, names_a_credential
+from skillc.scan.scanners import ScanJob, ScanSettings, require_module, timeout_error
+from skillc.scan.sources import SECRET, ScanFinding, ScannedFile
 
 # Several patterns take quadratic time, so long lines are read in overlapping pieces.
 _PIECE, _STEP = 3000, 2000
@@ -23,71 +19,75 @@ _MIN_RANDOM_LENGTH = 20
 _NAMES_PUBLIC_DATA = re.compile(
     r"(?i)(sha\d*|md5|hash|digest|checksum|fingerprint|etag|commit|revision|ids?|alphabet|chars)$"
 )
-_ARTIFACTORY = "Artifactory Credentials"  # its pattern also fits words such as APARTHOTELS
+_ARTIFACTORY = "Artifactory Credentials"  # Its pattern also matches words such as APARTHOTELS.
 _SAMPLE_PASSWORD = re.compile(r"(?i)pass(word)?|secret|\W*|.*[{<$%].*")
 
 
-def run(sources: Sequence[Source], folder: Path, settings: Settings) -> Iterator[Finding]:
-    need_module("detect_secrets")
-    detectors = _Detectors(settings)
-    for source in sources:
+def run_detect_secrets(job: ScanJob) -> Iterator[ScanFinding]:
+    require_module("detect_secrets")
+    detectors = _Detectors(job.settings)
+    for source in job.sources:
         for line, kind, secret in detectors.search(source):
             column = source.lines[line - 1].find(secret) + 1 if line <= len(source.lines) else 1
             message = f"this looks like a secret: {kind}"
-            yield Finding(
+            yield ScanFinding(
                 source, SECRET, message, line, column, seen_by="detect-secrets", secret=secret
             )
 
 
 class _Detectors:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ScanSettings) -> None:
         from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
         from detect_secrets.plugins.base import RegexBasedDetector
         from detect_secrets.plugins.high_entropy_strings import HighEntropyStringsPlugin
 
         kinds: dict[str, Any] = get_mapping_from_secret_type_to_class()
-        every = [kinds[name]() for name in sorted(kinds) if name != "Public IP (ipv4)"]
-        self._formats = [each for each in every if isinstance(each, RegexBasedDetector)]
-        self._entropies = [each for each in every if isinstance(each, HighEntropyStringsPlugin)]
-        self._known: dict[str, list[tuple[str, str]]] = {}
+        detectors = [kinds[name]() for name in sorted(kinds) if name != "Public IP (ipv4)"]
+        self._formats = [
+            detector for detector in detectors if isinstance(detector, RegexBasedDetector)
+        ]
+        self._entropies = [
+            detector for detector in detectors if isinstance(detector, HighEntropyStringsPlugin)
+        ]
+        self._cache: dict[str, list[tuple[str, str]]] = {}
         self._settings = settings
         self._deadline = time.monotonic() + settings.timeout
 
-    def search(self, source: Source) -> Iterator[tuple[int, str, str]]:
-        """The line, kind and value of each secret."""
+    def search(self, source: ScannedFile) -> Iterator[tuple[int, str, str]]:
+        """Yields the line, kind and value of each secret."""
         for number, line in enumerate(source.lines, start=1):
             for kind, secret in self._of_known_format(line):
                 yield number, kind, secret
         for named in named_values(source):
             for kind, secret in self._of_known_format(named.value):
                 if secret not in source.text:
-                    yield named.line, kind, secret  # spelt with escapes, or in pieces
-            if kind := self._suspicion(named, source.is_code):
+                    yield named.line, kind, secret  # It was written with escapes or in pieces.
+            if kind := self._secret_kind(named, source.is_code):
                 yield named.line, kind, named.value
 
     def _of_known_format(self, text: str) -> Iterator[tuple[str, str]]:
         text = text.strip()
         for piece in (text[start : start + _PIECE] for start in range(0, len(text), _STEP)):
-            if piece not in self._known:
+            if piece not in self._cache:
                 if time.monotonic() > self._deadline:
-                    raise too_slow(self._settings)
-                self._known[piece] = [
+                    raise timeout_error(self._settings)
+                self._cache[piece] = [
                     (detector.secret_type, secret)
                     for detector in self._formats
                     for secret in _matches(detector, piece)
                 ]
-            yield from self._known[piece]
+            yield from self._cache[piece]
 
-    def _suspicion(self, named: NamedValue, in_code: bool) -> str:
-        if not named.is_example and credentials.is_credential(named.name, named.value):
+    def _secret_kind(self, named: NamedValue, in_code: bool) -> str:
+        if not named.is_example and is_credential(named.name, named.value):
             return "Secret Keyword"
         if in_code and _NAMES_PUBLIC_DATA.search(named.name):
             return ""
-        if in_code or credentials.names_a_credential(named.name):
-            return self._randomness(named.value)
+        if in_code or names_a_credential(named.name):
+            return self._high_entropy_kind(named.value)
         return ""
 
-    def _randomness(self, value: str) -> str:
+    def _high_entropy_kind(self, value: str) -> str:
         from detect_secrets.filters.heuristic import is_potential_uuid, is_sequential_string
 
         if (
@@ -98,7 +98,7 @@ class _Detectors:
             return ""
         rising = sum(map(str.__lt__, value, value[1:]))
         if rising > 0.85 * len(value) or re.fullmatch(r"[A-Za-z]+([_/-][A-Za-z]+)+", value):
-            return ""  # an alphabet, or words
+            return ""  # It is an alphabet, or words.
         for detector in self._entropies:
             in_alphabet = set(value) <= set(detector.charset)
             if in_alphabet and detector.calculate_shannon_entropy(value) > detector.entropy_limit:
@@ -110,7 +110,7 @@ def _matches(detector: Any, text: str) -> Iterator[str]:
     if not any(detector.analyze_string(text)):
         return
     # analyze_string gives only some group of each match, such as a token's prefix.
-    for match in (each for pattern in detector.denylist for each in pattern.finditer(text)):
+    for match in (found for pattern in detector.denylist for found in pattern.finditer(text)):
         if detector.secret_type == "Basic Auth Credentials":
             if not _SAMPLE_PASSWORD.fullmatch(match[1]):
                 yield match[1]

@@ -1,8 +1,9 @@
-"""Which files are scanned, and the copies of them that scanners see."""
+"""Collects the files to scan, copies them for the scanners, and describes a finding in one."""
 
 import ast
-import codecs
 import importlib.util
+import json
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,30 +11,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.project import Project
 
 _COMPILED = (".pyc", ".pyo", ".pyd", ".so", ".dylib", ".dll", ".whl", ".egg", ".zip")
 _CACHES = (".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis")
-_WIDE_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# gitleaks has rules that go by these endings, and skips files with some others.
+# gitleaks has rules that depend on these suffixes, and skips files with some others.
 _KEPT_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".tf", ".hcl", ".p12", ".pfx")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ScannedFile:
     path: str
-    """As diagnostics show it."""
+    """The path as diagnostics show it."""
     skill: str = ""
     text: str = field(default="", repr=False)
     is_code: bool = False
-    fault: str = ""
+    error: str = ""
     """Why the file cannot be scanned in full."""
-    fault_line: int = 1
+    error_line: int = 1
 
     @cached_property
     def lines(self) -> list[str]:
@@ -45,8 +41,8 @@ def collect(
     ids: Sequence[str],
     spec_files: Callable[[str], Iterable[Path]],
     max_bytes: int,
-) -> list[Source]:
-    """Each skill's handler package and spec; with every skill, also what lies between them."""
+) -> list[ScannedFile]:
+    """Reads each skill's handlers and spec, and the shared files too if all are selected."""
     found: dict[Path, str] = {}
     for skill in ids:
         folders = (project.handlers / skill, project.specs / skill)
@@ -63,21 +59,22 @@ def collect(
 
 
 def decode(name: str, content: bytes) -> str:
-    """The text as Python or an editor would read it. Binary files keep their readable parts."""
+    """Decodes a file as Python or an editor would. Binary files keep their readable parts."""
     if name.endswith(".py"):
         try:
             return importlib.util.decode_source(content)
         except (SyntaxError, ValueError, LookupError):
             pass
-    marked = (wide for mark, wide in _WIDE_ENCODINGS.items() if content.startswith(mark))
-    text = content.decode(next(marked, "utf-8-sig"), errors="replace")
+    encoding = json.detect_encoding(content)
+    # Without a byte order mark, leading NULs may start a binary file whose ASCII must stay visible.
+    text = content.decode("utf-8" if encoding.endswith(("-be", "-le")) else encoding, "replace")
     return re.sub(r"\r\n?", "\n", text).replace("\0", "")
 
 
-def copy_out(sources: Iterable[Source], folder: Path) -> dict[str, Source]:
-    """Writes the sources as UTF-8 under numbers, and returns them by those names.
+def copy_out(sources: Iterable[ScannedFile], folder: Path) -> dict[str, ScannedFile]:
+    """Writes the files as UTF-8 with numbers for names, and returns them by those names.
 
-    Scanners skip files for their name, folder or encoding, and obey ignore files beside them.
+    Scanners would skip the originals because of a name, a folder, an encoding or an ignore file.
     """
     folder.mkdir()
     copies = {}
@@ -91,13 +88,13 @@ def copy_out(sources: Iterable[Source], folder: Path) -> dict[str, Source]:
 
 
 def _without_encoding(line: str) -> str:
-    """A copy must not be decoded a second time."""
+    """Hides an encoding declaration, since the copy is already UTF-8."""
     return line.replace("coding", "------") if line.lstrip().startswith("#") else line
 
 
 def _walk(path: Path, root: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Follows links while they stay inside the project."""
-    real = _real(path)
+    """Yields every file below a path, following the links that stay inside the project."""
+    real = Path(os.path.realpath(path))
     if not (path.is_dir() and real.is_relative_to(root)):
         if path.exists() or path.is_symlink():
             yield path
@@ -108,45 +105,82 @@ def _walk(path: Path, root: Path, above: frozenset[Path] = frozenset()) -> Itera
                 yield from _walk(child, root, above | {real})
 
 
-def _real(path: Path) -> Path:
-    try:
-        return path.resolve()
-    except RuntimeError:  # a loop of links
-        return path
-
-
-def _read(project: Project, path: Path, skill: str, max_bytes: int) -> Source:
+def _read(project: Project, path: Path, skill: str, max_bytes: int) -> ScannedFile:
     name = project.relative(path)
-    if not _real(path).is_relative_to(project.root):
-        return Source(name, skill, fault="it is a link that leads out of the project")
+    if not Path(os.path.realpath(path)).is_relative_to(project.root):
+        return ScannedFile(name, skill, error="it is a link that leads out of the project")
     if not path.is_file():
-        return Source(name, skill, fault="it is not a file, or is a link to nothing")
+        return ScannedFile(name, skill, error="it is not a file, or is a link to nothing")
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
     except OSError as error:
-        return Source(name, skill, fault=f"it cannot be read ({error.strerror})")
+        return ScannedFile(name, skill, error=f"it cannot be read ({error.strerror})")
     if len(content) > max_bytes:
-        fault = f"it is larger than {max_bytes} bytes (max_file_bytes in [tool.skillc.scan])"
-        return Source(name, skill, fault=fault)
+        reason = f"it is larger than {max_bytes} bytes (max_file_bytes in [tool.skillc.scan])"
+        return ScannedFile(name, skill, error=reason)
     text = decode(name, content)
     if not path.is_relative_to(project.handlers):
-        return Source(name, skill, text)
+        return ScannedFile(name, skill, text)
     if path.suffix.lower() in _COMPILED:
-        return Source(name, skill, text, fault="it may hold compiled or packed code")
+        return ScannedFile(name, skill, text, error="it may hold compiled or packed code")
     if path.suffix != ".py":
-        return Source(name, skill, text)
+        return ScannedFile(name, skill, text)
     if line := _unparsable_line(content):
-        return Source(name, skill, text, fault="it is not valid Python", fault_line=line)
-    return Source(name, skill, text, is_code=True)
+        return ScannedFile(name, skill, text, error="it is not valid Python", error_line=line)
+    return ScannedFile(name, skill, text, is_code=True)
 
 
 def _unparsable_line(content: bytes) -> int | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # they would quote the line
+        with warnings.catch_warnings(action="ignore"):  # A warning would quote the line.
             ast.parse(content)
     except SyntaxError as error:
         return error.lineno or 1
     except (ValueError, RecursionError, MemoryError):
         return 1
     return None
+
+
+SECRET = "secret"
+UNSCANNABLE = "unscannable"
+
+HINTS = {
+    "sql-from-strings": "declare the query in x-skill.database.queries and call it through ctx.db",
+    "dynamic-code": "call or import the code by its name; parse data with json or ast.literal_eval",
+    "subprocess": "do the work in Python, or in a service that is declared in x-skill.upstreams",
+    "direct-network": "declare the service in x-skill.upstreams and call it through ctx.upstreams",
+    "direct-database": "declare the query in x-skill.database.queries and call it through ctx.db",
+    "direct-environment": "declare the value in x-skill.settings and read it from ctx.settings",
+    SECRET: "remove it and revoke it; an upstream's credential belongs in "
+    "SKILL_<ID>__<UPSTREAM>__SECRET",
+    UNSCANNABLE: "a file that cannot be scanned may be unsafe: fix it or remove it",
+}
+
+
+class ScannerError(Exception):
+    """A scanner is missing, crashed, or gave a report that cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class ScanFinding:
+    source: ScannedFile
+    rule: str
+    message: str
+    line: int = 1
+    column: int = 1
+    severity: Severity = "error"
+    seen_by: str = ""
+    secret: str = field(default="", repr=False)
+    """The value is kept only so that it can be masked in other messages."""
+
+    def diagnostic(self) -> Diagnostic:
+        # There is no excerpt, since any line may hold a secret that no scanner recognizes.
+        return Diagnostic(
+            self.rule,
+            f"{self.message} ({self.seen_by})" if self.seen_by else self.message,
+            Location(self.source.path, max(self.line, 1), max(self.column, 1)),
+            self.severity,
+            HINTS.get(self.rule, ""),
+            self.source.skill,
+        )

@@ -1,6 +1,6 @@
-"""Comments that accept a finding: `# scan-ignore: RULE[, RULE] [in FILE] -- REASON`.
+"""Reads the comments that accept a finding: `# scan-ignore: RULE[, RULE] [in FILE] -- REASON`.
 
-They live in the scanned files, so a bundle carries its own and a reviewer sees them.
+They are in the scanned files, so a bundle includes its own and a reviewer sees them.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from skillc.diagnostics import Diagnostic, Location
 from skillc.scan.credentials import masked, without_tokens
 from skillc.scan.sources import decode
 
-FORM = "# scan-ignore: RULE[, RULE] [in FILE] -- REASON"
+WAIVER_SYNTAX = "# scan-ignore: RULE[, RULE] [in FILE] -- REASON"
 
 _MARK = "scan-ignore:"
 _NOT_CODE = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
@@ -44,7 +44,7 @@ class Waiver:
 
 
 def find_waivers(files: Mapping[str, bytes]) -> list[Waiver]:
-    """The waivers that give a reason, in files given by name."""
+    """Returns the waivers that have a reason. `files` maps names to contents."""
     every = (read_waivers(name, decode(name, files[name])) for name in sorted(files))
     return [waiver for waivers in every for waiver in waivers if waiver.reason]
 
@@ -60,7 +60,7 @@ def read_waivers(path: str, text: str) -> list[Waiver]:
 def _parse(path: str, lines: list[str], number: int, column: int, covered: range) -> Waiver:
     line = lines[number - 1]
     words = line[column + len(_MARK) :]
-    if line[:column].endswith('"'):  # JSON has no comments, so a string stands in
+    if line[:column].endswith('"'):  # JSON has no comments, so a string is used.
         words = words.partition('"')[0]
     subject, _, reason = words.partition("--")
     rules, _, file = f"{subject} ".partition(" in ")
@@ -68,7 +68,7 @@ def _parse(path: str, lines: list[str], number: int, column: int, covered: range
         file = posixpath.normpath(posixpath.join(posixpath.dirname(path), file))
     named = tuple(rules.replace(",", " ").split())
     reason = without_tokens(reason.strip()) if re.search(r"\w", reason) else ""
-    if "secret" in named:  # the reason may repeat the value
+    if "secret" in named:  # The reason may repeat the secret.
         code = "\n".join(line.partition(_MARK)[0] for line in lines[number - 1 : covered.stop - 1])
         values = re.findall(r"""[=:]\s*b?["']?([^\s"']{4,})""", code)
         reason = masked(reason, values)
@@ -76,7 +76,7 @@ def _parse(path: str, lines: list[str], number: int, column: int, covered: range
 
 
 def _python_comments(text: str) -> Iterator[tuple[int, int, range]]:
-    """A comment covers its line; alone on a line, the next one, or the statement that starts."""
+    """A comment covers its own line. Alone on a line, it covers the next line or statement."""
     tokens: list[tokenize.TokenInfo] = []
     with contextlib.suppress(SyntaxError, tokenize.TokenError):
         tokens.extend(tokenize.generate_tokens(io.StringIO(text).readline))
@@ -89,8 +89,8 @@ def _python_comments(text: str) -> Iterator[tuple[int, int, range]]:
         number, column = token.start
         last = number
         if not token.line[:column].strip():
-            code = (each for each in tokens[index:] if each.type not in _NOT_CODE)
-            ends = (each for each in code if in_statement or each.type == tokenize.NEWLINE)
+            code = (later for later in tokens[index:] if later.type not in _NOT_CODE)
+            ends = (later for later in code if in_statement or later.type == tokenize.NEWLINE)
             last = next(ends, token).start[0]
         yield number, column + token.string.index(_MARK), range(number, last + 1)
 

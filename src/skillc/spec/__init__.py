@@ -1,1 +1,1 @@
-"""From a skill's files to its published contract."""
+"""Reads a skill's spec files and produces its published contract."""

@@ -1,4 +1,4 @@
-"""Copies a document and all that it refers to into one, whose references all name a component."""
+"""Bundles a document and all that it refers to into one, where every `$ref` names a component."""
 
 import hashlib
 import re
@@ -10,27 +10,26 @@ from typing import Any
 from skillc.contract.model import METHODS
 from skillc.jsonvalue import Json, pointer
 from skillc.spec import drafts
-from skillc.spec.files import Files, Origin, Origins, Unresolved
+from skillc.spec.files import Files, Origin, Origins, References, Unresolved
 from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference
-from skillc.spec.references import References
-from skillc.spec.source import MAX_DEPTH, Source
+from skillc.spec.source import MAX_DEPTH, SpecFile
 
-_OF_AN_UPSTREAM = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
+_UPSTREAM_KEYS = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
 
 
 class Bundler:
-    """`only` cuts the document down to these operations and what they reach."""
+    """If `only` is given, keeps only those operations and what they refer to."""
 
-    def __init__(self, files: Files, main: Source, only: Collection[str] | None = None) -> None:
+    def __init__(self, files: Files, main: SpecFile, only: Collection[str] | None = None) -> None:
         self.origins = Origins({"": Origin(main)})
         self.operation_ids: list[str] = []
-        """Of every operation that was seen, also of those that were cut."""
+        """The ids of all operations, including those that `only` removed."""
         self.is_30 = main.value["openapi"].startswith("3.0")
         self._files, self._main, self._only = files, main, only
         self._references = References(files, main, identifiers=not self.is_30)
         self._names: dict[tuple[str, Origin], str] = {}
         self._targets: dict[str, dict[str, Origin]] = {kind: {} for kind in SECTIONS}
-        self._wanted: set[tuple[str, str]] = set()
+        self._queued: set[tuple[str, str]] = set()
         self._queue: deque[tuple[str, str]] = deque()
         self._dynamic: list[tuple[str, Origin, Origin]] = []
         self._objects_left = files.limits.spec_nodes
@@ -39,7 +38,7 @@ class Bundler:
         root = dict(self._main.value)
         components = self._reserve_components(root.pop("components", {}))
         if self._only is not None:
-            root = {key: value for key, value in root.items() if key in _OF_AN_UPSTREAM}
+            root = {key: value for key, value in root.items() if key in _UPSTREAM_KEYS}
         document: dict[str, Any] = self._copy("document", root, Origin(self._main), "")
         copied: dict[tuple[str, str], Json] = {}
         while self._queue:
@@ -60,7 +59,7 @@ class Bundler:
         return document | {"components": components} if keep else document
 
     def _reserve_components(self, components: Json) -> Json:
-        """Gives the main document's components their names. Returns whatever else is there."""
+        """Reserves the main document's component names. Returns the section's other keys."""
         if not isinstance(components, dict):
             return components
         rest, own = dict(components), []
@@ -69,37 +68,37 @@ class Bundler:
                 below = Origin(self._main, ("components", section))
                 for name in rest.pop(section):
                     own.append((kind, below.below(name)))
-                    # 3.0's schema lets any name pass. Those that 3.1 forbids get another.
-                    if VALID_NAME.fullmatch(name) or not self.is_30 or kind == "security scheme":
+                    # 3.0 allows any name. Names that 3.1 forbids are replaced.
+                    if _VALID_NAME.fullmatch(name) or not self.is_30 or kind == "security scheme":
                         self._names[own[-1]], self._targets[kind][name] = name, below.below(name)
         for kind, origin in own:
             if (kind, origin) in self._names:
-                self._adopt(kind, origin)
+                self._name_target(kind, origin)
         for kind, origin in own:
             if kind != "path item" and (self._only is None or kind == "security scheme"):
-                self._refer(kind, origin)
+                self._reference_to(kind, origin)
         return rest if self._only is None else {}
 
-    def _adopt(self, kind: str, origin: Origin) -> None:
-        """`Pet: {$ref: pet.yaml}` makes Pet the name of that file's schema."""
+    def _name_target(self, kind: str, origin: Origin) -> None:
+        """With `Pet: {$ref: pet.yaml}`, gives that file's schema the name Pet."""
         node = origin.value
         if not isinstance(node, dict) or list(node) != ["$ref"] or self._only is not None:
             return
         try:
             target = self._references.resolve(str(node["$ref"]), origin, "$ref")
         except Unresolved:
-            return  # Reported when the component is copied.
+            return  # This is reported when the component is copied.
         if target.source is not self._main and (kind, target) not in self._names:
             name = self._names[kind, target] = self._names[kind, origin]
             self._targets[kind][name] = target
 
-    def _refer(self, kind: str, target: Origin) -> str:
+    def _reference_to(self, kind: str, target: Origin) -> str:
         if (kind, target) not in self._names:
-            name = self._names[kind, target] = name_for(target, self._targets[kind])
+            name = self._names[kind, target] = _name_for(target, self._targets[kind])
             self._targets[kind][name] = target
         name = self._names[kind, target]
-        if (kind, name) not in self._wanted:
-            self._wanted.add((kind, name))
+        if (kind, name) not in self._queued:
+            self._queued.add((kind, name))
             self._queue.append((kind, name))
         return "#" + pointer("components", SECTIONS[kind], name)
 
@@ -115,7 +114,7 @@ class Bundler:
     def _copy(self, kind: str, node: Json, origin: Origin, at: str) -> Json:
         if not isinstance(node, dict):
             return node
-        self._count(origin, at)
+        self._check_limits(origin, at)
         if kind == "path item":
             return self._copy_path_item(node, origin, at)
         if kind == "schema" and not self.is_30:
@@ -132,8 +131,8 @@ class Bundler:
         if kind in SECTIONS and "$ref" in copy:
             target = self._resolve(copy["$ref"], origin, "$ref")
             if target is None:
-                return {} if kind == "schema" else {"$ref": "#"}  # Causes no second fault.
-            copy["$ref"] = self._refer(kind, target)
+                return {} if kind == "schema" else {"$ref": "#"}  # Avoids a second error.
+            copy["$ref"] = self._reference_to(kind, target)
         if kind == "schema":
             self._rewrite_dynamic_reference(copy, origin)
             self._rewrite_mapping(copy, origin)
@@ -155,7 +154,7 @@ class Bundler:
             copy[key][steps[1]] = inner
 
     def _copy_path_item(self, node: dict[str, Any], origin: Origin, at: str) -> Json:
-        """Path items are written out, since each operation is published with its own changes."""
+        """Inlines referenced path items, since publishing changes each operation separately."""
         merged: dict[str, Any] = {}
         seen, start = {origin}, origin
         while True:
@@ -173,14 +172,16 @@ class Bundler:
                 break
             seen.add(target)
             node, origin = target.value, target
-        if self._only is not None and not self._cut(merged, start.steps[-1], self._only):
+        if self._only is not None and not self._filter_operations(
+            merged, start.steps[-1], self._only
+        ):
             return {}
         copy = in_order("path item", merged)
         self._copy_children("path item", copy, start, at)
         return copy
 
-    def _cut(self, item: dict[str, Any], path: str, only: Collection[str]) -> bool:
-        """Removes the operations that are not wanted. False if none is left."""
+    def _filter_operations(self, item: dict[str, Any], path: str, only: Collection[str]) -> bool:
+        """Removes the operations that are not in `only`. Returns whether any is left."""
         for method in [key for key in item if key in METHODS]:
             name = item[method].get("operationId") if isinstance(item[method], dict) else None
             self.operation_ids.append(name if isinstance(name, str) else f"{method.upper()} {path}")
@@ -195,7 +196,7 @@ class Bundler:
         del schema["$dynamicRef"]
         if target := self._resolve(reference, origin, "$dynamicRef"):
             self._dynamic.append((reference, origin.below("$dynamicRef"), target))
-            plain = {"$ref": self._refer("schema", target)}
+            plain = {"$ref": self._reference_to("schema", target)}
             if "$ref" not in schema:
                 schema |= plain
             elif isinstance(schema.get("allOf", []), list):
@@ -214,11 +215,11 @@ class Bundler:
                 steps = ("discriminator", "mapping", value)
                 target = self._resolve(name, origin, *steps) if named.value is None else named
                 if target is not None:
-                    mapping[value] = self._refer("schema", target)
+                    mapping[value] = self._reference_to("schema", target)
         schema["discriminator"] = discriminator | {"mapping": mapping}
 
-    def _count(self, origin: Origin, at: str) -> None:
-        """Written-out path items and nested targets can make a document outgrow its files."""
+    def _check_limits(self, origin: Origin, at: str) -> None:
+        """Enforces the limits again, since inlining can make a document larger than its files."""
         self._objects_left -= 1
         if self._objects_left >= 0 and at.count("/") <= MAX_DEPTH + 3:
             return
@@ -228,35 +229,39 @@ class Bundler:
         raise Unresolved
 
 
-VALID_NAME = re.compile(r"[a-zA-Z0-9._-]+")
+_VALID_NAME = re.compile(r"[a-zA-Z0-9._-]+")
 
-_HOLDERS = frozenset(
+_CONTAINER_KEYS = frozenset(
     {"$defs", "definitions", "schemas", "responses", "parameters", "requestBodies", "headers"}
     | {"examples", "links", "callbacks", "securitySchemes"}
 )
-_SILENT = frozenset({"components", "paths", "properties", "content", "schema", "x-skill"})
-_MAX_LENGTH = 80
+_KEYS_NOT_IN_NAMES = frozenset(
+    {"components", "paths", "properties", "content", "schema", "x-skill"}
+)
+_MAX_NAME_LENGTH = 80
 
 
-def name_for(target: Origin, taken: Container[str]) -> str:
-    """The target's own name if it is free, else one that depends only on where the target is."""
+def _name_for(target: Origin, taken: Container[str]) -> str:
+    """Returns the target's own name if it is free, or else one derived from its location."""
     steps, stem = target.steps, target.source.path.stem
-    start = max((i + 1 for i, step in enumerate(steps[:-1]) if step in _HOLDERS), default=0)
-    own = _spelled([step for step in steps[start:] if step not in _SILENT] or steps[-1:] or [stem])
+    start = max((i + 1 for i, step in enumerate(steps[:-1]) if step in _CONTAINER_KEYS), default=0)
+    own = _join_ascii(
+        [step for step in steps[start:] if step not in _KEYS_NOT_IN_NAMES] or steps[-1:] or [stem]
+    )
     place = "/".join((target.source.path.parent.name * (not steps), stem, *steps))
     digest = hashlib.sha256(place.encode()).hexdigest()
     if not own:
         own = f"Schema_{digest[:6]}"
     elif own in taken:
-        outer = _spelled(list(steps[: max(start - 1, 0)][-1:]))
-        own = _spelled([outer if outer not in _SILENT and outer else stem, own])
+        outer = _join_ascii(list(steps[: max(start - 1, 0)][-1:]))
+        own = _join_ascii([outer if outer not in _KEYS_NOT_IN_NAMES and outer else stem, own])
     name, length = own, 4
     while name in taken:
         name, length = f"{own}_{digest[:length]}{'_' * max(length - len(digest), 0)}", length + 1
     return name
 
 
-def _spelled(words: list[str] | tuple[str, ...]) -> str:
+def _join_ascii(words: list[str] | tuple[str, ...]) -> str:
     folded = unicodedata.normalize("NFKD", "_".join(words).replace("ß", "ss"))
     unaccented = "".join(c for c in folded if not unicodedata.combining(c))
-    return "_".join(VALID_NAME.findall(unaccented))[-_MAX_LENGTH:]
+    return "_".join(_VALID_NAME.findall(unaccented))[-_MAX_NAME_LENGTH:]

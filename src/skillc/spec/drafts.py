@@ -1,9 +1,8 @@
-"""Older schema dialects, said in JSON Schema 2020-12: OpenAPI 3.0's, and drafts 4 to 2019-09."""
+"""Converts schemas of OpenAPI 3.0 and of drafts 4 to 2019-09 to JSON Schema 2020-12."""
 
 import re
 from typing import Any
 
-from skillc.jsonvalue import Json, lookup
 from skillc.spec.files import Origin
 from skillc.spec.grammar import kept_beside_reference
 
@@ -19,7 +18,7 @@ def is_known(dialect: str) -> bool:
 
 
 def as_2020(schema: dict[str, Any], origin: Origin) -> dict[str, Any]:
-    """A schema of a 3.1 document, as its own `$schema` or the nearest one above it means it."""
+    """Converts a schema of a 3.1 document from the dialect that the nearest `$schema` names."""
     if "dependencies" in schema:
         schema = _without_dependencies(schema)
     older = _OLDER.fullmatch(_dialect(origin))
@@ -44,24 +43,18 @@ def from_30(schema: dict[str, Any]) -> None:
     _make_bounds_numbers(schema)
 
 
-def drop_spent_keywords(schema: dict[str, Any]) -> None:
-    """What served only references, or 3.0, has done its work once the document is bundled."""
+def drop_bundling_keywords(schema: dict[str, Any]) -> None:
+    """Removes the keywords that only references and OpenAPI 3.0 needed before bundling."""
     for keyword in _NOT_PUBLISHED:
         schema.pop(keyword, None)
 
 
 def _dialect(origin: Origin) -> str:
-    source = origin.source
-    if not source.names_dialect:
+    if not origin.source.names_dialect:
         return ""
-    nodes: list[Json] = [source.value]
-    for step in origin.steps:
-        try:
-            nodes.append(lookup(nodes[-1], [step]))
-        except (LookupError, TypeError, ValueError):
-            break  # A keyword that was renamed above.
-    named = (n.get("$schema") or n.get("jsonSchemaDialect") for n in nodes if isinstance(n, dict))
-    return next((each for each in reversed(list(named)) if isinstance(each, str)), "")
+    objects = [node for node in origin.ancestors() if isinstance(node, dict)]
+    dialects = (node.get("$schema") or node.get("jsonSchemaDialect") for node in reversed(objects))
+    return next((dialect for dialect in dialects if isinstance(dialect, str)), "")
 
 
 def _make_bounds_numbers(schema: dict[str, Any]) -> None:

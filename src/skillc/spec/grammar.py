@@ -1,7 +1,7 @@
-"""Which kind of object stands where in an OpenAPI document.
+"""Describes which kind of object is at which place in an OpenAPI document.
 
 Only these places are followed, so a `$ref` inside an example or an enum stays data. Malformed
-parts are passed over: validation reports them.
+parts are skipped, since validation reports them.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ SECTIONS = {
     "callback": "callbacks",
     "path item": "pathItems",
 }
-"""The kinds that a reference may stand for, and their sections under `components`."""
+"""The kinds of object that a reference may point to, and their sections under `components`."""
 
 _VALUE = {"schema": "schema", "content": "{media", "examples": "{example"}
 # `{kind` is a map of that kind, `[kind` a list, and `*` any key but an extension.
@@ -71,7 +71,7 @@ class Site(NamedTuple):
 
 
 def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, Json]]:
-    """The objects directly inside this one, each with its steps and its kind."""
+    """Yields the path, kind and value of each object directly inside this one."""
     if kind == "schema":
         yield from ((steps, kind, inner) for steps, inner in subschemas(node))
         return
@@ -79,21 +79,21 @@ def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, J
     for key, value in node.items():
         inner = fields.get(key) or ("" if key.startswith("x-") else fields.get("*", ""))
         if inner[:1] == "{" and isinstance(value, dict):
-            yield from (((key, name), inner[1:], each) for name, each in value.items())
+            yield from (((key, name), inner[1:], child) for name, child in value.items())
         elif inner[:1] == "[" and isinstance(value, list):
-            yield from (((key, index), inner[1:], each) for index, each in enumerate(value))
+            yield from (((key, index), inner[1:], child) for index, child in enumerate(value))
         elif inner[:1].isalpha():
             yield (key,), inner, value
 
 
 def kept_beside_reference(kind: str) -> tuple[str, ...]:
-    """What stays where OpenAPI ignores the siblings of `$ref`. None of it judges a value."""
+    """The annotations that are kept where OpenAPI ignores the siblings of `$ref`."""
     own = ("x-pii", "x-lint-ignore") if kind == "schema" else ("summary",)
     return ("$ref", "description", *own)
 
 
 def walk(node: Json, kind: str = "document", at: str = "") -> Iterator[Site]:
-    """Every object, before those inside it. The caller may change each as it comes."""
+    """Yields every object before its children. The caller may change each one that it gets."""
     pending = [Site(kind, at, node)]
     while pending:
         site = pending.pop()
@@ -108,7 +108,7 @@ def walk(node: Json, kind: str = "document", at: str = "") -> Iterator[Site]:
 
 
 def authored_sites(document: Json) -> list[Site]:
-    """The objects of a published contract, without the responses that skillc added or merged."""
+    """Lists a published contract's objects, except the responses that skillc added or merged."""
     sites, skipped, kept = [], "\0", "\0"
     for site in walk(document):
         inside = site.pointer + "/"
@@ -136,7 +136,7 @@ _RANKS = {key: rank for rank, key in enumerate(_ORDER.split())}
 
 
 def in_order(kind: str, node: dict[str, Any]) -> dict[str, Any]:
-    """A copy with its keywords in the published order."""
+    """Returns a copy with its keywords in the published order."""
     if "*" in _FIELDS.get(kind, ()):
         return dict(node)
     keys = sorted(node, key=lambda k: (_RANKS.get(k, len(_RANKS)), "" if k in METHODS else k))

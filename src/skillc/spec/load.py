@@ -1,24 +1,39 @@
-"""From a skill's files to its `Spec`, or to every fault in them."""
+"""Loads a skill's spec: reads, bundles, validates and publishes it, or reports every error."""
 
 import os
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from skillc.contract.model import BEARER_SCHEME
 from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
 from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
-from skillc.spec.document import Document, load_document
-from skillc.spec.files import Files, Origin, Origins, Unresolved
+from skillc.spec import drafts, validation
+from skillc.spec.bundler import Bundler
+from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
+from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.model import Spec
 from skillc.spec.publish import publish
+from skillc.spec.validation import consistency_errors, cycle_errors, mapping_at
 
 RESERVED_ID = "skillc"
 
 
+@dataclass(frozen=True)
+class Document:
+    """A skill's or an upstream's document as bundled OpenAPI 3.1. Invalid if there were errors."""
+
+    value: dict[str, Any]
+    origins: Origins
+    operation_ids: list[str]
+
+
 def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec:
-    """Raises Findings. `validate=False` saves the last run of openapi-spec-validator itself."""
+    """Raises DiagnosticError. `validate=False` skips the final, slow openapi-spec-validator run."""
     folder = project.specs / skill_id
     main, *others = [folder / name for name in SPEC_NAMES if os.path.lexists(folder / name)] or [
         folder / SPEC_NAMES[0]
@@ -26,10 +41,10 @@ def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec
     files = Files(project)
     if error := id_error(skill_id, RESERVED_ID):
         message = f"the folder's name {skill_id!r} cannot be a skill's id: {error}"
-        files.errors.append(_of_file(project.relative(main), "id", message, "rename the folder"))
+        files.errors.append(_file_error(project.relative(main), "id", message, "rename the folder"))
     for other in others:
         message = f"{main.name} is already this skill's spec"
-        files.errors.append(_of_file(project.relative(other), "id", message, "keep only one"))
+        files.errors.append(_file_error(project.relative(other), "id", message, "keep only one"))
     return load_file(files, main, skill_id, strict=project.strict, validate=validate)
 
 
@@ -37,38 +52,38 @@ def load_file(
     files: Files, main: Path, skill_id: str, *, strict: bool, validate: bool = True
 ) -> Spec:
     try:
-        document = load_document(files, main, validate=validate)
-        complete_skill(files, document, skill_id, strict=strict, validate=validate)
+        document = _load_document(files, main, validate=validate)
+        _complete_skill(files, document, skill_id, strict=strict, validate=validate)
     except Unresolved as error:
         if error.message:
             name = files.project.relative(main)
-            files.errors.append(_of_file(name, "reference", error.message, error.hint))
+            files.errors.append(_file_error(name, "reference", error.message, error.hint))
     if files.errors:
-        raise DiagnosticError(replace(each, skill=skill_id) for each in files.errors)
+        raise DiagnosticError(replace(error, skill=skill_id) for error in files.errors)
     parsed = {
         Path(os.path.relpath(path, main.parent)).as_posix() if index else "": source.value
         for index, (path, source) in enumerate(files.sources.items())
     }
-    contract = read_contract(publish(document, skill_id))
+    contract = read_contract(publish(document.value, document.origins, skill_id))
     return Spec(contract, tuple(files.sources), parsed, document.origins)
 
 
-def _of_file(name: str, rule: str, message: str, hint: str) -> Diagnostic:
+def _file_error(name: str, rule: str, message: str, hint: str) -> Diagnostic:
     return Diagnostic(rule, message, Location(name), hint=hint)
 
 
-def complete_skill(
+def _complete_skill(
     files: Files, document: Document, skill_id: str, *, strict: bool, validate: bool
 ) -> None:
-    """Passes over malformed parts, which have been reported."""
+    """Fills in x-skill's defaults and the files that it names. Skips malformed parts."""
     origins = document.origins
     skill = {"id": skill_id, "version": 1, "types": "wire", "strict": strict}
-    skill = document.value["x-skill"] = skill | _map(document.value, "x-skill")
-    database = _map(skill, "database")
+    skill = document.value["x-skill"] = skill | mapping_at(document.value, "x-skill")
+    database = mapping_at(skill, "database")
     for steps, names, reserved in (
-        (("upstreams",), _map(skill, "upstreams"), ""),
-        (("settings",), _map(skill, "settings"), "database_url"),
-        (("database", "queries"), _map(database, "queries"), ""),
+        (("upstreams",), mapping_at(skill, "upstreams"), ""),
+        (("settings",), mapping_at(skill, "settings"), "database_url"),
+        (("database", "queries"), mapping_at(database, "queries"), ""),
     ):
         for name in names:
             if error := id_error(name, reserved):
@@ -78,14 +93,10 @@ def complete_skill(
                 )
     if isinstance(skill.get("database"), dict):
         _complete_database(files, origins, database)
-    for name, upstream in _map(skill, "upstreams").items():
+    for name, upstream in mapping_at(skill, "upstreams").items():
         if isinstance(upstream, dict):
             at = pointer("x-skill", "upstreams", name)
             _complete_upstream(files, origins, upstream, at, validate)
-
-
-def _map(node: Json, key: str) -> dict[str, Any]:
-    return node[key] if isinstance(node.get(key), dict) else {}
 
 
 def _named_file(files: Files, origin: Origin, name: str) -> Path:
@@ -110,7 +121,7 @@ def _complete_database(files: Files, origins: Origins, database: dict[str, Any])
             files.report(origins.of(at), "reference", error.message, error.hint)
         origins["/x-skill/database/ddl"] = origins.of(at)
     if not files.errors:
-        for query in _map(database, "queries").values():
+        for query in mapping_at(database, "queries").values():
             from skillc.spec.sql import writes
 
             query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
@@ -123,9 +134,9 @@ def _complete_upstream(
     if not (name and isinstance(name, str) and isinstance(listed, list)):
         return
     try:
-        only = {each for each in listed if isinstance(each, str)}
+        only = {item for item in listed if isinstance(item, str)}
         path = _named_file(files, origins.of(at + "/spec"), name)
-        loaded = load_document(files, path, only=only, validate=validate)
+        loaded = _load_document(files, path, only=only, validate=validate)
     except Unresolved as error:
         files.report(origins.of(at + "/spec"), "reference", error.message, error.hint)
         return
@@ -136,3 +147,92 @@ def _complete_upstream(
             files.report(origin, "extension", f"{name} has no operation {operation!r}", hint)
     upstream["document"] = loaded.value
     origins.update({f"{at}/document{inner}": origin for inner, origin in loaded.origins.items()})
+
+
+def _load_document(
+    files: Files, path: Path, *, only: Collection[str] | None = None, validate: bool = True
+) -> Document:
+    """Adds errors to `files.errors`. Raises Unresolved if checking cannot continue."""
+    main = files.read(path)
+    _check_version(files, Origin(main))
+    if only is None:
+        _refuse_published(files, Origin(main))
+    bundler = Bundler(files, main, only)
+    document, origins = bundler.bundle(), bundler.origins
+    reported: set[str] = set()
+
+    def report(rule: str, findings: Iterable[Finding]) -> None:
+        # The checks overlap. The first error for a place is the most precise, so keep only that.
+        unreported = (finding for finding in findings if finding.pointer not in reported)
+        for at, message, hint in list(islice(unreported, MAX_ERRORS + 1)):
+            reported.add(at)
+            files.report(origins.of(at), rule, message, hint)
+
+    if only is not None and isinstance(document.get("paths"), dict):
+        document["paths"] = {path: item for path, item in document["paths"].items() if item}
+    report("openapi", validation.structure_errors(document, is_30=bundler.is_30))
+    sites = list(walk(document))
+    if bundler.is_30:
+        for site in sites:
+            _upgrade(site)
+    report("extension", validation.extension_errors(sites, of_skill=only is None))
+    report("schema", validation.schema_errors(sites))
+    report("openapi", consistency_errors(document, sites, origins))
+    report("reference", cycle_errors(document))
+    schemas = [site for site in sites if site.kind == "schema"]
+    for site in schemas:
+        drafts.drop_bundling_keywords(site.node)
+    if not files.errors:
+        report("schema", validation.compile_errors(schemas))
+        if validate:
+            from skillc.spec.library import remaining_errors
+
+            report("openapi", remaining_errors(document))
+    document.pop("jsonSchemaDialect", None)
+    document.setdefault("paths", {})
+    document["openapi"] = "3.1.0"
+    return Document(in_order("document", document), origins, bundler.operation_ids)
+
+
+def _check_version(files: Files, root: Origin) -> None:
+    document: Json = root.value
+    version = document.get("openapi") if isinstance(document, dict) else None
+    key, hint = "openapi", "start the file with openapi: 3.1.0"
+    if isinstance(version, str) and version.startswith(("3.0.", "3.1.")):
+        return
+    if not isinstance(document, dict):
+        message = "the file is empty" if document is None else "this is not an OpenAPI document"
+    elif "swagger" in document:
+        key, message = "swagger", "this is Swagger 2.0, and skillc reads OpenAPI 3.0 and 3.1"
+        hint = "convert it to OpenAPI 3 first, for example with swagger2openapi"
+    elif version is None:
+        message = "the document does not say its OpenAPI version"
+    elif str(version) in ("3", "3.0", "3.1"):
+        message = "the OpenAPI version needs three numbers"
+        hint = f"write openapi: {'3.1.0' if str(version) == '3.1' else '3.0.3'}"
+    else:
+        message = f"OpenAPI {str(version)[:20]} is not supported: skillc reads 3.0 and 3.1"
+        hint = "write openapi: 3.1.0, and remove what 3.1 does not have"
+    files.report(root.below(key), "version", message, hint)
+    raise Unresolved
+
+
+def _refuse_published(files: Files, root: Origin) -> None:
+    if root.below("components", "securitySchemes", BEARER_SCHEME).value is not None:
+        message = "this is a contract that skillc published, not a spec"
+        hint = (
+            "use the spec that it was made from: the contract no longer has the original security "
+            "schemes and files. It can serve as an upstream's spec"
+        )
+        files.report(root.below("x-skill"), "extension", message, hint)
+        raise Unresolved
+
+
+def _upgrade(site: Site) -> None:
+    kind, _, node, _ = site
+    if kind == "schema":
+        drafts.from_30(node)
+    elif kind in ("parameter", "header") and node.get("in") != "query":
+        # 3.0 ignores these outside a query, and 3.1 forbids them.
+        node.pop("allowEmptyValue", None)
+        node.pop("allowReserved", None)

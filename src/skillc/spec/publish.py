@@ -1,4 +1,4 @@
-"""The two ways in which a published contract differs from its spec: access, and skillc's errors."""
+"""Turns a spec into its published contract by adding skillc's security and error responses."""
 
 import hashlib
 from collections.abc import Callable, Container
@@ -9,7 +9,7 @@ from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, BEARER_SCHEME, Oper
 from skillc.contract.reader import follow, read_api
 from skillc.jsonvalue import Json, dumps, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
-from skillc.spec.document import Document
+from skillc.spec.files import Origins
 from skillc.spec.grammar import in_order, walk
 from skillc.wire import problems
 
@@ -18,8 +18,7 @@ _COVERING = (problems.MEDIA_TYPE, "application/*", "*/*")
 _PROBLEM_HEADERS = {401: "WWW-Authenticate", 503: "Retry-After"}
 
 
-def publish(document: Document, skill_id: str) -> dict[str, Any]:
-    value = document.value
+def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str, Any]:
     operations = read_api(value).operations.values()
     for site in walk(value):
         if site.kind in ("path item", "operation"):
@@ -28,11 +27,11 @@ def publish(document: Document, skill_id: str) -> dict[str, Any]:
     value.setdefault("components", {})["securitySchemes"] = {BEARER_SCHEME: dict(_BEARER)}
     value["servers"] = [{"url": f"/skills/{skill_id}"}]
     value["security"] = [{BEARER_SCHEME: [skill_id]}]
-    errors = _Errors(document)
+    errors = _ErrorResponses(value, origins)
     for operation in operations:
         node = lookup(value, split_pointer(operation.pointer))
         node["security"] = _security(operation, skill_id)
-        if not operation.responses:  # 3.1 allows this, and then no answer is ruled out.
+        if not operation.responses:  # 3.1 allows this, and then any response is valid.
             anything = {"description": "Any JSON value.", "content": {"application/json": {}}}
             node.setdefault("responses", {})["default"] = anything
         for status in _statuses(operation, bool(value["x-skill"].get("upstreams"))):
@@ -42,8 +41,10 @@ def publish(document: Document, skill_id: str) -> dict[str, Any]:
 
 def _security(operation: Operation, skill_id: str) -> list[Json]:
     alternatives = dict.fromkeys(
-        tuple(sorted({f"{skill_id}:{scope}" for scopes in each.values() for scope in scopes}))
-        for each in operation.security or ({},)
+        tuple(
+            sorted({f"{skill_id}:{scope}" for scopes in requirement.values() for scope in scopes})
+        )
+        for requirement in operation.security or ({},)
     )
     return [{BEARER_SCHEME: [skill_id, *scopes]} for scopes in alternatives]
 
@@ -57,20 +58,20 @@ def _statuses(operation: Operation, has_upstreams: bool) -> list[int]:
     return sorted(statuses)
 
 
-def _free(name: str, taken: Container[str]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
 
 
-class _Errors:
+class _ErrorResponses:
     """Merges skillc's errors into responses. Equal results share one component."""
 
-    def __init__(self, document: Document) -> None:
-        self._document, self._origins = document.value, document.origins
+    def __init__(self, document: dict[str, Any], origins: Origins) -> None:
+        self._document, self._origins = document, origins
         components = self._document["components"]
         schemas = components.setdefault("schemas", {})
-        name = _free("SkillcProblem", schemas)
+        name = _unused_name("SkillcProblem", schemas)
         schemas[name] = deepcopy(problems.SCHEMA) | {ADDED_MARK: True}
         self._problem = REFERENCE_PREFIX + name
         self._responses = components.setdefault("responses", {})
@@ -80,7 +81,9 @@ class _Errors:
         key = str(status)
         covering = next((k for k in (key, f"{key[0]}XX", "default") if k in responses), None)
         if covering is None:
-            responses[key] = self._share(f"Skillc{status}", "", lambda: self._own(status))
+            responses[key] = self._share(
+                f"Skillc{status}", "", lambda: self._problem_response(status)
+            )
             return
         listed, listed_at = responses[covering], at + pointer(covering)
         if covering == key and "$ref" not in listed:
@@ -88,19 +91,21 @@ class _Errors:
             self._origins[listed_at + pointer(AUTHORED_MARK)] = self._origins.of(listed_at)
             return
         mark = {AUTHORED_MARK: listed} if covering == key else {ADDED_MARK: True}
-        spelled = dumps(listed)
-        digest = hashlib.sha256(spelled.encode()).hexdigest()[:8]
+        serialized = dumps(listed)
+        digest = hashlib.sha256(serialized.encode()).hexdigest()[:8]
         own_name = split_pointer(listed["$ref"])[-1] if "$ref" in listed else digest
         name = f"{own_name}OrSkillc" if covering == key else f"SkillcOr{own_name}"
-        responses[key] = self._share(name, spelled, lambda: self._merged(listed, listed_at) | mark)
+        responses[key] = self._share(
+            name, serialized, lambda: self._merged(listed, listed_at) | mark
+        )
 
-    def _share(self, name: str, spelled: str, build: Callable[[], Json]) -> Json:
-        if (name, spelled) not in self._shared:
-            free = self._shared[name, spelled] = _free(name, self._responses)
+    def _share(self, name: str, serialized: str, build: Callable[[], Json]) -> Json:
+        if (name, serialized) not in self._shared:
+            free = self._shared[name, serialized] = _unused_name(name, self._responses)
             self._responses[free] = build()
-        return {"$ref": "#" + pointer("components", "responses", self._shared[name, spelled])}
+        return {"$ref": "#" + pointer("components", "responses", self._shared[name, serialized])}
 
-    def _own(self, status: int) -> Json:
+    def _problem_response(self, status: int) -> Json:
         codes = [f"`{code}`: {text}" for code, (s, text) in problems.CODES.items() if s == status]
         response: Json = {"description": " ".join(codes)}
         if status in _PROBLEM_HEADERS:
@@ -109,14 +114,16 @@ class _Errors:
         return response | {"content": content, ADDED_MARK: True}
 
     def _merged(self, listed: Json, at: str) -> dict[str, Any]:
-        """A response that allows all that the authored one did, and skillc's problem."""
+        """Returns a response that allows both the author's response and skillc's problem."""
         merged: dict[str, Any] = deepcopy(follow(self._document, listed, at)[0])
         for name, header in merged.get("headers", {}).items():
             header, _ = follow(self._document, header, "")
-            if header.get("required"):  # skillc's own errors do not send it.
+            if header.get("required"):  # skillc's own errors lack this header.
                 merged["headers"][name] = deepcopy(header) | {"required": False}
         content = merged.setdefault("content", {})
-        names = [name for each in _COVERING for name in content if essence(name) == each]
+        names = [
+            name for media_type in _COVERING for name in content if essence(name) == media_type
+        ]
         schema: Json = {"$ref": self._problem}
         if names:
             schema = {"anyOf": [deepcopy(content[names[0]].get("schema", True)), schema]}

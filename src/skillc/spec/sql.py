@@ -1,4 +1,4 @@
-"""What sqlglot can tell about a declared query."""
+"""Parses a declared query with sqlglot, and decides whether it writes."""
 
 import logging
 import re
@@ -12,15 +12,15 @@ from skillc.sql import statements
 
 CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 READS = (exp.Query, exp.Values)
-# A read-only transaction refuses these, or they act outside it.
+# These functions fail in a read-only transaction, or have effects outside it.
 _WRITING_FUNCTIONS = frozenset({"nextval", "setval", "pg_notify"})
-# sqlglot lacks these and the operators of extensions. None changes what a statement touches.
+# sqlglot cannot parse OVERRIDING or extension operators. Neither changes what is read or written.
 _UNKNOWN_TO_SQLGLOT = re.compile(
     r"""('[^']*'|"[^"]*")|(?P<operator><[#+~%]>|<<?%|%>>?)|\bOVERRIDING (?:SYSTEM|USER) VALUE\b""",
     re.IGNORECASE,
 )
 
-# sqlglot warns of what it keeps unparsed; lint reports that, with its place.
+# sqlglot logs a warning for SQL that it cannot parse. Lint reports that with a position instead.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
@@ -30,12 +30,12 @@ class UnreadableSql(ValueError):
 
 @lru_cache(maxsize=1024)
 def parse(sql: str) -> tuple[exp.Expr, ...]:
-    """One tree for each statement. The trees are shared: do not change them."""
-    return tuple(_parse(each.text(lambda _: "$1")) for each in statements(sql))
+    """Returns one tree for each statement. The trees are cached, so do not change them."""
+    return tuple(_parse(statement.text(lambda _: "$1")) for statement in statements(sql))
 
 
 def writes(sql: str, dialect: str) -> bool:
-    """Whatever is not known to only read counts as a write, in either dialect."""
+    """A query counts as a write unless it is known to only read, in either dialect."""
     try:
         trees = parse(sql)
     except UnreadableSql:
@@ -46,7 +46,7 @@ def writes(sql: str, dialect: str) -> bool:
 def _parse(text: str) -> exp.Expr:
     text = _UNKNOWN_TO_SQLGLOT.sub(lambda found: "+" if found["operator"] else found[1] or "", text)
     try:
-        # Portable SQL is a part of PostgreSQL's; lint asks SQLite itself about the rest.
+        # Portable SQL is a subset of PostgreSQL's. Lint also checks it with SQLite itself.
         return sqlglot.parse_one(text, read="postgres")
     except ParseError as error:
         near = error.errors[0].get("highlight") if error.errors else None

@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from skillc.effects.port import UpstreamError, UpstreamTimeout
-    from skillc.testing.client import SkillClient
-    from skillc.testing.fuzzing import fuzz
+    from skillc.testing.helpers import SkillClient, fuzz
     from skillc.wire.messages import Reply
 
 __all__ = ["Reply", "SkillClient", "UpstreamError", "UpstreamTimeout", "fuzz"]
 
-_HOMES = {
+_MODULES = {
     "Reply": "skillc.wire.messages",
-    "SkillClient": "skillc.testing.client",
+    "SkillClient": "skillc.testing.helpers",
     "UpstreamError": "skillc.effects.port",
     "UpstreamTimeout": "skillc.effects.port",
-    "fuzz": "skillc.testing.fuzzing",
+    "fuzz": "skillc.testing.helpers",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -2,26 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from skillc.testing.session import project_roots
+
 if TYPE_CHECKING:
-    from skillc.testing.client import SkillClient
-
-_roots: list[Path] = []
-"""Of the running pytest sessions, which can nest."""
-
-
-def project_root() -> Path | None:
-    """Where to look for the project, even after a test has changed the current folder."""
-    return _roots[-1] if _roots else None
+    from skillc.testing.helpers import SkillClient
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Early, so that a conftest.py can import `generated` and `skills` too."""
+    """Runs early, so that a conftest.py can import `generated` and `skills` too."""
     from skillc.errors import SkillcError
     from skillc.project import Project
 
@@ -32,14 +25,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     from skillc.devserver.imports import make_importable
 
     make_importable(project)
-    _roots.append(project.root)
-    early_config.add_cleanup(lambda: _roots.remove(project.root))
+    project_roots.append(project.root)
+    early_config.add_cleanup(lambda: project_roots.remove(project.root))
 
 
 @pytest.fixture
 def skill_client() -> Iterator[Callable[..., "SkillClient"]]:
     """Starts a skill on a scratch database with mocked upstreams, until the test ends."""
-    from skillc.testing.client import SkillClient
+    from skillc.testing.helpers import SkillClient
 
     with ExitStack() as stack:
 

@@ -1,4 +1,4 @@
-"""Counts a skill's calls and keeps one example of each distinct failure."""
+"""The state of one skill's fuzz run: call counts and one example of each distinct failure."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -7,37 +7,42 @@ from typing import TypeVar
 from skillc.contract.model import Operation
 from skillc.diagnostics import suggestion
 from skillc.errors import SkillcError
-from skillc.fuzz.checks import STUB, Checks
-from skillc.fuzz.exchange import Exchange, as_curl
+from skillc.fuzz.checks import STUB, Checks, FuzzExchange, as_curl
 from skillc.fuzz.results import (
     TOKEN_VARIABLE,
-    Failure,
+    FuzzFailure,
+    FuzzOptions,
     OperationReport,
-    Options,
     Progress,
     SkillReport,
 )
-from skillc.fuzz.target import Target
+from skillc.fuzz.target import FuzzTarget
 from skillc.wire.client import EncodedRequest
 
 T = TypeVar("T")
 
-_NAMED_IN_A_NOTE = 5
+_MAX_NAMES_IN_NOTE = 5
 
 
-class NoAnswer(Exception):
+class NoAnswerError(Exception):
     """The server has stopped answering, so further calls would only wait."""
 
 
-class Tally:
-    def __init__(self, target: Target, options: Options, show: Callable[[Progress], None]) -> None:
+class FuzzRun:
+    def __init__(
+        self, target: FuzzTarget, options: FuzzOptions, show: Callable[[Progress], None]
+    ) -> None:
         self.target, self.options, self._show = target, options, show
         contract = target.contract
         self.checks = Checks(contract, target.find_record)
         self.report = SkillReport(contract.skill_id, options.command(contract.skill_id))
         self.reports: dict[Operation, OperationReport] = {}
         self._notes: dict[str, dict[str, None]] = {}
-        known = [n for each in contract.operations.values() for n in (each.name, each.operation_id)]
+        known = [
+            n
+            for operation in contract.operations.values()
+            for n in (operation.name, operation.operation_id)
+        ]
         for name in options.operations:
             if name not in known:
                 hint = suggestion(name, contract.operations)
@@ -53,11 +58,11 @@ class Tally:
 
     @property
     def operations(self) -> list[Operation]:
-        """Those that are still worth calling."""
+        """The operations that are neither skipped nor known to be stubs."""
         return [
             operation
             for operation, report in self.reports.items()
-            if not report.skipped and not any(each.check == STUB for each in report.failures)
+            if not report.skipped and not any(failure.check == STUB for failure in report.failures)
         ]
 
     def may_send(self, request: EncodedRequest) -> bool:
@@ -65,12 +70,12 @@ class Tally:
         return not (addressee and addressee.writes)
 
     def limited(self, listed: Iterator[T], title: str, operation: Operation) -> Iterator[T]:
-        most = self.options.max_listed
-        yield from islice(listed, most)
+        limit = self.options.max_listed
+        yield from islice(listed, limit)
         if next(listed, None) is not None:
-            self.note(f"{title} stopped at {most}; more --examples allow more", operation)
+            self.note(f"{title} stopped at {limit}; more --examples allow more", operation)
 
-    def count(self, exchange: Exchange, seconds: float) -> None:
+    def count(self, exchange: FuzzExchange, seconds: float) -> None:
         report = self.reports[exchange.operation]
         report.calls += 1
         report.seconds += seconds
@@ -78,45 +83,47 @@ class Tally:
             report.reached += not exchange.was_refused
             report.succeeded += exchange.status < 400
 
-    def ensure_access(self, exchange: Exchange) -> None:
-        """Without access, every probe would fail for a reason that is not the skill's."""
+    def ensure_access(self, exchange: FuzzExchange) -> None:
+        """Stops the run if the token is refused, since every probe would then fail."""
         if self.options.url and exchange.code in ("unauthenticated", "forbidden"):
             raise SkillcError(
                 f"{self.options.url} answered {exchange.status} for {exchange.operation.name}; "
                 f"set {TOKEN_VARIABLE} to a valid key with the skill's scopes"
             )
 
-    def fail(self, operation: Operation, failure: Failure, request: EncodedRequest | None) -> None:
+    def fail(
+        self, operation: Operation, failure: FuzzFailure, request: EncodedRequest | None
+    ) -> None:
         target, known = self.target, self.reports[operation].failures
         if request:
             failure.request = as_curl(request, target.shown_url, bool(target.token))
-        if target.token:  # A server could repeat it.
+        if target.token:  # A server could echo the token.
             for name in ("message", "detail", "request", "response"):
                 setattr(failure, name, getattr(failure, name).replace(target.token, "<token>"))
         for index, earlier in enumerate(known):
             if (earlier.check, earlier.message) == (failure.check, failure.message):
-                known[index] = min(earlier, failure, key=lambda each: len(each.request))
+                known[index] = min(earlier, failure, key=lambda example: len(example.request))
                 known[index].count = earlier.count + 1
                 return
         known.append(failure)
 
-    def judge(self, exchange: Exchange, failure: Failure | None) -> None:
+    def record_failure(self, exchange: FuzzExchange, failure: FuzzFailure | None) -> None:
         if failure:
             failure.response = exchange.summary
             addressee = self.checks.referee.addressee(exchange.request)
-            blamed = addressee if addressee and addressee in self.reports else exchange.operation
-            self.fail(blamed, failure, exchange.request)
+            operation = addressee if addressee and addressee in self.reports else exchange.operation
+            self.fail(operation, failure, exchange.request)
 
     def unanswered(
         self, operation: Operation, request: EncodedRequest | None, cause: str
-    ) -> NoAnswer:
+    ) -> NoAnswerError:
         detail = f"{cause}. A handler that blocks the event loop or ends the process does this."
-        self.fail(operation, Failure("no_answer", "the server did not answer", detail), request)
+        self.fail(operation, FuzzFailure("no_answer", "the server did not answer", detail), request)
         self.note("The run stopped early, because the server did not answer")
         for other, report in self.reports.items():
             if other is not operation and not report.calls:
                 report.skipped = report.skipped or "the run stopped early"
-        return NoAnswer()
+        return NoAnswerError()
 
     def note(self, text: str, operation: Operation | None = None) -> None:
         self._notes.setdefault(text, {}).update({operation.name: None} if operation else {})
@@ -127,19 +134,21 @@ class Tally:
         self._show(Progress(self.report.skill, phase, done, total, calls, failures))
 
     def finish(self) -> SkillReport:
-        is_all_skipped = all(each.skipped for each in self.reports.values())
+        is_all_skipped = all(report.skipped for report in self.reports.values())
         for operation, report in self.reports.items():
             if report.failures or (report.skipped and not is_all_skipped):
                 continue
             if not report.reached:
                 why = report.skipped or "check that its schemas can be met, and give them examples"
                 message = "no valid request reached the handler"
-                self.fail(operation, Failure("not_reached", message, f"Not tested: {why}."), None)
+                self.fail(
+                    operation, FuzzFailure("not_reached", message, f"Not tested: {why}."), None
+                )
             elif not report.succeeded:
                 self.note("Never answered with success; `examples` or `links` help", operation)
         for text, names in self._notes.items():
-            listed = ", ".join(list(names)[:_NAMED_IN_A_NOTE])
-            more = len(names) - _NAMED_IN_A_NOTE
+            listed = ", ".join(list(names)[:_MAX_NAMES_IN_NOTE])
+            more = len(names) - _MAX_NAMES_IN_NOTE
             listed += f" and {more} more" if more > 0 else ""
             self.report.notes.append(f"{text}: {listed}" if names else text)
         self.report.operations = list(self.reports.values())

@@ -1,4 +1,4 @@
-"""An HTTP client for one skill that runs on a scratch database with mocked upstreams."""
+"""`SkillClient` and `fuzz`, for the tests of a project's skills."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -9,13 +9,18 @@ import httpx
 from skillc.audit.records import CallRecord
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.effects.mocks import MockUpstream
+from skillc.fuzz import fuzz as fuzz_skills
+from skillc.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
 from skillc.jsonvalue import Json
 from skillc.project import Project
-from skillc.testing.plugin import project_root
+from skillc.testing.session import project_root
 
 
 class SkillClient(httpx.Client):
-    """Paths are the spec's own. Closing it stops the skill and removes its database."""
+    """An HTTP client for one skill that runs on a scratch database with mocked upstreams.
+
+    Paths are the spec's own. Closing the client stops the skill and removes its database.
+    """
 
     def __init__(
         self, skill: str, *, settings: Mapping[str, Json] | None = None, root: Path | None = None
@@ -27,12 +32,12 @@ class SkillClient(httpx.Client):
 
     @property
     def upstreams(self) -> Mapping[str, MockUpstream]:
-        """Script one with `.answer(operation, *outcomes)`, and read its `.calls`."""
+        """The mocks, by name. Script one with `.answer(operation, *outcomes)`; read `.calls`."""
         return self._server.resources.mocks
 
     @property
     def records(self) -> list[CallRecord]:
-        """What the log would keep of the calls so far, oldest first."""
+        """The masked log records of the calls so far, oldest first."""
         return list(self._server.records.values())
 
     def act_as(self, user: str, scopes: Collection[str] | None = None) -> None:
@@ -54,3 +59,20 @@ class SkillClient(httpx.Client):
         traceback: TracebackType | None = None,
     ) -> None:
         self.close()
+
+
+def fuzz(
+    *ids: str,
+    seed: int = 0,
+    examples: int = DEFAULT_EXAMPLES,
+    mock: bool = False,
+    root: Path | None = None,
+) -> None:
+    """Fuzzes these skills, or all, and raises AssertionError with the report if any fails."""
+    __tracebackhide__ = True
+    project = Project.find(root or project_root())
+    reports = fuzz_skills(project, ids, FuzzOptions(seed, examples, mock))
+    if not reports:
+        raise AssertionError(f"there is no skill to fuzz in {project.specs}")
+    if failed := [as_text(report) for report in reports if report.failures]:
+        raise AssertionError("\n".join(failed))

@@ -1,1 +1,0 @@
-"""Each module here has a Typer `app` whose commands become skillc's."""

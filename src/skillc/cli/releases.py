@@ -1,0 +1,240 @@
+"""The commands for versions: `release`, `approve`, `status`, `activate`, `rollback`, `disable`."""
+
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skillc.cli.shared import (
+    OPERATORS,
+    ByOption,
+    Format,
+    FormatOption,
+    NoteOption,
+    SkillId,
+    SkillIds,
+    Table,
+    Version,
+    actor,
+    empty_without_registry,
+    find_project,
+    note,
+    print_findings,
+    print_json,
+    registry,
+    registry_url,
+)
+from skillc.diagnostics import as_records, printable
+from skillc.errors import RefusedError
+from skillc.jsonvalue import Json
+
+if TYPE_CHECKING:
+    from skillc.registry.status import SkillStatus
+    from skillc.registry.versions import Switch
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=OPERATORS)
+def release(skill_id: SkillId, by: ByOption = None, output: FormatOption = Format.TEXT) -> None:
+    """Check a skill, write its row into migrations/ and store it, inactive, with its bundle."""
+    from skillc.release.releasing import release
+
+    project = find_project()
+    done = release(project, skill_id, registry_url(), actor(by))
+    bundle, migrations = done.bundle, list(map(project.relative, done.migrations))
+    if output == Format.JSON:
+        print_json(
+            {
+                "skill": skill_id,
+                "version": bundle.version,
+                "code_hash": bundle.code_hash,
+                "digest": done.digest,
+                "already_released": done.was_stored,
+                "migrations": migrations,
+                "diagnostics": as_records(done.diagnostics),
+            }
+        )
+        return
+    print_findings(done.diagnostics)
+    for path in migrations:
+        print(f"wrote {path}")
+    state = "was already released" if done.was_stored else "is released, inactive"
+    print(f"{skill_id} version {bundle.version} {state}; bundle {done.digest}")
+    if not done.was_stored:
+        print(
+            f"next: try /staging/{skill_id}/{bundle.version}/ on a gateway, "
+            f"then `skillc approve {skill_id} {bundle.version} --by NAME`"
+        )
+
+
+@app.command(rich_help_panel=OPERATORS)
+def approve(
+    skill_id: SkillId,
+    version: Version,
+    by: Annotated[str, typer.Option("--by", metavar="NAME", help="Who approves.")],
+    note: NoteOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the review and record nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even at a terminal.")] = False,
+    digest: Annotated[
+        str | None, typer.Option(metavar="SHA256", help="Refuse unless this is the bundle.")
+    ] = None,
+    generated: Annotated[
+        bool, typer.Option("--generated", help="Show the changes to generated code in full.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show how a version differs from the active one, and record who approves its bundle."""
+    from skillc.registry import versions
+    from skillc.release.review import as_json, as_text, review
+
+    name = actor(by)
+    with registry() as db:
+        found = review(db, skill_id, version)
+    if digest not in (None, found.bundle.digest):
+        raise RefusedError(
+            f"{skill_id} version {version} has another bundle, {found.bundle.digest}"
+        )
+    if output == Format.TEXT:
+        print(as_text(found, generated=generated), end="\n\n")
+        asks = sys.stdin.isatty() and sys.stdout.isatty() and not (yes or dry_run)
+        if asks and not typer.confirm(f"Approve this bundle as {printable(name)}?"):
+            raise RefusedError("nothing was approved")
+    if not dry_run:
+        # The first connection could have timed out while a person read the review.
+        with registry() as db:
+            versions.approve(db, found.bundle, name, note)
+            approvers = versions.approvers(db, found.bundle)
+    if output == Format.JSON:
+        print_json(as_json(found) | ({} if dry_run else {"approved_by": approvers}))
+    elif dry_run:
+        print("dry run: nothing was approved")
+    else:
+        print(f"{skill_id} version {version} is approved by {name}")
+        print(f"next: `skillc activate {skill_id} {version}`")
+
+
+_LATEST_CHANGES = 10
+
+
+@app.command(rich_help_panel=OPERATORS)
+def status(
+    ids: SkillIds = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Show every change, not only the latest ten.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show each skill's versions, what the gateways serve, and the latest changes."""
+    from skillc.registry.status import status
+
+    skills: list[SkillStatus] = []
+    with empty_without_registry(), registry() as db:
+        skills = status(db, ids or (), 2**62 if history else _LATEST_CHANGES)
+        if not skills:
+            note("no skill is released")
+    if output == Format.JSON:
+        print_json({"skills": list(map(_status_json, skills))})
+        return
+    for index, skill in enumerate(skills):
+        print(end="\n" if index else "")
+        _print_status(skill)
+
+
+def _status_json(skill: "SkillStatus") -> Json:
+    return {
+        "skill": skill.skill_id,
+        "active": skill.active,
+        "versions": [asdict(version) | {"state": version.state} for version in skill.versions],
+        "gateways": [
+            {
+                "gateway": name,
+                "wanted": state.wanted,
+                "serving": state.serving,
+                "error": state.error,
+            }
+            for name, state in skill.gateways.items()
+        ],
+        "history": skill.history,
+    }
+
+
+def _print_status(skill: "SkillStatus") -> None:
+    active = "no version" if skill.active is None else f"version {skill.active}"
+    print(f"{printable(skill.skill_id)}: {active} is active")
+    for name, state in skill.gateways.items():
+        serves = "nothing" if state.serving is None else f"version {state.serving}"
+        error = f"; version {state.wanted} does not start: {state.error}" if state.error else ""
+        print(printable(f"  gateway {name} serves {serves}{error}"))
+    if skill.active is not None and not skill.gateways:
+        print("  no running gateway has reported it")
+    print()
+    Table("VERSION", "STATE", "CODE HASH", "BUNDLE", "APPROVED BY", indent="  ").print(
+        (v.version, v.state, v.code_hash[:12], (v.digest or "")[:12], ", ".join(v.approved_by))
+        for v in skill.versions
+    )
+    print()
+    Table("TIME", "VERSION", "EVENT", "BY", "NOTE", indent="  ").print(
+        (row["time"], row["version"], row["event"], _author(row), row["note"])
+        for row in skill.history
+    )
+
+
+def _author(change: Json) -> str:
+    role = change["database_role"]
+    return change["actor"] or (f"SQL, as {role}" if role else "SQL")
+
+
+@app.command(rich_help_panel=OPERATORS)
+def activate(
+    skill_id: SkillId,
+    version: Version,
+    by: ByOption = None,
+    note: NoteOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Make an approved version the one that gateways serve."""
+    from skillc.registry import versions
+
+    with registry() as db:
+        _print_switch(versions.activate(db, skill_id, version, actor(by), note), output)
+
+
+@app.command(rich_help_panel=OPERATORS)
+def rollback(
+    skill_id: SkillId,
+    by: ByOption = None,
+    note: NoteOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Go back to the version that was active before."""
+    from skillc.registry import versions
+
+    with registry() as db:
+        _print_switch(versions.rollback(db, skill_id, actor(by), note), output)
+
+
+@app.command(rich_help_panel=OPERATORS)
+def disable(
+    skill_id: SkillId,
+    by: ByOption = None,
+    note: NoteOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Take a skill out of service. Its versions stay."""
+    from skillc.registry import versions
+
+    with registry() as db:
+        _print_switch(versions.disable(db, skill_id, actor(by), note), output)
+
+
+def _print_switch(switch: "Switch", output: Format) -> None:
+    if output == Format.JSON:
+        print_json({"skill": switch.skill_id, "active": switch.after, "before": switch.before})
+        return
+    now, before = (f"version {n}" if n else "no version" for n in (switch.after, switch.before))
+    change = "as before" if now == before else f"{before} was"
+    print(f"{switch.skill_id}: {now} is active ({change})")

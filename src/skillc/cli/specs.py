@@ -1,0 +1,168 @@
+"""The commands for spec authors: `diff`, `init`, `lint` and `new`."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skillc.cli.shared import (
+    ARCHITECTS,
+    FindingsFormat,
+    FindingsFormatOption,
+    SkillIds,
+    find_project,
+    print_findings,
+    print_json,
+)
+from skillc.diagnostics import Diagnostic, DiagnosticError, any_fails, counted, printable, summarise
+from skillc.errors import SkillcError
+
+if TYPE_CHECKING:
+    from skillc.project import Project
+    from skillc.spec.model import Spec
+
+app = typer.Typer()
+
+
+@app.command("diff", rich_help_panel=ARCHITECTS)
+def diff_command(
+    ids: SkillIds = None,
+    base: Annotated[
+        str, typer.Option(metavar="GIT_REF", help="The branch, tag or commit to compare with.")
+    ] = "HEAD",
+    output: FindingsFormatOption = FindingsFormat.TEXT,
+) -> None:
+    """Say what changed in the contracts, and what that breaks."""
+    from skillc.diff.base import Base
+    from skillc.diff.report import diff
+
+    project = find_project()
+    report = diff(project, Base.find(project, base), ids)
+    if output == FindingsFormat.JSON:
+        print_json(report.as_json())
+    else:
+        print_findings(report.diagnostics, output)
+    if output == FindingsFormat.TEXT:
+        for line in (*(skill.summary for skill in report.skills), report.summary):
+            print(printable(line))
+    raise typer.Exit(int(any_fails(report.diagnostics)))
+
+
+@app.command("init", rich_help_panel=ARCHITECTS)
+def init_command(
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="Default: this folder.", show_default=False)
+    ] = Path(),
+) -> None:
+    """Make a project with one small working skill. Nothing is overwritten."""
+    from skillc.codegen.generate import generate
+    from skillc.scaffold import FIRST_SKILL, init_project
+
+    setup = init_project(folder)
+    project = setup.project
+    lines = [f"created  {project.relative(path)}" for path in setup.created]
+    lines += [f"added to {project.relative(path)}" for path in setup.extended]
+    print(*map(printable, [*(lines or ["The project has all it needs."]), *setup.advice]), sep="\n")
+    if not setup.has_first_skill:
+        return
+    report = generate(project, [FIRST_SKILL])
+    if any_fails(report.diagnostics):
+        raise DiagnosticError(report.diagnostics)
+    steps = [] if project.root == Path.cwd().resolve() else [f"cd {shlex.quote(str(folder))}"]
+    steps += [
+        "skillc serve     # try the skill in a browser, at /docs",
+        "pytest           # test and fuzz it",
+        "skillc new ID    # start a skill of your own",
+    ]
+    print(printable(f"created  {project.relative(project.generated)}/"), "\nNext:", sep="\n")
+    print(*(f"  {printable(step)}" for step in steps), sep="\n")
+    print(
+        "\nFor the GitHub workflow, set the repository variable SKILLC_SOURCE to skillc's pip URL."
+    )
+
+
+@app.command("lint", rich_help_panel=ARCHITECTS)
+def lint_command(
+    ids: SkillIds = None,
+    output: FindingsFormatOption = FindingsFormat.TEXT,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every warning, and what is waived.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Lint each skill as if it were strict.")
+    ] = False,
+) -> None:
+    """Check that specs are valid and strict."""
+    from skillc.lint import lint
+    from skillc.spec.load import load_spec
+
+    project = find_project()
+    skills = project.select(ids)
+    found: list[Diagnostic] = []
+    for skill_id in skills:
+        try:
+            found += lint(project, load_spec(project, skill_id), strict=strict)
+        except DiagnosticError as error:
+            found += error.diagnostics
+    is_text = output == FindingsFormat.TEXT
+    print_findings(summarise(found) if is_text and not everything else found, output)
+    if is_text:
+        print(_lint_summary(len(skills), found))
+    raise typer.Exit(int(any_fails(found)))
+
+
+def _lint_summary(skills: int, found: list[Diagnostic]) -> str:
+    levels = [diagnostic.level for diagnostic in found]
+    counts = [counted(levels.count(level), level) for level in ("error", "warning")]
+    waived = f", {levels.count('waived')} waived" if "waived" in levels else ""
+    return f"{counted(skills, 'skill')}: {', '.join(counts)}{waived}"
+
+
+@app.command("new", rich_help_panel=ARCHITECTS)
+def new_command(
+    skill_id: Annotated[str, typer.Argument(metavar="ID", help="Such as create_invoice.")],
+    document: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Adopt this OpenAPI document and its files."),
+    ] = None,
+    example: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Copy one of skillc's skills, with its handlers."),
+    ] = None,
+) -> None:
+    """Start a skill: from a strict template, from a document or from an example."""
+    from skillc.scaffold import new_skill
+
+    if document is not None and example is not None:
+        raise SkillcError("give --from or --example, not both")
+    project = find_project()
+    spec, written = new_skill(project, skill_id, document=document, example=example)
+    for path in written:
+        print(printable(f"created {project.relative(path)}"))
+    if document is not None:
+        print(f"\n{_strictness_advice(project, spec)}")
+    first = "" if document or example else "describe the skill in its spec, then "
+    print(f"\nNext: {first}run `skillc generate {skill_id}` and `skillc serve --mock`.")
+
+
+def _strictness_advice(project: "Project", spec: "Spec") -> str:
+    from skillc.lint import lint
+
+    counts = Counter(
+        diagnostic.rule for diagnostic in lint(project, spec, strict=True) if diagnostic.fails
+    )
+    opening = "The spec is marked `strict: false`, so the strictness rules only warn."
+    if not counts:
+        return f"{opening} It meets them all: set `strict: true` under x-skill."
+    return "\n".join(
+        [
+            f"{opening} They find:",
+            *(f"  {count:>5,}  {rule}" for rule, count in counts.most_common()),
+            "To make it strict:",
+            f"  1. `skillc lint --strict {spec.contract.skill_id}` shows each place, with a hint.",
+            "  2. Fix it, or waive it there with `x-lint-ignore: {<rule>: <reason>}`.",
+            "  3. Set `strict: true` under x-skill.",
+        ]
+    )

@@ -1,1 +1,0 @@
-"""The first files of a project and of a skill."""
