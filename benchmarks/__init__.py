@@ -1,1 +1,1 @@
-"""skillc beside its peers, as ratios within one run. See docs/performance.md."""
+"""Compares skillc with similar tools, as ratios within one run. See docs/measurements.md."""

@@ -13,7 +13,7 @@ parser.add_argument("--only", choices=PARTS)
 parser.add_argument("--rounds", type=int, default=5)
 options = parser.parse_args()
 
-# An installed package has its bytecode, as the peers do.
+# The peers are installed with bytecode, so skillc is compiled too.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
 print(f"Medians of {options.rounds} interleaved rounds, with the lowest and the highest.\n")

@@ -1,4 +1,4 @@
-"""Whole-process wall time of generating."""
+"""Measures the wall time of code generation, for the whole process."""
 
 import itertools
 import shutil
@@ -36,7 +36,7 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 class Timing(NamedTuple):
     seconds: float
     megabytes: float = 0
-    """The peak of its largest process."""
+    """The peak memory of the command's largest process."""
 
 
 def timed(root: Path, command: Sequence[str | Path], fresh: bool = True) -> Callable[[], Timing]:
@@ -111,8 +111,8 @@ def main(scratch: Path, rounds: int) -> None:
             "`skillc --help`": timed(small, [BIN / "skillc", "--help"]),
         }
         samples = interleaved(runs, rounds)
-    seconds = {name: [each.seconds for each in taken] for name, taken in samples.items()}
-    peak = {name: max(each.megabytes for each in taken) for name, taken in samples.items()}
+    seconds = {name: [sample.seconds for sample in taken] for name, taken in samples.items()}
+    peak = {name: max(sample.megabytes for sample in taken) for name, taken in samples.items()}
     rows = [
         (name, spread(seconds[name]), f"{peak[name]:.0f}" if peak[name] else "") for name in runs
     ]

@@ -1,4 +1,4 @@
-"""Servers on loopback, and wrk against them."""
+"""Starts servers on loopback and runs wrk against them."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Load(NamedTuple):
     rate: float
     p99_ms: float
     cpu_us: float
-    """For one request, in the server and its workers."""
+    """The CPU time for one request, in the server and its workers."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     def megabytes(self) -> list[float]:
-        """Of each process, its own first. Proportional set size counts shared pages once."""
+        """The proportional set size, which counts shared pages once. The server's comes first."""
         sizes = []
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
@@ -46,7 +46,7 @@ class Server:
         return sizes
 
     def wait_until_ready(self) -> None:
-        """For a gateway: until it has started every active version."""
+        """Waits until a gateway has started every active version."""
         while not httpx.get(httpx.URL(self.url).join("/readyz"), trust_env=False).is_success:
             time.sleep(0.2)
 
@@ -87,7 +87,7 @@ def running(
     prefix: str = "",
     token: str = "none",
 ) -> Iterator[Server]:
-    """Once the server answers the invoice rightly, and refuses a wrong one."""
+    """Yields the server once it accepts a valid invoice and refuses an invalid one."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}{prefix}/tenants/acme/invoices"

@@ -17,7 +17,7 @@ _PEERS = {
 
 
 def peer(name: str) -> Path:
-    """The folder with the peer's programs."""
+    """Returns the folder with the peer's programs."""
     home = REPOSITORY / ".tools" / "peers" / name
     subprocess.run(
         [BIN / "uv", "venv", "-q", "--allow-existing", "-p", sys.executable, home], check=True

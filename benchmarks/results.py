@@ -8,7 +8,7 @@ Sample = TypeVar("Sample")
 
 
 def interleaved(runs: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
-    """Each round runs everything once, so that a slow minute slows all alike. One is a warm-up."""
+    """Runs everything once per round, so that noise affects all alike. The first is a warm-up."""
     samples: dict[str, list[Sample]] = {name: [] for name in runs}
     for _ in range(rounds + 1):
         for name, run in runs.items():

@@ -1,4 +1,4 @@
-"""Requests a second on the invoice POST."""
+"""Measures requests per second on the invoice POST."""
 
 import subprocess
 from collections.abc import Sequence
@@ -45,13 +45,13 @@ def main(scratch: Path, rounds: int) -> None:
         }
         servers = {name: stack.enter_context(setup) for name, setup in setups.items()}
         samples = interleaved(
-            {k: partial(each.load, _SECONDS) for k, each in servers.items()}, rounds
+            {k: partial(server.load, _SECONDS) for k, server in servers.items()}, rounds
         )
         rows = [
             (
                 name,
                 *(
-                    spread([getattr(each, field) for each in taken], 0)
+                    spread([getattr(sample, field) for sample in taken], 0)
                     for field in ("rate", "p99_ms", "cpu_us")
                 ),
             )
@@ -60,9 +60,9 @@ def main(scratch: Path, rounds: int) -> None:
         print_table(("Set-up", "Requests a second", "p99, ms", "CPU a request, µs"), rows)
         memory = _memory_over_calls(servers["Gateway"])
         print_table(("After calls", "Gateway, MB", "Each sandbox process, MB"), memory)
-        each_idle = _idle_megabytes(root, postgres, idle)
-    print(f"An idle skill takes {each_idle:.1f} MB just after its start.\n")
-    rates = (median(each.rate for each in taken) for taken in samples.values())
+        idle_megabytes = _idle_megabytes(root, postgres, idle)
+    print(f"An idle skill takes {idle_megabytes:.1f} MB just after its start.\n")
+    rates = (median(sample.rate for sample in taken) for taken in samples.values())
     fastapi, connexion, router, inserting, gateway, crowded, waiting = rates
     print_targets(
         [
@@ -100,7 +100,7 @@ def _gateway(
 
 
 def _memory_over_calls(gateway: Server) -> list[tuple[str, str, str]]:
-    """The pool's size follows the load, so its processes are shown one by one."""
+    """Reports memory per process, since the number of workers depends on the load."""
     rows, calls = [], 0
     for goal in (_CALLS_TO_WARM, _CALLS_TO_WARM + _CALLS_FOR_MEMORY):
         while calls < goal:
@@ -111,7 +111,7 @@ def _memory_over_calls(gateway: Server) -> list[tuple[str, str, str]]:
 
 
 def _idle_megabytes(root: Path, postgres: ScratchPostgres, idle: Sequence[str]) -> float:
-    """Without load, so that no pool of workers blurs it."""
+    """Measures without load, so that no workers are counted."""
     totals = []
     for ids in (idle[:1], idle):
         with _gateway(root, postgres, ids) as gateway:

@@ -77,8 +77,8 @@ def post(client: httpx.Client, prefix: str, body: object, status: int, *shown: s
         sys.exit(f"{answer.text}\nThe demo expected {status}.")
     for name in shown:
         value = answer.headers.get(name) or answer.json()[name]
-        for each in value if isinstance(value, list) else [value]:
-            print(f"  {name}: {json.dumps(each) if isinstance(each, dict) else each}", flush=True)
+        for item in value if isinstance(value, list) else [value]:
+            print(f"  {name}: {json.dumps(item) if isinstance(item, dict) else item}", flush=True)
 
 
 def edit(path: str, old: str, new: str) -> None:
@@ -90,7 +90,7 @@ def develop() -> None:
     heading("Generate")
     skillc("new", SKILL, "--example", SKILL)
     skillc("generate")
-    heading("Call the skill rightly and wrongly")
+    heading("Send a valid and an invalid request")
     with server(*SKILLC, "serve") as client:
         post(
             client, f"/skills/{SKILL}", INVOICE, 201, "invoice_number", "gross_total", "api_status"

@@ -13,7 +13,7 @@ from connexion.resolver import Resolver
 def as_3_0(node: Any) -> Any:
     """Connexion reads only OpenAPI 3.0, which has no `dependentRequired`."""
     if isinstance(node, list):
-        return [as_3_0(each) for each in node]
+        return [as_3_0(item) for item in node]
     if not isinstance(node, dict):
         return node
     older = {key: as_3_0(value) for key, value in node.items() if key != "dependentRequired"}

@@ -15,7 +15,7 @@ from skillc.agents import GatewayError, Toolbox
 MAX_TURNS = 6
 SYSTEM = (
     "You turn invoice requests into tool calls. Use only facts from the request, and never compute "
-    "totals. If a call is refused, mend what the errors name and call again. If a fact is missing, "
+    "totals. If a call is refused, fix what the errors name and call again. If a fact is missing, "
     "say which. End with one sentence for the person who asked."
 )
 

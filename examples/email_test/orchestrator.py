@@ -21,14 +21,14 @@ class Failed(Exception):
 
 
 def checked(step: str, response: httpx.Response) -> Any:
-    """Names the step and not the URL, which may hold a token."""
+    """Its message names the step and not the URL, which may hold a token."""
     if not response.is_success:
         raise Failed(f"{step} answered {response.status_code}")
     return response.json()
 
 
 def decide(observation: dict[str, Any]) -> str:
-    """The agent's part. A model could take it, since an observation holds no text of the mail."""
+    """The agent's decision. A model could make it, since an observation has no mail text."""
     return {"found": "continue", "expired": "fail"}.get(observation["status"], "wait")
 
 
@@ -72,7 +72,7 @@ def one_test(skill: httpx.Client, app: httpx.Client, ttl: int, number: int) -> t
         try:
             verify_new_account(skill, app, contract)
         finally:
-            with suppress(httpx.HTTPError):  # A later sweep makes up for it.
+            with suppress(httpx.HTTPError):  # A later run cleans up instead.
                 skill.delete(f"/runs/{name}")
     except Failed as failure:
         return False, f"{name} failed: {failure}"

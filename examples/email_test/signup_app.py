@@ -22,7 +22,7 @@ def confirmation(address: str, link: str, run_id: UUID | None) -> EmailMessage:
     message = EmailMessage()
     message["From"], message["To"], message["Subject"] = "shop@shop.example", address, SUBJECT
     if run_id:
-        message["X-Run-Id"] = str(run_id)  # All that an application must do to be testable.
+        message["X-Run-Id"] = str(run_id)  # The skill needs only this header.
     message.set_content(f"Welcome! Confirm your address at {link}.")
     message.add_alternative(f'<p>Welcome! <a href="{link}">Confirm your address</a>.</p>', "html")
     return message

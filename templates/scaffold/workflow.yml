@@ -49,7 +49,7 @@ jobs:
         run: pipx install semgrep==1.190.0
       - name: Check
         env:
-          # What a pull request is merged into, what a hotfix leaves, or what a push replaces.
+          # The pull request's target, the default branch for a hotfix, or the commit before a push.
           BASE: >-
             ${{ github.event.pull_request.base.sha
             || startsWith(github.ref_name, 'hotfix/') && format('origin/{0}', github.event.repository.default_branch)
