@@ -1,0 +1,4 @@
+type: object
+required: [total]
+properties:
+  total: {$ref: 'common.json#/$defs/Money'}
