@@ -25,6 +25,11 @@ def site(tmp_path_factory):
         write_probe(site.workspace, version=2)
         site.release("probe", approve=True)
         assert not generate(site.workspace.project, ["email_test", "probe"]).failed
+        # The gateway imports the MCP SDK at its first request. On a busy machine that can outlast
+        # the 10 seconds that a client waits for discovery before it falls back to an old revision.
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        headers = bearer(site.key("probe")) | {"Accept": "application/json, text/event-stream"}
+        assert site.client.post("/mcp", json=ping, headers=headers).json()["result"] == {}
         yield site
 
 
@@ -149,7 +154,7 @@ async def test_a_caller_sees_and_calls_only_what_it_may(site):
         assert (result.is_error, result.structured_content) == (False, {})
 
 
-async def test_arguments_reach_their_places_and_errors_say_what_to_mend(site):
+async def test_arguments_reach_their_places_and_errors_say_what_to_fix(site):
     async with over_http(site.address, site.key("probe")) as client:
         given = {"path_id": "a/b", "query_id": "q", "id": 1, "note": None, "X-Trace": "t"}
         assert (await client.call_tool("probe__echo", given)).structured_content == {
@@ -164,7 +169,7 @@ async def test_arguments_reach_their_places_and_errors_say_what_to_mend(site):
 
         wrong = await client.call_tool("probe__echo", {"query_id": 5, "id": 0, "urgnt": True})
         assert wrong.is_error and wrong.structured_content is None
-        assert {each["location"]: each["message"] for each in text_of(wrong)["errors"]} == {
+        assert {error["location"]: error["message"] for error in text_of(wrong)["errors"]} == {
             "/path_id": "is required",
             "/query_id": "must be of type string, not integer",
             "/id": "must be at least 1",
@@ -198,7 +203,7 @@ def post(site, key, members, **headers):
     ],
     ids=range(8),
 )
-def test_a_body_is_judged_as_it_is_over_http(site, request, members, status):
+def test_a_body_is_validated_as_it_is_over_http(site, request, members, status):
     key = site.key("probe", user=request.node.name)
     headers = bearer(key) | {"Content-Type": "application/json"}
     site.client.post("/skills/probe/things/a", content=f'{{"id": 1, {members}}}', headers=headers)
