@@ -47,7 +47,7 @@ class Upstreams:
 
 
 class Context(BaseContext):
-    """Who calls, and a handler's only way to the world."""
+    """The caller, and the settings and effects that the spec allows."""
 
     @cached_property
     def settings(self) -> models.Settings:
