@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -30,7 +30,7 @@ from skillc.jsonvalue import Json, dumps
 
 if TYPE_CHECKING:
     from skillc.registry.calls import Filter
-    from skillc.registry.connection import Connection
+    from skillc.registry.connection import Registry
     from skillc.registry.keys import Key
 
 app = typer.Typer()
@@ -68,16 +68,18 @@ def gateway(
     if os.name != "posix":
         raise SkillcError("the gateway needs Linux, or macOS with --unsafe-no-sandbox")
     require_extra("gateway", "jwt", "cryptography", "prometheus_client")
-    from skillc.gateway.sandbox.nursery import SandboxOptions
-    from skillc.gateway.server import Options, run
+    from skillc.gateway.sandbox.zygote import SandboxOptions
+    from skillc.gateway.server import GatewayOptions, run
 
     sandbox = SandboxOptions(
-        locked=not unsafe_no_sandbox,
+        enabled=not unsafe_no_sandbox,
         memory_bytes=memory_mb * 1024 * 1024,
         workers=max_workers,
         import_seconds=import_seconds,
     )
-    run(Options(host, port, sandbox, max_calls, lame_duck_seconds, drain_seconds), os.environ)
+    run(
+        GatewayOptions(host, port, sandbox, max_calls, lame_duck_seconds, drain_seconds), os.environ
+    )
 
 
 _keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
@@ -113,7 +115,7 @@ def list_(output: FormatOption = Format.TEXT) -> None:
 
     found: list[Json] = []
     with empty_without_registry(), registry() as db:
-        found = _key_records(db, keys.every(db))
+        found = _key_records(db, keys.list_all(db))
     _print_keys(found, output)
 
 
@@ -134,7 +136,7 @@ def revoke(
         _print_keys(_key_records(db, keys.revoke(db, key=key, user_id=user)), output)
 
 
-def _key_records(db: "Connection", keys: "list[Key]") -> list[Json]:
+def _key_records(db: "Registry", keys: "list[Key]") -> list[Json]:
     now = db.now()
     return [asdict(key) | {"scopes": list(key.scopes), "state": key.state(now)} for key in keys]
 
@@ -281,20 +283,19 @@ def _cells(record: Json) -> list[object]:
 
 def _follow(wanted: "Filter", latest: int | None, printer: _LogPrinter) -> None:
     from skillc.registry import calls
-    from skillc.registry.connection import RegistryUnavailable
-    from skillc.registry.line import ReconnectingConnection
+    from skillc.registry.connection import Registry, RegistryUnavailable
+    from skillc.registry.location import connection_thread
 
     with registry(create=True) as db:
         follower = calls.Follower(db, wanted)
-        printer.print(map(follower.saw, calls.read(db, wanted, latest)))
-    with closing(ReconnectingConnection(registry_url(), timeout=30)) as connection:
-        is_down = False
-        while True:
-            try:
-                printer.print(connection.run(follower.wait))
-                is_down = False
-            except RegistryUnavailable as error:
-                if not is_down:
-                    note(f"{error}; trying again")
-                is_down = True
-                time.sleep(1)
+        printer.print(map(follower.mark_seen, calls.read(db, wanted, latest)))
+    thread, is_down = connection_thread(registry_url()), False
+    while True:
+        try:
+            printer.print(thread.submit(lambda raw: follower.wait(Registry(raw))).result())
+            is_down = False
+        except RegistryUnavailable as error:
+            if not is_down:
+                note(f"{error}; trying again")
+            is_down = True
+            time.sleep(1)

@@ -28,7 +28,7 @@ from skillc.jsonvalue import Json, dumps
 
 if TYPE_CHECKING:
     from skillc.project import Project
-    from skillc.registry.connection import Connection
+    from skillc.registry.connection import Registry
 
 # These are the groups in `skillc --help`.
 ARCHITECTS = "Architects"
@@ -110,7 +110,7 @@ def registry_url() -> str:
     return database_url(os.environ)
 
 
-def registry(*, create: bool = False) -> "AbstractContextManager[Connection]":
+def registry(*, create: bool = False) -> "AbstractContextManager[Registry]":
     from skillc.registry.location import opened
 
     return opened(registry_url(), create=create)
@@ -119,7 +119,7 @@ def registry(*, create: bool = False) -> "AbstractContextManager[Connection]":
 @contextmanager
 def empty_without_registry() -> Iterator[None]:
     """Lets a command that only lists print a note, instead of failing, if there is no registry."""
-    from skillc.registry.schema import NoRegistry
+    from skillc.registry.location import NoRegistry
 
     try:
         yield

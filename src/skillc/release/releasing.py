@@ -12,11 +12,11 @@ from skillc import resources
 from skillc.codegen.generate import generate
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails, summarise
 from skillc.errors import RefusedError
+from skillc.formats.registry import FORMAT, registry_sql
 from skillc.project import Project
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.location import opened
-from skillc.registry.schema import FORMAT, registry_sql
 from skillc.release.bundling import build_bundle, outside_imports
 from skillc.scan import scan
 from skillc.spec.code_hash import code_hash, template_overrides
