@@ -51,7 +51,7 @@ def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
     found: dict[str, bytes] = {}
     seen: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(each for each in folders if each[0] != "." and each != "__pycache__")
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
         paths = [Path(parent, n) for n in names if n[0] != "." and not n.endswith(_LEFT_BY_TOOLS)]
         for path in [Path(parent), *paths]:
             _inside(project, path)
