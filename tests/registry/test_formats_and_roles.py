@@ -90,19 +90,36 @@ def test_another_table_named_skills_is_left_alone(url):
 def test_many_first_connections_create_it_once(url):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda _: connect(url).close(), range(6)))
-    assert sql(url, "SELECT format FROM skillc_format") == [(1,)]
+    assert sql(url, "SELECT format FROM skillc_format ORDER BY format") == [(1,), (2,)]
 
 
 def test_an_older_format_is_upgraded_and_a_newer_one_refused(url, monkeypatch, tmp_path):
     stock(url)
     dialect = "postgres" if is_postgres(url) else "sqlite"
-    (tmp_path / f"2.{dialect}.sql").write_text("INSERT INTO skillc_format (format) VALUES (2);\n")
+    (tmp_path / f"3.{dialect}.sql").write_text("INSERT INTO skillc_format (format) VALUES (3);\n")
     with monkeypatch.context() as later:
-        later.setattr(formats, "FORMAT", 2)
+        later.setattr(formats, "FORMAT", 3)
         later.setattr(formats, "_FOLDER", tmp_path)
         connect(url).close()
-    with pytest.raises(SkillcError, match=r"has format 2.*upgrade skillc"):
+    with pytest.raises(SkillcError, match=r"has format 3.*upgrade skillc"):
         connect(url)
+
+
+def test_the_upgrade_keeps_the_owner_and_the_gateways_of_format_1(empty_supabase):
+    url, suffix = empty_supabase, token_hex(4)
+    owner, gateway, former = (login(url, f"{name}_{suffix}") for name in ("o", "g", "f"))
+    sql(url, f"ALTER SCHEMA public OWNER TO o_{suffix}")
+    sql(owner, formats.migration_sql(1, "postgres"))
+    sql(owner, f"SELECT skillc_grant_gateway('g_{suffix}'), skillc_grant_gateway('f_{suffix}')")
+    sql(owner, f"REVOKE ALL ON ALL TABLES IN SCHEMA public FROM f_{suffix}")
+    with pytest.raises(SkillcError, match=r"format 2.*only their owner"):
+        connect(gateway)
+
+    sql(url, registry_sql())
+    sql(gateway, "INSERT INTO skillc_rate_limits VALUES ('bucket', 1, now())")
+    assert sql(owner, "SELECT bucket FROM skillc_rate_limits") == [("bucket",)]
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        sql(former, "SELECT * FROM skillc_idempotency")
 
 
 def test_supabase_s_public_roles_can_touch_nothing(supabase):

@@ -45,6 +45,15 @@ def test_a_frozen_registry_upgrades_to_what_a_new_one_is(frozen, request, tmp_pa
     assert set(sql(frozen, OBJECTS[is_server])) == set(sql(new, OBJECTS[is_server]))
 
 
+def test_the_upgrade_keeps_every_stored_value(frozen):
+    tables = ("bundles", "approvals", "history", "keys", "calls")
+    before = {table: sql(frozen, f"SELECT * FROM skillc_{table}") for table in tables}
+    connect(frozen).close()
+    for table, rows in before.items():
+        after = sql(frozen, f"SELECT * FROM skillc_{table}")
+        assert [row[: len(rows[0])] for row in after] == rows
+
+
 def test_a_frozen_bundle_is_reviewed_switched_and_served(frozen, skillc, workspace):
     assert json.loads(skillc("logs", "--format", "json").stdout)["call_id"] == "frozen-call"
     skillc("disable", "create_invoice")

@@ -39,6 +39,15 @@ class CallRecord:
     error: Json = None
     read_only: bool = False
     actions: list[Action] = field(default_factory=list)
+    key_id: str | None = None
+    """The API key that acted for the user."""
+    client_id: str | None = None
+    """The OAuth client that acted for the user."""
+    trace_id: str | None = None
+    traceparent: str | None = None
+    """As the caller sent it."""
+    replay_of: str | None = None
+    """The call whose stored answer this one got."""
 
 
 class Log(Protocol):

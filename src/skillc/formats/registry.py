@@ -7,7 +7,7 @@ never changes: a new format is a new pair of files.
 import re
 from pathlib import Path
 
-FORMAT = 1
+FORMAT = 2
 
 _FOLDER = Path(__file__).parent
 _HEADER = """\

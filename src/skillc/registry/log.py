@@ -25,7 +25,9 @@ __all__ = ["open_log"]
 
 COLUMNS = (
     *("call_id", "time", "user_id", "skill_id", "version", "code_hash", "operation"),
-    *("status", "duration_ms", "read_only", "input", "output", "error", "actions"),
+    *("status", "duration_ms", "read_only"),
+    *("key_id", "client_id", "trace_id", "traceparent", "replay_of"),
+    *("input", "output", "error", "actions"),
 )
 JSON_COLUMNS = COLUMNS[-4:]
 
