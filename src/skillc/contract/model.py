@@ -11,7 +11,12 @@ from skillc.schema.views import Direction
 
 ParameterLocation = Literal["path", "query", "headers", "cookies"]
 LOCATIONS: tuple[ParameterLocation, ...] = ("path", "query", "headers", "cookies")
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+"""The keys of a path item that hold an operation. Any other method is in `additionalOperations`."""
+READING_METHODS = ("GET", "HEAD", "QUERY")
+"""An operation with one of these does not write, unless its `x-writes` says so."""
+EXAMPLE_KEYS = ("value", "dataValue")
+"""The keys under which an Example Object holds its data. It has at most one of them."""
 
 # How a published contract marks skillc's changes to it.
 BEARER_SCHEME = "skillcBearer"
@@ -161,7 +166,7 @@ class Operation:
 
 @dataclass(frozen=True, eq=False)
 class Api:
-    """One OpenAPI 3.1 document in one file: a skill's, or an upstream's."""
+    """One OpenAPI 3.1 or 3.2 document in one file: a skill's, or an upstream's."""
 
     document: Json
     schemas: Schemas

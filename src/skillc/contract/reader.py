@@ -1,7 +1,7 @@
 """Reads a published contract.
 
-The document is OpenAPI 3.1 in one file. Every schema reference is `#/components/schemas/<name>`,
-and every other one `#/components/<kind>/<name>`. Beyond what the spec said, `x-skill` holds `id`,
+The document is OpenAPI 3.1 or 3.2 in one file. Every reference has the form
+`#/components/<kind>/<name>`. Beyond what the spec said, `x-skill` holds `id`,
 `version`, `types` and `strict`; `database.ddl`; `writes` on each query; and each upstream's
 `document`, in the same form and cut down to the allowed operations.
 """
@@ -14,6 +14,7 @@ from skillc.contract.model import (
     ADDED_MARK,
     AUTHORED_MARK,
     METHODS,
+    READING_METHODS,
     Api,
     Body,
     Contract,
@@ -80,14 +81,22 @@ def read_api(document: Json, limits: Limits | None = None) -> Api:
     limits = limits or Limits()
     reader = _Reader(document, limits)
     found = {
-        operation.get("operationId") or f"{method} {path}": (path, method, item, at)
+        operation.get("operationId") or f"{steps[-1]} {path}": (path, steps, item, at)
         for path, item, at in _path_items(document)
-        for method, operation in item.items()
-        if method in METHODS
+        for steps, operation in operations_in(item)
     }
     names = deduplicate({key: snake_case(key, "operation") for key in found}, _RESERVED_NAMES)
     operations = {names[key]: reader.operation(names[key], *found[key]) for key in found}
     return Api(document, reader.schemas, operations, limits)
+
+
+def operations_in(item: Json) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """Yields each operation of a path item with its steps, the last of which is its method."""
+    for key, value in item.items():
+        if key in METHODS:
+            yield (key,), value
+        elif key == "additionalOperations" and isinstance(value, dict):
+            yield from (((key, method), operation) for method, operation in value.items())
 
 
 def follow(document: Json, node: Json, at: str) -> tuple[Json, str]:
@@ -113,13 +122,15 @@ class _Reader:
         definitions = document.get("components", {}).get("schemas", {})
         self.schemas = Schemas(definitions, limits.pattern_ms / 1000)
 
-    def operation(self, name: str, path: str, method: str, item: Json, item_at: str) -> Operation:
-        raw, at = item[method], item_at + pointer(method)
+    def operation(
+        self, name: str, path: str, steps: tuple[str, ...], item: Json, item_at: str
+    ) -> Operation:
+        raw, at, method = lookup(item, steps), item_at + pointer(*steps), steps[-1].upper()
         security = raw.get("security", self._document.get("security", []))
         return Operation(
             name=name,
             operation_id=raw.get("operationId"),
-            method=method.upper(),
+            method=method,
             path=path,
             pointer=at,
             summary=raw.get("summary", item.get("summary", "")),
@@ -133,7 +144,7 @@ class _Reader:
             ),
             timeout=float(raw.get("x-timeout", DEFAULT_TIMEOUT)),
             agent=raw.get("x-agent", True),
-            writes=raw.get("x-writes", method not in ("get", "head")),
+            writes=raw.get("x-writes", method not in READING_METHODS),
         )
 
     def _parameters(self, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from skillc.contract.model import EXAMPLE_KEYS
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, pointer, split_pointer
 from skillc.lint.rule import lint_rule
@@ -80,8 +81,7 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
         example, at = follow(
             spec.contract.document, entry, site.pointer + pointer("examples", name)
         )
-        if "value" in example:
-            yield at + "/value", example["value"]
+        yield from ((at + pointer(key), example[key]) for key in EXAMPLE_KEYS if key in example)
 
 
 def _misfits(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from random import Random
 
-from skillc.contract.model import Api, Media, Operation, Parameter, Response
+from skillc.contract.model import EXAMPLE_KEYS, Api, Media, Operation, Parameter, Response
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, dumps, lookup, split_pointer
 from skillc.samples.values import NoSampleError, Position, Sampler, sample
@@ -102,7 +102,7 @@ def _examples(api: Api, at: str) -> list[Json]:
     owner = lookup(api.document, split_pointer(at))
     named = (follow(api.document, example, "")[0] for example in owner.get("examples", {}).values())
     first = [owner["example"]] if "example" in owner else []
-    return first + [example["value"] for example in named if "value" in example]
+    return first + [example[key] for example in named for key in EXAMPLE_KEYS if key in example]
 
 
 def _content(

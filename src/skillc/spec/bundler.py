@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Collection, Container
 from typing import Any
 
-from skillc.contract.model import METHODS
-from skillc.jsonvalue import Json, pointer
+from skillc.contract.reader import operations_in
+from skillc.jsonvalue import Json, lookup, pointer
 from skillc.spec import drafts
 from skillc.spec.files import Files, Origin, Origins, References, Unresolved
-from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference
+from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference, version_of
 from skillc.spec.source import MAX_DEPTH, SpecFile
 
 _UPSTREAM_KEYS = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
@@ -24,7 +24,8 @@ class Bundler:
         self.origins = Origins({"": Origin(main)})
         self.operation_ids: list[str] = []
         """The ids of all operations, including those that `only` removed."""
-        self.is_30 = main.value["openapi"].startswith("3.0")
+        self.version = version_of(main.value)
+        self.is_30 = self.version == "3.0"
         self._files, self._main, self._only = files, main, only
         self._references = References(files, main, identifiers=not self.is_30)
         self._names: dict[tuple[str, Origin], str] = {}
@@ -63,6 +64,8 @@ class Bundler:
         if not isinstance(components, dict):
             return components
         rest, own = dict(components), []
+        if self.version == "3.2":
+            rest.pop("mediaTypes", None)  # They are written out where they are used.
         for kind, section in SECTIONS.items():
             if isinstance(rest.get(section), dict):
                 below = Origin(self._main, ("components", section))
@@ -116,7 +119,11 @@ class Bundler:
             return node
         self._check_limits(origin, at)
         if kind == "path item":
-            return self._copy_path_item(node, origin, at)
+            return self._copy_path_item(origin, at)
+        if kind == "media" and "$ref" in node and self.version == "3.2":
+            *_, self.origins[at] = self._chain("media type", origin)
+            node, origin = self.origins[at].value, self.origins[at]
+            node = {key: value for key, value in node.items() if key != "$ref"}
         if kind == "schema" and not self.is_30:
             node = drafts.as_2020(node, origin)
         if kind in SECTIONS and "$ref" in node and (self.is_30 or kind != "schema"):
@@ -153,41 +160,45 @@ class Bundler:
                 copy[key] = copy[key].copy()
             copy[key][steps[1]] = inner
 
-    def _copy_path_item(self, node: dict[str, Any], origin: Origin, at: str) -> Json:
-        """Inlines referenced path items, since publishing changes each operation separately."""
-        merged: dict[str, Any] = {}
-        seen, start = {origin}, origin
-        while True:
-            for key in [key for key in node if key not in merged]:
-                if key != "$ref":
-                    merged[key], self.origins[at + pointer(key)] = node[key], origin.below(key)
-            if "$ref" not in node:
-                break
-            target = self._resolve(node["$ref"], origin, "$ref")
+    def _chain(self, kind: str, origin: Origin) -> list[Origin]:
+        """An object and those that its `$ref` leads to, one after the other."""
+        chain = {origin: None}
+        while "$ref" in origin.value:
+            target = self._resolve(origin.value["$ref"], origin, "$ref")
             if target is None:
                 break
-            if target in seen or not isinstance(target.value, dict):
-                message = "this reference never reaches a path item"
+            if target in chain or not isinstance(target.value, dict):
+                message = f"this reference never reaches a {kind}"
                 self._files.report(origin.below("$ref"), "reference", message, "correct it")
                 break
-            seen.add(target)
-            node, origin = target.value, target
+            chain[origin := target] = None
+        return list(chain)
+
+    def _copy_path_item(self, origin: Origin, at: str) -> Json:
+        """Inlines referenced path items, since publishing changes each operation separately."""
+        merged: dict[str, Any] = {}
+        for part in self._chain("path item", origin):
+            for key, value in part.value.items():
+                if key != "$ref" and key not in merged:
+                    merged[key], self.origins[at + pointer(key)] = value, part.below(key)
         if self._only is not None and not self._filter_operations(
-            merged, start.steps[-1], self._only
+            merged, origin.steps[-1], self._only
         ):
             return {}
         copy = in_order("path item", merged)
-        self._copy_children("path item", copy, start, at)
+        self._copy_children("path item", copy, origin, at)
         return copy
 
     def _filter_operations(self, item: dict[str, Any], path: str, only: Collection[str]) -> bool:
         """Removes the operations that are not in `only`. Returns whether any is left."""
-        for method in [key for key in item if key in METHODS]:
-            name = item[method].get("operationId") if isinstance(item[method], dict) else None
+        if isinstance(item.get("additionalOperations"), dict):
+            item["additionalOperations"] = dict(item["additionalOperations"])
+        for (*outer, method), operation in list(operations_in(item)):
+            name = operation.get("operationId") if isinstance(operation, dict) else None
             self.operation_ids.append(name if isinstance(name, str) else f"{method.upper()} {path}")
             if self.operation_ids[-1] not in only:
-                del item[method]
-        return any(method in item for method in METHODS)
+                del lookup(item, outer)[method]
+        return any(operations_in(item))
 
     def _rewrite_dynamic_reference(self, schema: dict[str, Any], origin: Origin) -> None:
         reference = schema.get("$dynamicRef")
@@ -203,20 +214,25 @@ class Bundler:
                 schema["allOf"] = [*schema.get("allOf", []), plain]
 
     def _rewrite_mapping(self, schema: dict[str, Any], origin: Origin) -> None:
-        discriminator = schema.get("discriminator")
-        if not isinstance(discriminator, dict) or not isinstance(
-            discriminator.get("mapping"), dict
-        ):
+        if not isinstance(schema.get("discriminator"), dict):
             return
-        mapping = dict(discriminator["mapping"])
-        for value, name in mapping.items():
-            if isinstance(name, str):
-                named = Origin(self._main, ("components", "schemas", name))
-                steps = ("discriminator", "mapping", value)
-                target = self._resolve(name, origin, *steps) if named.value is None else named
-                if target is not None:
-                    mapping[value] = self._reference_to("schema", target)
-        schema["discriminator"] = discriminator | {"mapping": mapping}
+
+        def rewritten(name: Json, *steps: str) -> Json:
+            if not isinstance(name, str):
+                return name
+            target: Origin | None = Origin(self._main, ("components", "schemas", name))
+            if target and target.value is None:
+                target = self._resolve(name, origin, "discriminator", *steps)
+            return name if target is None else self._reference_to("schema", target)
+
+        discriminator = schema["discriminator"] = dict(schema["discriminator"])
+        if isinstance(mapping := discriminator.get("mapping"), dict):
+            discriminator["mapping"] = {
+                tag: rewritten(name, "mapping", tag) for tag, name in mapping.items()
+            }
+        if "defaultMapping" in discriminator and self.version == "3.2":
+            default = discriminator["defaultMapping"]
+            discriminator["defaultMapping"] = rewritten(default, "defaultMapping")
 
     def _check_limits(self, origin: Origin, at: str) -> None:
         """Enforces the limits again, since inlining can make a document larger than its files."""
@@ -233,7 +249,7 @@ _VALID_NAME = re.compile(r"[a-zA-Z0-9._-]+")
 
 _CONTAINER_KEYS = frozenset(
     {"$defs", "definitions", "schemas", "responses", "parameters", "requestBodies", "headers"}
-    | {"examples", "links", "callbacks", "securitySchemes"}
+    | {"examples", "links", "callbacks", "securitySchemes", "mediaTypes"}
 )
 _KEYS_NOT_IN_NAMES = frozenset(
     {"components", "paths", "properties", "content", "schema", "x-skill"}

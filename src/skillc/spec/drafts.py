@@ -8,7 +8,7 @@ from skillc.spec.grammar import kept_beside_reference
 
 _OLDER = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09)/schema#?")
 _CURRENT = re.compile(
-    r"https?://(json-schema\.org/draft/2020-12/schema|spec\.openapis\.org/oas/3\.1/dialect/.*)#?"
+    r"https?://(json-schema\.org/draft/2020-12/schema|spec\.openapis\.org/oas/3\.[12]/dialect/.*)#?"
 )
 _NOT_PUBLISHED = ("$defs", "definitions", "$id", "$schema", "$anchor", "$dynamicAnchor", "nullable")
 

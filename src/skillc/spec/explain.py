@@ -6,6 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from skillc.contract.model import METHODS
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
 from skillc.schema.issues import exact_path, failed_schema
@@ -45,6 +46,10 @@ _ONLY_IN_31 = frozenset(
     {"const", "examples", "prefixItems", "if", "then", "else", "contains", "webhooks", "$defs"}
     | {"patternProperties", "propertyNames", "dependentRequired", "dependentSchemas", "$schema"}
     | {"unevaluatedProperties", "unevaluatedItems", "contentMediaType", "contentEncoding"}
+)
+_ONLY_IN_32 = frozenset(
+    {"$self", "query", "additionalOperations", "mediaTypes", "itemSchema", "dataValue"}
+    | {"serializedValue"}
 )
 _KEY_HINTS = {
     "responses": "a status is three digits, a range such as 4XX, or default",
@@ -100,7 +105,10 @@ class Checker:
                     yield [key], f"{key!r} is not allowed here", _key_hint(key, known, at)
         elif kind == "propertyNames":
             key = details["error"].instance
-            yield [key], f"{key!r} cannot be a name here", "use letters, digits and . _ - only"
+            hint = "use letters, digits and . _ - only"
+            if at.endswith("/additionalOperations") and key.lower() in METHODS:
+                hint = f"move it up to the path item, as {key.lower()}"
+            yield [key], f"{key!r} cannot be a name here", hint
         else:
             yield [], *self._describe_value(error, node, at)
 
@@ -223,6 +231,8 @@ def _key_hint(key: str, known: Iterable[str], at: str) -> str:
         return hint
     if key in _ONLY_IN_31 and "nullable" in known:
         return f"{key} needs OpenAPI 3.1"
+    if key in _ONLY_IN_32 and not at.startswith("/x-skill"):
+        return f"{key} needs OpenAPI 3.2, and its own place there"
     hint = suggestion(key, known)
     if hint.endswith("?") or "x-lint-ignore" in known or at.startswith("/x-skill"):
         return hint

@@ -233,12 +233,14 @@ class References:
         if source in self._uris:
             return
         self._uris[source] = source.path.as_uri()
-        if not self._identifiers or not ("$id" in source.text or "nchor" in source.text):
+        if not self._identifiers or not any(
+            mark in source.text for mark in ("$id", "$self", "nchor")
+        ):
             return
         self._with_ids.add(source)
         for origin, node in _objects(Origin(source), source.value):
-            if isinstance(node.get("$id"), str):
-                anchor = node["$id"].partition("#")[2]  # Drafts before 2019 put anchors here.
+            if (identifier := _identifier(node)) is not None:
+                anchor = identifier.partition("#")[2]  # Drafts before 2019 put anchors here.
                 self._named.setdefault(self._base(origin) + (anchor and f"#{anchor}"), origin)
             for keyword in ("$anchor", "$dynamicAnchor"):
                 if isinstance(node.get(keyword), str):
@@ -249,9 +251,16 @@ def _path_of(uri: str) -> Path:
     return Path(os.path.normpath(url2pathname(urlsplit(uri).path)))
 
 
+def _identifier(node: Json) -> str | None:
+    """A schema's `$id`, or a document's `$self`."""
+    if not isinstance(node, dict):
+        return None
+    identifier = node.get("$self" if "openapi" in node and "$id" not in node else "$id")
+    return identifier if isinstance(identifier, str) else None
+
+
 def _rebased(base: str, node: Json) -> str:
-    identifier = node.get("$id") if isinstance(node, dict) else None
-    if not isinstance(identifier, str):
+    if (identifier := _identifier(node)) is None:
         return base
     try:
         return urljoin(base, identifier.partition("#")[0])

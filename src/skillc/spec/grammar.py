@@ -37,7 +37,11 @@ _FIELDS: dict[str, dict[str, str]] = {
     },
     "components": {section: "{" + kind for kind, section in SECTIONS.items()},
     "paths": {"*": "path item"},
-    "path item": {"parameters": "[parameter", **dict.fromkeys(METHODS, "operation")},
+    "path item": {
+        "parameters": "[parameter",
+        "additionalOperations": "{operation",
+        **dict.fromkeys(METHODS, "operation"),
+    },
     "operation": {
         "parameters": "[parameter",
         "requestBody": "body",
@@ -48,7 +52,12 @@ _FIELDS: dict[str, dict[str, str]] = {
     "parameter": _VALUE,
     "header": _VALUE,
     "body": {"content": "{media"},
-    "media": {"schema": "schema", "examples": "{example", "encoding": "{encoding"},
+    "media": {
+        "schema": "schema",
+        "itemSchema": "schema",
+        "examples": "{example",
+        "encoding": "{encoding",
+    },
     "encoding": {"headers": "{header"},
     "responses": {"*": "response"},
     "response": {
@@ -68,6 +77,11 @@ class Site(NamedTuple):
     pointer: str
     node: dict[str, Any]
     parent_kind: str = ""
+
+
+def version_of(document: Json) -> str:
+    """Such as `3.1`, for a document whose version has been checked."""
+    return str(document["openapi"][:3]) if "openapi" in document else "2.0"
 
 
 def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, Json]]:
@@ -129,8 +143,8 @@ _ORDER = """
     description version tags deprecated type format const enum default minimum exclusiveMinimum
     maximum exclusiveMaximum multipleOf minLength maxLength pattern minItems maxItems uniqueItems
     minProperties maxProperties readOnly writeOnly required style explode security parameters
-    requestBody paths webhooks components schema additionalProperties properties prefixItems items
-    allOf anyOf oneOf if then else headers content responses
+    requestBody paths webhooks components schema itemSchema additionalProperties properties
+    prefixItems items allOf anyOf oneOf if then else headers content responses
 """
 _RANKS = {key: rank for rank, key in enumerate(_ORDER.split())}
 

@@ -7,7 +7,7 @@ names without a property, and takes quadratic time. The `validation` module chec
 from collections.abc import Iterator
 from typing import Any
 
-from openapi_spec_validator import OpenAPIV31SpecValidator
+from openapi_spec_validator import OpenAPIV32SpecValidator
 from openapi_spec_validator.validation import keywords
 
 from skillc.jsonvalue import Json
@@ -37,10 +37,10 @@ class _OperationValidator(keywords.OperationValidator):
         return iter(PATH_TEMPLATE.findall(url.replace("%23", "#")))
 
 
-class _DocumentValidator(OpenAPIV31SpecValidator):
+class _DocumentValidator(OpenAPIV32SpecValidator):
     resolver_handlers = {}  # noqa: RUF012
     keyword_validators = {  # noqa: RUF012
-        **OpenAPIV31SpecValidator.keyword_validators,
+        **OpenAPIV32SpecValidator.keyword_validators,
         **dict.fromkeys(("schema", "responses", "components"), _SkippedKeyword),
         "operation": _OperationValidator,
     }

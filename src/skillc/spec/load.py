@@ -12,7 +12,7 @@ from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
 from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
-from skillc.spec import drafts, validation
+from skillc.spec import drafts, openapi32, validation
 from skillc.spec.bundler import Bundler
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
@@ -25,7 +25,7 @@ RESERVED_ID = "skillc"
 
 @dataclass(frozen=True)
 class Document:
-    """A skill's or an upstream's document as bundled OpenAPI 3.1. Invalid if there were errors."""
+    """A skill's or an upstream's document as OpenAPI 3.1 or 3.2. Invalid if there were errors."""
 
     value: dict[str, Any]
     origins: Origins
@@ -175,6 +175,8 @@ def _load_document(
     if bundler.is_30:
         for site in sites:
             _upgrade(site)
+    if bundler.version == "3.2":
+        report("unsupported", openapi32.unsupported(sites, of_skill=only is None))
     report("extension", validation.extension_errors(sites, of_skill=only is None))
     report("schema", validation.schema_errors(sites))
     report("openapi", consistency_errors(document, sites, origins))
@@ -182,6 +184,8 @@ def _load_document(
     schemas = [site for site in sites if site.kind == "schema"]
     for site in schemas:
         drafts.drop_bundling_keywords(site.node)
+    has_items = any(site.kind == "media" and "itemSchema" in site.node for site in sites)
+    document["openapi"] = "3.2.0" if bundler.version == "3.2" or has_items else "3.1.0"
     if not files.errors:
         report("schema", validation.compile_errors(schemas))
         if validate:
@@ -189,8 +193,8 @@ def _load_document(
 
             report("openapi", remaining_errors(document))
     document.pop("jsonSchemaDialect", None)
+    document.pop("$self", None)
     document.setdefault("paths", {})
-    document["openapi"] = "3.1.0"
     return Document(in_order("document", document), origins, bundler.operation_ids)
 
 
@@ -198,7 +202,7 @@ def _check_version(files: Files, root: Origin) -> None:
     document: Json = root.value
     version = document.get("openapi") if isinstance(document, dict) else None
     key, hint = "openapi", "start the file with openapi: 3.1.0"
-    if isinstance(version, str) and version.startswith(("3.0.", "3.1.")):
+    if isinstance(version, str) and version.startswith(("3.0.", "3.1.", "3.2.")):
         return
     if not isinstance(document, dict):
         message = "the file is empty" if document is None else "this is not an OpenAPI document"
@@ -207,12 +211,12 @@ def _check_version(files: Files, root: Origin) -> None:
         hint = "convert it to OpenAPI 3 first, for example with swagger2openapi"
     elif version is None:
         message = "the document does not say its OpenAPI version"
-    elif str(version) in ("3", "3.0", "3.1"):
+    elif str(version) in ("3", "3.0", "3.1", "3.2"):
         message = "the OpenAPI version needs three numbers"
-        hint = f"write openapi: {'3.1.0' if str(version) == '3.1' else '3.0.3'}"
+        hint = f"write openapi: {'3.0.3' if str(version) in ('3', '3.0') else f'{version}.0'}"
     else:
-        message = f"OpenAPI {str(version)[:20]} is not supported: skillc reads 3.0 and 3.1"
-        hint = "write openapi: 3.1.0, and remove what 3.1 does not have"
+        message = f"OpenAPI {str(version)[:20]} is not supported: skillc reads 3.0 to 3.2"
+        hint = "write openapi: 3.2.0, and remove what 3.2 does not have"
     files.report(root.below(key), "version", message, hint)
     raise Unresolved
 

@@ -9,7 +9,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, METHODS
+from skillc.contract.model import ADDED_MARK, AUTHORED_MARK
+from skillc.contract.reader import operations_in
 from skillc.jsonvalue import Json, pointer, split_pointer
 from skillc.schema.model import IN_PLACE, JsonSchema, subschemas, unrolled, with_subschemas
 from skillc.schema.patterns import PatternError, compile_pattern
@@ -17,7 +18,7 @@ from skillc.schema.validator import Validator
 from skillc.spec import drafts
 from skillc.spec.explain import Checker
 from skillc.spec.files import Finding, Origins
-from skillc.spec.grammar import SECTIONS, Site
+from skillc.spec.grammar import SECTIONS, Site, version_of
 
 EXTENSIONS_SCHEMA = Path(__file__).with_name("extensions.schema.json")
 
@@ -55,7 +56,7 @@ _SCHEMA_OBJECT = {
 
 def structure_errors(document: Json, *, is_30: bool) -> Iterator[Finding]:
     """Checks the document against the JSON Schema of its OpenAPI version."""
-    found = _openapi_checker(is_30).errors(document)
+    found = _openapi_checker("3.0" if is_30 else version_of(document)).errors(document)
     # `consistency_errors` reports a repeated parameter, with both of its places.
     return (finding for finding in found if finding.message != "'parameters' lists something twice")
 
@@ -135,11 +136,15 @@ def _compile_error(schemas: list[Json]) -> str:
 
 
 @cache
-def _openapi_checker(is_30: bool) -> Checker:
+def _openapi_checker(version: str) -> Checker:
     # It is read as a file, since importing the library takes longer than checking most specs.
-    name = f"openapi_spec_validator/resources/schemas/v{'3.0' if is_30 else '3.1'}/schema.json"
+    name = f"openapi_spec_validator/resources/schemas/v{version}/schema.json"
     path = distribution("openapi-spec-validator").locate_file(name)
-    return Checker(json.loads(Path(str(path)).read_bytes()))
+    schema = json.loads(Path(str(path)).read_bytes())
+    if version == "3.1":  # FastAPI writes this key of 3.2 into documents that it labels 3.1.
+        media = schema["$defs"]["media-type"]["properties"]
+        media["itemSchema"] = media["schema"]
+    return Checker(schema)
 
 
 @cache
@@ -249,9 +254,9 @@ def _text_field(node: Json, at: str, key: str) -> tuple[str, str] | None:
 
 
 def _operations(item: Site) -> Iterator[Site]:
-    for method, node in item.node.items():
-        if method in METHODS and isinstance(node, dict):
-            yield Site("operation", item.pointer + pointer(method), node)
+    for steps, node in operations_in(item.node):
+        if isinstance(node, dict):
+            yield Site("operation", item.pointer + pointer(*steps), node)
 
 
 def _parameters(document: Json, owner: Site) -> Iterator[tuple[str, str, str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-from skillc.contract.model import Contract, Operation
+from skillc.contract.model import READING_METHODS, Contract, Operation
 from skillc.jsonvalue import Json
 from skillc.names import snake_case
 from skillc.samples import NoSampleError, sample_arguments
@@ -18,7 +18,7 @@ from skillc.wire.messages import Arguments
 _MAX_NAME_LENGTH = 64
 # An operationId that ends like a digest gets one too, so that it cannot equal a made name.
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]+(?<!-[0-9a-f]{8})")
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
+_SAFE_METHODS = (*READING_METHODS, "OPTIONS", "TRACE")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Tool:
     def annotations(self) -> dict[str, bool]:
         method = self.operation.method
         read_only = method in _SAFE_METHODS and not (
-            method in ("GET", "HEAD") and self.operation.writes
+            method in READING_METHODS and self.operation.writes
         )
         return {
             "readOnlyHint": read_only,
