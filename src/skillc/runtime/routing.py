@@ -2,52 +2,59 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
+from urllib.parse import unquote
 
-from fastapi import APIRouter
+from fastapi import APIRouter, params
 from fastapi.routing import APIRoute
-from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from skillc.audit.records import Log
-from skillc.contract.model import METHODS, Operation
+from skillc.contract.model import Contract, Operation
+from skillc.diagnostics import suggestion
 from skillc.effects.resources import Resources
+from skillc.names import deduplicate
+from skillc.runtime.api_docs import OperationDocs
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call
-from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
+from skillc.runtime.http import Endpoint, Identify, raw_path
 from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
-from skillc.wire.paths import PathTable
+from skillc.wire.paths import PLACEHOLDER, PathItem, PathTable
 from skillc.wire.problems import Problem
 
-__all__ = ["Identify", "Log", "SkillRouter", "World"]
+__all__ = ["Dependencies", "Identify", "Log", "Route", "SkillRouter", "World"]
 
 World: TypeAlias = Resources
 """The name that generated `routes.py` modules import."""
 
-Wrappers = Mapping[tuple[str, str], Callable[..., Awaitable[Reply]]]
+Dependencies: TypeAlias = Mapping[str, Sequence[params.Depends]]
+"""By the name of an operation's handler."""
+
+Wrapper: TypeAlias = Callable[..., Awaitable[Reply]]
+Wrappers: TypeAlias = Mapping[tuple[str, str], Wrapper]
 """By method and path."""
 
-_REST = "skill_path"
 _OWN_PATH = "skillc.path"
+_METHOD = "skillc.method"
 _SHORT_CUT = "skillc.short_cut"
-# No spec can describe this method, so it stands in for all others that get a 405.
-_OTHER_METHOD = "CONNECT"
 
 
-class _AnyPath(PathConvertor):
-    regex = "(?s:.*)"  # A parameter may hold a line break.
-
-
-register_url_convertor("skillc_path", _AnyPath())
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    name: str = field(kw_only=True)
+    wrapper: Wrapper | None = field(default=None, kw_only=True)
+    """Takes the place of the validation around the handler."""
 
 
 class _LocalService(Service):
@@ -57,7 +64,7 @@ class _LocalService(Service):
         self,
         skill: Skill,
         handlers: object,
-        wrappers: Wrappers | None,
+        routes: Mapping[Operation, Route],
         resources: Resources,
         log: Log | None,
     ) -> None:
@@ -65,23 +72,19 @@ class _LocalService(Service):
         super().__init__(
             skill.contract, run, resources=resources, log=log, code_hash=_code_hash(skill)
         )
-        self._skill, self._handlers, self._wrappers = skill, handlers, wrappers
+        self._skill, self._handlers, self._routes = skill, handlers, routes
 
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
-        """A project's own wrappers take the place of the validation around its handlers."""
-        if self._wrappers is None:
+        if (wrapper := self._routes[operation].wrapper) is None:
             return super().execute(operation, call, arguments)
-        if (wrapper := self._wrappers.get((operation.method, operation.path))) is None:
-            raise Problem("not_implemented")
         parts = {field.name: getattr(arguments, field.name) for field in fields(Arguments)}
         return wrapper(self._handlers, self._skill.context(call), **parts)
 
 
 class SkillRouter(APIRouter):
-    """Answers on the spec's paths, below whatever prefix it is included with.
+    """One route for each operation, below whatever prefix the router is included with.
 
-    Starlette matches decoded paths in order of declaration and wants parameter names that are
-    identifiers. OpenAPI differs on all three, so one route matches by the spec's own table.
+    An operation that is missing from `routes` or `wrappers`, where they are given, answers 501.
     """
 
     def __init__(
@@ -93,9 +96,9 @@ class SkillRouter(APIRouter):
         identify: Identify,
         log: Log | None = None,
         world: Resources | None = None,
+        routes: Sequence[Route] | None = None,
+        dependencies: Dependencies | None = None,
     ) -> None:
-        contract = skill.contract
-
         @asynccontextmanager
         async def lifespan(_: object) -> AsyncIterator[None]:
             try:
@@ -103,69 +106,166 @@ class SkillRouter(APIRouter):
             finally:
                 await self.service.resources.aclose()
 
-        async def respond(request: Request) -> Response:
-            return answer_response(
-                *await endpoint.answer(request, request.scope[_OWN_PATH], identify)
-            )
-
         super().__init__(lifespan=lifespan)
+        contract, dependencies = skill.contract, dependencies or {}
+        listed = _every_route(contract, routes, wrappers)
+        names = [route.name for route in listed.values()]
+        for name in dependencies.keys() - names:
+            raise ValueError(f"dependencies: there is no route {name!r}; {suggestion(name, names)}")
         world = world or Resources.configured(contract, os.environ, Path(".skillc"))
-        self.service = _LocalService(skill, handlers, wrappers, world, log)
-        endpoint = Endpoint(self.service)
-        self.add_api_route(
-            f"/{{{_REST}:skillc_path}}",
-            respond,
-            methods=[*map(str.upper, METHODS), _OTHER_METHOD],
-            name=contract.skill_id,
-            include_in_schema=False,
-            route_class_override=_route_class(endpoint.paths),
+        self.service = _LocalService(skill, handlers, listed, world, log)
+        self._endpoint, self._identify = Endpoint(self.service), identify
+        self._routes: dict[Operation, _OperationRoute] = {}
+        paths = self._endpoint.paths
+        items = {found: item for item in paths.items for found, _ in item.operations.values()}
+        for operation in filter(items.__contains__, listed):
+            name = listed[operation].name
+            route = self._routes[operation] = self._add(name, operation, dependencies.get(name))
+            route.paths, route.item = paths, items[operation]
+        for item in paths.items:
+            # A 405 belongs to no operation, so it should not wait for one's dependencies.
+            siblings = (self._routes[operation] for operation, _ in item.operations.values())
+            min(siblings, key=lambda route: bool(route.dependencies)).refuses_other_methods = True
+
+    def _add(
+        self, name: str, operation: Operation, dependencies: Sequence[params.Depends] | None
+    ) -> "_OperationRoute":
+        async def endpoint(skillc_request: Request, **_: str) -> Response:
+            path = skillc_request.scope[_OWN_PATH]
+            return await self._endpoint.respond(skillc_request, path, self._identify)
+
+        # Starlette wants the names of path parameters to be ASCII identifiers.
+        names = deduplicate(
+            {
+                name: re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
+                for name in PLACEHOLDER.findall(operation.path)
+            }
         )
+        docs = OperationDocs(self.service.contract, operation)
+        vars(endpoint)["__signature__"] = docs.signature(names)
+        self.add_api_route(
+            PLACEHOLDER.sub(lambda found: f"{{{names[found[1]]}}}", operation.path),
+            endpoint,
+            methods=[operation.method],
+            name=name,
+            dependencies=dependencies,
+            route_class_override=_OperationRoute,
+            **docs.options(),
+        )
+        route = cast(_OperationRoute, self.routes[-1])
+        route.method = operation.method
+        route.parameter_names = [names[name] for name in PLACEHOLDER.findall(operation.path)]
+        return route
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """Finds the route in one look-up, where FastAPI would try each of them twice."""
         scope.pop(_SHORT_CUT, None)
+        path = _path_if_included_plainly(self, scope)
+        if path and (found := self._endpoint.paths.match(path)):
+            operation, _ = found[0].operations.get(scope["method"], (None, None))
+            if operation and not (route := self._routes[operation]).dependencies:
+                scope[_SHORT_CUT] = route, path, found[1]
+                return Match.FULL, {}
         return super().matches(scope)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Spares a second match and FastAPI's request handling, where that has nothing to do."""
-        if scope["method"].lower() not in METHODS:
-            await super().handle({**scope, "method": _OTHER_METHOD}, receive, send)
-        elif matched := scope.pop(_SHORT_CUT, None):
-            scope.update(matched)
-            await (await scope["endpoint"](Request(scope, receive, send)))(scope, receive, send)
-        else:
-            await super().handle(scope, receive, send)
+        """Skips FastAPI's request handling where that has nothing to do."""
+        if _SHORT_CUT not in scope:
+            return await super().handle(scope, receive, send)
+        route, path, values = scope.pop(_SHORT_CUT)
+        scope["route"], scope["endpoint"] = route, route.endpoint
+        scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
+        response = await self._endpoint.respond(Request(scope, receive, send), path, self._identify)
+        return await response(scope, receive, send)
 
 
-def _route_class(paths: PathTable) -> type[APIRoute]:
-    class SpecRoute(APIRoute):
-        def matches(self, scope: Scope) -> tuple[Match, Scope]:
-            match, child = super().matches(scope)
-            if match is Match.NONE:
-                return match, child
-            child[_OWN_PATH] = _own_path(scope, child["path_params"][_REST])
-            if not paths.match(child[_OWN_PATH]):
-                return Match.NONE, {}
-            if match is Match.FULL and _is_included_plainly(self, scope):
-                scope[_SHORT_CUT] = child
-            return match, child
+class _OperationRoute(APIRoute):
+    """Leaves its own part of the path to the spec's table.
 
-    return SpecRoute
+    Starlette matches decoded paths in the order of declaration. In OpenAPI a fixed path wins, and
+    an escaped slash stays inside its parameter.
+    """
+
+    method: str
+    parameter_names: list[str]
+    paths: PathTable
+    item: PathItem
+    refuses_other_methods = False
+
+    def path_params(self, values: list[str]) -> dict[str, str]:
+        return dict(zip(self.parameter_names, map(unquote, values), strict=True))
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        if scope["type"] != "http" or not self._answers(scope["method"]):
+            return Match.NONE, {}
+        segments = ["", *raw_path(scope).rsplit("/", len(self.item.segments) - 1)[1:]]
+        if len(segments) < len(self.item.segments) or self.item.values(segments) is None:
+            return Match.NONE, {}
+        path = "/".join(segments)
+        found, decoded = self.paths.match(path), unquote(path)
+        if not found or found[0] is not self.item or not scope["path"].endswith(decoded):
+            return Match.NONE, {}
+        # Starlette still matches the prefix, before a path that is certain to fit this route.
+        fitting = scope["path"].removesuffix(decoded) + PLACEHOLDER.sub("_", self.path)
+        match, child = super().matches({**scope, "path": fitting, "method": self.method})
+        if match is not Match.NONE:
+            child["path_params"] |= self.path_params(found[1])
+            child[_OWN_PATH] = path
+        return match, child
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Hides the method from FastAPI, whose own 405 would list only this route's."""
+        scope[_METHOD], scope["method"] = scope["method"], self.method
+        await super().handle(scope, receive, send)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def with_real_method(request: Request) -> Response:
+            request.scope["method"] = request.scope.pop(_METHOD)
+            return await handler(request)
+
+        return with_real_method
+
+    def _answers(self, method: str) -> bool:
+        is_other = method not in self.item.operations
+        return method == self.method or (is_other and self.refuses_other_methods)
 
 
-def _is_included_plainly(route: APIRoute, scope: Scope) -> bool:
-    """Without dependencies or a size limit. False, too, should FastAPI move these."""
-    included = scope.get("fastapi", {}).get("effective_route_context")
-    return (
-        getattr(included, "original_route", None) is route
-        and getattr(included, "dependencies", None) == []
-        and getattr(included, "max_body_size", 0) is None
-    )
+def _every_route(
+    contract: Contract, routes: Sequence[Route] | None, wrappers: Wrappers | None
+) -> dict[Operation, Route]:
+    async def missing(*_: object, **__: object) -> Reply:
+        raise Problem("not_implemented")
+
+    given = {(route.method, route.path): route for route in routes or ()}
+    fallback = None if routes is None and wrappers is None else missing
+    every = {}
+    for operation in contract.operations.values():
+        key = operation.method, operation.path
+        wrapper = (wrappers or {}).get(key, fallback)
+        every[operation] = given.get(key) or Route(*key, name=operation.name, wrapper=wrapper)
+    return every
 
 
-def _own_path(scope: Scope, decoded_rest: str) -> str:
-    """The path below the router's prefix, still percent-encoded."""
-    prefix_segments = scope["path"].count("/") - decoded_rest.count("/")
-    return "/" + raw_path(scope).split("/", prefix_segments)[-1]
+def _path_if_included_plainly(router: APIRouter, scope: Scope) -> str | None:
+    """The path below the prefix, unless FastAPI has dependencies, a limit or telemetry to apply.
+
+    These names are FastAPI's private ones. Should they move, every request takes the long way.
+    """
+    try:
+        included = scope["fastapi"]["included_router"].include_context
+        if included.included_router is not router or scope["type"] != "http":
+            return None
+        if included.dependencies or included.max_body_size is not None:
+            return None
+        prefix = scope.get("root_path", "") + included.prefix
+    except (KeyError, AttributeError):
+        return None
+    path = raw_path(scope)
+    is_plain = path.startswith(prefix) and "{" not in prefix and not scope.get("fastapi.telemetry")
+    # Middleware may have rewritten the decoded path alone.
+    return path[len(prefix) :] if is_plain and unquote(path) == scope["path"] else None
 
 
 def _code_hash(skill: Skill) -> str | None:

@@ -48,8 +48,9 @@ class PathTable:
                 items[shape] = PathItem([_segment(segment) for segment in shape.split("/")])
             names = PLACEHOLDER.findall(operation.path)
             items[shape].operations.setdefault(operation.method, (operation, names))
+        self.items = sorted(items.values(), key=lambda item: list(map(_looseness, item.segments)))
         self._by_length: dict[int, list[PathItem]] = {}
-        for item in sorted(items.values(), key=lambda item: list(map(_looseness, item.segments))):
+        for item in self.items:
             self._by_length.setdefault(len(item.segments), []).append(item)
 
     def match(self, path: str) -> tuple[PathItem, list[str]] | None:
