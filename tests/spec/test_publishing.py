@@ -95,7 +95,7 @@ def test_errors_are_merged_in_and_the_authored_responses_recovered(workspace):
         return validator_for(contract.schemas.compile(schema), "response").accepts(value)
 
     problem = Problem("timeout").document("call")
-    added = ["400", "401", "403", "404", "413", "415", "422", "500", "501", "503", "504"]
+    added = ["400", "401", "403", "404", "413", "415", "422", "429", "500", "501", "503", "504"]
     assert set(listed) == {*added, *responses}
     assert all(allows(status, MEDIA_TYPE, problem) for status in added)
     assert (allows("400", MEDIA_TYPE, True), allows("422", MEDIA_TYPE, True)) == (True, False)

@@ -1,5 +1,6 @@
 """What a contract says. Every `pointer` is a JSON Pointer into the owning `Api.document`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,9 +22,16 @@ EXAMPLE_KEYS = ("value", "dataValue")
 # How a published contract marks skillc's changes to it.
 BEARER_SCHEME = "skillcBearer"
 ADDED_MARK = "x-skillc-added"
-"""True on a response that the spec did not have."""
+"""True on a response or a parameter that the spec did not have."""
 AUTHORED_MARK = "x-skillc-authored"
 """On a response that skillc's errors were merged into: the response as the spec had it."""
+
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+IDEMPOTENCY_HOURS = 24
+"""How long a key stays in use, from its first call."""
+
+_PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_RATE_LIMIT = re.compile(rf"([1-9][0-9]{{0,8}}) ?/ ?({'|'.join(_PERIODS)})")
 
 
 def essence(media_type: str) -> str:
@@ -49,6 +57,27 @@ class Limits:
     reply_bytes: int = 16 * 1024 * 1024
     """A handler's answer, or an upstream's."""
     rows: int = 10_000
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """At most `calls` in any span of one `period`."""
+
+    calls: int
+    period: str
+
+    @classmethod
+    def parse(cls, value: Json) -> "RateLimit | None":
+        """Reads text such as `5/hour`. Returns None for anything else."""
+        found = _RATE_LIMIT.fullmatch(value) if isinstance(value, str) else None
+        return cls(int(found[1]), found[2]) if found else None
+
+    @property
+    def seconds(self) -> int:
+        return _PERIODS[self.period]
+
+    def __str__(self) -> str:
+        return f"{self.calls}/{self.period}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +145,9 @@ class Operation:
     timeout: float
     agent: bool
     writes: bool
+    rate_limit: RateLimit | None = None
+    idempotency_key: Parameter | None = None
+    """The header that carries the key, where the operation has `x-idempotent`."""
 
     def parameters_in(self, location: ParameterLocation) -> tuple[Parameter, ...]:
         return self._parameters_by_location[location]

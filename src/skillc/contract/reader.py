@@ -13,6 +13,7 @@ from pathlib import Path
 from skillc.contract.model import (
     ADDED_MARK,
     AUTHORED_MARK,
+    IDEMPOTENCY_HEADER,
     METHODS,
     READING_METHODS,
     Api,
@@ -25,6 +26,7 @@ from skillc.contract.model import (
     Parameter,
     ParameterLocation,
     Query,
+    RateLimit,
     Response,
     essence,
 )
@@ -127,6 +129,8 @@ class _Reader:
     ) -> Operation:
         raw, at, method = lookup(item, steps), item_at + pointer(*steps), steps[-1].upper()
         security = raw.get("security", self._document.get("security", []))
+        parameters = self._parameters((item, item_at), (raw, at))
+        is_idempotent = raw.get("x-idempotent") is True
         return Operation(
             name=name,
             operation_id=raw.get("operationId"),
@@ -135,7 +139,7 @@ class _Reader:
             pointer=at,
             summary=raw.get("summary", item.get("summary", "")),
             description=raw.get("description", item.get("description", "")),
-            parameters=self._parameters((item, item_at), (raw, at)),
+            parameters=parameters,
             body=self._body(raw, at),
             responses=tuple(self._responses(raw, at)),
             security=tuple(
@@ -145,6 +149,8 @@ class _Reader:
             timeout=float(raw.get("x-timeout", DEFAULT_TIMEOUT)),
             agent=raw.get("x-agent", True),
             writes=raw.get("x-writes", method not in READING_METHODS),
+            rate_limit=RateLimit.parse(raw.get("x-rate-limit")),
+            idempotency_key=_idempotency_header(parameters) if is_idempotent else None,
         )
 
     def _parameters(self, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:
@@ -222,6 +228,11 @@ class _Reader:
             )
             content = self._body_content(raw, at)
             yield Response(status, content, headers, raw.get("description", ""), at)
+
+
+def _idempotency_header(parameters: tuple[Parameter, ...]) -> Parameter | None:
+    wanted = ("headers", IDEMPOTENCY_HEADER.lower())
+    return next((p for p in parameters if (p.location, p.name.lower()) == wanted), None)
 
 
 def _database(schemas: Schemas, raw: Json) -> Database:

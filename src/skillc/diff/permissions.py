@@ -20,6 +20,10 @@ _PROSE = ("description", "title", "examples", "example")
 def permission_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
     yield from _queries(old, new)
     yield from _settings(old, new)
+    for before, after in paired(old, new):
+        if after:
+            yield from _rate_limit(before, after)
+            yield from _idempotency(before, after)
     for name in {**(old.upstreams if old else {}), **new.upstreams}:
         yield from _upstream(
             name, old.upstreams.get(name) if old else None, new.upstreams.get(name)
@@ -40,6 +44,26 @@ def upstream_pointer(name: str) -> str:
 
 def _review(rule: Rule, place: str, what: str, *steps: str) -> Change:
     return Change(rule.id, Impact.REVIEW, place, what, pointer("x-skill", *steps))
+
+
+def _rate_limit(old: Operation | None, new: Operation) -> Iterator[Change]:
+    before, after = old.rate_limit if old else None, new.rate_limit
+    if before != after:
+        what = f"x-rate-limit went from {before or 'none'} to {after or 'none'}"
+        what += ", beyond which a caller gets 429 with Retry-After" if after else ""
+        at = new.pointer + "/x-rate-limit"
+        yield Change(rules.RATE_LIMIT.id, Impact.REVIEW, title(new), what, at)
+
+
+def _idempotency(old: Operation | None, new: Operation) -> Iterator[Change]:
+    rule, at = rules.IDEMPOTENCY.id, new.pointer + "/x-idempotent"
+    before = old.idempotency_key if old else None
+    if new.idempotency_key and not before:
+        what = "is now x-idempotent: a repeated Idempotency-Key gets the stored answer, 409 or 422"
+        yield Change(rule, Impact.REVIEW, title(new), what, at)
+    elif before and not new.idempotency_key:
+        what = "is no longer x-idempotent, so a repeated call runs again"
+        yield Change(rule, Impact.BREAKING, title(new), what, at, "callers that retry")
 
 
 def _queries(old: Contract | None, new: Contract) -> Iterator[Change]:

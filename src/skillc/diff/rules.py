@@ -95,6 +95,10 @@ TOOL = _note(
     "tool-changed", "`operationId`, a path parameter's name or `x-agent`: what agents see."
 )
 TIMEOUT = _note("timeout-changed", "`x-timeout`.")
+RATE_LIMIT = _note("rate-limit-changed", "`x-rate-limit`: when callers get 429.")
+IDEMPOTENCY = _rule(
+    "idempotency-changed", "Removing `x-idempotent` lets a repeated call run again."
+)
 QUERY = _note("query-changed", "A query is new, changed or gone.")
 DATABASE = _note("database-changed", "The dialect or the schema file.")
 UPSTREAM = _note("upstream-changed", "An upstream operation is newly allowed, changed or gone.")

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
 
+from skillc.contract.model import RateLimit
 from skillc.contract.reader import IGNORED_REQUEST_HEADERS
 from skillc.jsonvalue import Json, dumps, json_type, pointer
 from skillc.lint.rule import lint_rule
@@ -17,7 +18,9 @@ from skillc.spec.validation import EXTENSIONS
 
 warning = partial(lint_rule, severity="warning")
 
-_KNOWN = frozenset((*KEYWORDS, *EXTENSIONS))
+# Other tools use these keys too, so `spec.validation` refuses no value of them.
+_SHARED_EXTENSIONS = ("x-rate-limit", "x-idempotent")
+_KNOWN = frozenset((*KEYWORDS, *EXTENSIONS, *_SHARED_EXTENSIONS))
 _RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
     (Schema.minimum, Schema.maximum),
     *SIZE_KEYWORDS.values(),
@@ -88,6 +91,24 @@ def unknown_keyword(spec: Spec) -> Iterator[Finding]:
                 if meant or not is_extension:
                     hint = f"did you mean {meant!r}?" if meant else ""
                     yield Finding(at + pointer(key), f"{key!r} is unknown and is ignored", hint)
+
+
+@warning(
+    "foreign-extension",
+    "Other tools use `x-rate-limit` and `x-idempotent` too. skillc ignores a value in another "
+    "shape, or in another place than an operation.",
+    "write x-rate-limit: 5/hour (second, minute, hour or day), or x-idempotent: true",
+)
+def foreign_extension(spec: Spec) -> Iterator[Finding]:
+    for kind, at, node, _ in spec.sites():
+        for key in (key for key in _SHARED_EXTENSIONS if key in node):
+            value = node[key]
+            fits = RateLimit.parse(value) if key == "x-rate-limit" else isinstance(value, bool)
+            if kind != "operation":
+                hint = "move it to each operation that it is meant for"
+                yield Finding(at + pointer(key), f"{key} has no effect here", hint)
+            elif not fits:
+                yield Finding(at + pointer(key), f"{key} is not in skillc's shape and is ignored")
 
 
 @warning(
@@ -207,6 +228,7 @@ RULES = (
     nullable_ignored,
     ref_siblings,
     unknown_keyword,
+    foreign_extension,
     ignored_header,
     allof_closed_object,
     discriminator_overlap,

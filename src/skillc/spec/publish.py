@@ -1,11 +1,19 @@
 """Turns a spec into its published contract by adding skillc's security and error responses."""
 
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from copy import deepcopy
 from typing import Any
 
-from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, BEARER_SCHEME, Operation, essence
+from skillc.contract.model import (
+    ADDED_MARK,
+    AUTHORED_MARK,
+    BEARER_SCHEME,
+    IDEMPOTENCY_HEADER,
+    IDEMPOTENCY_HOURS,
+    Operation,
+    essence,
+)
 from skillc.contract.reader import follow, read_api
 from skillc.jsonvalue import Json, dumps, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
@@ -15,7 +23,19 @@ from skillc.wire import problems
 
 _BEARER = {"type": "http", "scheme": "bearer", "description": "A key or a token for the gateway."}
 _COVERING = (problems.MEDIA_TYPE, "application/*", "*/*")
-_PROBLEM_HEADERS = {401: "WWW-Authenticate", 503: "Retry-After"}
+_PROBLEM_HEADERS = {
+    **dict.fromkeys((401, 403), "WWW-Authenticate"),
+    **dict.fromkeys((409, 429, 503), "Retry-After"),
+}
+_IDEMPOTENCY_PARAMETER = {
+    "name": IDEMPOTENCY_HEADER,
+    "in": "header",
+    "description": "A new random value, such as a UUID, for each intended action. Repeating a "
+    f"request with the same value within {IDEMPOTENCY_HOURS} hours returns the first answer and "
+    "does nothing again.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+    ADDED_MARK: True,
+}
 
 
 def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str, Any]:
@@ -31,10 +51,15 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
     for operation in operations:
         node = lookup(value, split_pointer(operation.pointer))
         node["security"] = _security(operation, skill_id)
+        if is_idempotent := node.get("x-idempotent") is True:
+            listed = node.get("parameters", [])
+            # Several paths can share one path item.
+            if not operation.idempotency_key and _IDEMPOTENCY_PARAMETER not in listed:
+                node["parameters"] = [*listed, deepcopy(_IDEMPOTENCY_PARAMETER)]
         if not operation.responses:  # 3.1 allows this, and then any response is valid.
             anything = {"description": "Any JSON value.", "content": {"application/json": {}}}
             node.setdefault("responses", {})["default"] = anything
-        for status in _statuses(operation, bool(value["x-skill"].get("upstreams"))):
+        for status in _statuses(operation, is_idempotent, bool(value["x-skill"].get("upstreams"))):
             errors.add(node.setdefault("responses", {}), operation.pointer + "/responses", status)
     return in_order("document", value)
 
@@ -49,8 +74,11 @@ def _security(operation: Operation, skill_id: str) -> list[Json]:
     return [{BEARER_SCHEME: [skill_id, *scopes]} for scopes in alternatives]
 
 
-def _statuses(operation: Operation, has_upstreams: bool) -> list[int]:
-    statuses = {400, 401, 403, 404, 422, 500, 501, 503, 504}
+def _statuses(operation: Operation, is_idempotent: bool, has_upstreams: bool) -> list[int]:
+    # A key's own rate limit can refuse a call to any operation.
+    statuses = {400, 401, 403, 404, 422, 429, 500, 501, 503, 504}
+    if is_idempotent:
+        statuses.add(409)
     if operation.body:
         statuses |= {413, 415}
     if has_upstreams:
@@ -87,7 +115,7 @@ class _ErrorResponses:
             return
         listed, listed_at = responses[covering], at + pointer(covering)
         if covering == key and "$ref" not in listed:
-            responses[key] = self._merged(listed, listed_at) | {AUTHORED_MARK: listed}
+            responses[key] = self._merged(listed, listed_at, [status]) | {AUTHORED_MARK: listed}
             self._origins[listed_at + pointer(AUTHORED_MARK)] = self._origins.of(listed_at)
             return
         mark = {AUTHORED_MARK: listed} if covering == key else {ADDED_MARK: True}
@@ -96,7 +124,7 @@ class _ErrorResponses:
         own_name = split_pointer(listed["$ref"])[-1] if "$ref" in listed else digest
         name = f"{own_name}OrSkillc" if covering == key else f"SkillcOr{own_name}"
         responses[key] = self._share(
-            name, serialized, lambda: self._merged(listed, listed_at) | mark
+            name, serialized, lambda: self._merged(listed, listed_at, _PROBLEM_HEADERS) | mark
         )
 
     def _share(self, name: str, serialized: str, build: Callable[[], Json]) -> Json:
@@ -113,13 +141,16 @@ class _ErrorResponses:
         content = {problems.MEDIA_TYPE: {"schema": {"$ref": self._problem}}}
         return response | {"content": content, ADDED_MARK: True}
 
-    def _merged(self, listed: Json, at: str) -> dict[str, Any]:
+    def _merged(self, listed: Json, at: str, statuses: Iterable[int]) -> dict[str, Any]:
         """Returns a response that allows both the author's response and skillc's problem."""
         merged: dict[str, Any] = deepcopy(follow(self._document, listed, at)[0])
         for name, header in merged.get("headers", {}).items():
             header, _ = follow(self._document, header, "")
             if header.get("required"):  # skillc's own errors lack this header.
                 merged["headers"][name] = deepcopy(header) | {"required": False}
+        for own in filter(None, map(_PROBLEM_HEADERS.get, statuses)):
+            if own.lower() not in map(str.lower, merged.get("headers", ())):
+                merged.setdefault("headers", {})[own] = {"schema": {"type": "string"}}
         content = merged.setdefault("content", {})
         names = [
             name for media_type in _COVERING for name in content if essence(name) == media_type

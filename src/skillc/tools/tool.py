@@ -51,10 +51,13 @@ class Tool:
         read_only = method in _SAFE_METHODS and not (
             method in READING_METHODS and self.operation.writes
         )
+        key = self.operation.idempotency_key
         return {
             "readOnlyHint": read_only,
             "destructiveHint": not read_only and method != "POST",
-            "idempotentHint": read_only or method in ("PUT", "DELETE"),
+            "idempotentHint": read_only
+            or method in ("PUT", "DELETE")
+            or bool(key and key.required),
             "openWorldHint": bool(self.contract.upstreams),
         }
 

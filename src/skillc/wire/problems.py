@@ -1,7 +1,8 @@
 """skillc's own errors, as RFC 9457 problems."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
+from urllib.parse import quote
 
 from skillc.jsonvalue import Json
 from skillc.schema.issues import ValidationIssue
@@ -14,9 +15,13 @@ CODES: Mapping[str, tuple[int, str]] = {
     "forbidden": (403, "The caller lacks a scope that this operation needs."),
     "not_found": (404, "There is no such skill or path."),
     "method_not_allowed": (405, "The path does not have this method."),
+    "call_in_progress": (409, "The first call with this idempotency key is still running."),
+    "outcome_unknown": (409, "The first call with this idempotency key failed after a write."),
     "too_large": (413, "The body is too large."),
     "unsupported_media_type": (415, "The operation does not take this media type."),
     "validation_failed": (422, "The request does not fit the spec."),
+    "idempotency_key_reused": (422, "The idempotency key was used for another request."),
+    "rate_limited": (429, "The caller has made too many calls."),
     "handler_failed": (500, "The skill failed."),
     "invalid_response": (500, "The skill's answer did not fit the spec and was withheld."),
     "not_implemented": (501, "The operation is not implemented yet."),
@@ -99,8 +104,17 @@ class Problem(Exception):
         return document | {"errors": self.errors} if is_callers and self.issues else document
 
 
+def missing_scopes(scopes: Iterable[str], detail: str) -> Problem:
+    """A 403 whose challenge names the scopes to ask for, as in RFC 6750."""
+    listed = " ".join(quote(scope, safe=_SCOPE_CHARACTERS) for scope in sorted(scopes))
+    challenge = f'Bearer error="insufficient_scope", scope="{listed}"'
+    return Problem("forbidden", detail, headers={"WWW-Authenticate": challenge})
+
+
+_SCOPE_CHARACTERS = "!#$%&'()*+,/:;<=>?@[]^`{|}"
 _STANDARD_HEADERS = {
     "unauthenticated": {"WWW-Authenticate": "Bearer"},
+    "call_in_progress": {"Retry-After": "1"},
     "unavailable": {"Retry-After": "1"},
 }
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
