@@ -15,7 +15,7 @@ from skillc.contract.model import LOCATIONS, Api, Media, Operation, Parameter, e
 from skillc.jsonvalue import ABSENT, Json, descendants, json_type, pointer
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
-from skillc.wire.messages import Arguments, Reply
+from skillc.wire.messages import Arguments, File, Reply
 
 MAX_VALUES = 500
 MAX_ITEMS = 20
@@ -40,6 +40,8 @@ def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
 
 def summary(value: object) -> str | None:
     """The type and the length."""
+    if isinstance(value, File):
+        return f"<file:{len(value.content)}>"
     if isinstance(value, _SIZED):
         return f"<{'bytes' if isinstance(value, bytes) else _kind(value)}:{len(value)}>"
     return None if value is None else f"<{_kind(value)}>"
@@ -52,7 +54,8 @@ def mask_arguments(operation: Operation, arguments: Arguments) -> Json:
         if (given := arguments.at(location))
     }
     if arguments.body is not ABSENT:
-        masked["body"] = _body(operation.body_content, arguments.media_type, arguments.body)
+        body = arguments.body if arguments.form is ABSENT else arguments.form
+        masked["body"] = _body(operation.body_content, arguments.media_type, body)
     return masked
 
 

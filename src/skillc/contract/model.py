@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -44,6 +44,16 @@ def is_json(media_type: str) -> bool:
     return name in ("application/json", "text/json") or name.endswith("+json")
 
 
+def framing_of(media_type: str) -> Literal["events", "lines", "sequence"] | None:
+    """How this media type separates the items that an `itemSchema` describes."""
+    name = essence(media_type)
+    if name == "text/event-stream":
+        return "events"
+    if name.endswith(("jsonl", "ndjson", "jsonlines", "json-lines")):
+        return "lines"
+    return "sequence" if name.endswith("json-seq") else None
+
+
 @dataclass(frozen=True)
 class Limits:
     """`x-skill.limits`: the sizes that one call may reach."""
@@ -57,6 +67,8 @@ class Limits:
     reply_bytes: int = 16 * 1024 * 1024
     """A handler's answer, or an upstream's."""
     rows: int = 10_000
+    parts: int = 1000
+    """The fields and files of one form."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +96,11 @@ class RateLimit:
 class Media:
     media_type: str
     schema: Schema
-    """`true` where the spec gives none."""
+    """`true` where the spec gives none. For a stream, that of the list of its items."""
     pointer: str
+    encoding: Mapping[str, Json] = field(default_factory=dict)
+    """How each field of a form is written."""
+    item_schema: Schema | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +193,12 @@ class Operation:
         """The response that a handler's bare value answers with."""
         successes = (response for response in self.responses if response.status.startswith("2"))
         return next(successes, self._responses_by_status.get("default"))
+
+    @cached_property
+    def success_media_types(self) -> tuple[str, ...]:
+        """What a caller can choose from with an Accept header."""
+        successes = (r for r in self.responses if r.status.startswith("2") or r is self.success)
+        return tuple(dict.fromkeys(media.media_type for r in successes for media in r.content))
 
     @cached_property
     def scopes(self) -> tuple[frozenset[str], ...]:

@@ -29,6 +29,7 @@ from skillc.contract.model import (
     RateLimit,
     Response,
     essence,
+    framing_of,
 )
 from skillc.jsonvalue import Json, loads, lookup, pointer, split_pointer
 from skillc.names import deduplicate, snake_case
@@ -187,7 +188,19 @@ class _Reader:
     def _content(self, owner: Json, owner_at: str) -> Iterator[Media]:
         for name, raw in owner.get("content", {}).items():
             at = owner_at + pointer("content", name)
-            yield Media(name, self._schema(raw, at), at)
+            if "itemSchema" in raw and framing_of(name):
+                yield self._stream(name, raw, at)
+            else:
+                yield Media(name, self._schema(raw, at), at, raw.get("encoding", {}))
+
+    def _stream(self, name: str, raw: Json, at: str) -> Media:
+        """Every later step sees a stream as a list. `schema` may describe that list too."""
+        item = self.schemas.compile(raw["itemSchema"], at + "/itemSchema")
+        keywords: dict[str, Json] = {"type": "array", "items": item}
+        source: dict[str, Json] = {"type": "array", "items": item.source}
+        if "schema" in raw and "array" in (whole := self._schema(raw, at)).types:
+            keywords["allOf"], source["allOf"] = [whole], [whole.source]
+        return Media(name, Schema(keywords, source, at, self.schemas), at, item_schema=item)
 
     def _body_content(self, owner: Json, at: str) -> tuple[Media, ...]:
         """JSON that arrives under a range such as `*/*` is validated against the range's schema."""

@@ -11,7 +11,7 @@ from skillc.names import snake_case
 from skillc.tools.inputs import distinct
 from skillc.tools.schemas import ToolSchema, compiled, describe, expand
 from skillc.tools.tool import Tool, all_tools
-from skillc.wire.codecs import codec_for, file_fields
+from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.media import concrete
 from skillc.wire.paths import PLACEHOLDER
 
@@ -125,11 +125,13 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
         routes.append(route)
     plan: Json = {"routes": routes}
     if inputs.media:
+        codec = codec_for(inputs.media)
+        fields = codec.form.fields if isinstance(codec, FormCodec) else {}
         plan["body"] = {
             "mediaType": concrete(inputs.media.media_type),
-            "spelling": codec_for(inputs.media).name,
+            "spelling": codec.name,
             "required": inputs.body_required,
-            "files": file_fields(inputs.schema["properties"].get("body", {})),
+            "files": [name for name, field in fields.items() if field.has_files],
         }
     if optional:
         required.append(_collection("Additional Fields", "additionalFields", optional) | shown)

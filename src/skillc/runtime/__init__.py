@@ -22,7 +22,7 @@ from skillc.runtime.models import Fields, Model
 from skillc.runtime.published import Published
 from skillc.runtime.scalars import InvalidValue, Number
 from skillc.runtime.typed import read_as
-from skillc.wire.messages import Reply
+from skillc.wire.messages import File, Reply
 from skillc.wire.problems import Problem
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "EffectError",
     "EffectRefused",
     "Fields",
+    "File",
     "InvalidValue",
     "Model",
     "Nullable",

@@ -15,9 +15,11 @@ from skillc.runtime.published import Published
 from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import Read, readers_by_type
 from skillc.schema.issues import ValidationIssue
+from skillc.wire.forms import without_files
+from skillc.wire.media import accepted_media_type
 from skillc.wire.messages import Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
-from skillc.wire.validation import run_validated, validation_failed
+from skillc.wire.validation import read_form, run_validated, validation_failed
 
 Parameters = Mapping[str, Json] | None
 
@@ -88,6 +90,8 @@ class Skill:
             dict(cookies or ()),
             media_type,
         )
+        for key in [key for key in arguments.headers if str(key).lower() == "accept"]:
+            arguments.accept = str(arguments.headers.pop(key))
         self._ensure_plain(arguments)
         run = partial(self._run, handlers, operation, ctx)
         return await run_validated(self.contract, operation, arguments, run)
@@ -126,7 +130,7 @@ class Skill:
         ]
         values = [value for value in values if not isinstance(value, StyleError)]
         if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
-            values.append(arguments.body)
+            values.append(without_files(arguments.body))
         try:
             ensure_plain(values, depth=limits.depth + 1, digits=limits.number_digits)
         except MalformedJsonError as error:
@@ -141,12 +145,20 @@ class Skill:
             }
         parts: dict[str, Any] = {}
         for name, readers in self._readers[operation.name].items():
-            value = getattr(arguments, name)
+            if name == "accept":
+                parts[name] = accepted_media_type(operation, arguments.accept)
+                continue
+            is_form = name == "form"
+            value = (
+                read_form(self.contract, operation, arguments)
+                if is_form
+                else getattr(arguments, name)
+            )
             try:
                 if type(value) in readers:
                     value = readers[type(value)](value)
             except InvalidValue as error:
-                issues = [issue.below(name) for issue in error.issues]
+                issues = [issue.below("body" if is_form else name) for issue in error.issues]
                 raise validation_failed(self.contract, issues) from None
             parts[name] = None if value is ABSENT else value
         return request_class(**parts)

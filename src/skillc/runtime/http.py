@@ -19,7 +19,7 @@ from skillc.wire.media import find_media
 from skillc.wire.messages import Arguments
 from skillc.wire.paths import PathTable
 from skillc.wire.problems import Problem
-from skillc.wire.validation import too_large, unsupported_media_type
+from skillc.wire.validation import read_form, too_large, unsupported_media_type
 
 Identity: TypeAlias = tuple[str, Collection[str] | None] | None
 Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
@@ -110,6 +110,8 @@ class _RequestReader:
             ParametersDecoder(contract, declared, "request") if declared else None
             for declared in map(operation.parameters_in, LOCATIONS)
         )
+        offered = operation.success_media_types
+        self._has_choice = len(offered) > 1 or "*" in "".join(offered)
         self._needs_query = any(
             parameter.required for parameter in operation.parameters_in("query")
         )
@@ -128,6 +130,9 @@ class _RequestReader:
             pairs = split_pairs(header_text(lines), ";")
             unquoted = {name: [_unquoted(pair) for pair in pairs[name]] for name in pairs}
             arguments.cookies = self._cookies.from_pairs(unquoted)
+        if self._has_choice:
+            lines = b",".join(line for name, line in scope["headers"] if name == b"accept")
+            arguments.accept = lines.decode("latin-1")
         if self._operation.body:
             await self._read_body(request, arguments)
         return arguments
@@ -141,7 +146,7 @@ class _RequestReader:
             raise too_large(self._contract)
         stated = media_type or "application/octet-stream"
         media = find_media(operation.body_content, stated)
-        if not content and (media is None or codec_for(media).is_structured or not media_type):
+        if not content and (media is None or not codec_for(media).may_be_empty or not media_type):
             return
         if media is None:
             raise unsupported_media_type(operation)
@@ -152,6 +157,8 @@ class _RequestReader:
         except MalformedJsonError as error:
             raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
         arguments.media_type = stated
+        if isinstance(arguments.body, bytes):
+            arguments.form = read_form(self._contract, operation, arguments)
 
 
 async def read_limited(request: Request, limit: int) -> bytes | None:

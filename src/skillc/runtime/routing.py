@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -18,7 +18,7 @@ from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from skillc.audit.records import Log
-from skillc.contract.model import Contract, Operation
+from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.diagnostics import suggestion
 from skillc.effects.resources import Resources
 from skillc.names import deduplicate
@@ -77,7 +77,9 @@ class _LocalService(Service):
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
         if (wrapper := self._routes[operation].wrapper) is None:
             return super().execute(operation, call, arguments)
-        parts = {field.name: getattr(arguments, field.name) for field in fields(Arguments)}
+        parts = {name: getattr(arguments, name) for name in ("body", *LOCATIONS, "media_type")}
+        if arguments.accept:
+            parts["headers"] = arguments.headers | {"Accept": arguments.accept}
         return wrapper(self._handlers, self._skill.context(call), **parts)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import httptools
 
-from skillc.jsonvalue import pointer
+from skillc.contract.model import framing_of
+from skillc.jsonvalue import pointer, split_pointer
 from skillc.spec.files import Finding
 from skillc.spec.grammar import Site
 from skillc.spec.validation import mapping_at
 
 _POSITIONAL_PARTS = ("prefixEncoding", "itemEncoding")
+_NOT_BODIES = ("parameter", "header")
 
 
 def unsupported(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
@@ -30,6 +32,13 @@ def _unsupported(site: Site, of_skill: bool) -> Iterator[tuple[list[str | int], 
         for key in _POSITIONAL_PARTS:
             if key in node:
                 yield [key], key, "use multipart/form-data, and name each part under encoding"
+    if kind == "media" and "itemSchema" in node:
+        *_, owner, name = split_pointer(site.pointer)
+        if owner == "content" and (site.parent_kind in _NOT_BODIES or not framing_of(name)):
+            hint = (
+                "use it for a body of text/event-stream, application/jsonl or application/json-seq"
+            )
+            yield ["itemSchema"], "itemSchema in this place", hint
     if kind == "encoding" and "encoding" in node:
         yield ["encoding"], "an encoding inside a part", "send the part as JSON or as a file"
     if (

@@ -24,7 +24,7 @@ from skillc.tools.schemas import (
 )
 from skillc.wire.codecs import JSON, codec_for
 from skillc.wire.media import concrete, preferred_media
-from skillc.wire.messages import Arguments
+from skillc.wire.messages import Arguments, StyleError
 from skillc.wire.problems import Problem
 
 BODY = "body"
@@ -89,7 +89,9 @@ class Inputs:
         issues = Validator(with_definitions(schema, self.schema.get("$defs", {}))).issues(value)
         try:
             if not issues:
-                return codec.from_argument(value, concrete(media.media_type), schema)
+                return codec.from_argument(value, concrete(media.media_type))
+        except StyleError as error:
+            issues = [ValidationIssue((), "style", str(error))]
         except ValueError:
             issues = [ValidationIssue((), "contentEncoding", "must hold its bytes as valid base64")]
         raise Problem("validation_failed", issues=[issue.below(BODY) for issue in issues])

@@ -12,7 +12,7 @@ from skillc.wire.codecs import codec_for, codec_named
 from skillc.wire.decoding import ParametersDecoder
 from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
 from skillc.wire.media import default_media_type, find_media
-from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
+from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.paths import PLACEHOLDER
 from skillc.wire.problems import Problem
 from skillc.wire.validation import UNSENDABLE, is_sendable
@@ -43,7 +43,13 @@ def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest
     if arguments.body is not ABSENT and operation.body:
         content = operation.body.content
         media_type = arguments.media_type or default_media_type(content, arguments.body)
-        body, headers["Content-Type"] = codec_named(media_type).encode(arguments.body, media_type)
+        media = find_media(content, media_type)
+        codec = codec_for(media, media_type) if media else codec_named(media_type)
+        try:
+            body, headers["Content-Type"] = codec.encode(arguments.body, media_type)
+        except StyleError as error:
+            issue = ValidationIssue(("body",), "style", str(error))
+            raise Problem("validation_failed", issues=[issue]) from None
     query = "&".join(_pairs(operation, arguments, "query"))
     target = _path(operation, arguments) + (f"?{query}" if query else "")
     return EncodedRequest(operation.method, target, headers, body)

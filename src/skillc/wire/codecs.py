@@ -5,25 +5,33 @@ the JSON *argument* that stands for it in a tool call or a tool result.
 """
 
 import base64
-from collections.abc import Iterator
 from contextlib import suppress
-from email.message import Message
 from functools import lru_cache
+from itertools import islice
 from typing import Any
-from urllib.parse import urlencode
 
-from skillc.contract.model import Limits, Media, essence, is_json
-from skillc.jsonvalue import Json, dumps, loads
+from skillc.contract.model import Limits, Media, essence, framing_of, is_json
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import Schema
+from skillc.schema.model import ALL_TYPES, IN_PLACE, JsonPath, Schema, per_schema, with_subschemas
 from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
+from skillc.wire import streams
+from skillc.wire.decoding import charset_of, decode_text
+from skillc.wire.fields import FormField
+from skillc.wire.forms import Form
+from skillc.wire.messages import File, StyleError
+from skillc.wire.parts import (
+    Part,
+    read_multipart,
+    read_urlencoded,
+    write_multipart,
+    write_urlencoded,
+)
+from skillc.wire.problems import Problem
 
 _BASE64 = {"type": "string", "contentEncoding": "base64"}
-_FILE = _BASE64 | {"contentMediaType": "application/octet-stream"}
-# Python also has codecs that are not charsets, and some of those are slow.
-_CHARSETS = ("utf", "iso", "latin", "windows", "us-ascii", "ascii", "cp")
 
 
 class Codec:
@@ -34,10 +42,16 @@ class Codec:
     is_structured = False
     """Whether the body is a value that the schema describes, and not bytes."""
     is_text = False
+    may_be_empty = True
+    """Whether a request without content has a body."""
 
     def decode(self, content: bytes, limits: Limits) -> Json:
         """The body for this content. Raises MalformedJsonError."""
         return content
+
+    def normalize(self, body: Json) -> Json:
+        """What a handler gave, as the schema describes it."""
+        return body
 
     def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
         """The content and its media type. Raises ValueError or LookupError."""
@@ -63,10 +77,8 @@ class Codec:
         """The schema of the argument, given the body's own."""
         return _description(schema) | _BASE64 | {"contentMediaType": media_type}
 
-    def from_argument(
-        self, value: Json, media_type: str, schema: dict[str, Any]
-    ) -> tuple[Json, str]:
-        """The body and its media type. `schema` is the argument's. Raises ValueError."""
+    def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
+        """The body and its media type. Raises ValueError."""
         return base64.b64decode(value, validate=True), media_type
 
     def to_argument(self, body: Json, media_type: str) -> Json:
@@ -83,6 +95,7 @@ class Codec:
 class JsonCodec(Codec):
     name = "json"
     is_structured = True
+    may_be_empty = False
 
     def decode(self, content: bytes, limits: Limits) -> Json:
         return loads(content, depth=limits.depth, digits=limits.number_digits)
@@ -101,9 +114,7 @@ class JsonCodec(Codec):
     def argument_schema(self, media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
         return schema
 
-    def from_argument(
-        self, value: Json, media_type: str, schema: dict[str, Any]
-    ) -> tuple[Json, str]:
+    def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
         return value, media_type
 
     def to_argument(self, body: Json, media_type: str) -> Json:
@@ -124,99 +135,219 @@ class TextCodec(Codec):
         is_binary = conjuncts(media.schema).first(Schema.format) == "binary"
         if not is_string or is_binary or not essence(media_type).startswith("text/"):
             return super().validate(media, media_type, body, direction, limits)
-        with suppress(LookupError, ValueError):
-            if (charset := charset_of(media_type)).startswith(_CHARSETS):
-                validator = validator_for(media.schema, direction)
-                return validator.issues(body.decode(charset), limits.errors)
-        return [
-            ValidationIssue((), "type", "must be text in UTF-8, or in the charset that is named")
-        ]
+        try:
+            text = decode_text(body, media_type)
+        except StyleError as error:
+            return [ValidationIssue((), "type", str(error))]
+        return validator_for(media.schema, direction).issues(text, limits.errors)
 
     def argument_schema(self, media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
         text = schema if schema.get("type") == "string" else _description(schema)
         return text | {"type": "string", "contentMediaType": media_type}
 
-    def from_argument(
-        self, value: Json, media_type: str, schema: dict[str, Any]
-    ) -> tuple[Json, str]:
+    def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
         return value.encode(), f"{essence(media_type)}; charset=utf-8"
 
 
+class RecordsCodec(JsonCodec):
+    """A list of items, as JSON Lines or as a JSON text sequence."""
+
+    def __init__(self, name: str, prefix: str) -> None:
+        self.name, self._prefix = name, prefix
+
+    def decode(self, content: bytes, limits: Limits) -> Json:
+        return streams.read_records(content, (self._prefix or "\n").encode(), limits)
+
+    def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
+        if isinstance(body, list):
+            return streams.write_records(body, self._prefix), media_type
+        return super().encode(body, media_type)
+
+
+class EventsCodec(JsonCodec):
+    """A list of server-sent events."""
+
+    name = "events"
+
+    def __init__(self, item: Schema) -> None:
+        data = conjuncts(*conjuncts(item).properties.get("data", ()))
+        self.holds_json = is_json(data.first(Schema.content_media_type))
+        self.data_schema = data.first(Schema.content_schema) if self.holds_json else None
+
+    def decode(self, content: bytes, limits: Limits) -> Json:
+        return streams.read_events(content)
+
+    def normalize(self, body: Json) -> Json:
+        """Where `data` is JSON text, a handler may give the value instead."""
+        if not self.holds_json or not isinstance(body, list):
+            return body
+        return [
+            event | {"data": _text(event["data"])}
+            if isinstance(event, dict) and "data" in event
+            else event
+            for event in body
+        ]
+
+    def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
+        if isinstance(body, list) and not any(any(streams.event_issues(event)) for event in body):
+            return streams.write_events(body), media_type
+        return super().encode(body, media_type)  # `validate` says what is wrong with it.
+
+    def validate(
+        self, media: Media, media_type: str, body: Json, direction: Direction, limits: Limits
+    ) -> list[ValidationIssue]:
+        if issues := super().validate(media, media_type, body, direction, limits):
+            return issues
+        found = (
+            issue.below(index)
+            for index, event in enumerate(body)
+            for issue in list(streams.event_issues(event))
+            or self._data_issues(event.get("data"), direction, limits)
+        )
+        return list(islice(found, limits.errors))
+
+    def _data_issues(
+        self, text: str | None, direction: Direction, limits: Limits
+    ) -> list[ValidationIssue]:
+        if not self.holds_json or text is None:
+            return []
+        try:
+            value = JSON.decode(text.encode(), limits)
+        except MalformedJsonError as error:
+            return [ValidationIssue(("data",), "contentMediaType", f"must be JSON: {error}")]
+        if self.data_schema is None:
+            return []
+        issues = validator_for(self.data_schema, direction).issues(value, limits.errors)
+        return [issue.below("data") for issue in issues]
+
+
 class FormCodec(Codec):
+    """A URL-encoded form. Its body is the bytes, or a dict of fields that is to be sent."""
+
     name = "form"
     is_text = True
 
-    def argument_schema(self, media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
-        fields = schema.get("properties", {}).items()
-        allowed = {
-            name: _files_in_base64(field) for name, field in fields if field.get("not") != {}
-        }
-        return schema | {"type": "object", "properties": allowed}
+    def __init__(self, media: Media) -> None:
+        self.form = Form(media)
 
-    def from_argument(
-        self, value: Json, media_type: str, schema: dict[str, Any]
-    ) -> tuple[Json, str]:
-        pairs = [(name, content) for name, content, _ in _fields(schema, value)]
-        return urlencode(pairs).encode(), media_type
+    def read_form(
+        self, content: bytes, media_type: str, direction: Direction, limits: Limits
+    ) -> dict[str, Json]:
+        """Raises MalformedJsonError, and Problem for too many parts."""
+        return self.form.read(self._split(content, media_type, limits.parts), direction, limits)
+
+    def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
+        if isinstance(body, dict):
+            return self._join(list(self.form.write(body)), media_type)
+        return super().encode(body, media_type)
+
+    def validate(
+        self, media: Media, media_type: str, body: Json, direction: Direction, limits: Limits
+    ) -> list[ValidationIssue]:
+        try:
+            if isinstance(body, bytes):
+                body = self.read_form(body, media_type, direction, limits)
+        except (MalformedJsonError, Problem) as error:
+            cause = error.detail if isinstance(error, Problem) else error
+            return [ValidationIssue((), "type", f"cannot be read as a form: {cause}")]
+        if not isinstance(body, dict):
+            return [ValidationIssue((), "type", "must be the fields of a form, or its bytes")]
+        return self.form.issues(body, direction, limits)
+
+    def argument_schema(self, media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
+        return self._files_in_base64(schema) | {"type": "object"}
+
+    def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
+        def decoded(field: FormField, item: Json) -> Json:
+            if not field.has_files or not isinstance(item, str):
+                return item
+            if any(validator_for(text, "request").accepts(item) for text in field.text_schemas):
+                return item
+            return File(base64.b64decode(item, validate=True))
+
+        return self.encode(self.form.map_items(value, decoded), media_type)
 
     def from_sample(self, value: Json, media_type: str) -> tuple[Json, str]:
-        if isinstance(value, dict) and value:
-            return self.from_argument(value, media_type, {})
-        return super().from_sample(value, media_type)
+        return self.encode(value if isinstance(value, dict) else {}, media_type)
+
+    def _split(self, content: bytes, media_type: str, max_parts: int) -> list[Part]:
+        return read_urlencoded(content, media_type, max_parts)
+
+    def _join(self, parts: list[Part], media_type: str) -> tuple[bytes, str]:
+        return write_urlencoded(parts), media_type
+
+    def _files_in_base64(self, schema: dict[str, Any]) -> dict[str, Any]:
+        def changed(path: JsonPath, inner: Any) -> Any:
+            if not isinstance(inner, dict):
+                return inner
+            if path[0] in IN_PLACE:
+                return self._files_in_base64(inner)
+            field = self.form.field(str(path[-1]) if path[0] == "properties" else "")
+            is_member = path[0] in ("properties", "additionalProperties")
+            return _file_argument(field, inner) if is_member and field.has_files else inner
+
+        members = schema.get("properties", {}).items()
+        allowed = {name: member for name, member in members if member.get("not") != {}}
+        return with_subschemas(schema | {"properties": allowed}, changed)
 
 
 class MultipartCodec(FormCodec):
     name = "multipart"
-    is_text = False
+    is_text = may_be_empty = False
 
-    def from_argument(
-        self, value: Json, media_type: str, schema: dict[str, Any]
-    ) -> tuple[Json, str]:
-        from urllib3 import encode_multipart_formdata
+    def _split(self, content: bytes, media_type: str, max_parts: int) -> list[Part]:
+        return read_multipart(content, media_type, max_parts)
 
-        return encode_multipart_formdata(
-            [
-                (name, (name, content, "application/octet-stream") if is_file else content)
-                for name, content, is_file in _fields(schema, value)
-            ]
-        )
+    def _join(self, parts: list[Part], media_type: str) -> tuple[bytes, str]:
+        return write_multipart(parts)
 
 
 BYTES, JSON, TEXT = Codec(), JsonCodec(), TextCodec()
-_BY_NAME = {
-    "application/x-www-form-urlencoded": FormCodec(),
-    "multipart/form-data": MultipartCodec(),
-}
+_LINES, _SEQUENCE = RecordsCodec("lines", ""), RecordsCodec("sequence", "\x1e")
+_URLENCODED = "application/x-www-form-urlencoded"
+_FORMS = {_URLENCODED: FormCodec, "multipart/form-data": MultipartCodec}
 
 
 def codec_for(media: Media, media_type: str = "") -> Codec:
     """`media_type` is the body's own, which decides where the spec gives only a range."""
-    codec = codec_named(media.media_type)
+    codec = _own_codec(media.schema, media)
     is_range = codec is BYTES and "*" in media.media_type
     return TEXT if is_range and codec_named(media_type) is TEXT else codec
 
 
 @lru_cache(maxsize=256)
 def codec_named(media_type: str) -> Codec:
+    """For a body that no schema describes."""
     name = essence(media_type)
     if is_json(name):
         return JSON
-    if name.startswith("text/") or name.endswith(("xml", "yaml", "ndjson", "jsonl")):
-        return TEXT
-    return _BY_NAME.get(name, BYTES)
+    is_text = name.startswith("text/") or name.endswith(("xml", "yaml", "ndjson", "jsonl"))
+    return TEXT if is_text or name == _URLENCODED else BYTES
 
 
-@lru_cache(maxsize=64)
-def charset_of(media_type: str) -> str:
-    message = Message()
-    message["Content-Type"] = media_type
-    return message.get_content_charset("utf-8")
+@per_schema
+def _own_codec(schema: Schema, media: Media) -> Codec:
+    name = essence(media.media_type)
+    if name in _FORMS and "object" in schema.types:
+        return _FORMS[name](media)
+    if media.item_schema is None:
+        return codec_named(name)
+    framing = framing_of(name)
+    if framing == "events":
+        return EventsCodec(media.item_schema)
+    return _LINES if framing == "lines" else _SEQUENCE
 
 
-def file_fields(form: dict[str, Any]) -> list[str]:
-    """The fields of a form's argument schema that hold files."""
-    fields = form.get("properties", {}).items()
-    return [name for name, field in fields if _FILE.items() <= field.get("items", field).items()]
+def _file_argument(field: FormField, schema: dict[str, Any]) -> dict[str, Any]:
+    file = _BASE64 | {"contentMediaType": field.file_type}
+    one = {"type": "string"} if field.text_schemas else file
+    counts = {key: schema[key] for key in ("minItems", "maxItems") if key in schema}
+    options: list[Json] = [
+        *[one] * field.takes_file,
+        *[{"type": "array", "items": one} | counts] * field.takes_files,
+        *[{"type": "null"}] * (field.schema.types != ALL_TYPES and "null" in field.schema.types),
+    ]
+    return _description(schema) | ({"anyOf": options} if options[1:] else options[0])
 
 
 def _description(schema: dict[str, Any]) -> dict[str, Any]:
@@ -225,22 +356,3 @@ def _description(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _text(value: Json) -> str:
     return value if isinstance(value, str) else dumps(value)
-
-
-def _files_in_base64(field: dict[str, Any]) -> dict[str, Any]:
-    if "items" in field:
-        return field | {"items": _files_in_base64(field["items"])}
-    is_file = field.get("format") == "binary" or (
-        "contentMediaType" in field and "contentEncoding" not in field
-    )
-    return _description(field) | _FILE if is_file else field
-
-
-def _fields(schema: dict[str, Any], values: dict[str, Json]) -> Iterator[tuple[str, bytes, bool]]:
-    files = file_fields(schema)
-    for name, value in values.items():
-        for item in value if isinstance(value, list) else [value]:
-            if name in files and isinstance(item, str):
-                yield name, base64.b64decode(item, validate=True), True
-            elif item is not None:
-                yield name, _text(item).encode(), False

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from email.message import Message
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -27,6 +29,26 @@ _ANY_COMMA = re.compile(",|%2[cC]")
 _BRACKETS = re.compile(r"(\[[^\[\]]*\])+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
+# Python also has codecs that are not charsets, and some of those are slow.
+_CHARSETS = ("utf", "iso", "latin", "windows", "us-ascii", "ascii", "cp")
+
+
+@lru_cache(maxsize=64)
+def charset_of(media_type: str) -> str:
+    message = Message()
+    message["Content-Type"] = media_type
+    return message.get_content_charset("utf-8")
+
+
+def decode_text(content: bytes, media_type: str) -> str:
+    """Raises StyleError."""
+    with suppress(LookupError, ValueError):
+        if (charset := charset_of(media_type)).startswith(_CHARSETS):
+            text = content.decode(charset)
+            text.encode()  # UTF-7 can hold half of a surrogate pair.
+            return text
+    raise StyleError("must be text in UTF-8, or in the charset that is named")
+
 
 def split_pairs(text: str, separator: str) -> dict[str, list[str]]:
     pairs: dict[str, list[str]] = {}
@@ -48,7 +70,7 @@ class ParametersDecoder:
     """Decodes the parameters of one place. Whatever the spec does not declare is ignored."""
 
     def __init__(self, api: Api, declared: Sequence[Parameter], direction: Direction) -> None:
-        self._decoders = [_Decoder(api, parameter, direction) for parameter in declared]
+        self._decoders = [StyleDecoder(parameter, direction, api.limits) for parameter in declared]
         claimed = {name for decoder in self._decoders for name in decoder.names}
         deep = tuple(
             f"{parameter.name}[" for parameter in declared if parameter.style == "deepObject"
@@ -72,7 +94,7 @@ class ParametersDecoder:
                 lines.setdefault(name, []).append(line)
         return self._decode_all(lambda decoder: decoder.from_lines(lines.get(decoder.header_name)))
 
-    def _decode_all(self, decode: Callable[["_Decoder"], Json]) -> dict[str, Json]:
+    def _decode_all(self, decode: Callable[["StyleDecoder"], Json]) -> dict[str, Json]:
         values = {}
         for decoder in self._decoders:
             try:
@@ -88,12 +110,14 @@ class ParametersDecoder:
         return values
 
 
-class _Decoder:
-    def __init__(self, api: Api, parameter: Parameter, direction: Direction) -> None:
+class StyleDecoder:
+    """Decodes one parameter, or one field of a form."""
+
+    def __init__(self, parameter: Parameter, direction: Direction, limits: Limits) -> None:
         self.parameter = parameter
         self.header_name = parameter.name.lower().encode()
-        self._limits = api.limits
-        self._reader = reader = TextReader(parameter.schema, direction, api.limits)
+        self._limits = limits
+        self._reader = reader = TextReader(parameter.schema, direction, limits)
         self._is_json = parameter.media_type is not None and is_json(parameter.media_type)
         self._is_array = parameter.media_type is None and reader.wants("array")
         self._is_object = parameter.media_type is None and reader.wants("object")
@@ -180,12 +204,15 @@ class _Decoder:
             raise StyleError("must not have the same key twice")
         return self._reader.read(members)
 
-    def _bracketed(self, pairs: Pairs) -> dict[str, Texts]:
+    def _bracketed(self, pairs: Pairs) -> Texts:
         tree: dict[str, Texts] = {}
         name = self.parameter.name
-        for key, values in pairs.items():
-            if not key.startswith(name + "["):
-                continue
+        keys = [key for key in pairs if key.startswith(name + "[")]
+        if keys and name in pairs and any(pairs[name]):
+            raise StyleError("must be given only once")
+        if keys == [name + "[]"] and self._is_array:
+            return self._texts(pairs[keys[0]])
+        for key in keys:
             if not _BRACKETS.fullmatch(key, len(name)) or key.count("[") > self._limits.depth:
                 raise StyleError(f"must be written as {name}[key]=value")
             *outer, last = key[len(name) + 1 : -1].removesuffix("][").split("][")
@@ -194,7 +221,7 @@ class _Decoder:
                 branch = branch.setdefault(step, {}) if isinstance(branch, dict) else branch
             if not isinstance(branch, dict) or last in branch:
                 raise StyleError("must not have the same key twice")
-            branch[last] = self._texts(values)
+            branch[last] = self._texts(pairs[key])
         return tree
 
     def _texts(self, escaped: list[str]) -> list[Texts]:
@@ -223,7 +250,8 @@ class TextReader:
             return self._scalar(texts)
         if isinstance(texts, dict):
             indexes = list(map(str, range(len(texts))))
-            if "object" not in self.types and texts.keys() == set(indexes):  # name[0]=a&name[1]=b
+            takes_list = "object" not in self.types or self.wants("array")
+            if takes_list and texts.keys() == set(indexes):  # name[0]=a&name[1]=b
                 return self.read_items([texts[index] for index in indexes]) if texts else {}
             return {key: self.members.get(key, self._others).read(t) for key, t in texts.items()}
         # One occurrence of a name is a single value or a list of one.

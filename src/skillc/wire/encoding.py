@@ -43,7 +43,7 @@ def _whole(parameter: Parameter, value: Json) -> Json:
     return dumps(value) if parameter.media_type and is_json(parameter.media_type) else value
 
 
-def _text(value: Json) -> str:
+def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value
     return str(int(value)) if json_type(value) == "integer" else dumps(value)
@@ -51,8 +51,8 @@ def _text(value: Json) -> str:
 
 def _pieces(parameter: Parameter, value: Json, escaped: Callable[[str], str]) -> list[str]:
     if not isinstance(value, dict):
-        return [escaped(_text(item)) for item in (value if isinstance(value, list) else [value])]
-    members = [(escaped(key), escaped(_text(item))) for key, item in value.items()]
+        return [escaped(as_text(item)) for item in (value if isinstance(value, list) else [value])]
+    members = [(escaped(key), escaped(as_text(item))) for key, item in value.items()]
     if parameter.explode:
         return [f"{key}={text}" for key, text in members]
     return [piece for member in members for piece in member]
@@ -68,13 +68,12 @@ def _pairs(parameter: Parameter, value: Json) -> Iterator[tuple[str, str]]:
         members = value if isinstance(value, dict) else {parameter.name: value}
         for name, member in members.items():
             for item in member if isinstance(member, list) else [member]:
-                yield escape(name), escape(_text(item))
+                yield escape(name), escape(as_text(item))
 
 
 def _bracketed(name: str, value: Json) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, member in value.items():
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _bracketed(f"{name}[{key}]", member)
     else:
-        for item in value if isinstance(value, list) else [value]:
-            yield escape(name), escape(_text(item))
+        yield escape(name), escape(as_text(value))

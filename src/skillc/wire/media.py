@@ -1,11 +1,18 @@
 """Which declared media type a body falls under."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
 
-from skillc.contract.model import Media, essence
+from skillc.contract.model import Media, Operation, essence
 from skillc.jsonvalue import Json
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, MultipartCodec, codec_for
+from skillc.wire.forms import has_files
+
+_MAX_ACCEPT_LENGTH = 1000
+_MEDIA_RANGE = re.compile(r"\*/\*|[a-z0-9!#$&^_.+-]+/(\*|[a-z0-9!#$&^_.+-]+)")
+_WEIGHT = re.compile(r"q=([01](\.[0-9]*)?|\.[0-9]+)")
 
 
 def find_media(content: Sequence[Media], media_type: str) -> Media | None:
@@ -39,10 +46,60 @@ def _parameters_of(media_type: str) -> set[str]:
 
 def default_media_type(content: Sequence[Media], body: Json) -> str:
     """The first entry that suits the body, with a range made concrete."""
-    suitable = (
+    if len(content) == 1:
+        return concrete(content[0].media_type)
+    suitable = [
         media for media in content if codec_for(media).is_structured != isinstance(body, bytes)
-    )
-    return concrete(next(suitable, content[0]).media_type)
+    ]
+    if isinstance(body, dict):
+        forms = [media for media in content if isinstance(codec_for(media), FormCodec)]
+        uploads = [media for media in forms if isinstance(codec_for(media), MultipartCodec)]
+        suitable = [*(uploads if uploads and has_files(body) else ()), *suitable, *forms]
+    return concrete([*suitable, *content][0].media_type)
+
+
+def accepted_media_type(operation: Operation, accept: str) -> str | None:
+    """The media type of a success that an Accept header prefers, or else the first of them."""
+    return _negotiate(operation.success_media_types, accept[:_MAX_ACCEPT_LENGTH].lower())
+
+
+@lru_cache(maxsize=1024)
+def _negotiate(declared: tuple[str, ...], accept: str) -> str | None:
+    """RFC 9110, 12.5.1. Of equal weights, a named type wins over a range, then the earlier one."""
+    ranges = list(_ranges(accept))
+    offers = [
+        offer
+        for name in declared
+        for offer in [concrete(name)]
+        + [wanted for wanted, _, _ in ranges if "*" in name and _is_within(wanted, name)]
+    ]
+
+    def rank(offer: str) -> tuple[float, tuple[int, int], int]:
+        own = _parameters_of(offer)
+        matching = [
+            ((-wanted.count("*"), len(parameters & own)), -index, weight)
+            for index, (wanted, parameters, weight) in enumerate(ranges)
+            if fnmatchcase(essence(offer), wanted) and (not own or parameters <= own)
+        ]
+        if not matching:
+            return 0, (0, 0), 0
+        specificity, order, weight = max(matching)
+        return (weight, specificity, order) if weight else (-1, (0, 0), 0)
+
+    return max(offers, key=rank, default=None)
+
+
+def _ranges(accept: str) -> Iterator[tuple[str, set[str], float]]:
+    for entry in accept.split(","):
+        if _MEDIA_RANGE.fullmatch(name := essence(entry)):
+            parameters = _parameters_of(entry)
+            weights = {text for text in parameters if text.startswith("q=")}
+            numbers = (float(text[2:]) for text in weights if _WEIGHT.fullmatch(text))
+            yield name, parameters - weights, min(numbers, default=1)
+
+
+def _is_within(name: str, media_range: str) -> bool:
+    return "*" not in name and fnmatchcase(name, essence(media_range))
 
 
 def preferred_media(content: Sequence[Media]) -> Media:

@@ -6,22 +6,38 @@ from skillc.contract.model import ParameterLocation
 from skillc.jsonvalue import ABSENT, Json
 
 STATUSES_WITHOUT_BODY = (204, 205, 304)
+OCTET_STREAM = "application/octet-stream"
 
 
 class StyleError(ValueError):
     """The value of a parameter whose text breaks its style, until validation reports it."""
 
 
+@dataclass(frozen=True, slots=True)
+class File:
+    """One file of a form. Its `repr` shows neither the content nor the name."""
+
+    content: bytes = field(repr=False)
+    filename: str | None = field(default=None, repr=False)
+    """What the sender called it: only text, and never safe to use as a path."""
+    media_type: str = OCTET_STREAM
+    """What the sender said that it is."""
+
+
 @dataclass(slots=True)
 class Arguments:
     body: Json = ABSENT
-    """Bytes where the media type is not JSON."""
+    """Bytes where the media type is not JSON. A form may be a dict too, until it is checked."""
     path: dict[str, Json] = field(default_factory=dict)
     query: dict[str, Json] = field(default_factory=dict)
     headers: dict[str, Json] = field(default_factory=dict)
     cookies: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
     """Left out, it is the operation's first one that suits the body."""
+    form: Json = field(default=ABSENT, compare=False)
+    """The fields of a form's body, once they are decoded."""
+    accept: str = field(default="", compare=False)
+    """The caller's Accept header."""
 
     def at(self, location: ParameterLocation) -> dict[str, Json]:
         values: dict[str, Json] = getattr(self, location)

@@ -13,11 +13,11 @@ from skillc.contract.model import (
     Response,
 )
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import ABSENT, Json
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.encoding import header_value
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
@@ -40,7 +40,7 @@ async def run_validated(
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
     """The arguments with their media type filled in, and header names as the spec writes them."""
     issues: list[ValidationIssue] = []
-    checked = Arguments(given.body)
+    checked = Arguments(given.body, accept=given.accept)
     for location in LOCATIONS:
         declared, values = operation.parameters_in(location), given.at(location)
         if declared or values:
@@ -62,10 +62,26 @@ def check_arguments(api: Api, operation: Operation, given: Arguments) -> Argumen
             raise unsupported_media_type(operation)
         if isinstance(given.body, bytes) and len(given.body) > api.limits.body_bytes:
             raise too_large(api)
-        issues += _body_issues(api, media, checked.media_type, given.body, "request")
+        codec = codec_for(media, checked.media_type)
+        if isinstance(codec, FormCodec):
+            issues += _check_form(api, media, codec, given, checked)
+        else:
+            checked.body = codec.normalize(given.body)
+            issues += _body_issues(api, media, checked.media_type, checked.body, "request")
     if issues:
         raise validation_failed(api, issues)
     return checked
+
+
+def read_form(api: Api, operation: Operation, arguments: Arguments) -> Json:
+    """The fields in the body's bytes, not yet validated, or ABSENT if it is no form."""
+    if arguments.form is not ABSENT or not isinstance(arguments.body, bytes):
+        return arguments.form
+    media_type = arguments.media_type or ""
+    media = find_media(operation.body_content, media_type)
+    if not media or not isinstance(codec := codec_for(media), FormCodec):
+        return ABSENT
+    return _read_form(api, codec, arguments.body, media_type)
 
 
 def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
@@ -113,6 +129,34 @@ def too_large(api: Api) -> Problem:
 
 def _invalid(issues: Sequence[ValidationIssue]) -> Problem:
     return Problem("invalid_response", issues=issues)
+
+
+def _read_form(api: Api, codec: FormCodec, content: bytes, media_type: str) -> Json:
+    try:
+        return codec.read_form(content, media_type, "request", api.limits)
+    except MalformedJsonError as error:
+        raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
+
+
+def _check_form(
+    api: Api, media: Media, codec: FormCodec, given: Arguments, checked: Arguments
+) -> list[ValidationIssue]:
+    """Fills in both the bytes and the fields, whichever of them was given."""
+    media_type = checked.media_type or ""
+    if isinstance(given.body, bytes):
+        is_read = given.form is not ABSENT
+        checked.form = given.form if is_read else _read_form(api, codec, given.body, media_type)
+        return _body_issues(api, media, media_type, checked.form, "request")
+    if issues := _body_issues(api, media, media_type, given.body, "request"):
+        return issues
+    checked.form = codec.form.with_files(given.body)
+    try:
+        checked.body, checked.media_type = codec.encode(checked.form, media_type)
+    except StyleError as error:
+        return [ValidationIssue(("body",), "style", str(error))]
+    if len(checked.body) > api.limits.body_bytes:
+        raise too_large(api)
+    return []
 
 
 def _parameters(
@@ -174,12 +218,15 @@ def _reply_body(
         return [ValidationIssue(("media_type",), "content", "must be a declared media type")]
     codec = codec_for(media, media_type)
     try:
-        content, media_type = codec.encode(given.body, media_type)
-    except (ValueError, LookupError):
+        body = codec.normalize(given.body)
+        content, media_type = codec.encode(body, media_type)
+    except (ValueError, LookupError, TypeError):
         return [ValidationIssue(("body",), "type", "holds a value that cannot be encoded")]
     if len(content) > (limit := api.limits.reply_bytes):
         return [ValidationIssue(("body",), "size", f"must have at most {limit} bytes")]
-    body = content if isinstance(given.body, str) and not codec.is_structured else given.body
+    is_fields = isinstance(codec, FormCodec) and isinstance(body, dict)
+    if is_fields or (isinstance(body, str) and not codec.is_structured):
+        body = content
     checked.body, checked.media_type, checked.content = body, media_type, content
     return _body_issues(api, media, media_type, body, "response")
 

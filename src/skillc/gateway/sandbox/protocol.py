@@ -22,7 +22,8 @@ from skillc.effects import port
 from skillc.jsonvalue import ABSENT, Json, lookup
 from skillc.runtime.scalars import FORMATTED, InvalidValue
 from skillc.schema.issues import ValidationIssue
-from skillc.wire.messages import Arguments, Reply
+from skillc.wire.forms import files_in, has_files, without_files
+from skillc.wire.messages import Arguments, File, Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import validation_failed
 
@@ -81,15 +82,29 @@ def decode(data: bytes | bytearray) -> list[Json]:
 
 
 def pack_arguments(arguments: Arguments) -> tuple[list[Json], bytes]:
-    body, blob = pack_body(arguments.body)
+    """Without `form`: each side decodes it from the body, so the two cannot differ."""
+    body, blob = (_pack_form if has_files(arguments.body) else pack_body)(arguments.body)
     places = (arguments.path, arguments.query, arguments.headers, arguments.cookies)
-    return [body, *places, arguments.media_type], blob
+    return [body, *places, arguments.media_type, arguments.accept], blob
 
 
 def unpack_arguments(packed: Json, blob: bytes) -> Arguments:
     match packed:
-        case [body, dict(path), dict(query), dict(headers), dict(cookies), str() | None as media]:
-            return Arguments(unpack_body(body, blob), path, query, headers, cookies, media)
+        case [
+            body,
+            dict(path),
+            dict(query),
+            dict(headers),
+            dict(cookies),
+            str() | None as media,
+            str(accept),
+        ]:
+            match body:
+                case ["form", dict(form), list(files)]:
+                    body = _unpack_form(form, files, blob)
+                case _:
+                    body = unpack_body(body, blob)
+            return Arguments(body, path, query, headers, cookies, media, accept=accept)
     raise BadFrame("arguments have the wrong shape")
 
 
@@ -187,6 +202,30 @@ def unpack_body(packed: Json, blob: bytes) -> Json:
     raise BadFrame("a body has the wrong shape")
 
 
+def _pack_form(form: dict[str, Json]) -> tuple[Json, bytes]:
+    """The fields without their files, each file's place and facts, and all their contents."""
+    found = list(files_in(form))
+    files = [[*path, file.filename, file.media_type, len(file.content)] for path, file in found]
+    return ["form", without_files(form), files], b"".join(file.content for _, file in found)
+
+
+def _unpack_form(form: dict[str, Json], files: list[Json], blob: bytes) -> dict[str, Json]:
+    start = 0
+    for packed in files:
+        match packed:
+            case [*path, last, str() | None as name, str(media_type), int(size)] if (
+                0 <= size <= len(blob) - start
+            ):
+                try:
+                    lookup(form, path)[last] = File(blob[start : start + size], name, media_type)
+                except (LookupError, TypeError, ValueError):
+                    raise BadFrame("a file is not in its form") from None
+                start += size
+            case _:
+                raise BadFrame("a file has the wrong shape")
+    return form
+
+
 def _mark_decimal(value: object) -> str:
     if not isinstance(value, Decimal) or not value.is_finite():
         raise TypeError(f"a value of type {type(value).__name__} is not JSON")
@@ -281,7 +320,8 @@ def _confirm_issue(claim: Json, arguments: Arguments) -> ValidationIssue:
     match claim:
         case [[place, *below], _] if place == "body" or place in LOCATIONS:
             try:
-                value = lookup(getattr(arguments, place), below)
+                is_form = place == "body" and arguments.form is not ABSENT
+                value = lookup(arguments.form if is_form else getattr(arguments, place), below)
                 for shape, convert in FORMATTED.values():
                     if shape.fullmatch(value):
                         convert(value)

@@ -1,0 +1,176 @@
+"""One field of a form: what its schema and its `encoding` say, and its value as parts."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from urllib.parse import unquote
+
+from skillc.contract.model import Limits, Parameter, essence, is_json
+from skillc.jsonvalue import Json, MalformedJsonError, descendants, dumps, loads
+from skillc.schema.model import ALL_TYPES, Schema
+from skillc.schema.sets import SchemaSet, applicable, conjuncts
+from skillc.schema.views import Direction
+from skillc.wire.decoding import TextReader, decode_text
+from skillc.wire.encoding import as_text, form_pairs
+from skillc.wire.messages import OCTET_STREAM, File, StyleError
+from skillc.wire.parts import Part
+
+_STYLE_KEYS = frozenset({"style", "explode", "allowReserved"})
+
+
+class FormField:
+    """With a style it is written like a query parameter. Otherwise each item is one part."""
+
+    def __init__(self, name: str, schema: Schema, encoding: Json) -> None:
+        self.schema = schema
+        self.has_style = not _STYLE_KEYS.isdisjoint(encoding)
+        style = encoding.get("style", "form")
+        explode = encoding.get("explode", style in ("form", "deepObject"))
+        self.parameter = Parameter(name, "query", False, schema, "", style, explode, None, "", None)
+        listed = encoding.get("contentType", "").split(",")
+        self.content_types = [essence(name) for name in listed if name.strip()]
+        self.is_json = bool(self.content_types) and all(map(is_json, self.content_types))
+        self._readers: dict[tuple[Direction, Limits], TextReader] = {}
+
+        items = applicable(schema).all(Schema.items)
+        self._item = schema.schemas.compile({"anyOf": items}) if items else None
+        self.takes_file = self._is_file(schema)
+        self.takes_files = self._item is not None and self._is_file(self._item)
+        self.has_files = self.takes_file or self.takes_files
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        """Whether it is a structure in a format that skillc cannot read, such as XML."""
+        return self.has_files and "string" not in self._one.types
+
+    @cached_property
+    def takes_any_file(self) -> bool:
+        """A field without a type takes a file too."""
+        is_untyped = self._one.types == ALL_TYPES and not applicable(self._one).properties
+        return self.has_files or (is_untyped and not self.is_json)
+
+    @cached_property
+    def text_schemas(self) -> list[Schema]:
+        """The branches that take text in place of a file, such as a URL."""
+        parts = applicable(self._one)
+        branches = (branch for part, keyword in parts.unions() for branch in part.get(keyword))
+        return [
+            branch
+            for branch in (branches if not _marks_file(conjuncts(self._one)) else ())
+            if "string" in branch.types and not self._is_file(branch)
+        ]
+
+    @cached_property
+    def file_type(self) -> str:
+        """The media type of a file that states none."""
+        named = [*self.content_types, *applicable(self._one).all(Schema.content_media_type)]
+        return next((name for name in named if "*" not in name), OCTET_STREAM)
+
+    def allows(self, media_type: str) -> bool:
+        allowed, name = self.content_types, essence(media_type)
+        if not allowed or OCTET_STREAM in allowed:
+            return True
+        # A range is all that a tool call or a sample can say of its file.
+        is_unstated = name == OCTET_STREAM == self.file_type
+        return is_unstated or any(fnmatchcase(name, pattern) for pattern in allowed)
+
+    def reader(self, direction: Direction, limits: Limits) -> TextReader:
+        if (direction, limits) not in self._readers:
+            self._readers[direction, limits] = TextReader(self.schema, direction, limits)
+        return self._readers[direction, limits]
+
+    def read(self, parts: Sequence[Part], direction: Direction, limits: Limits) -> Json:
+        """The first reading that fits the schema, or else the plainest. Raises StyleError."""
+        reader = self.reader(direction, limits)
+        if any(map(self._holds_file, parts)):
+            values = [
+                File(part.content, part.filename, part.media_type or self.file_type)
+                if self._holds_file(part)
+                else decode_text(part.content, part.media_type)
+                for part in parts
+            ]
+            is_list = self.takes_files and not self.takes_file
+            return values if is_list or len(values) > 1 else values[0]
+        texts = [decode_text(part.content, part.media_type) for part in parts]
+        is_json_text = self.is_json or (
+            self._one.types != {"string"} and all(is_json(part.media_type) for part in parts)
+        )
+        readings: list[Json] = [] if is_json_text else [reader.read(list(texts))]
+        if is_json_text or all(text.lstrip()[:1] in ("[", "{") for text in texts):
+            try:
+                depth, digits = limits.depth - 1, limits.number_digits
+                values = [loads(text, depth=depth, digits=digits) for text in texts]
+            except MalformedJsonError:
+                if is_json_text:
+                    raise
+            else:
+                # One part is an item of a list, or the whole value.
+                readings += [values] if len(values) > 1 or reader.wants("array") else []
+                readings += values if len(values) == 1 else []
+                readings += texts if len(texts) == 1 and is_json_text else []
+        return next(filter(reader.accepts, readings), readings[0]) if readings[1:] else readings[0]
+
+    def write(self, name: str, value: Json) -> Iterator[Part]:
+        """Raises StyleError."""
+        if self.has_style and not self.has_files:
+            keys = (key for node in descendants(value) if isinstance(node, dict) for key in node)
+            if self.parameter.style == "deepObject" and any("[" in k or "]" in k for k in keys):
+                raise StyleError("must have no brackets in its keys")
+            for pair in form_pairs(self.parameter, value):
+                key, _, text = pair.partition("=")
+                yield Part(unquote(key), unquote(text).encode(), escaped=text)
+            return
+        is_repeated = isinstance(value, list) and (value or not self.is_json)
+        for item in value if is_repeated else [value]:
+            if isinstance(item, File):
+                is_unstated = item.media_type == OCTET_STREAM
+                media_type = self.file_type if is_unstated else item.media_type
+                yield Part(name, item.content, media_type, item.filename or name)
+            elif self.is_json or isinstance(item, dict | list):
+                media_type = self.content_types[0] if self.is_json else "application/json"
+                yield Part(name, dumps(item).encode(), media_type)
+            else:
+                yield Part(name, as_text(item).encode())
+
+    @property
+    def _one(self) -> Schema:
+        """The schema of one part."""
+        is_list = self._item is not None and self.schema.types <= {"array", "null"}
+        return self._item if self._item and (is_list or self.takes_files) else self.schema
+
+    def _is_file(self, schema: Schema) -> bool:
+        parts, types = applicable(schema), schema.types
+        if _marks_file(parts):
+            return "string" in types
+        declared = self.content_types
+        if self.has_style or _is_encoded(parts) or any(map(is_json, declared)):
+            return False
+        if "string" in types and not parts.has(Schema.properties, Schema.items):
+            return not all(name.startswith("text/") or name.endswith("xml") for name in declared)
+        return (
+            "object" in types
+            and not parts.has(Schema.items)
+            and declared not in ([], ["text/plain"])
+        )
+
+    def _holds_file(self, part: Part) -> bool:
+        if part.filename is None:
+            return self.has_files and not self.text_schemas
+        return self.takes_any_file
+
+
+def _marks_file(parts: SchemaSet) -> bool:
+    """`format: binary` in OpenAPI 3.0, and a `contentMediaType` from 3.1 on."""
+    return any(
+        part.format == "binary"
+        or (
+            part.content_media_type and not part.content_schema and not _is_encoded(conjuncts(part))
+        )
+        for part in parts
+    )
+
+
+def _is_encoded(parts: SchemaSet) -> bool:
+    return parts.has(Schema.content_encoding) or not {"byte", "base64"}.isdisjoint(
+        parts.all(Schema.format)
+    )
