@@ -16,6 +16,7 @@ from skillc.runtime import (
     BaseUpstream,
     Fields,
     Skill,
+    UpstreamResponse,
     read_as,
 )
 
@@ -159,11 +160,16 @@ class Database(BaseDatabase):
 class BillingUpstream(BaseUpstream):
     """The operations of billing that the spec allows."""
 
+    @cached_property
+    def with_response(self) -> BillingUpstreamWithResponse:
+        return BillingUpstreamWithResponse(self._effects, self._name)
+
     async def send_invoice(
         self,
         *,
         body: models.BillingNewCharge,
-        headers: models.BillingSendInvoiceHeaders | Mapping[str, object],
+        headers: models.BillingSendInvoiceHeaders | Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
     ) -> models.BillingCharge:
         """Charge an invoice
 
@@ -172,8 +178,35 @@ class BillingUpstream(BaseUpstream):
         return cast(
             "models.BillingCharge",
             await self._call(
-                "send_invoice", models.BillingCharge, body=body, headers=headers
+                "send_invoice",
+                models.BillingCharge,
+                body=body,
+                headers=headers,
+                idempotency_key=idempotency_key,
             ),
+        )
+
+
+class BillingUpstreamWithResponse(BaseUpstream):
+    """The same operations, which also give the answer's status and headers."""
+
+    async def send_invoice(
+        self,
+        *,
+        body: models.BillingNewCharge,
+        headers: models.BillingSendInvoiceHeaders | Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
+    ) -> UpstreamResponse[models.BillingCharge]:
+        """Charge an invoice
+
+        POST /charges
+        """
+        return await self._response(
+            "send_invoice",
+            models.BillingCharge,
+            body=body,
+            headers=headers,
+            idempotency_key=idempotency_key,
         )
 
 

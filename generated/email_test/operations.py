@@ -15,6 +15,7 @@ from skillc.runtime import (
     BaseUpstream,
     Fields,
     Skill,
+    UpstreamResponse,
     read_as,
 )
 
@@ -191,6 +192,10 @@ class Database(BaseDatabase):
 class MailpitUpstream(BaseUpstream):
     """The operations of mailpit that the spec allows."""
 
+    @cached_property
+    def with_response(self) -> MailpitUpstreamWithResponse:
+        return MailpitUpstreamWithResponse(self._effects, self._name)
+
     async def search(
         self, *, query: models.MailpitSearchQuery | Mapping[str, object]
     ) -> models.MailpitPage:
@@ -212,12 +217,52 @@ class MailpitUpstream(BaseUpstream):
         """
         return cast("bytes", await self._call("get_source", bytes, path=path))
 
-    async def delete_messages(self, *, body: models.MailpitSelection) -> None:
+    async def delete_messages(
+        self, *, body: models.MailpitSelection, idempotency_key: str | None = None
+    ) -> None:
         """Delete a message
 
         DELETE /api/v1/messages
         """
-        return cast("None", await self._call("delete_messages", None, body=body))
+        return cast(
+            "None",
+            await self._call(
+                "delete_messages", None, body=body, idempotency_key=idempotency_key
+            ),
+        )
+
+
+class MailpitUpstreamWithResponse(BaseUpstream):
+    """The same operations, which also give the answer's status and headers."""
+
+    async def search(
+        self, *, query: models.MailpitSearchQuery | Mapping[str, object]
+    ) -> UpstreamResponse[models.MailpitPage]:
+        """List matching messages, newest first
+
+        GET /api/v1/search
+        """
+        return await self._response("search", models.MailpitPage, query=query)
+
+    async def get_source(
+        self, *, path: models.MailpitGetSourcePath | Mapping[str, object]
+    ) -> UpstreamResponse[bytes]:
+        """Read a message as it was sent
+
+        GET /api/v1/message/{ID}/raw
+        """
+        return await self._response("get_source", bytes, path=path)
+
+    async def delete_messages(
+        self, *, body: models.MailpitSelection, idempotency_key: str | None = None
+    ) -> UpstreamResponse[None]:
+        """Delete a message
+
+        DELETE /api/v1/messages
+        """
+        return await self._response(
+            "delete_messages", None, body=body, idempotency_key=idempotency_key
+        )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from skillc.codegen.signatures import (
     Signatures,
 )
 from skillc.contract.model import LOCATIONS, Operation
+from skillc.contract.upstreams import idempotency_header
 from skillc.names import deduplicate, snake_case
 
 # A method of one of these names would hide what the signatures after it mean.
@@ -151,6 +152,9 @@ class UpstreamView:
     attribute: str
     class_name: str
     methods: list[MethodView]
+    response_attribute: str
+    """`with_response`, unless an operation has that name."""
+    response_methods: list[MethodView]
 
 
 def shapes_in_effects(signatures: Signatures) -> Iterator[Shape]:
@@ -178,11 +182,19 @@ def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
     for upstream, operations in signatures.upstreams.items():
         preferred = {signature.operation.name: signature.operation.name for signature in operations}
         names = deduplicate(preferred, _NAMES_IN_SIGNATURES)
-        methods = [
-            _upstream_call(signature, names[signature.operation.name], hints)
-            for signature in operations
-        ]
-        views.append(UpstreamView(literal(upstream), upstream, classes[upstream], methods))
+        methods, response_methods = (
+            [
+                _upstream_call(signature, names[signature.operation.name], hints, with_response)
+                for signature in operations
+            ]
+            for with_response in (False, True)
+        )
+        attribute = "with_response" + "_" * ("with_response" in names.values())
+        views.append(
+            UpstreamView(
+                literal(upstream), upstream, classes[upstream], methods, attribute, response_methods
+            )
+        )
     return views
 
 
@@ -208,7 +220,9 @@ def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
     return MethodView(name, ["*", *parameters] if parameters else [], result, note, call)
 
 
-def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> MethodView:
+def _upstream_call(
+    signature: OperationSignature, name: str, hints: Hints, with_response: bool
+) -> MethodView:
     operation = signature.operation
     keywords = {}
     if operation.body:
@@ -218,8 +232,13 @@ def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> Me
             keywords["media_type"] = "str | None = None"
     for location, shape in signature.parameters.items():
         hint = hints.of(shape, module="models") + " | Mapping[str, object]"
-        is_required = any(parameter.required for parameter in operation.parameters_in(location))
+        is_required = any(
+            parameter.required and parameter is not idempotency_header(operation)
+            for parameter in operation.parameters_in(location)
+        )
         keywords[location] = hint if is_required else f"{hint} | None = None"
+    if operation.writes:
+        keywords["idempotency_key"] = "str | None = None"
     successes = [
         response for response in signature.responses if response.response.status.startswith("2")
     ]
@@ -232,10 +251,13 @@ def _upstream_call(signature: OperationSignature, name: str, hints: Hints) -> Me
     )
     arguments = ", ".join([literal(operation.name), result, *(f"{key}={key}" for key in keywords)])
     parameters = [f"{key}: {hint}" for key, hint in keywords.items()]
+    call = f"cast({literal(result)}, await self._call({arguments}))"
+    if with_response:
+        result, call = f"UpstreamResponse[{result}]", f"await self._response({arguments})"
     return MethodView(
         name=name,
         parameters=["*", *parameters] if parameters else [],
         result=result,
         docstring=docstring(*about(operation), indent=8),
-        call=f"cast({literal(result)}, await self._call({arguments}))",
+        call=call,
     )

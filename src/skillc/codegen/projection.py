@@ -3,8 +3,9 @@
 A shape allows everything that its schema does, and usually more: validation uses the schema itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from skillc.codegen.shapes import (
@@ -22,6 +23,7 @@ from skillc.jsonvalue import ABSENT, Json, descendants, json_type, split_pointer
 from skillc.schema.model import ALL_TYPES, Keyword, Schema, compile_schema, type_names
 from skillc.schema.sets import SchemaSet, applicable, bases_first
 from skillc.schema.validator import all_accept
+from skillc.spec.nullable import WRAPPED_MARK
 
 _RICH_FORMATS = ("date", "date-time", "uuid")
 _MIN_DATE_TIME_LENGTH = len("2026-01-31T09:30:00Z")
@@ -51,9 +53,17 @@ class Projection:
         self._name_prefix = name_prefix
         self._roots: dict[str, str] = {}
         self._named: dict[Schema, Shape] = {}
+        self._is_sharing = False
         self._unfilled: list[Callable[[], None]] = []
         self._open_aliases: set[Schema] = set()
         self._in_progress: set[tuple[Schema, ...]] = set()
+
+    def share(self, other: "Projection", pairs: Iterable[tuple[Schema, Schema]]) -> None:
+        """The second schema of each pair takes the shape that the first has in `other`."""
+        self._is_sharing = True
+        for theirs, ours in pairs:
+            is_named = split_pointer(ours.pointer)[:-1] == ["components", "schemas"]
+            self._named[ours] = other.named(theirs) if is_named else other.shape(theirs)
 
     def name_root(self, at: str, name: str) -> None:
         """Inline schemas at and below this pointer are named after `name`."""
@@ -63,6 +73,8 @@ class Projection:
         """For a schema under `components`."""
         if schema in self._open_aliases:
             return ANY
+        if schema not in self._named and schema.keywords.get(WRAPPED_MARK):
+            self._named[schema] = union([self.named(self._unwrapped(schema)), NULL])
         if schema not in self._named:
             definition = self._define([schema])
             self._named[schema] = definition.reference
@@ -77,6 +89,8 @@ class Projection:
 
     def shape(self, *schemas: Schema) -> Shape:
         """For a value that must fit all these schemas."""
+        if self._is_sharing and len(schemas) == 1 and schemas[0] in self._named:
+            return self._named[schemas[0]]
         if schemas in self._in_progress:
             return ANY
         self._in_progress.add(schemas)
@@ -104,6 +118,9 @@ class Projection:
 
     def group(self, key: str, name: str, members: list[Member], note: str) -> Shape:
         """A class that no single schema describes."""
+        shared = self._definitions.get(key) if self._is_sharing else None
+        if shared and _without_notes(shared.members or ()) == _without_notes(members):
+            return shared.reference
         definition = self._add(self._pointer_prefix + key, name)
         definition.members, definition.notes = members, (note,)
         return definition.reference
@@ -116,6 +133,8 @@ class Projection:
     def _build(self, schemas: Sequence[Schema], is_named: bool = False) -> Shape:
         if target := _only_reference(schemas, is_named):
             return self.named(target)
+        if len(schemas) == 1 and schemas[0].keywords.get(WRAPPED_MARK):
+            return union([self.shape(self._unwrapped(schemas[0])), NULL])
         types = ALL_TYPES.intersection(*(schema.types for schema in schemas))
         parts = bases_first(*schemas)
         if branches := _deciding_branches(schemas, parts):
@@ -125,6 +144,12 @@ class Projection:
             implied = {"object": parts.has(Schema.properties), "array": parts.has(Schema.items)}
             types = frozenset(name for name, is_implied in implied.items() if is_implied)
         return union(self._of_type(name, schemas, parts) for name in reversed(type_names(types)))
+
+    def _unwrapped(self, nullable: Schema) -> Schema:
+        """The schema that the spec had, whose classes keep the names that they would have had."""
+        inner = nullable.any_of[0]
+        self.name_root(inner.pointer, preferred_name_at(nullable.pointer, self._roots))
+        return inner
 
     def _of_type(self, type_name: str, schemas: Sequence[Schema], parts: SchemaSet) -> Shape:
         match type_name:
@@ -221,6 +246,10 @@ class Projection:
             yield
         finally:
             self._open_aliases = outer
+
+
+def _without_notes(members: Iterable[Member]) -> list[Member]:
+    return [replace(member, notes=()) for member in members]
 
 
 def _only_reference(schemas: Sequence[Schema], is_named: bool) -> Schema | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from skillc.codegen.projection import Projection
 from skillc.codegen.shapes import Definition, Member, Shape, class_name, union
+from skillc.codegen.sharing import shared_schemas
 from skillc.contract.model import (
     ADDED_MARK,
     LOCATIONS,
@@ -17,6 +18,7 @@ from skillc.contract.model import (
     Query,
     Response,
 )
+from skillc.contract.upstreams import shares_models
 from skillc.jsonvalue import pointer
 from skillc.names import deduplicate, pascal_case
 from skillc.schema.model import Schema
@@ -83,6 +85,8 @@ def project_contract(contract: Contract) -> Signatures:
         theirs = Projection(
             definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
         )
+        if shares_models(contract, name):
+            theirs.share(own, shared_schemas(contract, api))
         upstreams[name] = _operations(theirs, api)
         theirs.finish()
     return Signatures(definitions, operations, queries, upstreams, settings)

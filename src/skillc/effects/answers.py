@@ -1,48 +1,145 @@
-"""Validates an upstream's answer, and tolerates properties that its spec does not have yet."""
+"""Validates an upstream's answer, and tolerates what vendors are known to be loose about."""
 
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from skillc.audit.masking import mask_issues
 from skillc.contract.model import Api, Operation
-from skillc.effects.port import UpstreamContractViolation, UpstreamError
-from skillc.jsonvalue import Json
-from skillc.schema.model import Schema
+from skillc.effects.port import UpstreamContractViolation, UpstreamError, UpstreamRefused
+from skillc.jsonvalue import Json, dumps
+from skillc.schema.model import JsonSchema, Schema, Schemas
 from skillc.schema.patterns import TimeBudget
-from skillc.schema.sets import applicable
+from skillc.schema.sets import INTEGER_FORMATS, applicable
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_reply
 
 # Specs seldom list these, since proxies and gateways send them.
-_NOT_THE_APIS_OWN = frozenset({401, 403, 407, 408, 429})
+_NOT_THE_APIS_OWN = frozenset({407, 408, 429})
+_CREDENTIAL_PROBLEMS = {
+    401: "it does not accept the skill's credentials",
+    403: "the skill's credentials do not allow this",
+}
+_RICH_FORMATS = ("date", "date-time", "uuid")
+# A shorter secret could be part of any answer by chance.
+_MIN_REDACTED_LENGTH = 8
 
 
-def judge_status(title: str, operation: Operation, status: int) -> None:
-    if status >= 500:
-        raise UpstreamError(f"{title} answered {status}", status)
-    if operation.response_for(status) is not None:
-        return
+def status_error(
+    title: str, operation: Operation, status: int, reply: Reply | None
+) -> UpstreamError | None:
+    """The error that this status stands for. `reply` is None if it does not fit the spec."""
+    message, response = f"{title} answered {status}", operation.response_for(status)
+    if status in _CREDENTIAL_PROBLEMS and not (response and response.status == str(status)):
+        message += f": {_CREDENTIAL_PROBLEMS[status]}"
+        return (
+            UpstreamRefused(message, status, reply.body)
+            if reply
+            else UpstreamError(message, status)
+        )
+    if status >= 500 and reply:
+        return UpstreamError(message, status, reply.body, reply.headers, reply.media_type)
+    if status >= 500 or (response is None and status in _NOT_THE_APIS_OWN):
+        return UpstreamError(message, status)
+    if response is not None:
+        return None
     if 300 <= status < 400:
-        raise UpstreamError(f"{title} answered {status}, and redirects are not followed", status)
-    if status in _NOT_THE_APIS_OWN:
-        raise UpstreamError(f"{title} answered {status}", status)
-    raise UpstreamContractViolation(f"{title} answered {status}, which its spec lacks", status)
+        return UpstreamError(f"{message}, and redirects are not followed", status)
+    return UpstreamContractViolation(f"{message}, which its spec lacks", status)
 
 
-def checked_answer(api: Api, operation: Operation, reply: Reply) -> Reply:
-    """Raises Problem."""
-    try:
-        return check_reply(api, operation, reply)
-    except Problem:
+class AnswerValidator:
+    """Accepts properties that the spec does not have yet, and strings that miss their format."""
+
+    def __init__(self, api: Api, *, rich: bool) -> None:
+        self._api = api
+        self._lenient = _WithoutFormats(api.schemas, _RICH_FORMATS if rich else ())
+
+    def checked(self, operation: Operation, reply: Reply) -> Reply:
+        """Raises Problem."""
         response = operation.response_for(reply.status)
-        if response is None or not response.content:
-            raise
-        media_type = reply.media_type or default_media_type(response.content, reply.body)
-        if (media := find_media(response.content, media_type)) is None:
-            raise
-    body = _without_additions([media.schema], reply.body, TimeBudget(api.limits.pattern_ms / 1000))
-    return check_reply(api, operation, replace(reply, body=body))
+        try:
+            return check_reply(self._api, operation, reply)
+        except Problem:
+            if response is None:
+                raise
+        if response.content:
+            media_type = reply.media_type or default_media_type(response.content, reply.body)
+            if media := find_media(response.content, media_type):
+                budget = TimeBudget(self._api.limits.pattern_ms / 1000)
+                reply = replace(reply, body=_without_additions([media.schema], reply.body, budget))
+                with suppress(Problem):
+                    return check_reply(self._api, operation, reply)
+        copy = self._lenient.copy
+        lenient = replace(
+            response,
+            content=tuple(replace(media, schema=copy(media.schema)) for media in response.content),
+            headers=tuple(replace(one, schema=copy(one.schema)) for one in response.headers),
+        )
+        return check_reply(self._api, replace(operation, responses=(lenient,)), reply)
+
+
+class _WithoutFormats(Schemas):
+    """The same schemas without the formats of strings, except those that a rich type needs."""
+
+    def __init__(self, original: Schemas, kept: Collection[str]) -> None:
+        super().__init__(original.definitions, original.pattern_timeout)
+        self._original, self._kept = original, {*kept, *INTEGER_FORMATS, "binary"}
+
+    def copy(self, schema: Schema) -> Schema:
+        return self.compile(schema.source, schema.pointer)
+
+    def compile(self, source: JsonSchema | Schema, at: str = "") -> Schema:
+        if isinstance(source, dict):
+            original = self._original.compile(source, at)
+            source = dict(source)
+            if self._loses_format(original):
+                del source["format"]
+            # Branches that differed only by their formats now overlap.
+            if not original.any_of and any(map(self._loses_format, applicable(*original.one_of))):
+                source["anyOf"] = source.pop("oneOf")
+        return super().compile(source, at)
+
+    def _loses_format(self, schema: Schema) -> bool:
+        # Beside a pattern, a handler gets a time or a UUID as text even with rich types.
+        is_text = schema.has(Schema.pattern) and schema.format in ("date-time", "uuid")
+        return schema.has(Schema.format) and (schema.format not in self._kept or is_text)
+
+
+def undeclared_headers(reply: Reply, received: Mapping[str, str]) -> dict[str, str]:
+    """Such as a request's id or a rate limit. A session's cookie would be a credential."""
+    known = {name.lower() for name in reply.headers} | {"set-cookie"}
+    return {name: text for name, text in received.items() if name not in known}
+
+
+def without_secrets(reply: Reply, secrets: Collection[str]) -> Reply:
+    """Hides the credentials that an upstream repeats, as in an error or a link to the next page."""
+    text = reply.content + dumps(reply.headers).encode()
+    repeated = [
+        secret
+        for secret in secrets
+        if len(secret) >= _MIN_REDACTED_LENGTH
+        and (secret.encode() in text or dumps(secret)[1:-1].encode() in text)
+    ]
+    for secret in repeated:
+        body, headers = _redacted(reply.body, secret), _redacted(reply.headers, secret)
+        reply = Reply(reply.status, body, headers, reply.media_type)
+    return reply
+
+
+def _redacted(value: Json, secret: str) -> Json:
+    match value:
+        case str():
+            return value.replace(secret, "*" * len(secret))
+        case bytes():
+            return value.replace(secret.encode(), b"*" * len(secret.encode()))
+        case list():
+            return [_redacted(item, secret) for item in value]
+        case dict():
+            return {_redacted(key, secret): _redacted(item, secret) for key, item in value.items()}
+    return value
 
 
 def described(api: Api, operation: Operation, problem: Problem) -> str:

@@ -1,14 +1,60 @@
 """The variables under one skill's prefix, which are all that it can reach."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
-from skillc.contract.model import Contract
+from skillc.contract.model import Api, Contract
+from skillc.contract.reader import follow
 from skillc.db import POSTGRES_SCHEMES, REGISTRY_VARIABLE
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, loads
+from skillc.names import snake_case
 from skillc.schema.model import Schema
 from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
+
+_MAX_SECRET_BYTES = 65_536
+_UPSTREAM_VARIABLES = ("url", "token_url", "scope", "audience", "ca_file")
+_UPSTREAM_SECRETS = ("secret", "client_id", "client_secret")
+
+
+class Secret:
+    """The value of a variable, or of the file that `<variable>_FILE` names."""
+
+    def __init__(self, variable: str, text: str | None, file: str | None) -> None:
+        self.variable = variable if file is None else f"{variable}_FILE"
+        self._text, self._file, self._is_ambiguous = text, file, bool(text and file)
+
+    def read(self) -> str:
+        """A file is read each time, so it can be replaced. Raises SkillcError."""
+        if self._is_ambiguous:
+            plain = self.variable.removesuffix("_FILE")
+            raise SkillcError(f"{plain} and {self.variable} are both set: keep one")
+        if self._file is not None:
+            try:
+                self._text = self._read_file(self._file)
+            except SkillcError:
+                # While a file is being replaced, it can be missing or empty.
+                if self._text is None:
+                    raise
+        assert self._text is not None
+        return self._text
+
+    def _read_file(self, path: str) -> str:
+        # The messages leave the path out, since it may be the secret in the wrong variable.
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(_MAX_SECRET_BYTES + 1)
+            text = data.decode("utf-8-sig").strip()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or "it is not UTF-8 text"
+            raise SkillcError(f"{self.variable} cannot be read: {reason}") from None
+        if not text or len(data) > _MAX_SECRET_BYTES:
+            raise SkillcError(
+                f"{self.variable} names a file that is {'too large' if text else 'empty'}"
+            )
+        return text
 
 
 class Environment:
@@ -28,13 +74,29 @@ class Environment:
         """For URLs and secrets, where an empty variable means none."""
         return (self.get(*words) or "").strip() or None
 
+    def secret(self, *words: str) -> Secret | None:
+        text, file = self.filled(*words), self.filled(*words[:-1], f"{words[-1]}_file")
+        return Secret(self.name(*words), text, file) if text or file else None
+
     def unused(self, contract: Contract) -> list[str]:
         """Names that the contract has no use for, which are likely to be misspelled."""
-        known = {self.name(setting) for setting in contract.settings} | {self.name("database_url")}
-        known |= {
-            self.name(upstream, key) for upstream in contract.upstreams for key in ("url", "secret")
-        }
-        return sorted(self._values.keys() - known)
+        known, secrets = set(map(self.name, contract.settings)), {self.name("database_url")}
+        for name, api in contract.upstreams.items():
+            known |= {self.name(name, key) for key in _UPSTREAM_VARIABLES}
+            secrets |= {self.name(name, key) for key in _UPSTREAM_SECRETS}
+            words = (word for scheme in security_schemes(api) for word in scheme_words(scheme))
+            secrets |= {self.name(name, word, "secret") for word in words}
+        return sorted(self._values.keys() - known - secrets - {f"{name}_FILE" for name in secrets})
+
+
+def security_schemes(api: Api) -> dict[str, Json]:
+    listed = api.document.get("components", {}).get("securitySchemes", {})
+    return {name: follow(api.document, scheme, "")[0] for name, scheme in listed.items()}
+
+
+def scheme_words(scheme: str) -> tuple[str, str]:
+    """How a variable may spell a scheme's name: `apiKey` as APIKEY or as API_KEY."""
+    return re.sub(r"[^A-Za-z0-9]", "_", scheme), snake_case(scheme, "scheme")
 
 
 def read_settings(

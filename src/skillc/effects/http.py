@@ -1,107 +1,107 @@
-"""Sends requests to an upstream over HTTP, with its secret where its security scheme puts it.
+"""Sends requests to an upstream over HTTP.
 
 It uses httpx's transport without its client, which would log URLs, keep cookies between users'
 calls and read proxies from the environment.
 """
 
-import base64
+import asyncio
+import ssl
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from urllib.parse import quote, unquote_plus, urlsplit
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import httpx
 
 from skillc.contract.model import Api, Operation
-from skillc.contract.reader import follow
+from skillc.effects.credentials import Credentials
 from skillc.effects.environment import Environment
 from skillc.effects.port import UpstreamError, UpstreamTimeout
 from skillc.effects.upstream import ConnectionFailed, RawReply
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json
+from skillc.errors import SkillcError, require_extra
 from skillc.wire.client import EncodedRequest
+from skillc.wire.codecs import codec_for
+
+if TYPE_CHECKING:
+    from skillc.effects.oauth import ClientCredentials
 
 _LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=2)
 # These headers route and frame a request, so no parameter may set them.
 _FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
-
-
-@dataclass(frozen=True)
-class Credential:
-    place: str
-    """header, query or cookie."""
-    name: str
-    value: str = field(repr=False)
-
-    def added_to(self, request: EncodedRequest) -> EncodedRequest:
-        """The request with this credential, which replaces a parameter of the same name."""
-        if self.place == "query":
-            path, _, query = request.target.partition("?")
-            pair = f"{quote(self.name, safe='')}={quote(self.value, safe='')}"
-            return replace(request, target=f"{path}?{self._joined(query, '&', pair)}")
-        name, value = self.name, self.value
-        if self.place == "cookie":
-            cookies = request.headers.get("Cookie", "")
-            name, value = "Cookie", self._joined(cookies, "; ", f"{name}={value}")
-        others = {k: v for k, v in request.headers.items() if k.lower() != name.lower()}
-        return replace(request, headers=others | {name: value})
-
-    def _joined(self, pairs: str, separator: str, pair: str) -> str:
-        given = filter(None, pairs.split(separator))
-        kept = (item for item in given if unquote_plus(item.partition("=")[0]) != self.name)
-        return separator.join([*kept, pair])
+_TOKEN_SECONDS = 10
 
 
 class HttpUpstream:
     def __init__(self, name: str, api: Api, environment: Environment) -> None:
         self._name, self._api, self._environment = name, api, environment
-        self.secret = environment.filled(name, "secret")
-        self._transport: httpx.AsyncHTTPTransport | None = None
+        self._transports: dict[str, httpx.AsyncHTTPTransport] = {}
 
     def problems(self) -> list[str]:
         found = []
         try:
             _ = self._base
+            if self._environment.filled(self._name, "ca_file"):
+                _ = self._trust_store
         except SkillcError as error:
             found.append(str(error))
-        for operation in self._api.operations.values():
-            try:
-                self._credential(operation)
-            except SkillcError as error:
-                found.append(str(error))
-        return list(dict.fromkeys(found))
+        try:
+            return found + self._credentials.problems()
+        except SkillcError as error:
+            return [*found, str(error)]
+
+    def notices(self) -> list[str]:
+        found = self._credentials.notices()
+        if self._tokens is None:
+            found += (
+                f"{self._environment.name(self._name, key)} is set, but no OAuth client is"
+                for key in ("scope", "audience")
+                if self._environment.filled(self._name, key)
+            )
+        return found
 
     async def send(self, operation: Operation, encoded: EncodedRequest) -> RawReply:
         title = f"{self._name}.{operation.name}"
         try:
-            request = self._request(operation, encoded)
+            credentials = await self._credentials.for_operation(operation)
+            for credential in credentials:
+                encoded = credential.added_to(encoded)
+            reply = await self._exchange(title, self._request(operation, encoded))
         except SkillcError as error:
             raise UpstreamError(f"{title}: {error}") from None
         except httpx.InvalidURL:
             raise UpstreamError(f"{title}: the URL is too long") from None
-        if self._transport is None:
-            is_tls = request.url.scheme == "https"  # Loading the trust store takes a while.
-            self._transport = httpx.AsyncHTTPTransport(limits=_LIMITS, verify=is_tls)
-        # The messages of httpx can quote the URL or a header, and so the secret.
-        try:
-            async with aclosing(await self._transport.handle_async_request(request)) as response:
-                body = await self._read(title, response)
-        except httpx.ConnectError as error:
-            cause = (
-                "its certificate is not trusted" if "CERTIFICATE" in str(error) else "no connection"
-            )
-            raise ConnectionFailed(f"{title} failed: {cause}", was_sent=False) from None
-        except httpx.TimeoutException:
-            raise UpstreamTimeout(f"{title} did not answer in time") from None
-        except httpx.HTTPError as error:
-            raise ConnectionFailed(
-                f"{title} failed: {type(error).__name__}", was_sent=True
-            ) from None
-        return RawReply(response.status_code, dict(response.headers), body)
+        is_refused = reply.status == 401
+        return replace(
+            reply,
+            secrets=tuple(text for credential in credentials for text in credential.spellings),
+            has_expired_token=is_refused
+            and self._credentials.discard_tokens(operation, credentials),
+        )
 
     async def aclose(self) -> None:
-        if self._transport is not None:
-            await self._transport.aclose()
+        if tokens := vars(self).get("_tokens"):
+            tokens.close()
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def _exchange(self, title: str, request: httpx.Request) -> RawReply:
+        scheme = request.url.scheme
+        if scheme not in self._transports:
+            verify = scheme == "https" and self._trust_store  # Loading it takes a while.
+            self._transports[scheme] = httpx.AsyncHTTPTransport(limits=_LIMITS, verify=verify)
+        # The messages of httpx can quote the URL or a header, and so the secret.
+        try:
+            response = await self._transports[scheme].handle_async_request(request)
+            async with aclosing(response):
+                body = await self._read(title, response)
+        except httpx.TimeoutException:
+            raise UpstreamTimeout(f"{title} did not answer in time") from None
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            was_sent = not isinstance(error, httpx.ConnectError)
+            cause = _tls_reason(error) or (type(error).__name__ if was_sent else "no connection")
+            raise ConnectionFailed(f"{title} failed: {cause}", was_sent=was_sent) from None
+        return RawReply(response.status_code, dict(response.headers), body)
 
     async def _read(self, title: str, response: httpx.Response) -> bytes:
         limit, body = self._api.limits.reply_bytes, bytearray()
@@ -116,13 +116,8 @@ class HttpUpstream:
         return bytes(body)
 
     def _request(self, operation: Operation, encoded: EncodedRequest) -> httpx.Request:
-        if credential := self._credential(operation):
-            encoded = credential.added_to(encoded)
-        accepted = (
-            media.media_type for response in operation.responses for media in response.content
-        )
         headers = {
-            "accept": ", ".join(dict.fromkeys(accepted)) or "*/*",
+            "accept": _accept(operation),
             "accept-encoding": "identity",
             "user-agent": "skillc",
         } | {k.lower(): v for k, v in encoded.headers.items() if k.lower() not in _FRAMING}
@@ -134,65 +129,95 @@ class HttpUpstream:
             content=encoded.body,
         )
 
-    def _credential(self, operation: Operation) -> Credential | None:
-        variable = self._environment.name(self._name, "secret")
-        return credential_for(self._api, operation, self.secret, variable)
-
     @cached_property
     def _base(self) -> httpx.URL:
-        variable = self._environment.name(self._name, "url")
-        text = self._environment.filled(self._name, "url")
+        return self._url("url", "credentials, query or fragment", forbidden="?#")
+
+    def _url(self, key: str, without: str, forbidden: str) -> httpx.URL:
+        variable = self._environment.name(self._name, key)
+        text = self._environment.filled(self._name, key)
         if text is None:
             raise SkillcError(f"{variable} is not set")
         try:
             parts, url = urlsplit(text), httpx.URL(text)
-            is_plain = parts.port != 0 and not (url.userinfo or "?" in text or "#" in text)
+            is_plain = parts.port != 0 and not url.userinfo and set(forbidden).isdisjoint(text)
             if url.scheme in ("http", "https") and url.host and is_plain:
                 return url
         except (ValueError, httpx.InvalidURL):
             pass
-        raise SkillcError(
-            f"{variable} must be an http or https URL without credentials, query or fragment"
-        )
+        raise SkillcError(f"{variable} must be an http or https URL without {without}")
+
+    @cached_property
+    def _trust_store(self) -> ssl.SSLContext:
+        context = httpx.create_ssl_context()
+        if path := self._environment.filled(self._name, "ca_file"):
+            try:
+                context.load_verify_locations(path)
+            except OSError as error:
+                is_read = isinstance(error, ssl.SSLError)
+                reason = "it holds no certificate in PEM format" if is_read else error.strerror
+                variable = self._environment.name(self._name, "ca_file")
+                raise SkillcError(f"{variable} cannot be used: {reason}") from None
+        return context
+
+    @cached_property
+    def _credentials(self) -> Credentials:
+        return Credentials(self._name, self._api, self._environment, self._tokens)
+
+    @cached_property
+    def _tokens(self) -> "ClientCredentials | None":
+        environment, name = self._environment, self._name
+        client_id = environment.secret(name, "client_id")
+        secret = environment.secret(name, "client_secret")
+        url = environment.filled(name, "token_url")
+        if not (client_id or secret or url):
+            return None
+        if not (client_id and secret and url):
+            given = {"client_id": client_id, "client_secret": secret, "token_url": url}
+            missing = [environment.name(name, key) for key, value in given.items() if not value]
+            raise SkillcError(f"OAuth client credentials also need {' and '.join(missing)}")
+        _ = client_id.read(), secret.read()
+        require_extra("oauth", "authlib")
+        from skillc.effects.oauth import ClientCredentials
+
+        endpoint = self._url("token_url", "credentials or fragment", forbidden="#")
+        return ClientCredentials(client_id, secret, endpoint, self._grant, self._ask_for_token)
+
+    def _grant(self) -> dict[str, str | None]:
+        scope = self._environment.filled(self._name, "scope")
+        return {
+            "scope": scope or " ".join(self._credentials.scopes()),
+            "audience": self._environment.filled(self._name, "audience"),
+        }
+
+    async def _ask_for_token(self, request: httpx.Request) -> RawReply:
+        title = f"the token request of {self._name}"
+        request.headers["user-agent"] = "skillc"
+        try:
+            async with asyncio.timeout(_TOKEN_SECONDS):
+                return await self._exchange(title, request)
+        except TimeoutError:
+            raise UpstreamTimeout(f"{title} got no answer in {_TOKEN_SECONDS} s") from None
 
 
-def credential_for(
-    api: Api, operation: Operation, secret: str | None, variable: str
-) -> Credential | None:
-    """The credential for the first alternative in `security` that one secret can satisfy."""
-    is_optional = not operation.security or not all(operation.security)
-    schemes = api.document.get("components", {}).get("securitySchemes", {})
-    named = (name for option in operation.security if len(option) == 1 for name in option)
-    declared = (follow(api.document, schemes[name], "")[0] for name in named if name in schemes)
-    scheme = next(filter(_is_supported, declared), None)
-    if scheme is not None and secret is not None:
-        return _credential(scheme, secret, variable)
-    if is_optional:
-        return None
-    if scheme is None:
-        raise SkillcError(
-            f"{operation.name} needs a kind of security that {variable} cannot give: "
-            "one bearer, basic, apiKey, oauth2 or openIdConnect scheme"
-        )
-    raise SkillcError(f"{variable} is not set, and the upstream's spec asks for a secret")
+def _accept(operation: Operation) -> str:
+    """The success's media types first. Where a response has a choice, what skillc can validate."""
+    preferred, others = [], []
+    for response in sorted(operation.responses, key=lambda one: one is not operation.success):
+        offered = [media.media_type for media in response.content]
+        validated = [one.media_type for one in response.content if codec_for(one).is_structured]
+        preferred += validated or offered
+        others += offered
+    fallbacks = (f"{name};q=0.5" for name in others if name not in preferred)
+    return ", ".join(dict.fromkeys([*preferred, *fallbacks])) or "*/*"
 
 
-def _is_supported(scheme: Json) -> bool:
-    if scheme.get("type") == "http":
-        return scheme.get("scheme", "").lower() in ("basic", "bearer")
-    return scheme.get("type") in ("apiKey", "oauth2", "openIdConnect")
-
-
-def _credential(scheme: Json, secret: str, variable: str) -> Credential:
-    if not secret.isprintable():
-        raise SkillcError(f"{variable} holds control characters")
-    if scheme["type"] == "http" and scheme["scheme"].lower() == "basic":
-        pair = secret if ":" in secret else f"{secret}:"
-        token = base64.b64encode(pair.encode()).decode()
-        return Credential("header", "Authorization", f"Basic {token}")
-    place = scheme["in"] if scheme["type"] == "apiKey" else "header"
-    if place != "query" and (not secret.isascii() or (place == "cookie" and ";" in secret)):
-        raise SkillcError(f"{variable} holds characters that a {place} cannot carry")
-    if scheme["type"] == "apiKey":
-        return Credential(place, scheme["name"], secret)
-    return Credential("header", "Authorization", f"Bearer {secret}")
+def _tls_reason(error: BaseException | None) -> str:
+    """OpenSSL's reason, if TLS is what failed. It quotes no part of a request."""
+    while error is not None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"its certificate is not trusted ({error.verify_message})"
+        if isinstance(error, ssl.SSLError) and getattr(error, "reason", None):
+            return f"TLS failed ({error.reason})"
+        error = error.__cause__ or error.__context__
+    return ""

@@ -3,13 +3,17 @@
 The log records each error's type with this module's name, so the name must not change.
 """
 
-from typing import Protocol, TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from skillc.jsonvalue import Json
 from skillc.wire.messages import Arguments, Reply
 
 Payload: TypeAlias = Json | Arguments | Reply
 """The values that can cross the sandbox's boundary."""
+
+_Body_co = TypeVar("_Body_co", covariant=True)
 
 
 class Effects(Protocol):
@@ -54,14 +58,59 @@ class QueryTimeout(DatabaseError):
     code = "timeout"
 
 
+class ResponseHeaders(Mapping[str, Json]):
+    """Found in any letter case. Declared headers have their schema's type; others are text."""
+
+    def __init__(self, values: Mapping[str, Json]) -> None:
+        self._values = {name.lower(): value for name, value in values.items()}
+
+    def __getitem__(self, name: str) -> Json:
+        return self._values[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+
+@dataclass(frozen=True)
+class UpstreamResponse(Generic[_Body_co]):
+    """An upstream's answer, which fits its spec."""
+
+    status: int
+    headers: ResponseHeaders
+    body: _Body_co
+    media_type: str | None = field(default=None, kw_only=True)
+
+
 class UpstreamError(EffectError):
     """The upstream could not be reached, or answered with a failure."""
 
     code = "upstream_failed"
 
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message, status)
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        body: Json = None,
+        headers: Mapping[str, Json] | None = None,
+        media_type: str | None = None,
+    ) -> None:
+        super().__init__(message, status, body, headers, media_type)
         self.status = status
+        self.response: UpstreamResponse[Any] | None = None
+        """The answer, with a plain body, if it is an error that the upstream's spec declares."""
+        if status is not None and headers is not None:
+            self.response = UpstreamResponse(
+                status, ResponseHeaders(headers), body, media_type=media_type
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.args[0]!r}, {self.status})"
 
 
 class UpstreamRefused(UpstreamError):
@@ -69,13 +118,16 @@ class UpstreamRefused(UpstreamError):
 
     status: int
 
-    def __init__(self, message: str, status: int, body: Json = None) -> None:
-        super().__init__(message, status)
-        self.args = (message, status, body)
+    def __init__(
+        self,
+        message: str,
+        status: int,
+        body: Json = None,
+        headers: Mapping[str, Json] | None = None,
+        media_type: str | None = None,
+    ) -> None:
+        super().__init__(message, status, body, headers, media_type)
         self.body = body
-
-    def __repr__(self) -> str:
-        return f"UpstreamRefused({self.args[0]!r}, {self.status})"
 
 
 class UpstreamTimeout(UpstreamError):

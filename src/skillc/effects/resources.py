@@ -124,6 +124,8 @@ class Resources:
             problems += await self.database.problems()
         if problems:
             raise SkillcError(f"{self.contract.skill_id} cannot start: " + "; ".join(problems))
+        for upstream in self.upstreams.values():
+            self.notices += upstream.remote.notices() if upstream.remote else []
 
     def session(self, journal: Journal, read_only: bool = False) -> Session:
         return Session(self._executor_factories, journal, read_only)

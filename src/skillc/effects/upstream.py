@@ -1,19 +1,23 @@
 """Calls to upstreams: checks each request and answer, and applies timeouts and retries."""
 
 import asyncio
-import random
 import re
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from email.utils import mktime_tz, parsedate_tz
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import unquote
 
 from skillc.audit.masking import mask_arguments, mask_reply
 from skillc.audit.records import Action
-from skillc.contract.model import LOCATIONS, Contract, Operation
-from skillc.effects.answers import checked_answer, described, judge_status
+from skillc.contract.model import LOCATIONS, Api, Contract, Operation, Parameter
+from skillc.contract.upstreams import IDEMPOTENCY_KEY, idempotency_header
+from skillc.effects.answers import (
+    AnswerValidator,
+    described,
+    status_error,
+    undeclared_headers,
+    without_secrets,
+)
 from skillc.effects.port import (
     EffectRefused,
     Payload,
@@ -21,8 +25,9 @@ from skillc.effects.port import (
     UpstreamError,
     UpstreamTimeout,
 )
+from skillc.effects.retries import RetryPolicy
 from skillc.effects.session import UNDECLARED, Executor, Session, seconds_for
-from skillc.jsonvalue import ABSENT, MalformedJsonError, dumps, ensure_plain, pointer
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -33,9 +38,6 @@ if TYPE_CHECKING:
 
 # Some servers decode a path before they resolve it.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
-_MAX_ATTEMPTS = 3
-_RETRY_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-_FIRST_RETRY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,10 @@ class RawReply:
     headers: Mapping[str, str]
     """Names are in lower case."""
     body: bytes
-
-    @property
-    def retry_after(self) -> float:
-        text = self.headers.get("retry-after", "").strip()
-        if text.isascii() and text.isdigit():
-            return float(text)
-        try:
-            moment = parsedate_tz(text)
-            return mktime_tz(moment) - time.time() if moment else 0
-        except (ValueError, OverflowError):
-            return 0
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The credentials that the request carried."""
+    has_expired_token: bool = False
+    """The upstream refused a token, and the next attempt would fetch a new one."""
 
 
 class ConnectionFailed(Exception):
@@ -69,10 +64,11 @@ class ConnectionFailed(Exception):
 class UpstreamTransport(Protocol):
     """Reaches a real upstream. It is a protocol so that mocked skills need not import httpx."""
 
-    secret: str | None
-
     def problems(self) -> list[str]:
         """What is missing or wrong in the configuration."""
+
+    def notices(self) -> list[str]:
+        """What is configured to no effect."""
 
     async def send(self, operation: Operation, encoded: EncodedRequest) -> RawReply: ...
 
@@ -108,9 +104,14 @@ class Upstream:
         """Exactly one of `remote` and `mock` must be given."""
         self.name, self.api, self.remote, self.mock = name, contract.upstreams[name], remote, mock
         self.seconds = seconds_for(contract, pointer("x-skill", "upstreams", name))
+        self._answers = AnswerValidator(self.api, rich=contract.types == "rich")
+        self._operations = {
+            name: _with_idempotency_key(self.api, operation)
+            for name, operation in self.api.operations.items()
+        }
 
     async def call(self, session: Session, name: str, arguments: Arguments) -> Reply:
-        operation = self.api.operations.get(name)
+        operation = self._operations.get(name)
         action = Action("upstream", f"{self.name}.{UNDECLARED}", False)
         try:
             if operation is None:
@@ -128,10 +129,10 @@ class Upstream:
             async with session.record(action):
                 reply = await self._ask_mock(operation, arguments, session.read_only, deadline)
                 return self._check_answer(action, operation, reply)
-        may_repeat = _is_repeatable(operation, arguments)
-        return await self._send_with_retries(
-            session, action, operation, request, may_repeat, deadline
-        )
+        header = idempotency_header(operation)
+        has_key = bool(header and arguments.headers.get(header.name))
+        retries = RetryPolicy(writes=operation.writes, has_key=has_key, deadline=deadline)
+        return await self._send_with_retries(session, action, operation, request, retries, deadline)
 
     def _check_request(
         self, title: str, operation: Operation, given: Arguments
@@ -146,7 +147,7 @@ class Upstream:
             media_type = "" if given.media_type is None else given.media_type
             if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
                 raise MalformedJsonError("the media type must be printable ASCII")
-            arguments = check_arguments(self.api, operation, given)
+            arguments = check_arguments(self.api, operation, _as_sent(operation, given))
             request = encode_request(operation, arguments)
         except MalformedJsonError as error:
             raise EffectRefused(f"{title}: {error}") from None
@@ -175,58 +176,68 @@ class Upstream:
         template: Action,
         operation: Operation,
         request: EncodedRequest,
-        may_repeat: bool,
+        retries: RetryPolicy,
         deadline: float,
     ) -> Reply:
-        """Each attempt is recorded as its own action. All attempts share one deadline."""
-        attempt = 0
+        """Each attempt is recorded as its own action."""
         while True:
-            attempt += 1
-            delay: float | None = None
+            retries.start_attempt()
             try:
                 async with session.record(replace(template)) as action:
-                    try:
-                        raw = await self._send(operation, request, deadline)
-                    except ConnectionFailed as failure:
-                        if may_repeat or not failure.was_sent:
-                            delay = _retry_delay(attempt, 0, deadline)
-                        raise failure.error from None
-                    if may_repeat and raw.status in _RETRY_STATUSES:
-                        delay = _retry_delay(attempt, raw.retry_after, deadline)
-                    reply = self._check_answer(action, operation, raw)
-                if delay is None:
+                    reply = await self._attempt(action, operation, request, retries, deadline)
+                if retries.delay is None:
                     return reply
             except UpstreamError:
-                if delay is None:
+                if retries.delay is None:
                     raise
-            await asyncio.sleep(delay)
+            await asyncio.sleep(retries.delay)
 
-    async def _send(
-        self, operation: Operation, request: EncodedRequest, deadline: float
-    ) -> RawReply:
+    async def _attempt(
+        self,
+        action: Action,
+        operation: Operation,
+        request: EncodedRequest,
+        retries: RetryPolicy,
+        deadline: float,
+    ) -> Reply:
         assert self.remote is not None
+        doubt = "; an earlier attempt may still be running, or be done"
         try:
             async with asyncio.timeout_at(deadline):
-                return await self.remote.send(operation, request)
+                raw = await self.remote.send(operation, request)
         except TimeoutError:
             raise self._timeout_error(operation) from None
+        except ConnectionFailed as failure:
+            retries.note_connection_failure(was_sent=failure.was_sent)
+            error = UpstreamTimeout(f"{failure}{doubt}") if retries.is_in_doubt else failure.error
+            raise error from None
+        retry_after = raw.headers.get("retry-after", "")
+        retries.note_answer(raw.status, retry_after, has_expired_token=raw.has_expired_token)
+        if retries.is_in_doubt:
+            action.output = {"status": raw.status}
+            raise UpstreamTimeout(f"{action.name} answered {raw.status}{doubt}", raw.status)
+        return self._check_answer(action, operation, raw)
 
     def _check_answer(
         self, action: Action, operation: Operation, answer: RawReply | Reply
     ) -> Reply:
-        status = answer.status
+        status, raw = answer.status, answer if isinstance(answer, RawReply) else None
         action.output = {"status": status}
-        judge_status(action.name, operation, status)
         try:
             if isinstance(answer, RawReply):
                 answer = decode_reply(self.api, operation, status, answer.headers, answer.body)
-            reply = checked_answer(self.api, operation, answer)
+            reply = self._answers.checked(operation, answer)
         except Problem as problem:
             message = f"{action.name} broke its contract: {described(self.api, operation, problem)}"
-            raise UpstreamContractViolation(message, status) from None
+            error = status_error(action.name, operation, status, None)
+            raise error or UpstreamContractViolation(message, status) from None
         masked = mask_reply(operation, reply)
-        secret = self.remote.secret if self.remote else None
-        if not (secret and dumps(secret)[1:-1] in dumps(masked)):
+        if raw:
+            reply.headers |= undeclared_headers(reply, raw.headers)
+            reply = without_secrets(reply, raw.secrets)
+        if error := status_error(action.name, operation, status, reply):
+            raise error
+        if not (raw and any(dumps(secret)[1:-1] in dumps(masked) for secret in raw.secrets)):
             action.output |= masked
         return reply
 
@@ -234,15 +245,41 @@ class Upstream:
         return UpstreamTimeout(f"{self.name}.{operation.name} did not answer in {self.seconds:g} s")
 
 
-def _is_repeatable(operation: Operation, arguments: Arguments) -> bool:
-    """Whether the request is a read, or a write with an idempotency key."""
-    keys = (value for name, value in arguments.headers.items() if name.lower() == "idempotency-key")
-    return not operation.writes or any(keys)
+def _with_idempotency_key(api: Api, operation: Operation) -> Operation:
+    """Many vendors honour the header and leave it out of their spec."""
+    if idempotency_header(operation) or not operation.writes:
+        return operation
+    header = Parameter(
+        name=IDEMPOTENCY_KEY,
+        location="headers",
+        required=False,
+        schema=api.schemas.compile({"type": "string", "minLength": 1}),
+        pointer=operation.pointer,
+        style="simple",
+        explode=False,
+        media_type=None,
+        description="",
+        pii=None,
+    )
+    return replace(operation, parameters=(*operation.parameters, header))
 
 
-def _retry_delay(attempt: int, retry_after: float, deadline: float) -> float | None:
-    """The seconds to wait before the next attempt, or None if no attempt or no time is left."""
-    backoff = _FIRST_RETRY_SECONDS * 2.0 ** (attempt - 1) * random.uniform(1, 1.5)
-    delay = max(retry_after, backoff)
-    has_time = asyncio.get_running_loop().time() + delay < deadline
-    return delay if attempt < _MAX_ATTEMPTS and has_time else None
+def _as_sent(operation: Operation, given: Arguments) -> Arguments:
+    """Without the parameters that are None, and with the vendor's name for the idempotency key."""
+    as_json = {(one.location, one.name) for one in operation.parameters if one.media_type}
+    sent = Arguments(given.body, media_type=given.media_type)
+    for place in LOCATIONS:
+        for name, value in given.at(place).items():
+            if value is not None:
+                sent.at(place)[name] = value if (place, name) in as_json else _without_nulls(value)
+    if (header := idempotency_header(operation)) and IDEMPOTENCY_KEY in sent.headers:
+        sent.headers[header.name] = sent.headers.pop(IDEMPOTENCY_KEY)
+    return sent
+
+
+def _without_nulls(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value if item is not None]
+    return value

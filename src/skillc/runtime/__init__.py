@@ -13,6 +13,7 @@ from skillc.effects.port import (
     UpstreamContractViolation,
     UpstreamError,
     UpstreamRefused,
+    UpstreamResponse,
     UpstreamTimeout,
 )
 from skillc.runtime.binding import BaseResponse, Parameters, Skill
@@ -51,6 +52,7 @@ __all__ = [
     "UpstreamContractViolation",
     "UpstreamError",
     "UpstreamRefused",
+    "UpstreamResponse",
     "UpstreamTimeout",
     "read_as",
 ]

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from skillc.contract.model import LOCATIONS
+from skillc.contract.upstreams import IDEMPOTENCY_KEY
 from skillc.effects.port import (
     EffectError,
     EffectRefused,
     Effects,
+    ResponseHeaders,
     UpstreamContractViolation,
     UpstreamRefused,
+    UpstreamResponse,
 )
 from skillc.jsonvalue import ABSENT, Json
 from skillc.runtime.calls import new_call_id
@@ -80,27 +83,40 @@ class BaseUpstream:
         self._effects = effects
         self._name = name
 
-    async def _call(
+    async def _call(self, operation: str, result: Any, **arguments: Any) -> Any:
+        return (await self._response(operation, result, **arguments)).body
+
+    async def _response(
         self,
         operation: str,
         result: Any,
         body: object = ABSENT,
         media_type: str | None = None,
+        idempotency_key: str | None = None,
         **parameters: object,
-    ) -> Any:
+    ) -> UpstreamResponse[Any]:
         is_raw = body is ABSENT or isinstance(body, bytes)
         arguments = Arguments(body if is_raw else to_plain(body), media_type=media_type)
         for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
+        if idempotency_key is not None:
+            # Of two spellings of one header, the last counts.
+            arguments.headers.pop(IDEMPOTENCY_KEY, None)
+            arguments.headers[IDEMPOTENCY_KEY] = to_plain(idempotency_key)
         title = f"{self._name}.{operation}"
         reply = cast(Reply, await self._effects.invoke("upstream", title, arguments))
-        if not 200 <= reply.status < 300:
-            raise UpstreamRefused(f"{title} answered {reply.status}", reply.status, reply.body)
+        status, headers = reply.status, reply.headers
+        if not 200 <= status < 300:
+            message = f"{title} answered {status}"
+            raise UpstreamRefused(message, status, reply.body, headers, reply.media_type)
         try:
-            return read_as(result, reply.body)
+            typed = read_as(result, reply.body)
         except InvalidValue:
             message = f"{title} answered with a value that its rich type cannot hold"
-            raise UpstreamContractViolation(message, reply.status) from None
+            raise UpstreamContractViolation(message, status) from None
+        return UpstreamResponse(
+            status, ResponseHeaders(headers), typed, media_type=reply.media_type
+        )
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from skillc.runtime import (
     BaseUpstream,
     Fields,
     Skill,
+    UpstreamResponse,
     read_as,
 )
 
@@ -36,9 +37,28 @@ class Database(BaseDatabase):
 class BackupUpstream(BaseUpstream):
     """The operations of backup that the spec allows."""
 
-    async def start_backup(self) -> None:
+    @cached_property
+    def with_response(self) -> BackupUpstreamWithResponse:
+        return BackupUpstreamWithResponse(self._effects, self._name)
+
+    async def start_backup(self, *, idempotency_key: str | None = None) -> None:
         """POST /backups"""
-        return cast("None", await self._call("start_backup", None))
+        return cast(
+            "None",
+            await self._call("start_backup", None, idempotency_key=idempotency_key),
+        )
+
+
+class BackupUpstreamWithResponse(BaseUpstream):
+    """The same operations, which also give the answer's status and headers."""
+
+    async def start_backup(
+        self, *, idempotency_key: str | None = None
+    ) -> UpstreamResponse[None]:
+        """POST /backups"""
+        return await self._response(
+            "start_backup", None, idempotency_key=idempotency_key
+        )
 
 
 @dataclass(frozen=True)

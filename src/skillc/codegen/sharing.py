@@ -1,0 +1,57 @@
+"""Finds the parts of an upstream's spec for which the skill's own models will do."""
+
+from collections.abc import Iterator, Sequence
+
+from skillc.contract.model import Api, Media, Operation, Parameter
+from skillc.diff.operations import paired
+from skillc.diff.schemas import is_same
+from skillc.jsonvalue import Json
+from skillc.schema.model import KEYWORDS, Schema, keyword_names, with_subschemas
+
+# A skill may describe its values better than its upstream does, and allow fewer.
+_BOUNDS = {name for name, keyword in KEYWORDS.items() if keyword.wording} | {"pattern"}
+_SHAPING = keyword_names("assertion", "branch", "condition") - _BOUNDS
+_SHAPING |= {"const", "default", "readOnly", "writeOnly"}
+
+
+def shared_schemas(own: Api, upstream: Api) -> Iterator[tuple[Schema, Schema]]:
+    """Pairs of schemas in the same place that, with all they refer to, give the same types."""
+    named = {
+        name: (own.schemas.named(name), upstream.schemas.named(name))
+        for name in upstream.schemas.definitions
+        if name in own.schemas.definitions
+    }
+    alike = {name for name, pair in named.items() if _is_alike(*pair)}
+    while unshared := {name for name in alike if not named[name][1].references.keys() <= alike}:
+        alike -= unshared
+    yield from (pair for name, pair in named.items() if name in alike)
+    for ours, theirs in paired(own, upstream):
+        if ours and theirs:
+            schemas = _schemas_by_place(ours)
+            for place, schema in _schemas_by_place(theirs).items():
+                is_alike = place in schemas and _is_alike(schemas[place], schema)
+                if is_alike and schema.references.keys() <= alike:
+                    yield schemas[place], schema
+
+
+def _schemas_by_place(operation: Operation) -> dict[tuple[str, ...], Schema]:
+    owners: dict[str, Sequence[Parameter | Media]] = {"": operation.schema_owners("request")}
+    owners |= {one.status: [*one.headers, *one.content] for one in operation.responses}
+    return {
+        (status, *((one.media_type,) if isinstance(one, Media) else (one.location, one.name))): (
+            one.schema
+        )
+        for status, listed in owners.items()
+        for one in listed
+    }
+
+
+def _is_alike(own: Schema, theirs: Schema) -> bool:
+    return is_same(_outline(own), _outline(theirs))
+
+
+def _outline(schema: Schema) -> Json:
+    if schema.is_false:
+        return False
+    kept = {key: value for key, value in schema.keywords.items() if key in _SHAPING}
+    return with_subschemas(kept, lambda _, child: _outline(child))
