@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
@@ -36,15 +36,10 @@ class SpecType:
             described["allOf"] = [{"$ref": described.pop("$ref")}, *described.get("allOf", ())]
         return described
 
-    def reference(self, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        """Adds this definition, with all that it needs, and refers to it."""
-        self._define(handler, _definition(self.schema, self.prefix, self.name))
-        return handler(core_schema.definition_reference_schema(self._ref(self.schema, self.name)))
-
-    def _define(self, handler: GetJsonSchemaHandler, *own: CoreSchema) -> None:
-        """In one flat list, so that a long chain of references needs no deep stack."""
+    def _define(self, handler: GetJsonSchemaHandler) -> None:
+        """Adds all that it refers to in one flat list, so that a long chain needs no deep stack."""
         targets = self.schema.reachable().items()
-        definitions = [*own, *(_definition(target, self.prefix, name) for name, target in targets)]
+        definitions = [_definition(target, self.prefix, name) for name, target in targets]
         handler(core_schema.definitions_schema(core_schema.any_schema(), definitions))
 
     def _ref(self, schema: Schema, name: str) -> str:
@@ -80,4 +75,5 @@ _UNIONS = ("oneOf", "anyOf")
 
 @per_schema
 def _definition(schema: Schema, prefix: str, name: str) -> CoreSchema:
-    return TypeAdapter[Any](Annotated[Any, SpecType(schema, prefix, name)]).core_schema
+    described: Any = SpecType(schema, prefix, name)
+    return TypeAdapter[Any](described).core_schema

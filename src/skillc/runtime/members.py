@@ -46,6 +46,23 @@ def members_of(model: type[GeneratedModel]) -> tuple[ModelField, ...]:
     return members
 
 
+def sent_values(model: GeneratedModel) -> dict[str, Any]:
+    """The values of the fields that are sent, and the undeclared ones, by their wire names."""
+    sent: dict[str, Any] = {}
+    attributes, given = model.__dict__, model.__pydantic_fields_set__
+    for member in members_of(type(model)):
+        value = attributes.get(member.attribute)
+        if value is None:
+            if member.sends_none and member.attribute in given:
+                sent[member.wire_name] = None
+        # A default that was changed in place counts as set.
+        elif member.attribute in given or (member.make_default and value != member.make_default()):
+            sent[member.wire_name] = value
+    for key, value in (model.__pydantic_extra__ or {}).items():
+        sent.setdefault(key, value)
+    return sent
+
+
 def _member(attribute: str, annotation: Any, info: FieldInfo) -> ModelField:
     # pydantic has not read the alias yet where the annotation names a later class.
     marks = get_args(annotation)[1:] if hasattr(annotation, "__metadata__") else ()

@@ -11,7 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from skillc.jsonvalue import DEFAULT_DEPTH, MAX_EXACT_FLOAT, Json, MalformedJsonError, exact_number
-from skillc.runtime.members import GeneratedModel, members_of
+from skillc.runtime.members import GeneratedModel, sent_values
 from skillc.runtime.scalars import LongFloat
 
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
@@ -42,19 +42,10 @@ def _deeper(depth: int) -> int:
 
 
 def _model(model: GeneratedModel, depth: int) -> dict[str, Json]:
-    members: dict[str, Json] = {}
-    attributes, given = model.__dict__, model.__pydantic_fields_set__
-    for member in members_of(type(model)):
-        value = attributes.get(member.attribute)
-        if value is None:
-            if member.sends_none and member.attribute in given:
-                members[member.wire_name] = None
-        # A default that was changed in place counts as set.
-        elif member.attribute in given or (member.make_default and value != member.make_default()):
-            is_plain = type(value) in _ALREADY_PLAIN
-            members[member.wire_name] = value if is_plain else to_plain(value, depth)
-    for key, value in (model.__pydantic_extra__ or {}).items():
-        members.setdefault(_key(key), to_plain(value, depth))
+    members = sent_values(model)
+    for key, value in members.items():
+        if type(value) not in _ALREADY_PLAIN:
+            members[key] = to_plain(value, depth)
     return members
 
 

@@ -53,6 +53,12 @@ class SchemaAt:
         return contract.upstreams[path[2]] if path[:2] == ["x-skill", "upstreams"] else contract
 
     @cached_property
+    def described(self) -> Schema:
+        """As the spec has it, for readers."""
+        parts = self._schema.all_of
+        return parts[0] if len(parts) == 1 else self._schema
+
+    @cached_property
     def _schema(self) -> Schema:
         document, schemas = self.published.contract.document, self.api.schemas
         return schemas.compile(

@@ -77,11 +77,7 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     if items := [get_args(option)[0] for option in options if get_origin(option) is list]:
         readers[list] = _Container(items).read_list
     values = [get_args(option)[1] for option in options if get_origin(option) is dict]
-    models = [
-        option
-        for option in options
-        if isinstance(option, type) and issubclass(option, GeneratedModel)
-    ]
+    models = list(filter(_is_model, options))
     if len(models) == 1 and not values:
         readers[dict] = _ModelReader(models[0]).read
     elif models or values:
@@ -247,3 +243,17 @@ class _ReadPlan(NamedTuple):
     made_defaults: list[tuple[str, Callable[[], Any]]]
     conversions: list[tuple[str, str, Mapping[type, Read]]]
     never_null: set[str]
+
+
+def models_in(annotation: Any) -> set[type[GeneratedModel]]:
+    """Also inside lists and dictionaries, but not inside the models themselves."""
+    seen, pending = set[Any](), [annotation]
+    while pending:
+        for option in set(_options(pending.pop())) - seen:
+            seen.add(option)
+            pending += get_args(option) if get_origin(option) in (list, dict) else ()
+    return set(filter(_is_model, seen))
+
+
+def _is_model(option: Any) -> bool:
+    return isinstance(option, type) and issubclass(option, GeneratedModel)
