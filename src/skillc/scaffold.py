@@ -333,7 +333,7 @@ def _mark_not_strict(source: SpecFile, editor: _SpecEditor) -> None:
     skill = source.value.get("x-skill")
     if skill is None:
         block, flow = "x-skill:\n  strict: false", '"x-skill": {"strict": false}'
-        editor.insert((), block, flow, after="openapi")
+        editor.insert((), block, flow, after="openapi" if "openapi" in source.value else "swagger")
     elif "strict" not in skill:
         editor.insert(("x-skill",), "strict: false", '"strict": false')
     elif skill["strict"]:

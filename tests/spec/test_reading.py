@@ -82,7 +82,7 @@ def test_scalars_follow_yaml_1_2_and_stay_exact(workspace):
         (PLAIN + "info: {}\n", "15:1", "'info' is already on line 2", "merge"),
         (PLAIN + "        200: {}\n", "15:9", "'200' is already on line 14", "merge"),
         ('{"openapi": "3.1.0",\n "a": 1, "a": 2}', "2:10", "already", "merge"),
-        ("swagger: '2.0'\n", "1:1", "Swagger 2.0", "convert"),
+        ("swagger: 2.0\n", "1:1", "only the version '2.0'", "quotes"),
         ("# Note\nopenapi: 3.3.0\n", "2:1", "3.3.0 is not supported", "3.2.0"),
         ("openapi: 3.0\n", "1:1", "three numbers", "3.0.3"),
         ("openapi:\xa03.1.0\ninfo: {}\n", "1:9", "no-break space", "plain space"),

@@ -84,14 +84,14 @@ def test_a_new_spec_is_strict_and_rich(workspace, skill):
         (
             ["a", "--from", "specs/taken/openapi.yaml"],
             1,
-            "openapi.yaml:1:1: error: this is Swagger",
+            "openapi.yaml:1:1: error: Swagger has only",
         ),
         (["a", "--example", "create_invoce"], 2, "did you mean 'create_invoice'?"),
         (["a", "--example", "b", "--from", "c"], 2, "not both"),
     ],
 )
 def test_a_refused_new_writes_nothing(workspace, arguments, code, said):
-    workspace.spec("taken", "swagger: '2.0'")
+    workspace.spec("taken", "swagger: '1.2'")
     before = tree(workspace)
     assert said in workspace.run("new", *arguments, expect=code).stderr
     assert tree(workspace) == before

@@ -11,10 +11,29 @@ from skillc.contract.reader import operations_in
 from skillc.jsonvalue import Json, lookup, pointer
 from skillc.spec import drafts
 from skillc.spec.files import Files, Origin, Origins, References, Unresolved
-from skillc.spec.grammar import SECTIONS, children, in_order, kept_beside_reference, version_of
+from skillc.spec.grammar import (
+    SECTIONS,
+    SWAGGER_SECTIONS,
+    children,
+    in_order,
+    kept_beside_reference,
+    version_of,
+)
 from skillc.spec.source import MAX_DEPTH, SpecFile
 
 _UPSTREAM_KEYS = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")
+_UPSTREAM_SWAGGER_KEYS = (
+    "swagger",
+    "info",
+    "host",
+    "basePath",
+    "schemes",
+    "consumes",
+    "produces",
+    "securityDefinitions",
+    "security",
+    "paths",
+)
 
 
 class Bundler:
@@ -25,7 +44,8 @@ class Bundler:
         self.operation_ids: list[str] = []
         """The ids of all operations, including those that `only` removed."""
         self.version = version_of(main.value)
-        self.is_30 = self.version == "3.0"
+        self.is_30 = self.version <= "3.0"
+        """Also true for Swagger 2.0, whose references and schemas follow the same rules."""
         self._files, self._main, self._only = files, main, only
         self._references = References(files, main, identifiers=not self.is_30)
         self._names: dict[tuple[str, Origin], str] = {}
@@ -37,9 +57,13 @@ class Bundler:
 
     def bundle(self) -> dict[str, Any]:
         root = dict(self._main.value)
-        components = self._reserve_components(root.pop("components", {}))
+        is_swagger = self.version == "2.0"
+        components = self._reserve_components(
+            self._pop_swagger_sections(root) if is_swagger else root.pop("components", {})
+        )
         if self._only is not None:
-            root = {key: value for key, value in root.items() if key in _UPSTREAM_KEYS}
+            kept = _UPSTREAM_SWAGGER_KEYS if is_swagger else _UPSTREAM_KEYS
+            root = {key: value for key, value in root.items() if key in kept}
         document: dict[str, Any] = self._copy("document", root, Origin(self._main), "")
         copied: dict[tuple[str, str], Json] = {}
         while self._queue:
@@ -59,6 +83,21 @@ class Bundler:
         keep = components != {} or "components" in self._main.value
         return document | {"components": components} if keep else document
 
+    def _pop_swagger_sections(self, root: dict[str, Any]) -> dict[str, Any]:
+        if root.pop("components", None) is not None:
+            message, hint = "Swagger 2.0 has no components", "use definitions, or OpenAPI 3"
+            self._files.report(Origin(self._main, ("components",)), "openapi", message, hint)
+        return {
+            SECTIONS[kind]: root.pop(key)
+            for kind, key in SWAGGER_SECTIONS.items()
+            if isinstance(root.get(key), dict)
+        }
+
+    def _section(self, kind: str) -> Origin:
+        is_swagger = self.version == "2.0"
+        steps = (SWAGGER_SECTIONS[kind],) if is_swagger else ("components", SECTIONS[kind])
+        return Origin(self._main, steps)
+
     def _reserve_components(self, components: Json) -> Json:
         """Reserves the main document's component names. Returns the section's other keys."""
         if not isinstance(components, dict):
@@ -68,7 +107,7 @@ class Bundler:
             rest.pop("mediaTypes", None)  # They are written out where they are used.
         for kind, section in SECTIONS.items():
             if isinstance(rest.get(section), dict):
-                below = Origin(self._main, ("components", section))
+                below = self._section(kind)
                 for name in rest.pop(section):
                     own.append((kind, below.below(name)))
                     # 3.0 allows any name. Names that 3.1 forbids are replaced.
@@ -126,6 +165,8 @@ class Bundler:
             node = {key: value for key, value in node.items() if key != "$ref"}
         if kind == "schema" and not self.is_30:
             node = drafts.as_2020(node, origin)
+        elif kind == "schema" and self.version == "2.0":
+            node = drafts.with_prefix_items(node)
         if kind in SECTIONS and "$ref" in node and (self.is_30 or kind != "schema"):
             if "x-pii" in node and kind != "schema":
                 message, hint = "x-pii has no effect here", "move it into what $ref refers to"
@@ -220,7 +261,7 @@ class Bundler:
         def rewritten(name: Json, *steps: str) -> Json:
             if not isinstance(name, str):
                 return name
-            target: Origin | None = Origin(self._main, ("components", "schemas", name))
+            target: Origin | None = self._section("schema").below(name)
             if target and target.value is None:
                 target = self._resolve(name, origin, "discriminator", *steps)
             return name if target is None else self._reference_to("schema", target)

@@ -27,12 +27,16 @@ def as_2020(schema: dict[str, Any], origin: Origin) -> dict[str, Any]:
     schema = {key: value for key, value in schema.items() if key != "$id"}
     if "$ref" in schema and older[1].startswith("draft-"):
         return {key: schema[key] for key in kept_beside_reference("schema") if key in schema}
-    if isinstance(schema.get("items"), list):
-        schema["prefixItems"] = schema.pop("items")
-        if "additionalItems" in schema:
-            schema["items"] = schema.pop("additionalItems")
     _make_bounds_numbers(schema)
-    return schema
+    return with_prefix_items(schema)
+
+
+def with_prefix_items(schema: dict[str, Any]) -> dict[str, Any]:
+    """Converts a tuple as drafts before 2020-12, and Swagger 2.0, write it."""
+    if not isinstance(schema.get("items"), list):
+        return schema
+    renamed = {"items": "prefixItems", "additionalItems": "items"}
+    return {renamed.get(key, key): value for key, value in schema.items()}
 
 
 def from_30(schema: dict[str, Any]) -> None:

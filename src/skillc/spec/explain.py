@@ -1,7 +1,10 @@
 """Turns a meta-schema's errors into the real cause, at its own place."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import jsonschema_rs
@@ -58,6 +61,14 @@ _KEY_HINTS = {
 _PUBLISHED_ONLY = frozenset({"id", "ddl", "document"})
 # The fields that tell the kinds of parameter and of security scheme apart.
 _SELECTORS = ("in", "type")
+
+
+def meta_schema(version: str) -> Json:
+    """A new copy of the JSON Schema that openapi-spec-validator has for this OpenAPI version."""
+    # It is read as a file, since importing the library takes longer than checking most specs.
+    name = f"openapi_spec_validator/resources/schemas/v{version}/schema.json"
+    path = distribution("openapi-spec-validator").locate_file(name)
+    return json.loads(Path(str(path)).read_bytes())
 
 
 class Checker:

@@ -25,7 +25,11 @@ SECTIONS = {
 }
 """The kinds of object that a reference may point to, and their sections under `components`."""
 
-_VALUE = {"schema": "schema", "content": "{media", "examples": "{example"}
+SWAGGER_SECTIONS = {"schema": "definitions", "response": "responses", "parameter": "parameters"}
+"""Swagger 2.0 has these sections at its top."""
+
+# Only Swagger 2.0 has `items` in a parameter, and `schema` in a response.
+_VALUE = {"schema": "schema", "content": "{media", "examples": "{example", "items": "schema"}
 # `{kind` is a map of that kind, `[kind` a list, and `*` any key but an extension.
 _FIELDS: dict[str, dict[str, str]] = {
     "document": {
@@ -61,6 +65,7 @@ _FIELDS: dict[str, dict[str, str]] = {
     "encoding": {"headers": "{header"},
     "responses": {"*": "response"},
     "response": {
+        "schema": "schema",
         "headers": "{header",
         "content": "{media",
         "links": "{link",

@@ -12,7 +12,7 @@ from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
 from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
-from skillc.spec import drafts, openapi32, validation
+from skillc.spec import drafts, openapi32, postgrest, swagger, validation
 from skillc.spec.bundler import Bundler
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
@@ -170,7 +170,12 @@ def _load_document(
 
     if only is not None and isinstance(document.get("paths"), dict):
         document["paths"] = {path: item for path, item in document["paths"].items() if item}
-    report("openapi", validation.structure_errors(document, is_30=bundler.is_30))
+    if bundler.version == "2.0":
+        report("openapi", swagger.structure_errors(document))
+        report("reference", cycle_errors(document))
+        _convert_swagger(files, document, origins)
+    else:
+        report("openapi", validation.structure_errors(document, is_30=bundler.is_30))
     sites = list(walk(document))
     if bundler.is_30:
         for site in sites:
@@ -192,10 +197,22 @@ def _load_document(
             from skillc.spec.library import remaining_errors
 
             report("openapi", remaining_errors(document))
+    is_postgrest = bundler.version == "2.0" and postgrest.is_postgrest(main.value)
+    if is_postgrest and only is not None and not files.errors:
+        postgrest.correct_upstream(document, origins)
     document.pop("jsonSchemaDialect", None)
     document.pop("$self", None)
     document.setdefault("paths", {})
     return Document(in_order("document", document), origins, bundler.operation_ids)
+
+
+def _convert_swagger(files: Files, document: dict[str, Any], origins: Origins) -> None:
+    if files.errors:
+        raise Unresolved  # Only a well-formed document can be converted.
+    before = Origins(origins)
+    for at, message, hint in dict.fromkeys(swagger.SwaggerConverter(document, origins).convert()):
+        files.report(before.of(at), "openapi", message, hint)
+    postgrest.untype_filters(document, origins)
 
 
 def _check_version(files: Files, root: Origin) -> None:
@@ -206,9 +223,11 @@ def _check_version(files: Files, root: Origin) -> None:
         return
     if not isinstance(document, dict):
         message = "the file is empty" if document is None else "this is not an OpenAPI document"
-    elif "swagger" in document:
-        key, message = "swagger", "this is Swagger 2.0, and skillc reads OpenAPI 3.0 and 3.1"
-        hint = "convert it to OpenAPI 3 first, for example with swagger2openapi"
+    elif "swagger" in document and "openapi" not in document:
+        if document["swagger"] == "2.0":
+            return
+        key, message = "swagger", "Swagger has only the version '2.0'"
+        hint = "write swagger: '2.0', with the quotes"
     elif version is None:
         message = "the document does not say its OpenAPI version"
     elif str(version) in ("3", "3.0", "3.1", "3.2"):

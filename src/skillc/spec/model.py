@@ -10,7 +10,7 @@ from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.jsonvalue import Json
 from skillc.schema.model import Schema
 from skillc.spec.files import Origins
-from skillc.spec.grammar import Site, authored_sites
+from skillc.spec.grammar import Site, authored_sites, version_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,8 @@ class Spec:
 
     @property
     def is_30(self) -> bool:
-        return bool(self.parsed[""]["openapi"].startswith("3.0"))
+        """Whether schemas follow the rules of OpenAPI 3.0, as those of Swagger 2.0 do too."""
+        return version_of(self.parsed[""]) <= "3.0"
 
     def sites(self, *kinds: str) -> Iterator[Site]:
         """The objects that the author wrote: of these kinds, or all. Not those of upstreams."""

@@ -5,7 +5,6 @@ import re
 from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from skillc.schema.model import IN_PLACE, JsonSchema, subschemas, unrolled, with
 from skillc.schema.patterns import PatternError, compile_pattern
 from skillc.schema.validator import Validator
 from skillc.spec import drafts
-from skillc.spec.explain import Checker
+from skillc.spec.explain import Checker, meta_schema
 from skillc.spec.files import Finding, Origins
 from skillc.spec.grammar import SECTIONS, Site, version_of
 
@@ -137,10 +136,7 @@ def _compile_error(schemas: list[Json]) -> str:
 
 @cache
 def _openapi_checker(version: str) -> Checker:
-    # It is read as a file, since importing the library takes longer than checking most specs.
-    name = f"openapi_spec_validator/resources/schemas/v{version}/schema.json"
-    path = distribution("openapi-spec-validator").locate_file(name)
-    schema = json.loads(Path(str(path)).read_bytes())
+    schema = meta_schema(version)
     if version == "3.1":  # FastAPI writes this key of 3.2 into documents that it labels 3.1.
         media = schema["$defs"]["media-type"]["properties"]
         media["itemSchema"] = media["schema"]

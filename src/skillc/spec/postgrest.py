@@ -1,0 +1,68 @@
+"""Corrects the Swagger document that PostgREST, and so Supabase, derives from a database.
+
+The document describes columns, and PostgREST takes and sends more than it says. These functions
+work on the converted document.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+from skillc.jsonvalue import Json, pointer, split_pointer
+from skillc.spec.files import Origins
+
+_MEDIA_TYPE_PREFIX = "application/vnd.pgrst."
+_PRIMARY_KEY_MARK = "<pk/>"
+
+
+def is_postgrest(swagger: Json) -> bool:
+    return any(name.startswith(_MEDIA_TYPE_PREFIX) for name in swagger.get("produces", ()))
+
+
+def untype_filters(document: dict[str, Any], origins: Origins) -> None:
+    """A filter may have the format of its column, which no value such as `eq.1` has."""
+    for name, parameter in document["components"].get("parameters", {}).items():
+        written = origins.of(pointer("components", "parameters", name)).steps[-1:]
+        if "".join(written).startswith("rowFilter.") and "schema" in parameter:
+            parameter["schema"].pop("format", None)
+
+
+def correct_upstream(document: dict[str, Any], origins: Origins) -> None:
+    """Describes what the real server does with nulls, partial rows and results of functions."""
+    tables = document["components"].get("schemas", {})
+    for table in tables.values():
+        for name, column in table.get("properties", {}).items():
+            if name not in table.get("required", ()) and isinstance(column, dict):
+                _allow_null(column)
+    for path, item in document["paths"].items():
+        for method in item.keys() & {"get", "post", "patch"} if path.startswith("/") else ():
+            operation = item[method]
+            if path.startswith("/rpc/") and "200" in operation["responses"]:
+                operation["responses"]["200"].setdefault("content", {"application/json": {}})
+            for name, media in operation.get("requestBody", {}).get("content", {}).items():
+                if list(media["schema"]) == ["$ref"]:
+                    steps = split_pointer(media["schema"]["$ref"])
+                    media["schema"] = _written_row(tables[steps[-1]], is_new=method == "post")
+                    at = pointer("paths", path, method, "requestBody", "content", name, "schema")
+                    origins[at] = origins.of(pointer(*steps))
+
+
+def _allow_null(column: dict[str, Any]) -> None:
+    if isinstance(column.get("type"), str):
+        column["type"] = list(dict.fromkeys([column["type"], "null"]))
+    if None not in column.get("enum", [None]):
+        column["enum"] = [*column["enum"], None]
+
+
+def _written_row(table: dict[str, Any], is_new: bool) -> Json:
+    """An update needs no column, and an insert none that the database may fill in."""
+    row = deepcopy(table)
+    filled = set()
+    for name, column in row.get("properties", {}).items():
+        if isinstance(column, dict) and (
+            "default" in column or _PRIMARY_KEY_MARK in column.get("description", "")
+        ):
+            filled.add(name)
+            column.pop("default", None)  # It may be SQL, such as now(), and must not be sent.
+    if required := [name for name in row.pop("required", ()) if is_new and name not in filled]:
+        row["required"] = required
+    return row
