@@ -171,7 +171,9 @@ class Bundler:
             if "x-pii" in node and kind != "schema":
                 message, hint = "x-pii has no effect here", "move it into what $ref refers to"
                 self._files.report(origin.below("x-pii"), "extension", message, hint)
-            node = {key: node[key] for key in kept_beside_reference(kind) if key in node}
+            is_upstream_schema = kind == "schema" and self._only is not None
+            kept = (*kept_beside_reference(kind), *["nullable"] * is_upstream_schema)
+            node = {key: node[key] for key in kept if key in node}
         copy = in_order(kind, node)
         if self._only is not None and kind in ("operation", "response"):
             copy.pop("callbacks" if kind == "operation" else "links", None)

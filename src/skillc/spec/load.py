@@ -12,7 +12,7 @@ from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
 from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
-from skillc.spec import drafts, openapi32, postgrest, swagger, validation
+from skillc.spec import drafts, nullable, openapi32, postgrest, swagger, validation
 from skillc.spec.bundler import Bundler
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
@@ -52,7 +52,7 @@ def load_file(
     files: Files, main: Path, skill_id: str, *, strict: bool, validate: bool = True
 ) -> Spec:
     try:
-        document = _load_document(files, main, validate=validate)
+        document = load_document(files, main, validate=validate)
         _complete_skill(files, document, skill_id, strict=strict, validate=validate)
     except Unresolved as error:
         if error.message:
@@ -136,7 +136,7 @@ def _complete_upstream(
     try:
         only = {item for item in listed if isinstance(item, str)}
         path = _named_file(files, origins.of(at + "/spec"), name)
-        loaded = _load_document(files, path, only=only, validate=validate)
+        loaded = load_document(files, path, only=only, validate=validate)
     except Unresolved as error:
         files.report(origins.of(at + "/spec"), "reference", error.message, error.hint)
         return
@@ -149,10 +149,13 @@ def _complete_upstream(
     origins.update({f"{at}/document{inner}": origin for inner, origin in loaded.origins.items()})
 
 
-def _load_document(
+def load_document(
     files: Files, path: Path, *, only: Collection[str] | None = None, validate: bool = True
 ) -> Document:
-    """Adds errors to `files.errors`. Raises Unresolved if checking cannot continue."""
+    """Adds errors to `files.errors`. Raises Unresolved if checking cannot continue.
+
+    With `only` it is an upstream's document, and is cut down to those operations.
+    """
     main = files.read(path)
     _check_version(files, Origin(main))
     if only is None:
@@ -187,6 +190,7 @@ def _load_document(
     report("openapi", consistency_errors(document, sites, origins))
     report("reference", cycle_errors(document))
     schemas = [site for site in sites if site.kind == "schema"]
+    marked = [site.node for site in schemas if nullable.is_marked(site.node)]
     for site in schemas:
         drafts.drop_bundling_keywords(site.node)
     has_items = any(site.kind == "media" and "itemSchema" in site.node for site in sites)
@@ -197,6 +201,8 @@ def _load_document(
             from skillc.spec.library import remaining_errors
 
             report("openapi", remaining_errors(document))
+    if only is not None and marked and not files.errors:
+        nullable.allow_null_in_answers(document, marked)
     is_postgrest = bundler.version == "2.0" and postgrest.is_postgrest(main.value)
     if is_postgrest and only is not None and not files.errors:
         postgrest.correct_upstream(document, origins)
