@@ -18,6 +18,7 @@ import yaml
 from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.jsonvalue import DEFAULT_DIGITS, Json, MalformedJsonError, exact_number, loads
 from skillc.project import SpecLimits
+from skillc.spec.size import has_more_values
 
 LineColumn = tuple[int, int]
 """Both count from 1."""
@@ -232,6 +233,9 @@ class SpecFile:
 
     def parse(self, limits: SpecLimits) -> list[Diagnostic]:
         """Sets `value` and returns the recoverable errors. Other errors raise SpecSyntaxError."""
+        if has_more_values(self.text, limits.spec_nodes):
+            message = f"the file holds more than {limits.spec_nodes:,} values"
+            raise limit_error(message, (1, 1), "spec_nodes")
         builder = _ValueBuilder(self, limits)
         for event in _events(self.text, json_only=self.path.suffix.lower() == ".json"):
             builder.feed(event)
