@@ -247,6 +247,7 @@ class CreateInvoiceRequest:
     headers: models.CreateInvoiceHeaders
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class CreateInvoice201(BaseResponse):
@@ -283,6 +284,7 @@ class GetInvoiceRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class GetInvoice200(BaseResponse):
@@ -319,6 +321,7 @@ class RetryBillingRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class RetryBilling200(BaseResponse):

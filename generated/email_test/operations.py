@@ -302,6 +302,7 @@ class CreateRunRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class CreateRun201(BaseResponse):
@@ -329,6 +330,7 @@ class GetRunRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class GetRun200(BaseResponse):
@@ -367,6 +369,7 @@ class RetireRunRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class RetireRun200(BaseResponse):
@@ -405,6 +408,7 @@ class ObserveRunRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class ObserveRun200(BaseResponse):
@@ -443,6 +447,7 @@ class RecordDecisionRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class RecordDecision201(BaseResponse):
@@ -492,6 +497,7 @@ class RevealLinkRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: str = "application/json"
 
 
 class RevealLink200(BaseResponse):

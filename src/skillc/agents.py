@@ -7,7 +7,7 @@ from typing import Any, Self
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
 from skillc.mcp.client import TOKEN_VARIABLE, GatewayClient, GatewayError
-from skillc.mcp.messages import UnknownTool, error_result, malformed
+from skillc.mcp.messages import UnknownTool, error_result, malformed, result_text
 from skillc.tools.providers import DIALECTS, Offer, Provider, offer
 from skillc.wire.problems import Problem
 
@@ -74,7 +74,7 @@ class Toolbox:
             result = error_result(problem.document(""))
         except UnknownTool:
             result = error_result(Problem("not_found", "There is no such tool.").document(""))
-        return "\n".join(part["text"] for part in result["content"]), result.get("isError", False)
+        return result_text(result), result.get("isError", False)
 
     def _undo_strict_rewrite(self, name: str, values: Json) -> Json:
         if not isinstance(values, dict):

@@ -15,6 +15,8 @@ from skillc.codegen.shapes import Shape, labels_in
 # The parser's time grows faster than its input.
 _SHAPES_IN_A_BATCH = 400
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\w+""")
+# A spec may well have a schema named File.
+_RUNTIME_TYPES = {"float": "Number", "bytes": "skillc.runtime.File"}
 _HOME_MODULES = {
     **dict.fromkeys(("str", "int", "bool", "list", "dict"), "_builtins"),
     **dict.fromkeys(("date", "datetime"), "_datetime"),
@@ -43,7 +45,7 @@ class Hints:
                 return f"{module}.{self._names[token]}" if module else self._names[token]
             if token in shadowed and token in _HOME_MODULES:
                 return f"{_HOME_MODULES[token]}.{token}"
-            return "Number" if token == "float" else token
+            return _RUNTIME_TYPES.get(token, token)
 
         return _TOKEN.sub(qualified, self._hints[_key(shape)])
 

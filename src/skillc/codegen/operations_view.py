@@ -16,6 +16,8 @@ from skillc.codegen.signatures import (
 from skillc.contract.model import LOCATIONS, Operation
 from skillc.contract.upstreams import idempotency_header
 from skillc.names import deduplicate, snake_case
+from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.media import concrete
 
 # A method of one of these names would hide what the signatures after it mean.
 _NAMES_IN_SIGNATURES = frozenset(
@@ -47,7 +49,7 @@ class OperationView:
 
 def shapes_in_operations(signatures: Sequence[OperationSignature]) -> Iterator[Shape]:
     for signature in signatures:
-        found = [signature.body.json, *signature.parameters.values()]
+        found = [signature.body.json, signature.body.form, *signature.parameters.values()]
         found += (shape for one in signature.responses for shape in (one.body.json, one.headers))
         yield from (shape for shape in found if shape is not None)
 
@@ -61,6 +63,16 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     for location in LOCATIONS:
         shape = signature.parameters.get(location)
         fields[location] = hints.of(shape, module="models") if shape else "Fields"
+    fields["media_type"] = "str | None"
+    # These have defaults, since tests of handlers make requests without them.
+    if signature.body.form is not None:
+        form = hints.of(signature.body.form, module="models")
+        is_certain = "None" not in body and all(
+            isinstance(codec_for(media), FormCodec) for media in operation.body_content
+        )
+        fields["form"] = f"{form} = OMITTED" if is_certain else f"{either([form, 'None'])} = None"
+    offered = operation.success_media_types
+    fields["accept"] = f"str = {literal(concrete(offered[0]))}" if offered else "None = None"
     responses = [_response(response, prefix, hints) for response in signature.responses]
     bare = [
         hint
@@ -74,7 +86,7 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
         summary=docstring(*about(operation)),
         method_summary=docstring(*about(operation), indent=8),
         request=f"{prefix}Request",
-        request_fields=fields | {"media_type": "str | None"},
+        request_fields=fields,
         reply=f"{prefix}Reply",
         reply_hint=either(
             [*bare, *(response.name for response in responses)] or ["None"], keep_any=True
@@ -227,7 +239,10 @@ def _upstream_call(
     keywords = {}
     if operation.body:
         omitted = "" if operation.body.required else " = OMITTED"
-        keywords["body"] = either(payload_hints(signature.body, hints)) + omitted
+        body = payload_hints(signature.body, hints)
+        if signature.body.form is not None:
+            body += [hints.of(signature.body.form, module="models"), "Mapping[str, object]"]
+        keywords["body"] = either(body) + omitted
         if len(operation.body.content) > 1 or signature.body.has_bytes:
             keywords["media_type"] = "str | None = None"
     for location, shape in signature.parameters.items():

@@ -3,7 +3,7 @@
 A shape allows everything that its schema does, and usually more: validation uses the schema itself.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,7 @@ from skillc.codegen.shapes import (
     Shape,
     class_name,
     notes_on,
+    options,
     preferred_name_at,
     union,
 )
@@ -53,6 +54,7 @@ class Projection:
         self._name_prefix = name_prefix
         self._roots: dict[str, str] = {}
         self._named: dict[Schema, Shape] = {}
+        self._variants: dict[str, Shape] = {}
         self._is_sharing = False
         self._unfilled: list[Callable[[], None]] = []
         self._open_aliases: set[Schema] = set()
@@ -116,14 +118,30 @@ class Projection:
             notes=(about or description, rules),
         )
 
-    def group(self, key: str, name: str, members: list[Member], note: str) -> Shape:
+    def group(
+        self, key: str, name: str, members: list[Member], note: str, is_open: bool = False
+    ) -> Shape:
         """A class that no single schema describes."""
         shared = self._definitions.get(key) if self._is_sharing else None
         if shared and _without_notes(shared.members or ()) == _without_notes(members):
             return shared.reference
         definition = self._add(self._pointer_prefix + key, name)
-        definition.members, definition.notes = members, (note,)
+        definition.members, definition.notes, definition.is_open = members, (note,), is_open
         return definition.reference
+
+    def variant(self, schema: Schema, name: str, note: str, shapes: Mapping[str, Shape]) -> Shape:
+        """A class for an object, some of whose members have other shapes than they do as JSON."""
+        parts, members = bases_first(schema), []
+        if (key := f"{schema.pointer} variant") in self._variants:
+            return self._variants[key]
+        for member in self._members(parts):
+            if member.wire_name in shapes:
+                has_null = NULL in options(member.shape)
+                member.shape = union([shapes[member.wire_name], *[NULL] * has_null])
+                member.default, member.notes = ABSENT, member.notes[:1]
+            members.append(member)
+        self._variants[key] = self.group(key, name, members, note, not _is_closed(parts))
+        return self._variants[key]
 
     def finish(self) -> None:
         """Classes are filled last, so that deep and recursive schemas need no deep stack."""

@@ -15,6 +15,7 @@ Shape: TypeAlias = dict[str, Any]
 
 ANY: Shape = {}
 NULL: Shape = {"type": "null"}
+FILE: Shape = {"type": "string", "format": "binary"}
 _SEGMENT_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Body"}
 _NAMED_BY_NEXT = ("properties", "headers")
 _NUMBERED = {"oneOf": "Option", "anyOf": "Option", "prefixItems": "Item"}

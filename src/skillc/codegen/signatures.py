@@ -1,10 +1,10 @@
 """The shapes of everything that a handler is given, returns or calls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skillc.codegen.projection import Projection
-from skillc.codegen.shapes import Definition, Member, Shape, class_name, union
+from skillc.codegen.shapes import FILE, Definition, Member, Shape, class_name, union
 from skillc.codegen.sharing import shared_schemas
 from skillc.contract.model import (
     ADDED_MARK,
@@ -22,7 +22,8 @@ from skillc.contract.upstreams import shares_models
 from skillc.jsonvalue import pointer
 from skillc.names import deduplicate, pascal_case
 from skillc.schema.model import Schema
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.fields import FormField
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Payload:
 
     json: Shape | None
     has_bytes: bool
+    form: Shape | None = None
+    """The fields that the bytes of a request's form hold."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,7 @@ def _operation(projection: Projection, operation: Operation, prefix: str) -> Ope
         if (declared := operation.parameters_in(location))
     }
     body = _payload(projection, operation.body_content, prefix + "Body")
+    body = replace(body, form=_form(projection, operation, prefix + "Form"))
     responses = []
     for response in operation.responses:
         suffix = "Default" if response.status == "default" else response.status
@@ -138,11 +142,47 @@ def _operation(projection: Projection, operation: Operation, prefix: str) -> Ope
 def _payload(projection: Projection, content: Sequence[Media], name: str) -> Payload:
     shapes = []
     for media in content:
-        if codec_for(media).is_structured:
+        if media.item_schema:
+            shapes.append(_items(projection, media, media.item_schema, name.removesuffix("Body")))
+        elif codec_for(media).is_structured:
             if not media.pointer.startswith(("/components/responses/", "/components/requestB")):
                 projection.name_root(media.schema.pointer, name)
             shapes.append(projection.shape(media.schema))
     return Payload(union(shapes) if shapes else None, len(shapes) < len(content))
+
+
+def _items(projection: Projection, media: Media, item: Schema, prefix: str) -> Shape:
+    name = prefix + ("Event" if media.event_kinds else "Item")
+    projection.name_root(item.pointer, name)
+    if not media.event_data:
+        return {"type": "array", "items": projection.shape(item)}
+    for data in media.event_data:
+        projection.name_root(data.schema.pointer, name + "Data")
+    values = union(
+        [{"type": "string"}, *(projection.shape(data.schema) for data in media.event_data)]
+    )
+    note = "One event. Its data is JSON text, or the value to be written as JSON."
+    return {"type": "array", "items": projection.variant(item, name, note, {"data": values})}
+
+
+def _form(projection: Projection, operation: Operation, name: str) -> Shape | None:
+    shapes = []
+    for media in operation.body_content:
+        if isinstance(codec := codec_for(media), FormCodec):
+            projection.name_root(media.schema.pointer, name)
+            fields = codec.form.fields
+            files = {key: _file_shape(field) for key, field in fields.items() if field.has_files}
+            if files or codec.form.field("").has_files:
+                note = f"The form of {operation.name}."
+                shapes.append(projection.variant(media.schema, name, note, files))
+            else:
+                shapes.append(projection.shape(media.schema))
+    return union(shapes) if shapes else None
+
+
+def _file_shape(field: FormField) -> Shape:
+    one = union([FILE, {"type": "string"}]) if field.text_schemas else FILE
+    return union([one] * field.takes_file + [{"type": "array", "items": one}] * field.takes_files)
 
 
 def _query(projection: Projection, query: Query) -> QuerySignature:

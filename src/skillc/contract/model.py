@@ -8,6 +8,7 @@ from typing import Literal
 
 from skillc.jsonvalue import DEFAULT_DEPTH, DEFAULT_DIGITS, Json
 from skillc.schema.model import Schema, Schemas
+from skillc.schema.sets import conjuncts
 from skillc.schema.views import Direction
 
 ParameterLocation = Literal["path", "query", "headers", "cookies"]
@@ -102,6 +103,26 @@ class Media:
     """How each field of a form is written."""
     item_schema: Schema | None = None
 
+    @cached_property
+    def event_kinds(self) -> "list[tuple[Schema, Media | None]]":
+        """Each alternative for an event of a stream, and its `data` if that is JSON text."""
+        if (item := self.item_schema) is None or framing_of(self.media_type) != "events":
+            return []
+        branches = [one for part, keyword in conjuncts(item).unions() for one in part.get(keyword)]
+        kinds: list[tuple[Schema, Media | None]] = []
+        for kind in branches or [item]:
+            data = conjuncts(*conjuncts(kind, item).properties.get("data", ()))
+            schema = data.first(Schema.content_schema) or item.schemas.compile(True)
+            holds_json = is_json(data.first(Schema.content_media_type))
+            kinds.append(
+                (kind, Media("application/json", schema, self.pointer) if holds_json else None)
+            )
+        return kinds
+
+    @property
+    def event_data(self) -> "list[Media]":
+        return [data for _, data in self.event_kinds if data]
+
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
@@ -178,10 +199,12 @@ class Operation:
     def schema_owners(self, direction: Direction) -> list[Parameter | Media]:
         """The parameters, headers and bodies that travel in this direction."""
         if direction == "request":
-            return [*self.parameters, *self.body_content]
+            data = (data for media in self.body_content for data in media.event_data)
+            return [*self.parameters, *self.body_content, *data]
         owners: list[Parameter | Media] = []
         for response in self.responses:
             owners += [*response.headers, *response.content]
+            owners += (data for media in response.content for data in media.event_data)
         return owners
 
     @property

@@ -147,7 +147,8 @@ class _MockHandlers:
         from skillc.samples import sample_reply
 
         async def answer(request: object, ctx: object) -> BaseResponse:
-            reply = sample_reply(self._contract, self._contract.operations[name], Random(name))
+            operation, accept = self._contract.operations[name], getattr(request, "accept", None)
+            reply = sample_reply(self._contract, operation, Random(name), media_type=accept)
             return BaseResponse(reply.status, reply.body, reply.headers, reply.media_type)
 
         return answer

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from skillc.contract.model import Api, Media, Operation, Parameter, Response
 from skillc.diff import rules
+from skillc.diff.bodies import event_changes, form_changes
 from skillc.diff.change import Change, Impact, breaking_if, transition
-from skillc.diff.schemas import SchemaComparer, is_same
-from skillc.jsonvalue import Json, lookup, pointer, split_pointer
+from skillc.diff.schemas import SchemaComparer
+from skillc.jsonvalue import lookup, pointer, split_pointer
 from skillc.schema.validator import validator_for
 from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder
@@ -283,11 +284,9 @@ class MessageComparer:
                     after.schema.pointer,
                     affected,
                 )
-            if not is_same(_encoding(self._old, before), _encoding(self._new, after)):
-                where = after.pointer + "/encoding"
-                impact = Impact.POSSIBLY_BREAKING
-                yield Change(rules.STYLE.id, impact, named, "its encoding changed", where, affected)
+            yield from form_changes(before, after, named, is_request)
             yield from schemas.changes(before.schema, after.schema, named, omissible)
+            yield from event_changes(before, after, named, schemas)
 
     def _statuses(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
         """Pairs responses by the statuses they cover, so ranges and `default` count."""
@@ -363,7 +362,3 @@ def _serialization(parameter: Parameter, has_parts: bool) -> str:
     if has_parts and parameter.style != "deepObject":
         return f"{style} {'with' if parameter.explode else 'without'} explode"
     return style if has_parts or parameter.location == "path" else "plain text"
-
-
-def _encoding(api: Api, media: Media) -> Json:
-    return lookup(api.document, split_pointer(media.pointer)).get("encoding", {})

@@ -12,7 +12,7 @@ from skillc.diff.schemas import is_same
 from skillc.jsonvalue import Json, descendants, pointer
 from skillc.schema.model import Schema, with_subschemas
 
-_REQUEST_LIMITS = ("body_bytes", "depth", "number_digits")
+_REQUEST_LIMITS = ("body_bytes", "depth", "number_digits", "parts")
 _RICH_FORMATS = ("date", "date-time", "time")
 _PROSE = ("description", "title", "examples", "example")
 

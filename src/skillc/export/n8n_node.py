@@ -12,6 +12,7 @@ from skillc.tools.inputs import distinct
 from skillc.tools.schemas import ToolSchema, compiled, describe, expand
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.fields import FormField
 from skillc.wire.media import concrete
 from skillc.wire.paths import PLACEHOLDER
 
@@ -131,11 +132,19 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
             "mediaType": concrete(inputs.media.media_type),
             "spelling": codec.name,
             "required": inputs.body_required,
-            "files": [name for name, field in fields.items() if field.has_files],
+            "fields": [_form_field(name, field) for name, field in fields.items()],
         }
     if optional:
         required.append(_collection("Additional Fields", "additionalFields", optional) | shown)
     return required, plan
+
+
+def _form_field(name: str, field: FormField) -> Json:
+    if field.has_files and not field.text_schemas:
+        return {"name": name, "file": field.file_type}
+    if field.has_style:
+        return {"name": name, "style": field.parameter.style, "explode": field.parameter.explode}
+    return {"name": name, "json": field.is_json}
 
 
 def _field(

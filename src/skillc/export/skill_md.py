@@ -11,7 +11,9 @@ from skillc.jsonvalue import dumps
 from skillc.schema.model import ALL_TYPES, type_names
 from skillc.tools.schemas import ToolSchema, compiled, describe, expand, shortened
 from skillc.tools.tool import Tool, example_request, offered_tools, within_length
-from skillc.wire.client import encode_request
+from skillc.wire.client import EncodedRequest, encode_request
+from skillc.wire.codecs import MultipartCodec, codec_for
+from skillc.wire.parts import read_multipart
 from skillc.wire.problems import CODES, Problem
 
 _MAX_NAME_LENGTH = 64
@@ -157,14 +159,32 @@ def _curl(tool: Tool) -> str:
     target = shlex.quote(f"/skills/{tool.contract.skill_id}{request.target}")
     lines = [f'curl -sS -g {method} "$SKILLC_URL"{target}']
     lines.append('-H "Authorization: Bearer $SKILLC_TOKEN"')
+    parts = _curl_parts(tool, request)
     for name, value in request.headers.items():
+        if parts and name == "Content-Type":
+            continue  # curl chooses the boundary.
         header = f"{name}: {value}".encode("latin-1", "replace").decode(errors="replace")
         lines.append(f"-H {shlex.quote(header)}")
-    if request.body is not None:
-        body = (
-            f"--data-raw {shlex.quote(request.body.decode())}" if tool.inputs.has_json_body else ""
-        )
-        lines.append(body or "--data-binary @FILE")
+    if parts:
+        lines += parts
+    elif request.body is not None and tool.inputs.media:
+        codec = codec_for(tool.inputs.media)
+        is_inline = codec.is_structured or codec.name == "form"
+        data = request.body.decode() if is_inline else ""
+        lines.append(f"--data-raw {shlex.quote(data)}" if is_inline else "--data-binary @FILE")
     command = " \\\n  ".join(lines)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", command + "`")))
     return f"{fence}sh\n{command}\n{fence}"
+
+
+def _curl_parts(tool: Tool, request: EncodedRequest) -> list[str]:
+    media = tool.inputs.media
+    if not (media and request.body and isinstance(codec_for(media), MultipartCodec)):
+        return []
+    parts = read_multipart(request.body, request.headers["Content-Type"], len(request.body))
+    return [
+        f"-F {shlex.quote(f'{part.name}=@FILE;type={part.media_type}')}"
+        if part.filename
+        else f"--form-string {shlex.quote(f'{part.name}={part.content.decode()}')}"
+        for part in parts
+    ]

@@ -13,15 +13,21 @@ from skillc.contract.model import Contract, Media, Operation, Parameter
 from skillc.fuzz.checks import CONNECTION_HEADERS, FuzzExchange, is_ordinary_http
 from skillc.fuzz.run import FuzzRun
 from skillc.jsonvalue import ABSENT, Json
-from skillc.samples import NoSampleError, boundaries, sample_arguments
+from skillc.samples import NoSampleError, boundaries, sample, sample_arguments
 from skillc.schema.validator import validator_for
 from skillc.wire.client import EncodedRequest, encode_request
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.media import default_media_type
-from skillc.wire.messages import Arguments
+from skillc.wire.messages import Arguments, File
 from skillc.wire.problems import Problem
 
 _MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
+_AWKWARD_FILES = (
+    File(b"", "empty"),
+    File(bytes(range(256)), 'Größe "1".bin'),
+    File(b"text", "folder/name.txt"),
+    File(b"text", "other.txt", "example/undeclared"),
+)
 
 
 def probe(tally: FuzzRun) -> None:
@@ -123,9 +129,25 @@ def _of_body(base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
     yield replace(base, body=ABSENT)
     yield replace(base, body=b"text", media_type="example/undeclared")
     yield from (replace(base, body=content, media_type=media_type) for content in _MALFORMED_JSON)
-    is_structured = codec_for(media).is_structured
-    if is_structured or media.schema.types == {"string"}:
+    codec = codec_for(media)
+    is_structured = codec.is_structured
+    if isinstance(codec, FormCodec):
+        forms = _forms(codec, media, rng)
+        yield from (replace(base, body=form, media_type=media_type) for form in forms)
+    elif is_structured or media.schema.types == {"string"}:
         for boundary in boundaries(media.schema, "request", rng):
             if is_structured or isinstance(boundary.value, str):
                 body = boundary.value if is_structured else boundary.value.encode()
                 yield replace(base, body=body, media_type=media_type)
+
+
+def _forms(codec: FormCodec, media: Media, rng: Random) -> Iterator[Json]:
+    """Each boundary of the schema, and then each file with awkward content, names and types."""
+    values = (boundary.value for boundary in boundaries(media.schema, "request", rng))
+    yield from (value for value in values if isinstance(value, dict))
+    with suppress(NoSampleError):
+        base = sample(media.schema, "request", rng)
+        for name, field in codec.form.fields.items():
+            if field.has_files and isinstance(base, dict):
+                for file in _AWKWARD_FILES:
+                    yield base | {name: file if field.takes_file else [file]}

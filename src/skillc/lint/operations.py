@@ -8,10 +8,11 @@ from skillc.contract.reader import follow
 from skillc.jsonvalue import lookup, pointer, split_pointer
 from skillc.lint.rule import lint_rule
 from skillc.names import snake_case
+from skillc.schema.model import Schema
 from skillc.schema.sets import applicable
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, codec_for
 
 _MIN_DESCRIPTION_LENGTH = 12
 _PLACEHOLDER = re.compile(r"\W*(TODO|TBD|FIXME|(?i:todo:|tbd\b|lorem ipsum))")
@@ -57,16 +58,21 @@ def operation_description(spec: Spec) -> Iterator[Finding]:
 
 @lint_rule(
     "json-body",
-    "Only JSON is checked against its schema. Any other body passes as bytes.",
-    "use application/json",
+    "JSON, forms and streams of items are checked against their schemas. Any other body passes as "
+    "text or as a file, so a schema that describes its structure would not be enforced.",
+    "use application/json or a form, or make the schema a string",
     strictness=True,
 )
 def json_body(spec: Spec) -> Iterator[Finding]:
     for operation in spec.contract.operations.values():
         for owner in filter(None, (operation.body, *operation.responses)):
             for media in owner.content:
-                if not codec_for(media).is_structured:
-                    yield Finding(media.pointer, f"{media.media_type} is not JSON")
+                if (codec := codec_for(media)).is_structured or isinstance(codec, FormCodec):
+                    continue
+                parts = applicable(media.schema)
+                if "string" not in media.schema.types or parts.has(Schema.properties, Schema.items):
+                    message = f"{media.media_type} is not checked against this schema"
+                    yield Finding(media.pointer, message)
 
 
 @lint_rule(

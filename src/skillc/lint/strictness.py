@@ -11,13 +11,14 @@ from weakref import WeakKeyDictionary
 
 from skillc.contract.model import Contract, Media
 from skillc.lint.rule import lint_rule
+from skillc.lint.waivers import Waivers
 from skillc.schema.model import JsonPath, Schema
 from skillc.schema.patterns import Anchor, Flags, Group, Repeat, compile_pattern, elements
 from skillc.schema.sets import INTEGER_FORMATS, SchemaSet, conjuncts
 from skillc.schema.views import Direction, is_hidden
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
-from skillc.wire.codecs import codec_for
+from skillc.wire.codecs import FormCodec, codec_for
 
 _SHORT_FORMATS = frozenset({"date", "date-time", "time", "uuid", "ipv4", "ipv6"})
 _OTHER_PROPERTIES = (Schema.additional_properties, Schema.unevaluated_properties)
@@ -33,7 +34,7 @@ _found: WeakKeyDictionary[Contract, dict[Direction, list[SchemaSet]]] = WeakKeyD
 
 
 def _requests(spec: Spec, type_name: str) -> Iterator[SchemaSet]:
-    return (value for value in values(spec.contract, "request") if _is_any(value, type_name))
+    return (value for value in values(spec, "request") if _is_any(value, type_name))
 
 
 def _is_any(value: SchemaSet, type_name: str) -> bool:
@@ -53,8 +54,8 @@ def _pointer(value: SchemaSet) -> str:
     strictness=True,
 )
 def typed_schema(spec: Spec) -> Iterator[Finding]:
-    answers = values(spec.contract, "response")
-    for value in (*values(spec.contract, "request"), *answers):
+    answers = values(spec, "response")
+    for value in (*values(spec, "request"), *answers):
         if not value.has(Schema.type, Schema.enum, Schema.const):
             yield Finding(_pointer(value), "this value has no type")
         elif _is_any(value, "array") and not value.has(
@@ -62,9 +63,7 @@ def typed_schema(spec: Spec) -> Iterator[Finding]:
         ):
             yield Finding(_pointer(value), "this array's items have no type", "add items")
     for value in answers:
-        described = value.has(Schema.properties, Schema.pattern_properties) or any(
-            not other.is_true for other in value.all(*_OTHER_PROPERTIES)
-        )
+        described = value.has(Schema.properties, Schema.pattern_properties, *_OTHER_PROPERTIES)
         if _is_any(value, "object") and not described:
             hint = "add properties, or a schema as additionalProperties"
             yield Finding(_pointer(value), "this object does not say what it holds", hint)
@@ -73,7 +72,8 @@ def typed_schema(spec: Spec) -> Iterator[Finding]:
 @lint_rule(
     "closed-object",
     "An open request object lets a model's misspelt or invented property pass unnoticed. "
-    "A map is closed by a schema for its values together with `maxProperties`.",
+    "A map is closed by a schema for its values together with `maxProperties`. "
+    "An object that is open on purpose says `additionalProperties: true`.",
     "add additionalProperties: false",
     strictness=True,
 )
@@ -81,12 +81,12 @@ def closed_object(spec: Spec) -> Iterator[Finding]:
     for value in _requests(spec, "object"):
         others = [other for other in value.all(*_OTHER_PROPERTIES) if not other.is_true]
         is_map = value.has(Schema.pattern_properties) or not any(other.is_false for other in others)
-        if not others:
+        if not value.has(*_OTHER_PROPERTIES):
             combined = value.has(Schema.all_of) or len(value.all(Schema.properties)) > 1
             hint = "add unevaluatedProperties: false (OpenAPI 3.1) where the parts are combined"
             message = "this request object accepts undeclared properties"
             yield Finding(_pointer(value), message, hint if combined else "")
-        elif is_map and not value.has(Schema.max_properties):
+        elif others and is_map and not value.has(Schema.max_properties):
             yield Finding(_pointer(value), "this map takes any number of keys", "add maxProperties")
 
 
@@ -156,20 +156,26 @@ def _is_finite(pattern: str) -> bool:
 RULES = (typed_schema, closed_object, bounded_string, bounded_array, bounded_number)
 
 
-def values(contract: Contract, direction: Direction) -> list[SchemaSet]:
+def values(spec: Spec, direction: Direction) -> list[SchemaSet]:
     """One for each case of each value. In a case, one branch of every union has been chosen."""
-    known = _found.setdefault(contract, {})
+    known = _found.setdefault(spec.contract, {})
     if direction not in known:
-        known[direction] = list(_explore(contract, direction))
+        known[direction] = list(_explore(spec, direction))
     return known[direction]
 
 
-def _explore(contract: Contract, direction: Direction) -> Iterator[SchemaSet]:
+def _explore(spec: Spec, direction: Direction) -> Iterator[SchemaSet]:
+    waivers = Waivers(spec)
     seen: set[frozenset[Schema]] = set()
-    for operation in contract.operations.values():
+    for operation in spec.contract.operations.values():
         for owner in operation.schema_owners(direction):
-            if isinstance(owner, Media) and not codec_for(owner).is_structured:
-                continue
+            files: set[Schema] = set()
+            if isinstance(owner, Media) and not (codec := codec_for(owner)).is_structured:
+                # A spec that waives json-body for a form never had to bound its fields.
+                if not isinstance(codec, FormCodec) or waivers.reason("json-body", owner.pointer):
+                    continue
+                fields = [*codec.form.fields.values(), codec.form.field("")]
+                files = {part for field in fields for part in field.file_schemas}
             pending = [[owner.schema]]
             for schemas in islice(pending, _MAX_VALUES_PER_ROOT):
                 whole = conjuncts(*schemas)
@@ -177,6 +183,8 @@ def _explore(contract: Contract, direction: Direction) -> Iterator[SchemaSet]:
                     continue
                 seen.add(key)
                 for case in islice(_cases(whole), _MAX_CASES):
+                    if not files.isdisjoint(case):
+                        continue  # `body_bytes` bounds a file.
                     if case.types and all(other.source != {} for other in case.all(Schema.not_)):
                         yield case
                         pending += _children(case, direction)

@@ -52,7 +52,10 @@ class GatewayClient:
         self._client.close()
 
     def tools(self) -> list[dict[str, Json]]:
-        return list(self._request("tools/list", "{}")["tools"])
+        pages = [self._request("tools/list", "{}")]
+        while cursor := pages[-1].get("nextCursor"):
+            pages.append(self._request("tools/list", dumps({"cursor": cursor})))
+        return [tool for page in pages for tool in page["tools"]]
 
     def call(self, name: str, arguments: str) -> dict[str, Json]:
         """Sends `arguments`, which is JSON text, unchanged. The call is never retried."""
@@ -74,7 +77,7 @@ class GatewayClient:
         match answer:
             case {"result": dict(result)}:
                 return result
-            case {"error": {"code": code}} if code == _UNKNOWN_TOOL:
+            case {"error": {"code": code}} if code == _UNKNOWN_TOOL and method == "tools/call":
                 raise UnknownTool
             case {"code": "too_large"}:
                 return error_result(answer)

@@ -8,9 +8,9 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from skillc.contract.model import Limits
+from skillc.contract.model import Limits, essence
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
-from skillc.tools.outputs import body_value
+from skillc.tools.outputs import RESULT, body_value, is_text
 from skillc.tools.tool import Tool
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
@@ -81,8 +81,13 @@ def reply_result(tool: Tool, reply: Reply, call_id: str) -> dict[str, Json]:
         refusal = {"status": reply.status, "body": body_value(reply), **headers}
         return error_result(refusal | {"call_id": call_id})
     structured = tool.outputs.structured(reply)
-    content = [_text(structured)]
-    if headers or len(tool.outputs.successes) > 1 or not structured:
+    if isinstance(reply.body, bytes):
+        body = {RESULT: structured[RESULT]}
+        content = _file_blocks(reply, body[RESULT], call_id)
+    else:
+        body = tool.outputs.structured_body(reply)
+        content = [_text(body)]
+    if headers or len(tool.outputs.successes) > 1 or not body:
         content.append(_text({"status": reply.status, **headers}))
     return {
         "content": content,
@@ -104,5 +109,27 @@ def error_result(document: dict[str, Json]) -> dict[str, Json]:
     return {"content": [_text({k: v for k, v in document.items() if v})], "isError": True}
 
 
-def _text(value: Json) -> dict[str, str]:
+def _file_blocks(reply: Reply, value: str, call_id: str) -> list[dict[str, Json]]:
+    """`value` is the text, or other bytes in base64, which a model must not be shown as text."""
+    media_type = essence(reply.media_type or "")
+    resource = {"uri": f"skillc://calls/{call_id}/result", "mimeType": media_type}
+    if is_text(reply):
+        is_download = any(name.lower() == "content-disposition" for name in reply.headers)
+        attached = {"type": "resource", "resource": resource | {"text": value}}
+        return [_text({RESULT: value}), *[attached] * is_download]
+    if media_type.startswith("image/"):
+        return [{"type": "image", "data": value, "mimeType": media_type}]
+    return [{"type": "resource", "resource": resource | {"blob": value}}]
+
+
+def result_text(result: Mapping[str, Json]) -> str:
+    """For a model that takes only text, to which a file is base64."""
+    blocks = result["content"]
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    if blocks and blocks[0]["type"] != "text":
+        texts.insert(0, dumps({RESULT: result["structuredContent"][RESULT]}))
+    return "\n".join(texts)
+
+
+def _text(value: Json) -> dict[str, Json]:
     return {"type": "text", "text": dumps(value)}

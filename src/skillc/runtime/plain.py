@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from skillc.jsonvalue import DEFAULT_DEPTH, MAX_EXACT_FLOAT, Json, MalformedJsonError, exact_number
 from skillc.runtime.members import GeneratedModel, sent_values
 from skillc.runtime.scalars import LongFloat
+from skillc.wire.messages import File
 
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
 _ALREADY_PLAIN = frozenset({str, int, bool, type(None)})
@@ -33,6 +34,21 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
         depth = _deeper(depth)
         return {_key(key): to_plain(member, depth) for key, member in value.items()}
     return _scalar(value, depth)
+
+
+def to_plain_form(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
+    """As `to_plain`, except that Files may stay where a form can hold them."""
+
+    def part(item: Any) -> Json:
+        return item if isinstance(item, File) else to_plain(item, depth - 1)
+
+    members = sent_values(value) if isinstance(value, GeneratedModel) else value
+    if not isinstance(members, Mapping):
+        return to_plain(value, depth)
+    return {
+        _key(key): list(map(part, member)) if isinstance(member, list | tuple) else part(member)
+        for key, member in members.items()
+    }
 
 
 def _deeper(depth: int) -> int:

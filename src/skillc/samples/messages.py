@@ -6,21 +6,30 @@ from random import Random
 
 from skillc.contract.model import EXAMPLE_KEYS, Api, Media, Operation, Parameter, Response
 from skillc.contract.reader import follow
-from skillc.jsonvalue import Json, dumps, lookup, split_pointer
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads, lookup, split_pointer
 from skillc.samples.values import NoSampleError, Position, Sampler, sample
+from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.wire.codecs import codec_for
-from skillc.wire.media import concrete, preferred_media
+from skillc.wire.media import concrete, find_media, preferred_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply
+from skillc.wire.streams import event_issues
 
 _RETRIES = 12
 
 
 def sample_reply(
-    api: Api, operation: Operation, rng: Random, response: Response | None = None
+    api: Api,
+    operation: Operation,
+    rng: Random,
+    response: Response | None = None,
+    media_type: str | None = None,
 ) -> Reply:
-    """An answer with its required headers: by default, the operation's success."""
+    """An answer with its required headers: by default, the first success that has `media_type`."""
     final = [response for response in operation.responses if not response.status.startswith("1")]
+    if media_type and not response:
+        successes = (one for one in final if one.status.startswith("2"))
+        response = next((one for one in successes if find_media(one.content, media_type)), None)
     response = response or operation.success or next(iter(final), None)
     if response is None or response not in final:
         raise NoSampleError(
@@ -32,7 +41,9 @@ def sample_reply(
             if header.required:
                 reply.headers[header.name] = sample_parameter(api, header, "response", rng)
         if response.content and reply.status not in STATUSES_WITHOUT_BODY:
-            reply.media_type, reply.body = _content(api, response.content, "response", rng)
+            reply.media_type, reply.body = _content(
+                api, response.content, "response", rng, media_type
+            )
     return reply
 
 
@@ -106,10 +117,12 @@ def _examples(api: Api, at: str) -> list[Json]:
 
 
 def _content(
-    api: Api, content: Sequence[Media], direction: Direction, rng: Random
+    api: Api, content: Sequence[Media], direction: Direction, rng: Random, wanted: str | None = None
 ) -> tuple[str, Json]:
-    media = preferred_media(content)
-    media_type = "image/png" if media.media_type == "image/*" else concrete(media.media_type)
+    found = find_media(content, wanted) if wanted else None
+    media = found or preferred_media(content)
+    media_type = wanted if wanted and found else concrete(media.media_type)
+    media_type = "image/png" if media_type == concrete("image/*") else media_type
     codec = codec_for(media, media_type)
     try:
         value = sample(media.schema, direction, rng, examples=_examples(api, media.pointer))
@@ -117,5 +130,27 @@ def _content(
         if codec.is_structured:
             raise
         value = "text"
+    if media.item_schema and not value:
+        with suppress(NoSampleError):
+            value = [sample(media.item_schema, direction, rng)]
+    if media.event_kinds:
+        value = [_event(media, item, direction, rng) for item in value]
     body, media_type = codec.from_sample(value, media_type)
     return media_type, body
+
+
+def _event(media: Media, item: Json, direction: Direction, rng: Random) -> Json:
+    """A schema allows more than the format does: an empty event, or data that is not JSON."""
+    event = item if isinstance(item, dict) else {}
+    event = event if event and not any(event_issues(event)) else {"data": "text"}
+    for kind, data in media.event_kinds:
+        if data and validator_for(kind, direction).accepts(event):
+            text = str(event.get("data"))
+            try:
+                is_valid = validator_for(data.schema, direction).accepts(loads(text))
+            except MalformedJsonError:
+                is_valid = False
+            return (
+                event if is_valid else event | {"data": dumps(sample(data.schema, direction, rng))}
+            )
+    return event

@@ -1,10 +1,12 @@
 """An operation's successful replies as a tool's output."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from skillc.contract.model import Media, Operation, Response
+from skillc.contract.model import Media, Operation, Parameter, Response
 from skillc.jsonvalue import Json
 from skillc.schema.model import Schema, compile_schema, with_subschemas
+from skillc.schema.sets import applicable
 from skillc.tools.schemas import (
     ANNOTATIONS,
     ToolSchema,
@@ -18,6 +20,7 @@ from skillc.wire.codecs import BYTES, codec_for, codec_named
 from skillc.wire.messages import Reply
 
 RESULT = "result"
+HEADERS = "headers"
 
 _WITHOUT_BODY = ("204", "205", "304")
 
@@ -37,8 +40,15 @@ class Outputs:
     successes: tuple[Response, ...]
     is_wrapped: bool
     """Whether the body is under `result`, since a tool's output must be an object."""
+    headers_key: str = HEADERS
+    """Where the declared headers are. It gives way to a property of the body."""
 
     def structured(self, reply: Reply) -> dict[str, Json]:
+        body = self.structured_body(reply)
+        has_headers = reply.headers and self.headers_key not in body
+        return body | {self.headers_key: reply.headers} if has_headers else body
+
+    def structured_body(self, reply: Reply) -> dict[str, Json]:
         if self.is_wrapped:
             return {} if reply.media_type is None else {RESULT: body_value(reply)}
         return dict(reply.body or {})
@@ -52,6 +62,10 @@ def body_value(reply: Reply) -> Json:
     return (BYTES if codec.is_structured else codec).to_argument(reply.body, media_type)
 
 
+def is_text(reply: Reply) -> bool:
+    return codec_named(reply.media_type or "").is_text
+
+
 def outputs_of(operation: Operation) -> Outputs:
     successes = tuple(
         response
@@ -59,8 +73,10 @@ def outputs_of(operation: Operation) -> Outputs:
         if response.status[0] in "23" or response is operation.success
     )
     content = [media for response in successes for media in response.content]
-    bodies, definitions = inlined(list(map(_result_schema, content)), "response")
-    bodies = [expand(body, definitions) for body in bodies]
+    headers = [header for response in successes for header in response.headers]
+    roots = [*map(_result_schema, content), *(header.schema for header in headers)]
+    schemas, definitions = inlined(roots, "response")
+    bodies = [expand(body, definitions) for body in schemas[: len(content)]]
     always = bool(successes) and operation.method != "HEAD"
     always &= all(
         response.content and response.status not in _WITHOUT_BODY for response in successes
@@ -74,9 +90,47 @@ def outputs_of(operation: Operation) -> Outputs:
     if is_wrapped and always:
         schema["required"] = [RESULT]
     definitions = {name: _agreed(definition) for name, definition in definitions.items()}
-    return Outputs(
-        with_definitions({"type": "object"} | schema, definitions), successes, is_wrapped
-    )
+    key = HEADERS
+    if headers:
+        taken = {name for media in content for name in applicable(media.schema).properties}
+        while key in taken and not is_wrapped:
+            key = f"response_{key}"
+        described = _headers_schema(headers, schemas[len(content) :])
+        if not is_wrapped and any(one.get("additionalProperties") is not False for one in options):
+            described = {"anyOf": [described, {"description": "Or the body's own property."}]}
+        schema = _allowing(key, schema, definitions)
+        schema["properties"] = schema.get("properties", {}) | {key: described}
+    schema = with_definitions({"type": "object"} | schema, definitions)
+    return Outputs(schema, successes, is_wrapped, key)
+
+
+def _headers_schema(headers: Sequence[Parameter], schemas: Sequence[ToolSchema]) -> ToolSchema:
+    by_name: dict[str, dict[str, ToolSchema]] = {}
+    for header, source in zip(headers, schemas, strict=True):
+        schema = _agreed(source) | (
+            {"description": header.description} if header.description else {}
+        )
+        by_name.setdefault(header.name, {})[repr(schema)] = schema
+    properties = {
+        name: first if not more else {"anyOf": [first, *more]}
+        for name, (first, *more) in ((name, found.values()) for name, found in by_name.items())
+    }
+    return {"type": "object", "description": "The answer's headers.", "properties": properties}
+
+
+def _allowing(
+    key: str, schema: ToolSchema, definitions: Mapping[str, ToolSchema], depth: int = 4
+) -> ToolSchema:
+    """The schema of an object, loosened so that it takes one more property."""
+    if not depth:
+        return {}
+    own = expand(schema, definitions)
+    own = {name: value for name, value in own.items() if name not in ("enum", "const")}
+    for keyword in {"allOf", "anyOf"} & own.keys():
+        own[keyword] = [_allowing(key, part, definitions, depth - 1) for part in own[keyword]]
+    if "additionalProperties" in own:
+        own["properties"] = own.get("properties", {}) | {key: {}}
+    return own
 
 
 def _result_schema(media: Media) -> Schema:

@@ -61,6 +61,14 @@ class FormField:
         ]
 
     @cached_property
+    def file_schemas(self) -> list[Schema]:
+        """The schemas that stand for a file's content."""
+        parts = applicable(self.schema, *filter(None, [self._item]))
+        return [part for part in parts if _marks_file(SchemaSet([part]))] or (
+            [part for part in applicable(self._one) if part.pointer] if self.has_files else []
+        )
+
+    @cached_property
     def file_type(self) -> str:
         """The media type of a file that states none."""
         named = [*self.content_types, *applicable(self._one).all(Schema.content_media_type)]

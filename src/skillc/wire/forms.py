@@ -157,12 +157,12 @@ class Form:
 
 
 def without_files(body: Json) -> Json:
-    """For checks that know only JSON: a form in which each file is its name."""
+    """For checks that know only JSON: a form in which each file is its name and media type."""
     if not isinstance(body, dict):
         return body
 
     def named(item: Json) -> Json:
-        return item.filename if isinstance(item, File) else item
+        return [item.filename, item.media_type] if isinstance(item, File) else item
 
     return {
         name: list(map(named, member)) if isinstance(member, list) else named(member)

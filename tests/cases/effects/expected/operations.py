@@ -98,6 +98,7 @@ class ArchiveRequest:
     headers: Fields
     cookies: Fields
     media_type: str | None
+    accept: None = None
 
 
 class Archive204(BaseResponse):

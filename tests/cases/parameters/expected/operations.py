@@ -41,6 +41,7 @@ class CountBooksRequest:
     headers: models.CountBooksHeaders
     cookies: models.CountBooksCookies
     media_type: str | None
+    accept: str = "application/json"
 
 
 class CountBooks200(BaseResponse):
