@@ -234,6 +234,7 @@ class SpecFile:
     def parse(self, limits: SpecLimits) -> list[Diagnostic]:
         """Sets `value` and returns the recoverable errors. Other errors raise SpecSyntaxError."""
         if has_more_values(self.text, limits.spec_nodes):
+            self.text = ""  # An excerpt would split it into millions of lines.
             message = f"the file holds more than {limits.spec_nodes:,} values"
             raise limit_error(message, (1, 1), "spec_nodes")
         builder = _ValueBuilder(self, limits)
