@@ -7,13 +7,15 @@ Decimal only where a float would change it.
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from decimal import Decimal
 from enum import Enum
 from functools import cache
 from typing import Any, Final, TypeAlias
 from urllib.parse import unquote
+
+import msgspec
 
 Json: TypeAlias = Any
 
@@ -25,6 +27,9 @@ _ORDINARY_EXPONENT = 50
 _MAX_LONG_NUMBERS = 1000
 _exponents: ContextVar[int] = ContextVar("exponents")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_ALIKE = bytes.maketrans(b"123456789{}", b"000000000[]")
+_NOT_IN_OUTLINE = bytes(set(range(256)).difference(b'0123456789[]{}",'))
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -56,6 +61,25 @@ def as_decimal(number: float | Decimal) -> Decimal:
 
 
 def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> Json:
+    value = quick_loads(data, depth, digits) if type(data) is bytes else ABSENT
+    return strict_loads(data, depth, digits) if value is ABSENT else value
+
+
+def quick_loads(data: bytes, depth: int, digits: int) -> Json:
+    """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that."""
+    if len(data) > min(2 * depth, digits) and not _is_within_limits(data, depth, digits):
+        return ABSENT
+    _exponents.set(0)
+    try:
+        value = _quick_decoder(digits)(data)
+        # A duplicate key that msgspec dropped took its colon with it, unless an escape adds one.
+        is_whole = _encode(value).count(b":") == data.count(b":") and b"\\u003" not in data
+    except (ValueError, RecursionError):
+        return ABSENT
+    return value if is_whole else ABSENT
+
+
+def strict_loads(data: bytes | str, depth: int, digits: int) -> Json:
     _exponents.set(0)
     try:
         text = data if isinstance(data, str) else data.decode().removeprefix("\ufeff")
@@ -78,6 +102,11 @@ def dumps(value: Json, *, indent: int | None = None) -> str:
         return _encoder(indent).encode(value)
     except TypeError:  # The standard encoder cannot write a Decimal as a number.
         return "".join(_pieces(value, indent, 0))
+
+
+def encode(value: Json) -> bytes:
+    """Compact UTF-8, for a value that is known to be plain."""
+    return _encode(value)
 
 
 def ensure_plain(value: Json, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> None:
@@ -161,6 +190,23 @@ def _ensure_number(value: object, digits: int) -> None:
         raise _too_long(digits)
 
 
+def _is_within_limits(data: bytes, depth: int, digits: int) -> bool:
+    """False, too, for some documents that are. It says nothing about the syntax."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outline = data.translate(_ALIKE, _NOT_IN_OUTLINE)
+    if len(outline) > digits and b"0" * (digits + 1) in outline:
+        return False
+    brackets = outline.translate(None, b"0,").replace(b'""', b"")
+    if b'"' in brackets:
+        brackets = b"".join(brackets.split(b'"')[::2])
+    # Each pass removes the innermost level.
+    while depth and len(brackets) > 2 * depth:
+        shorter = brackets.replace(b"[]", b"")
+        brackets, depth = shorter, depth - 1 if len(shorter) < len(brackets) else 0
+    return len(brackets) <= 2 * depth
+
+
 def _too_deep(depth: int) -> MalformedJsonError:
     return MalformedJsonError(f"values are nested more than {depth} levels deep")
 
@@ -181,13 +227,8 @@ def _constant(name: str) -> None:
 
 
 @cache
-def _decoder(digits: int) -> json.JSONDecoder:
-    def integer(text: str) -> int:
-        if len(text) > digits and len(text.lstrip("-")) > digits:
-            raise _too_long(digits)
-        return int(text)
-
-    def fraction(text: str) -> float | Decimal:
+def _fraction_reader(digits: int) -> Callable[[str], float | Decimal]:
+    def read(text: str) -> float | Decimal:
         if len(text) <= 15 and "e" not in text and "E" not in text:
             return float(text)
         number = exact_number(text, digits)
@@ -198,10 +239,25 @@ def _decoder(digits: int) -> json.JSONDecoder:
                 raise MalformedJsonError("there are too many very large or very small numbers")
         return number
 
+    return read
+
+
+@cache
+def _quick_decoder(digits: int) -> Callable[[bytes], Json]:
+    return msgspec.json.Decoder(float_hook=_fraction_reader(digits)).decode
+
+
+@cache
+def _decoder(digits: int) -> json.JSONDecoder:
+    def integer(text: str) -> int:
+        if len(text) > digits and len(text.lstrip("-")) > digits:
+            raise _too_long(digits)
+        return int(text)
+
     return json.JSONDecoder(
         object_pairs_hook=_object,
         parse_int=integer,
-        parse_float=fraction,
+        parse_float=_fraction_reader(digits),
         parse_constant=_constant,
     )
 

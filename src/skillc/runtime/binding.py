@@ -1,8 +1,8 @@
 """Connects plain arguments and replies to a typed handler."""
 
 import inspect
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Awaitable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.runtime.context import BaseContext
+from skillc.runtime.fused import fused_reader
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
 from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import Read, readers_by_type
 from skillc.schema.issues import ValidationIssue
+from skillc.wire.fastpath import is_plain_json
 from skillc.wire.forms import without_files
 from skillc.wire.media import accepted_media_type
 from skillc.wire.messages import Arguments, Reply, StyleError
@@ -49,7 +51,7 @@ class Skill:
         self._published = published
         self._context = context
         self._requests = requests
-        self._readers: dict[str, dict[str, Mapping[type, Read]]] = {}
+        self._builders: dict[Operation, _RequestBuilder] = {}
 
     @property
     def contract(self) -> Contract:
@@ -96,16 +98,21 @@ class Skill:
         run = partial(self._run, handlers, operation, ctx)
         return await run_validated(self.contract, operation, arguments, run)
 
-    async def invoke(
+    def typed_body(self, operation: Operation, arguments: Arguments) -> object:
+        """The body as the handler gets it, if the fast path finds it valid, and else ABSENT."""
+        read = self._builder(operation).fused_readers.get(arguments.media_type)
+        return read(arguments.body) if read else ABSENT
+
+    def invoke(
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
-    ) -> Reply:
+    ) -> Awaitable[Reply]:
         """Runs the handler on valid arguments, and does not validate its reply. Raises Problem."""
-        return await self._run(handlers, operation, self.context(call), arguments)
+        return self._run(handlers, operation, self.context(call), arguments)
 
     async def _run(
         self, handlers: object, operation: Operation, ctx: BaseContext, arguments: Arguments
     ) -> Reply:
-        request = self._request(operation, arguments)
+        request = self._builder(operation).build(arguments)
         handler = getattr(handlers, operation.name, None)
         if handler is None:
             raise Problem("not_implemented")
@@ -136,32 +143,11 @@ class Skill:
         except MalformedJsonError as error:
             raise Problem("malformed_request", f"The arguments cannot be read: {error}.") from None
 
-    def _request(self, operation: Operation, arguments: Arguments) -> object:
-        request_class = self._requests[operation.name]
-        if operation.name not in self._readers:
-            declared = inspect.get_annotations(request_class, eval_str=True)
-            self._readers[operation.name] = {
-                k: readers_by_type(hint) for k, hint in declared.items()
-            }
-        parts: dict[str, Any] = {}
-        for name, readers in self._readers[operation.name].items():
-            if name == "accept":
-                parts[name] = accepted_media_type(operation, arguments.accept)
-                continue
-            is_form = name == "form"
-            value = (
-                read_form(self.contract, operation, arguments)
-                if is_form
-                else getattr(arguments, name)
-            )
-            try:
-                if type(value) in readers:
-                    value = readers[type(value)](value)
-            except InvalidValue as error:
-                issues = [issue.below("body" if is_form else name) for issue in error.issues]
-                raise validation_failed(self.contract, issues) from None
-            parts[name] = None if value is ABSENT else value
-        return request_class(**parts)
+    def _builder(self, operation: Operation) -> "_RequestBuilder":
+        if operation not in self._builders:
+            request_class = self._requests[operation.name]
+            self._builders[operation] = _RequestBuilder(self.contract, operation, request_class)
+        return self._builders[operation]
 
     def _reply(self, operation: Operation, returned: object) -> Reply:
         depth = self.contract.limits.depth
@@ -177,6 +163,42 @@ class Skill:
             {name: value for name, value in headers.items() if value is not None},
             returned.media_type,
         )
+
+
+class _RequestBuilder:
+    """Makes one operation's request objects."""
+
+    def __init__(self, contract: Contract, operation: Operation, request_class: type) -> None:
+        self._contract, self._operation, self._class = contract, operation, request_class
+        self._hints = inspect.get_annotations(request_class, eval_str=True)
+        self._readers = [(name, readers_by_type(hint)) for name, hint in self._hints.items()]
+
+    @cached_property
+    def fused_readers(self) -> dict[str | None, Read]:
+        return {
+            media.media_type: fused_reader(media.schema, self._hints["body"])
+            for media in filter(is_plain_json, self._operation.body_content)
+        }
+
+    def build(self, arguments: Arguments) -> object:
+        parts: dict[str, Any] = {}
+        for name, readers in self._readers:
+            if name == "body" and arguments.typed_body is not ABSENT:
+                parts[name] = arguments.typed_body
+                continue
+            value = getattr(arguments, name)
+            if name == "accept":
+                value = accepted_media_type(self._operation, value)
+            elif name == "form":
+                value = read_form(self._contract, self._operation, arguments)
+            try:
+                if type(value) in readers:
+                    value = readers[type(value)](value)
+            except InvalidValue as error:
+                issues = [issue.below("body" if name == "form" else name) for issue in error.issues]
+                raise validation_failed(self._contract, issues) from None
+            parts[name] = None if value is ABSENT else value
+        return self._class(**parts)
 
 
 def _body(body: object, depth: int) -> Json:

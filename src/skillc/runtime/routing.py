@@ -76,6 +76,7 @@ class _LocalService(Service):
 
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
         if (wrapper := self._routes[operation].wrapper) is None:
+            arguments.typed_body = self._skill.typed_body(operation, arguments)
             return super().execute(operation, call, arguments)
         parts = {name: getattr(arguments, name) for name in ("body", *LOCATIONS, "media_type")}
         if arguments.accept:

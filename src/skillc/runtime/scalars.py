@@ -9,7 +9,7 @@ from uuid import UUID
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
-from skillc.jsonvalue import Json, as_decimal
+from skillc.jsonvalue import MAX_EXACT_FLOAT, Json, as_decimal
 from skillc.schema.issues import ValidationIssue
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -36,9 +36,9 @@ class LongFloat(float):
 
 
 def to_float(number: Json) -> float:
-    if isinstance(number, float):
-        return number
-    return float(number) if isinstance(number, int) and abs(number) < 2**53 else LongFloat(number)
+    if type(number) is int and -MAX_EXACT_FLOAT < number < MAX_EXACT_FLOAT:
+        return float(number)
+    return number if isinstance(number, float) else LongFloat(number)
 
 
 def _keep_exact(value: object, as_float: ValidatorFunctionWrapHandler) -> Any:

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+from pydantic import BaseModel
 from typing_extensions import TypeAliasType
 
 from skillc.jsonvalue import Json, json_type
@@ -20,7 +21,17 @@ from skillc.runtime.scalars import FORMATTED, NUMBERS, InvalidValue
 
 Read = Callable[[Json], Any]
 
-_set = object.__setattr__
+
+# The slots that `model_construct` fills, at a fraction of its cost.
+_set_attributes, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
 
 
 def read_as(annotation: Any, value: Json) -> Any:
@@ -35,18 +46,21 @@ def reader_for(*annotations: Any) -> Read:
 
 def readers_by_type(*annotations: Any) -> Mapping[type, Read]:
     """By the type of a plain value. One whose type is not listed needs no reading."""
-    return _readers(tuple(dict.fromkeys(option for one in annotations for option in _options(one))))
+    return _readers(
+        tuple(dict.fromkeys(option for one in annotations for option in options_of(one)))
+    )
 
 
-def _options(annotation: Any) -> Iterator[Any]:
+def options_of(annotation: Any) -> Iterator[Any]:
+    """The members of a union, with aliases and metadata resolved."""
     origin = get_origin(annotation)
     if origin is Annotated:
-        yield from _options(get_args(annotation)[0])
+        yield from options_of(get_args(annotation)[0])
     elif origin in (Union, UnionType):
         for option in get_args(annotation):
-            yield from _options(option)
+            yield from options_of(option)
     elif isinstance(annotation, TypeAliasType):
-        yield from _options(_meaning(annotation))
+        yield from options_of(_meaning(annotation))
     else:
         yield annotation
 
@@ -77,11 +91,11 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     if items := [get_args(option)[0] for option in options if get_origin(option) is list]:
         readers[list] = _Container(items).read_list
     values = [get_args(option)[1] for option in options if get_origin(option) is dict]
-    models = list(filter(_is_model, options))
+    models = list(filter(is_model, options))
     if len(models) == 1 and not values:
         readers[dict] = _ModelReader(models[0]).read
     elif models or values:
-        readers[dict] = _object_chooser(models, _Container(values).read_dict if values else None)
+        readers[dict] = _UnionReader(models, _Container(values).read_dict if values else None).read
     return readers
 
 
@@ -109,18 +123,27 @@ def _string_reader(options: tuple[Any, ...]) -> Read:
     return read
 
 
-def _object_chooser(models: list[type[GeneratedModel]], read_dict: Read | None) -> Read:
-    readers = [_ModelReader(model) for model in models]
+class _UnionReader:
+    def __init__(self, models: list[type[GeneratedModel]], read_dict: Read | None) -> None:
+        self._readers = {model: _ModelReader(model) for model in models}
+        self._read_dict = read_dict
 
-    def read(value: dict[str, Json]) -> Any:
-        fitting = [reader for reader in readers if reader.may_fit(value)]
-        if len(fitting) == 1 and read_dict is None:
+    def read(self, value: dict[str, Json]) -> Any:
+        key, by_tag = self._tagged
+        only = by_tag.get(tag) if type(tag := value.get(key)) is str else None
+        if only and only.may_fit(value):
+            return only.read(value)
+        fitting = [reader for reader in self._readers.values() if reader.may_fit(value)]
+        if len(fitting) == 1 and self._read_dict is None:
             return fitting[0].read(value)
         if valid := [reader for reader in fitting if reader.accepts(value)]:
             return max(valid, key=lambda reader: reader.closeness(value)).read(value)
-        return read_dict(value) if read_dict else value
+        return self._read_dict(value) if self._read_dict else value
 
-    return read
+    @cached_property
+    def _tagged(self) -> tuple[str, dict[str, "_ModelReader"]]:
+        key, models = ("", {}) if self._read_dict else tagged(list(self._readers))
+        return key, {tag: self._readers[model] for tag, model in models.items()}
 
 
 def _below(step: str | int, error: InvalidValue) -> InvalidValue:
@@ -166,45 +189,48 @@ class _ModelReader:
         self._schema: SchemaAt | None = getattr(model, "__schema__", None)
         self._is_open = model.model_config.get("extra") == "allow"
 
-    def read(self, value: Mapping[str, Json]) -> Any:
+    def read(self, value: dict[str, Json]) -> Any:
         """What the model would change stays as it is: a branch without `type` has let it in."""
-        attribute_of, defaults, made_defaults, conversions, never_null = self._plan
-        attributes, given = defaults.copy(), set()
+        attribute_of, is_renamed, defaults, made_defaults, conversions, never_null = self._plan
+        members, attributes = value, defaults | value
         extra: dict[str, Json] | None = {} if self._is_open else None
-        for key, member in value.items():
-            if (attribute := attribute_of.get(key)) is not None:
-                if member is None and attribute in never_null:
-                    return value
-                attributes[attribute] = member
-                given.add(attribute)
-            elif extra is not None:
-                extra[key] = member
-            elif self._schema:
+        if is_renamed or len(attributes) > len(defaults):
+            members = {attribute_of[key]: value[key] for key in value if key in attribute_of}
+            attributes = defaults | members
+            if len(members) < len(value) and self._is_open:
+                extra = {key: value[key] for key in value if key not in attribute_of}
+            elif len(members) < len(value) and self._schema:
+                return value
+        for attribute in never_null:
+            if attributes[attribute] is None and attribute in members:
                 return value
         try:
             for key, attribute, readers in conversions:
-                if key in value and type(member := value[key]) in readers:
+                if type(member := value.get(key)) in readers:
                     attributes[attribute] = readers[type(member)](member)
         except InvalidValue as error:
             raise _below(key, error) from None
         for attribute, make in made_defaults:
-            if attribute not in given:
+            if attribute not in members:
                 attributes[attribute] = make()
         instance = object.__new__(self._model)
-        _set(instance, "__dict__", attributes)
-        _set(instance, "__pydantic_fields_set__", given)
-        _set(instance, "__pydantic_extra__", extra)
-        _set(instance, "__pydantic_private__", None)
+        _set_attributes(instance, attributes)
+        _set_given(instance, set(members))
+        _set_extra(instance, extra)
+        _set_private(instance, None)
         return instance
 
     def may_fit(self, value: dict[str, Json]) -> bool:
         """A cheap look at keys and tags, which rules out most branches of a union."""
-        required, tags = self._outline
-        if not required <= value.keys() or not (
-            self._is_open or value.keys() <= self._plan.attribute_of.keys()
+        keys = value.keys()
+        if not (
+            self._required <= keys and (self._is_open or keys <= self._plan.attribute_of.keys())
         ):
             return False
-        return all(value[key] in allowed for key, allowed in tags)
+        for key, allowed in self._tags.items():  # noqa: SIM110 - a generator costs twice as much
+            if value[key] not in allowed:
+                return False
+        return True
 
     def accepts(self, value: dict[str, Json]) -> bool:
         return self._schema is None or self._schema.accepts(value)
@@ -219,41 +245,61 @@ class _ModelReader:
         readers = ((member, readers_by_type(member.annotation)) for member in members)
         return _ReadPlan(
             {member.wire_name: member.attribute for member in members},
+            any(member.wire_name != member.attribute for member in members),
             {member.attribute: member.default for member in members},
             [(member.attribute, member.make_default) for member in members if member.make_default],
-            [(reader.wire_name, reader.attribute, found) for reader, found in readers if found],
-            {member.attribute for member in members if self._schema and not member.sends_none},
+            [(member.wire_name, member.attribute, found) for member, found in readers if found],
+            [member.attribute for member in members if self._schema and not member.sends_none],
         )
 
     @cached_property
-    def _outline(self) -> tuple[set[str], list[tuple[str, tuple[str, ...]]]]:
-        required = [member for member in members_of(self._model) if member.required]
-        options = ((member.wire_name, list(_options(member.annotation))) for member in required)
-        tags = [
-            (key, get_args(only))
-            for key, (only, *more) in options
-            if not more and get_origin(only) is Literal
-        ]
-        return {member.wire_name for member in required}, tags
+    def _required(self) -> set[str]:
+        return {member.wire_name for member in members_of(self._model) if member.required}
+
+    @cached_property
+    def _tags(self) -> dict[str, tuple[str, ...]]:
+        return _tags_of(self._model)
 
 
 class _ReadPlan(NamedTuple):
     attribute_of: dict[str, str]
+    is_renamed: bool
     defaults: dict[str, Any]
     made_defaults: list[tuple[str, Callable[[], Any]]]
     conversions: list[tuple[str, str, Mapping[type, Read]]]
-    never_null: set[str]
+    never_null: list[str]
 
 
 def models_in(annotation: Any) -> set[type[GeneratedModel]]:
     """Also inside lists and dictionaries, but not inside the models themselves."""
     seen, pending = set[Any](), [annotation]
     while pending:
-        for option in set(_options(pending.pop())) - seen:
+        for option in set(options_of(pending.pop())) - seen:
             seen.add(option)
             pending += get_args(option) if get_origin(option) in (list, dict) else ()
-    return set(filter(_is_model, seen))
+    return set(filter(is_model, seen))
 
 
-def _is_model(option: Any) -> bool:
+def is_model(option: Any) -> bool:
     return isinstance(option, type) and issubclass(option, GeneratedModel)
+
+
+def tagged(models: list[type[GeneratedModel]]) -> tuple[str, dict[str, type[GeneratedModel]]]:
+    """A property whose value alone tells the models apart, and the model for each value."""
+    tags = {model: _tags_of(model) for model in models}
+    for key in tags[models[0]]:
+        listed = [(tag, model) for model in models for tag in tags[model].get(key, ())]
+        if all(key in tags[model] for model in models) and len(dict(listed)) == len(listed):
+            return key, dict(listed)
+    return "", {}
+
+
+def _tags_of(model: type[GeneratedModel]) -> dict[str, tuple[str, ...]]:
+    """The required properties that have only listed values."""
+    required = (member for member in members_of(model) if member.required)
+    options = ((member.wire_name, list(options_of(member.annotation))) for member in required)
+    return {
+        key: get_args(only)
+        for key, (only, *more) in options
+        if not more and get_origin(only) is Literal
+    }

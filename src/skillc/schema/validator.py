@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import jsonschema_rs
@@ -15,6 +15,7 @@ from skillc.schema.issues import SOURCE_PATTERN, TIMED_PATTERN, UNIQUE_ITEMS, Va
 from skillc.schema.model import (
     DEFAULT_PATTERN_TIMEOUT,
     JsonSchema,
+    Number,
     Schema,
     per_schema,
     with_subschemas,
@@ -23,6 +24,8 @@ from skillc.schema.patterns import TimeBudget, compile_pattern, literal
 from skillc.schema.views import Direction, standalone, view
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+_MULTIPLE_OF = "x-skillc-multiple-of"
+_MAX_STEP_DIGITS = 12
 _budget: ContextVar[TimeBudget] = ContextVar("budget")
 
 
@@ -38,6 +41,15 @@ class Validator:
         prepared = self._prepare(schema, lambda _: [])
         self._compiled = _compile(prepared)
         self._explainer = Explainer(prepared, _compile)
+        self._prepared = prepared
+
+    @cached_property
+    def quickly_accepts(self) -> Callable[[Json], bool]:
+        """True only for a valid value. Where patterns need a time limit, it is never true."""
+        if self._timed:
+            return lambda _: False
+        quick = _with_quick_multiples(self._prepared)
+        return (self._compiled if quick == self._prepared else _compile(quick)).is_valid
 
     def accepts(self, value: Json) -> bool:
         return not self.issues(value, 1) if self._timed else self._compiled.is_valid(value)
@@ -141,8 +153,53 @@ def _compile(schema: JsonSchema) -> jsonschema_rs.Draft202012Validator:
         mask="the value",
         email_options=jsonschema_rs.EmailOptions(allow_display_text=False),
         pattern_options=jsonschema_rs.RegexOptions(),
-        keywords={TIMED_PATTERN: _TimedPattern, UNIQUE_ITEMS: _UniqueItems},
+        keywords={
+            TIMED_PATTERN: _TimedPattern,
+            UNIQUE_ITEMS: _UniqueItems,
+            _MULTIPLE_OF: _MultipleOf,
+        },
     )
+
+
+def quick_multiple(step: Number) -> Callable[[float], float] | None:
+    """For a step such as 0.01: a function that returns a float which is plainly a multiple of it,
+    and raises ValueError for any other. jsonschema-rs would compute with fractions."""
+    places = -int(as_decimal(step).as_tuple().exponent)
+    if not isinstance(step, float) or not 0 < places <= _MAX_STEP_DIGITS:
+        return None
+    scale = 10.0**places
+    whole_step, limit = int(as_decimal(step).scaleb(places)), 1e15 / scale
+
+    def checked(number: float) -> float:
+        # No two decimals of up to 15 digits share a float, so this one is the float's own.
+        if -limit < number < limit:
+            scaled = (number * scale + 0.5) // 1
+            if scaled / scale == number and not scaled % whole_step:
+                return number
+        raise ValueError("not plainly a multiple")
+
+    return checked
+
+
+def _with_quick_multiples(schema: JsonSchema) -> JsonSchema:
+    if not isinstance(schema, dict):
+        return schema
+    copy = with_subschemas(schema, lambda _, inner: _with_quick_multiples(inner))
+    if quick_multiple(copy.get("multipleOf", 1)):
+        copy[_MULTIPLE_OF] = repr(copy.pop("multipleOf"))
+    return copy
+
+
+class _MultipleOf:
+    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
+        self._quick: Any = quick_multiple(float(value))
+        self._exact = _compile({"multipleOf": float(value)})
+
+    def validate(self, instance: Json) -> None:
+        try:
+            self._quick(instance)
+        except (ValueError, TypeError):
+            self._exact.validate(instance)
 
 
 class _UniqueItems:

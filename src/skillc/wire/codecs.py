@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from skillc.contract.model import Limits, Media, essence, framing_of, is_json
-from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, encode, loads
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import ALL_TYPES, IN_PLACE, JsonPath, Schema, per_schema, with_subschemas
 from skillc.schema.sets import conjuncts
@@ -101,7 +101,7 @@ class JsonCodec(Codec):
         return loads(content, depth=limits.depth, digits=limits.number_digits)
 
     def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
-        return body if isinstance(body, bytes) else dumps(body).encode(), media_type
+        return body if isinstance(body, bytes) else encode(body), media_type
 
     def validate(
         self, media: Media, media_type: str, body: Json, direction: Direction, limits: Limits

@@ -38,6 +38,8 @@ class Arguments:
     """The fields of a form's body, once they are decoded."""
     accept: str = field(default="", compare=False)
     """The caller's Accept header."""
+    typed_body: object = field(default=ABSENT, compare=False)
+    """The body as a handler gets it, where validating it has built that already."""
 
     def at(self, location: ParameterLocation) -> dict[str, Json]:
         values: dict[str, Json] = getattr(self, location)

@@ -19,6 +19,7 @@ from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.encoding import header_value
+from skillc.wire.fastpath import fast_path
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
@@ -34,7 +35,11 @@ async def run_validated(
     run: Callable[[Arguments], Awaitable[Reply]],
 ) -> Reply:
     """Validates the arguments, runs the handler and validates its reply. Raises Problem."""
-    return check_reply(api, operation, await run(check_arguments(api, operation, arguments)))
+    fast = fast_path(api, operation)
+    if not fast.accepts(arguments):
+        arguments = check_arguments(api, operation, arguments)
+    reply = await run(arguments)
+    return fast.reply(reply) or check_reply(api, operation, reply)
 
 
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:

@@ -1,0 +1,216 @@
+"""Validates a body and builds its models in one pass, with pydantic-core.
+
+It only ever accepts. Whatever it does not is left to the general validator and to `typed`, which
+define the result. A part of a schema that pydantic-core cannot check exactly calls those two.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
+from pydantic_core import core_schema as core
+
+from skillc.jsonvalue import ABSENT, MAX_EXACT_FLOAT, Json
+from skillc.runtime.members import GeneratedModel, members_of
+from skillc.runtime.typed import is_model, options_of, reader_for, tagged
+from skillc.schema.model import SIZE_KEYWORDS, Keyword, Schema, keyword_names
+from skillc.schema.sets import SchemaSet, conjuncts
+from skillc.schema.validator import Validator, is_checked_format, quick_multiple
+from skillc.schema.views import standalone, view
+
+# A recursive or widely shared schema is written out, so both bound the work at start.
+_MAX_DEPTH, _MAX_NODES = 12, 1000
+_CHECKS = keyword_names("assertion", "branch", "condition") - {"$ref", "allOf", "type"}
+_BOUNDS = {
+    "ge": Schema.minimum,
+    "le": Schema.maximum,
+    "gt": Schema.exclusive_minimum,
+    "lt": Schema.exclusive_maximum,
+}
+# These depend on the keywords beside them, so they cannot be checked apart.
+_DEPENDENT = (
+    Schema.pattern_properties,
+    Schema.prefix_items,
+    Schema.unevaluated_items,
+    Schema.unevaluated_properties,
+)
+_NOTHING = core.is_instance_schema(type("Nothing", (), {}))
+
+_Native = tuple[CoreSchema, Sequence[Keyword[Any]]] | None
+"""A core schema, and the keywords that it checks."""
+
+
+def fused_reader(schema: Schema, annotation: Any) -> Callable[[Json], Any]:
+    """Gives the typed value for a request's valid body, or ABSENT."""
+    root = view(schema, "request")
+    # Without this private option, pydantic-core may put a class's own validator in place of ours.
+    validate = SchemaValidator(
+        _Compiler(root).compile([root], annotation, 0), _use_prebuilt=False
+    ).validate_python
+
+    def read(value: Json) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            return ABSENT
+
+    return read
+
+
+class _Compiler:
+    def __init__(self, root: Schema) -> None:
+        self._schemas = root.schemas
+        self._nodes = 0
+
+    def compile(self, schemas: Sequence[Schema], annotation: Any, depth: int) -> CoreSchema:
+        """For any value but null."""
+        self._nodes += 1
+        parts = conjuncts(*schemas)
+        options = [option for option in options_of(annotation) if option not in (NoneType, bytes)]
+        native = None
+        if depth < _MAX_DEPTH and self._nodes < _MAX_NODES and not parts.has(*_DEPENDENT):
+            native = self._union(parts, annotation, options, depth) or self._single(
+                parts, options, depth + 1
+            )
+        if native is None:
+            return core.no_info_plain_validator_function(self._general(schemas, annotation))
+        checked = {keyword.name for keyword in native[1]}
+        if not any(map(is_checked_format, parts.all(Schema.format))):
+            checked.add(Schema.format.name)
+        rest = [
+            self._schemas.compile(keywords)
+            for part in parts
+            if (
+                keywords := {
+                    key: part.keywords[key] for key in _CHECKS & part.keywords.keys() - checked
+                }
+            )
+        ]
+        if not rest:
+            return native[0]
+        return core.no_info_before_validator_function(self._general(rest, Any), native[0])
+
+    def _with_null(self, schemas: Sequence[Schema], annotation: Any, depth: int) -> CoreSchema:
+        compiled = self.compile(schemas, annotation, depth)
+        may_be_null = all("null" in schema.types for schema in schemas)
+        is_nullable = may_be_null and self._validator(schemas).quickly_accepts(None)
+        return core.nullable_schema(compiled) if is_nullable else compiled
+
+    def _general(self, schemas: Sequence[Schema], annotation: Any) -> Callable[[Json], Any]:
+        accepts = cache(lambda: self._validator(schemas).quickly_accepts)
+        read = reader_for(annotation)
+
+        def validated(value: Json) -> Any:
+            if value is None or not accepts()(value):
+                raise ValueError("left to the general validator")
+            return read(value)
+
+        return validated
+
+    def _validator(self, schemas: Sequence[Schema]) -> Validator:
+        return Validator(standalone(self._schemas.compile({"allOf": [True, *schemas]})))
+
+    def _single(self, parts: SchemaSet, options: list[Any], depth: int) -> _Native:
+        kind = get_origin(options[0]) or options[0] if len(options) == 1 else None
+        if kind is Literal:
+            listed = list(
+                filter(self._validator(parts.parts).quickly_accepts, get_args(options[0]))
+            )
+            return (core.literal_schema(listed), (Schema.enum, Schema.const)) if listed else None
+        if kind is bool and "boolean" in parts.types:
+            return core.bool_schema(strict=True), ()
+        if kind is str and "string" in parts.types:
+            return core.str_schema(strict=True, **_sizes(parts, "string")), SIZE_KEYWORDS["string"]
+        if kind is int and "integer" in parts.types:
+            return _integer(parts)
+        if kind is float and "number" in parts.types:
+            return _number(parts)
+        if kind is list and "array" in parts.types:
+            items = self._with_null(parts.all(Schema.items), get_args(options[0])[0], depth)
+            native = core.list_schema(items, strict=True, fail_fast=True, **_sizes(parts, "array"))
+            return native, (Schema.items, *SIZE_KEYWORDS["array"])
+        if is_model(kind) and "object" in parts.types:
+            return self._model(parts, options[0], depth)
+        return None
+
+    def _model(self, parts: SchemaSet, model: type[GeneratedModel], depth: int) -> _Native:
+        """An undeclared property is left to the general validator, also where it is allowed."""
+        members = members_of(model)
+        if not {member.wire_name for member in members}.issuperset(parts.required):
+            return None
+        fields = {}
+        for member in members:
+            build = self._with_null if member.sends_none else self.compile
+            value = build(parts.of_property(member.wire_name), member.annotation, depth)
+            if not member.required and member.wire_name not in parts.required:
+                default: dict[str, Any] = {"default": member.default}
+                if member.make_default:
+                    default = {"default_factory": member.make_default}
+                value = core.with_default_schema(value, **default)
+            fields[member.attribute] = core.model_field(value, validation_alias=member.wire_name)
+        if model.model_config.get("extra") == "allow":
+            shape = core.model_fields_schema(fields, extra_behavior="allow", extras_schema=_NOTHING)
+        else:
+            shape = core.model_fields_schema(fields, extra_behavior="forbid")
+        checked = (Schema.properties, Schema.required, Schema.additional_properties)
+        return core.model_schema(model, shape), checked
+
+    def _union(self, parts: SchemaSet, annotation: Any, options: list[Any], depth: int) -> _Native:
+        """Where null or a tag rules out every branch but one."""
+        unions = list(parts.unions())
+        if len(unions) != 1 or not parts.types:
+            return None
+        types = self._schemas.compile({"type": sorted(parts.types)})
+        owner, keyword = unions[0]
+        branches = [branch for branch in owner.get(keyword) if branch.types - {"null"}]
+        if len(branches) == 1:
+            return self.compile([*branches, types], annotation, depth + 1), [keyword]
+        key, models = tagged(options) if options and all(map(is_model, options)) else ("", {})
+        listed = [conjuncts(*conjuncts(one).properties.get(key, ())).values for one in branches]
+        if not models or None in listed:
+            return None
+        choices = {}
+        for tag, model in models.items():
+            fitting = [
+                one for one, tags in zip(branches, listed, strict=True) if tag in (tags or ())
+            ]
+            if len(fitting) == 1:
+                choices[tag] = self.compile([*fitting, types], model, depth + 1)
+        return (core.tagged_union_schema(choices, key), [keyword]) if choices else None
+
+
+def _sizes(parts: SchemaSet, type_name: str) -> dict[str, Any]:
+    minimum, maximum = parts.sizes(type_name)
+    return {"min_length": min(minimum, 2**62), "max_length": min(maximum, 2**62)}
+
+
+def _integer(parts: SchemaSet) -> _Native:
+    ge, le, gt, lt = map(parts.bounds, _BOUNDS.values())
+    lowest = max([-(2**63), *map(math.ceil, ge), *(math.floor(bound) + 1 for bound in gt)])
+    highest = min([2**63 - 1, *map(math.floor, le), *(math.ceil(bound) - 1 for bound in lt)])
+    return core.int_schema(strict=True, ge=lowest, le=highest), list(_BOUNDS.values())
+
+
+def _number(parts: SchemaSet) -> _Native:
+    """Floats compare as their shortest decimal forms do."""
+    bounds: dict[str, Any] = {"gt": [-MAX_EXACT_FLOAT], "lt": [MAX_EXACT_FLOAT]}
+    checked: list[Keyword[Any]] = []
+    for name, keyword in _BOUNDS.items():
+        given: list[Any] = parts.all(keyword)
+        if given and all(type(n) in (int, float) and abs(n) < MAX_EXACT_FLOAT for n in given):
+            bounds[name] = [*bounds.get(name, ()), *given]
+            checked.append(keyword)
+    tightest = {name: (max if name[0] == "g" else min)(given) for name, given in bounds.items()}
+    # Even a strict float takes a Decimal, and would round it.
+    steps: list[CoreSchema] = [
+        core.is_instance_schema((float, int)),
+        core.float_schema(strict=True, **tightest),
+    ]
+    multiples = list(map(quick_multiple, parts.all(Schema.multiple_of)))
+    if all(multiples):
+        steps += map(core.no_info_plain_validator_function, filter(None, multiples))
+        checked.append(Schema.multiple_of)
+    return core.chain_schema(steps), checked
