@@ -19,6 +19,8 @@ class Action:
     output: Json = None
     duration_ms: float | None = None
     simulated: bool = False
+    traceparent: str | None = field(default=None, compare=False, repr=False)
+    """The header for an upstream, which the journal sets. It is not logged."""
 
 
 @dataclass(slots=True)

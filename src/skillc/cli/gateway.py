@@ -14,11 +14,13 @@ import typer
 
 from skillc.cli.shared import (
     OPERATORS,
+    ClaimsOption,
     Format,
     FormatOption,
     Table,
     empty_without_registry,
     note,
+    parse_claims,
     parse_time,
     print_json,
     registry,
@@ -99,18 +101,29 @@ def create(
     expires: Annotated[
         str | None, typer.Option(metavar="WHEN", help="A time, or a span such as 90d.")
     ] = None,
+    claims: ClaimsOption = None,
+    rate_limit: Annotated[
+        str | None, typer.Option(metavar="N/PERIOD", help="Such as 100/minute, for all its calls.")
+    ] = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
+    from skillc.contract.model import RateLimit
     from skillc.registry import keys
 
+    held, limit = parse_claims(claims), RateLimit.parse(rate_limit)
+    if rate_limit is not None and limit is None:
+        raise SkillcError(
+            "--rate-limit takes a number of calls for each second, minute, hour or day, "
+            f"such as 100/minute, not {rate_limit!r}"
+        )
     end = parse_time("--expires", expires, ahead=True) if expires is not None else None
     with registry(create=True) as db:
-        print(keys.create(db, user, [*scopes, *context.args], end))
+        print(keys.create(db, user, [*scopes, *context.args], end, claims=held, rate_limit=limit))
 
 
 @_keys.command("list")
 def list_(output: FormatOption = Format.TEXT) -> None:
-    """Show every key's id, user, scopes and state."""
+    """Show every key's id, user, state, limit, claims and scopes."""
     from skillc.registry import keys
 
     found: list[Json] = []
@@ -145,9 +158,14 @@ def _print_keys(records: list[Json], output: Format) -> None:
     if output == Format.JSON:
         print_json({"keys": records})
         return
-    columns = ("key_id", "user_id", "state", "created_at", "expires_at")
-    Table("ID", "USER", "STATE", "CREATED", "EXPIRES", "SCOPES").print(
-        (*(record[name] for name in columns), " ".join(record["scopes"])) for record in records
+    columns = ("key_id", "user_id", "state", "created_at", "expires_at", "rate_limit")
+    Table("ID", "USER", "STATE", "CREATED", "EXPIRES", "LIMIT", "CLAIMS", "SCOPES").print(
+        (
+            *(record[name] for name in columns),
+            " ".join(f"{name}={value}" for name, value in record["claims"].items()) or None,
+            " ".join(record["scopes"]),
+        )
+        for record in records
     )
 
 
@@ -170,6 +188,9 @@ def logs(
     user: Annotated[str | None, typer.Option(metavar="ID")] = None,
     status: Annotated[str | None, typer.Option(help="Such as 422, 5xx or unfinished.")] = None,
     call: Annotated[str | None, typer.Option(metavar="ID", help="One call, in full.")] = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="ID", help="A trace's id, or a whole traceparent.")
+    ] = None,
     staging: Annotated[bool, typer.Option("--staging", help="Only staging calls.")] = False,
     since: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
@@ -191,6 +212,7 @@ def logs(
         operation=operation,
         user_id=user,
         call_id=call,
+        trace_id=None if trace is None else _trace_id(trace),
         statuses=_statuses(status),
         unfinished=status == "unfinished",
         staging=staging,
@@ -202,7 +224,7 @@ def logs(
             raise SkillcError("`logs prune` takes only its own options, after the word prune")
         return
     printer = _LogPrinter(output, whole=call is not None)
-    latest = _TABLE_ROWS if limit is None and output == Format.TEXT else limit
+    latest = _TABLE_ROWS if limit is None and output == Format.TEXT and not trace else limit
     if follow:
         with suppress(KeyboardInterrupt):
             _follow(wanted, latest, printer)
@@ -229,6 +251,13 @@ def prune(
         print_json({"records": count, "deleted": not dry_run})
     else:
         print(f"{'would delete' if dry_run else 'deleted'} {counted(count, 'record')}")
+
+
+def _trace_id(text: str) -> str:
+    found = re.fullmatch("(?:[0-9a-f]{2}-)?([0-9a-f]{32})(?:-.*)?", text.strip().lower())
+    if not found:
+        raise SkillcError(f"--trace takes 32 hexadecimal digits or a traceparent, not {text!r}")
+    return found[1]
 
 
 def _statuses(text: str | None) -> range | None:
@@ -271,6 +300,7 @@ def _cells(record: Json) -> list[object]:
     notes = (
         record["read_only"] and "staging",
         isinstance(error, dict) and error.get("code"),
+        record["replay_of"] and "repeated answer",
         actions and counted(actions, "action"),
     )
     return [

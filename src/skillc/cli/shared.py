@@ -66,6 +66,10 @@ SkillIds = Annotated[
 ]
 FormatOption = Annotated[Format, _FORMAT]
 FindingsFormatOption = Annotated[FindingsFormat, _FORMAT]
+ClaimsOption = Annotated[
+    list[str] | None,
+    typer.Option("--claim", metavar="NAME=VALUE", help="A claim in ctx.claims. May be repeated."),
+]
 
 
 def find_project(start: Path | None = None) -> "Project":
@@ -141,6 +145,18 @@ def actor(by: str | None) -> str:
 
 def note(text: str) -> None:
     print(f"skillc: {printable(text)}", file=sys.stderr)
+
+
+def parse_claims(pairs: Iterable[str] | None) -> dict[str, str]:
+    claims: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not (equals and name and name == name.strip() and pair.isprintable()):
+            raise SkillcError(f"--claim takes NAME=VALUE, such as tenant=acme, not {pair!r}")
+        if name in claims:
+            raise SkillcError(f"--claim {name} is given twice")
+        claims[name] = value
+    return claims
 
 
 def parse_time(option: str, text: str, *, ahead: bool = False) -> datetime:

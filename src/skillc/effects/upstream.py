@@ -206,6 +206,10 @@ class Upstream:
         deadline: float,
     ) -> Reply:
         assert self.remote is not None
+        if action.traceparent and "traceparent" not in map(str.lower, request.headers):
+            request = replace(
+                request, headers=request.headers | {"traceparent": action.traceparent}
+            )
         doubt = "; an earlier attempt may still be running, or be done"
         try:
             async with asyncio.timeout_at(deadline):

@@ -23,6 +23,7 @@ class Filter:
     operation: str | None = None
     user_id: str | None = None
     call_id: str | None = None
+    trace_id: str | None = None
     statuses: range | None = None
     unfinished: bool = False
     staging: bool = False
@@ -36,6 +37,7 @@ class Filter:
             "operation = ?": self.operation,
             "user_id = ?": self.user_id,
             "call_id = ?": self.call_id,
+            "trace_id = ?": self.trace_id,
             "status >= ?": self.statuses and self.statuses.start,
             "status < ?": self.statuses and self.statuses.stop,
             "time >= ?": self.since and timestamp(self.since),

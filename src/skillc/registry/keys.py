@@ -3,20 +3,21 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from skillc.contract.model import RateLimit
 from skillc.db.connection import Row
 from skillc.errors import RefusedError, SkillcError
-from skillc.jsonvalue import dumps, loads
+from skillc.jsonvalue import Json, dumps, loads
 from skillc.project import id_error
 from skillc.registry.connection import Registry, timestamp
 
 PREFIX = "skc_"
 
 _KEY = re.compile(rf"{PREFIX}([0-9a-f]{{12}})_[0-9a-f]{{64}}")
-_COLUMNS = "key_id, user_id, scopes, created_at, expires_at, revoked_at"
+_COLUMNS = "key_id, user_id, scopes, created_at, expires_at, revoked_at, claims, rate_limit"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Key:
     created_at: str
     expires_at: str | None
     revoked_at: str | None
+    claims: dict[str, Json]
+    rate_limit: str | None
 
     def state(self, now: datetime) -> str:
         if self.revoked_at:
@@ -36,7 +39,13 @@ class Key:
 
 
 def create(
-    db: Registry, user_id: str, scopes: Sequence[str], expires: datetime | None = None
+    db: Registry,
+    user_id: str,
+    scopes: Sequence[str],
+    expires: datetime | None = None,
+    *,
+    claims: Mapping[str, Json] | None = None,
+    rate_limit: RateLimit | None = None,
 ) -> str:
     """Returns the new key. Only its hash is stored, so it cannot be shown again."""
     check_name("USER", user_id)
@@ -52,9 +61,11 @@ def create(
     key_id = secrets.token_hex(6)
     key = f"{PREFIX}{key_id}_{secrets.token_hex(32)}"
     db.rows(
-        "INSERT INTO skillc_keys (key_id, key_hash, user_id, scopes, expires_at) "
-        "VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO skillc_keys "
+        "(key_id, key_hash, user_id, scopes, expires_at, claims, rate_limit) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
         *(key_id, _hash(key), user_id, dumps(sorted(set(scopes))), expires and timestamp(expires)),
+        *(dumps(dict(claims or {})), rate_limit and str(rate_limit)),
     )
     return key
 
@@ -105,4 +116,6 @@ def _hash(key: str) -> str:
 def _key(row: Row) -> Key:
     scopes = loads(row["scopes"])
     row["scopes"] = tuple(scopes) if isinstance(scopes, list) else ()
+    claims = loads(row["claims"])
+    row["claims"] = claims if isinstance(claims, dict) else {}
     return Key(*(row[name] for name in _COLUMNS.split(", ")))

@@ -20,6 +20,7 @@ from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps
 from skillc.registry.connection import MAX_VERSION, Registry, RegistryUnavailable, timestamp
 from skillc.registry.location import connection_thread
+from skillc.registry.store import DatabaseStore
 
 __all__ = ["open_log"]
 
@@ -31,7 +32,7 @@ COLUMNS = (
 )
 JSON_COLUMNS = COLUMNS[-4:]
 
-_ACTION_FIELDS = tuple(member.name for member in fields(Action))
+_ACTION_FIELDS = tuple(member.name for member in fields(Action) if member.name != "traceparent")
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":
@@ -51,6 +52,8 @@ class _Batch:
 
 class DatabaseLog:
     def __init__(self, url: str, seconds: float) -> None:
+        self.store = DatabaseStore(url, seconds)
+        """A router with this log keeps its rate limits and idempotency keys here."""
         self._seconds = seconds
         # A log that nobody closes must not hold its connection for ever.
         self._thread = connection_thread(url, timeout=seconds * 0.8, close_when_idle=True)
@@ -79,7 +82,8 @@ class DatabaseLog:
     async def aclose(self) -> None:
         """Finishes the pending writes and disconnects. A later write connects again."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._thread.aclose(), 2 * self._seconds)
+            closing = asyncio.gather(self._thread.aclose(), self.store.aclose())
+            await asyncio.wait_for(closing, 2 * self._seconds)
 
     def _actions(self, record: CallRecord) -> list[str]:
         """A call is logged before each of its writes, so ended actions are encoded only once."""

@@ -14,6 +14,7 @@ import socket
 import struct
 import sys
 import sysconfig
+import tempfile
 import zoneinfo
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -162,7 +163,7 @@ def _seccomp_filter() -> bytes:
         rules.add_rule(ALLOW, "ioctl", Arg(1, EQ, request))
     rules.add_rule(ALLOW, "prlimit64", Arg(0, EQ, 0), Arg(2, EQ, 0))
     rules.add_rule(ALLOW, "prctl", Arg(0, EQ, _PR_SET_PDEATHSIG), Arg(1, EQ, signal.SIGKILL))
-    with os.fdopen(os.memfd_create("filter"), "w+b") as compiled:
+    with tempfile.TemporaryFile() as compiled:  # Some builds of Python lack os.memfd_create.
         rules.export_bpf(compiled)
         compiled.seek(0)
         return compiled.read()

@@ -1,0 +1,27 @@
+"""Who makes a call."""
+
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from skillc.contract.model import RateLimit
+from skillc.jsonvalue import Json
+
+NO_CLAIMS: Mapping[str, Json] = MappingProxyType({})
+
+
+class Caller(NamedTuple):
+    user_id: str
+    scopes: Collection[str] | None
+    """None stands for every scope."""
+    claims: Mapping[str, Json] = NO_CLAIMS
+    key_id: str | None = None
+    client_id: str | None = None
+    rate_limit: RateLimit | None = None
+    """The limit of the API key."""
+    traceparent: str | None = None
+    """Of this call. `tracing.traced` sets it."""
+
+
+ANONYMOUS = Caller("", ())
+"""Stands in the record of a request without valid credentials."""

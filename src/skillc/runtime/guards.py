@@ -1,0 +1,157 @@
+"""Applies rate limits and idempotency keys around a call. Other calls never come here."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from skillc.audit.records import CallRecord, Log
+from skillc.audit.store import CallStore, KeyUse
+from skillc.contract.model import Contract, Operation, RateLimit
+from skillc.errors import SkillcError
+from skillc.runtime.caller import Caller
+from skillc.runtime.memory_store import MemoryStore
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.problems import Problem
+from skillc.wire.validation import check_arguments
+
+if TYPE_CHECKING:
+    from skillc.runtime.idempotency import KeyedRequest
+
+T = TypeVar("T")
+
+_GRACE_SECONDS = 2
+"""After its timeout, a call has this long to store its outcome before it counts as dead."""
+
+_console = logging.getLogger("skillc")
+
+
+class GuardedCall(Protocol):
+    record: CallRecord
+    before_write: Callable[[], Awaitable[None]] | None
+    """Awaited before each write is sent. It raises a Problem to keep it from being sent."""
+
+
+class Guards:
+    def __init__(self, store: CallStore, *, sees_all_writes: bool = True) -> None:
+        """`sees_all_writes` is false where handlers may write without `ctx`."""
+        self._store, self._sees_all_writes = store, sees_all_writes
+
+    @classmethod
+    def for_log(cls, log: Log | None) -> "Guards":
+        """For a router in someone's own app."""
+        return cls(getattr(log, "store", None) or MemoryStore(), sees_all_writes=False)
+
+    async def admit(self, operation: Operation, caller: Caller, record: CallRecord) -> None:
+        """Raises `rate_limited`, before the request is read."""
+        if caller.rate_limit:
+            await self._take(caller.rate_limit, "This key", caller.key_id)
+        if not operation.idempotency_key:
+            await self._limit_operation(operation, record)
+
+    async def run_once(
+        self,
+        contract: Contract,
+        operation: Operation,
+        caller: Caller,
+        arguments: Arguments,
+        call: GuardedCall,
+        run: Callable[[], Awaitable[Reply]],
+    ) -> Reply:
+        """Runs a call to an idempotent operation, or answers for the first one with its key."""
+        record = call.record
+        try:
+            request = None if record.read_only else _keyed(contract, operation, caller, arguments)
+        except Problem:
+            await self._limit_operation(operation, record)
+            raise
+        if request is None:
+            await self._limit_operation(operation, record)
+            return await run()
+        use = KeyUse(request.key_hash, request.request_hash, record.call_id)
+        holder = await _stored(self._store.claim(use, operation.timeout + _GRACE_SECONDS))
+        if holder.call_id != use.call_id:
+            reply = _first_answer(request, holder)
+            record.replay_of = holder.call_id
+            return reply
+        wrote = False
+
+        async def before_write() -> None:
+            nonlocal wrote
+            if not wrote and not await _stored(self._store.mark_written(use)):
+                raise Problem("unavailable", "A later call has taken over the idempotency key.")
+            wrote = True
+
+        call.before_write = before_write
+        # A call that is cancelled leaves its key as one that dies does.
+        try:
+            await self._limit_operation(operation, record)
+            if operation.writes and not self._sees_all_writes:
+                await before_write()
+            reply = await run()
+        except Exception:
+            await self._end(use, None, wrote)
+            raise
+        is_final = wrote or not (reply.status in (408, 429) or reply.status >= 500)
+        await self._end(use, request.encrypt(reply) if is_final else None, wrote)
+        return reply
+
+    async def _end(self, use: KeyUse, answer: bytes | None, wrote: bool) -> None:
+        """If this fails the caller is still answered, and a retry finds a call that died."""
+        with suppress(Problem):
+            store = self._store
+            await _stored(store.finish(use, answer) if answer or wrote else store.release(use))
+
+    async def _limit_operation(self, operation: Operation, record: CallRecord) -> None:
+        if operation.rate_limit:
+            owner = (record.skill_id, operation.name, record.user_id, record.read_only)
+            await self._take(operation.rate_limit, "This operation", *owner)
+
+    async def _take(self, limit: RateLimit, subject: str, *owner: object) -> None:
+        bucket = hashlib.sha256(ascii((limit.period, *owner)).encode()).hexdigest()[:32]
+        if seconds := math.ceil(await _stored(self._store.take(bucket, limit))):
+            detail = f"{subject} has a limit of {limit}. Try again in {seconds} s."
+            raise Problem("rate_limited", detail, headers={"Retry-After": str(seconds)})
+
+
+def _keyed(
+    contract: Contract, operation: Operation, caller: Caller, arguments: Arguments
+) -> "KeyedRequest | None":
+    """None for a request without a key. Raises Problem for an invalid one."""
+    from skillc.runtime.idempotency import KeyedRequest  # cryptography is slow to import.
+
+    assert operation.idempotency_key
+    name = operation.idempotency_key.name
+    if (key := arguments.headers.get(name)) in (None, ""):
+        return None
+    checked = check_arguments(contract, operation, arguments)
+    return KeyedRequest(contract.skill_id, caller, key, operation, checked)
+
+
+def _first_answer(request: "KeyedRequest", first: KeyUse) -> Reply:
+    evidence = {"first_call_id": first.call_id}
+    if first.request_hash != request.request_hash:
+        detail = (
+            "The idempotency key was used for another request. Use a new key for a new request."
+        )
+        raise Problem("idempotency_key_reused", detail, evidence=evidence)
+    if first.answer:
+        return request.decrypt(first.answer)
+    if first.is_running:
+        detail = f"The call {first.call_id} with this idempotency key is still running. Try again."
+        raise Problem("call_in_progress", detail, evidence=evidence)
+    detail = (
+        f"The outcome is unknown: the call {first.call_id} with this idempotency key began a write "
+        "and did not finish. It is not run again. Check what it changed before you use a new key."
+    )
+    raise Problem("outcome_unknown", detail, evidence=evidence)
+
+
+async def _stored(step: Awaitable[T]) -> T:
+    try:
+        return await step
+    except SkillcError as error:
+        _console.error("rate limits and idempotency keys cannot be stored: %s", error)
+        raise Problem("unavailable", f"The registry cannot be used: {error}") from None
