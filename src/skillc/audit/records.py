@@ -19,8 +19,6 @@ class Action:
     output: Json = None
     duration_ms: float | None = None
     simulated: bool = False
-    traceparent: str | None = field(default=None, compare=False, repr=False)
-    """The header for an upstream, which the journal sets. It is not logged."""
 
 
 @dataclass(slots=True)
@@ -60,8 +58,8 @@ class Log(Protocol):
 class Journal(Protocol):
     """One call's view of its record."""
 
-    async def starting(self, action: Action) -> None:
-        """Adds the action, which the caller completes in place when it ends.
+    async def starting(self, action: Action) -> str | None:
+        """Adds the action, which the caller completes in place. Returns its `traceparent`.
 
         A writing action is durable on return. If it cannot be, this raises the Problem
         `unavailable`, and the action must not be sent.

@@ -44,6 +44,7 @@ class Session:
         """Whether writes are simulated, as on staging."""
         self._factories, self._journal = factories, journal
         self._executors: dict[ExecutorFactory, Executor] = {}
+        self._traceparents: dict[int, str] = {}
         self._action_count = 0
         self._is_closed = False
 
@@ -73,7 +74,8 @@ class Session:
             raise EffectRefused(f"a call may have at most {MAX_ACTIONS} actions")
         started = time.perf_counter()
         try:
-            await self._journal.starting(action)
+            if traceparent := await self._journal.starting(action):
+                self._traceparents[id(action)] = traceparent
             self.ensure_open()
             started = time.perf_counter()
             yield action
@@ -87,6 +89,10 @@ class Session:
             action.outcome = "ok"
         finally:
             action.duration_ms = round((time.perf_counter() - started) * 1000, 3)
+
+    def traceparent(self, action: Action) -> str | None:
+        """The trace context to pass on with an action that is being recorded."""
+        return self._traceparents.get(id(action))
 
     async def refuse(self, action: Action, error: EffectError) -> NoReturn:
         """Records an attempt that was never sent, and raises `error`."""

@@ -189,7 +189,8 @@ class Upstream:
             retries.start_attempt()
             try:
                 async with session.record(replace(template)) as action:
-                    reply = await self._attempt(action, operation, request, retries, deadline)
+                    sent = _with_trace(request, session.traceparent(action))
+                    reply = await self._attempt(action, operation, sent, retries, deadline)
                 if retries.delay is None:
                     return reply
             except UpstreamError:
@@ -206,10 +207,6 @@ class Upstream:
         deadline: float,
     ) -> Reply:
         assert self.remote is not None
-        if action.traceparent and "traceparent" not in map(str.lower, request.headers):
-            request = replace(
-                request, headers=request.headers | {"traceparent": action.traceparent}
-            )
         doubt = "; an earlier attempt may still be running, or be done"
         try:
             async with asyncio.timeout_at(deadline):
@@ -292,3 +289,10 @@ def _without_nulls(value: Json) -> Json:
     if isinstance(value, list):
         return [_without_nulls(item) for item in value if item is not None]
     return value
+
+
+def _with_trace(request: EncodedRequest, traceparent: str | None) -> EncodedRequest:
+    """A `traceparent` that the handler gave as a declared parameter wins."""
+    if not traceparent or "traceparent" in map(str.lower, request.headers):
+        return request
+    return replace(request, headers=request.headers | {"traceparent": traceparent})

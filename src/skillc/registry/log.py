@@ -32,7 +32,7 @@ COLUMNS = (
 )
 JSON_COLUMNS = COLUMNS[-4:]
 
-_ACTION_FIELDS = tuple(member.name for member in fields(Action) if member.name != "traceparent")
+_ACTION_FIELDS = tuple(member.name for member in fields(Action))
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":

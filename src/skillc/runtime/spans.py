@@ -70,14 +70,14 @@ class _SpanTrace(CallTrace):
         if (context := self._span.get_span_context()).is_valid:
             record.trace_id = f"{context.trace_id:032x}"
 
-    def starting(self, action: Action) -> None:
+    def starting(self, action: Action) -> str | None:
         name, now = f"{action.kind} {action.name}", time.time_ns()
         parent = set_span_in_context(self._span, Context())
         span = self._tracer.start_span(name, parent, SpanKind.CLIENT, start_time=now)
         self._effects.append((action, span, now))
         headers: dict[str, str] = {}
         _PROPAGATOR.inject(headers, set_span_in_context(span, Context()))
-        action.traceparent = headers.get("traceparent")
+        return headers.get("traceparent")
 
     def finish(self) -> None:
         record = self.record

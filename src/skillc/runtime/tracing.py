@@ -39,8 +39,9 @@ class CallTrace:
         record.traceparent = traceparent
         record.trace_id = traceparent.split("-")[1] if traceparent else None
 
-    def starting(self, action: Action) -> None:
-        action.traceparent = self.record.traceparent
+    def starting(self, action: Action) -> str | None:
+        """Returns the action's `traceparent`."""
+        return self.record.traceparent
 
     def finish(self) -> None:
         """Called once the record is complete."""
