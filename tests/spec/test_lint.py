@@ -90,6 +90,7 @@ BROKEN = [
     ("ref-siblings", document(ref("T") | {"minLength": 1}, version="3.0.3", schemas={"T": TEXT})),
     ("unknown-keyword", document(TEXT | {"minLenght": 1})),
     ("unknown-keyword", document(operation={"x-timout": 1})),
+    ("openapi-spec-validator", document(schemas={"A": TEXT | {"xml": {"wrapped": "yes"}}})),
     ("ignored-header", header("Authorization")),
     ("allof-closed-object", document({"allOf": [closed(b=TEXT), OPEN_PART]})),
     ("discriminator-overlap", tagged(TEXT, {"const": "b"})),

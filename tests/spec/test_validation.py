@@ -1,6 +1,7 @@
 """Invalid specs: each fault once, at its own place."""
 
 import json
+import socket
 from dataclasses import asdict
 
 import pytest
@@ -8,9 +9,10 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV30SpecValidator, OpenAPIV31SpecValidator
 
 from skillc.contract.model import Limits
-from skillc.spec.library import remaining_errors
-from skillc.spec.validation import EXTENSIONS_SCHEMA
-from support.specs import DONE, document, issues, load, ref
+from skillc.lint import lint
+from skillc.spec.library import all_errors, remaining_errors
+from skillc.spec.validation import EXTENSIONS, EXTENSIONS_SCHEMA
+from support.specs import DONE, as_json, document, issues, load, ref
 
 TEXT = {"type": "string"}
 LIBRARY = {"3.0.3": OpenAPIV30SpecValidator, "3.1.0": OpenAPIV31SpecValidator}
@@ -162,3 +164,72 @@ def test_the_published_schema_is_valid_and_has_the_limits_defaults():
     Draft202012Validator.check_schema(schema)
     limits = schema["$defs"]["limits"]["properties"]
     assert {name: limit["default"] for name, limit in limits.items()} == asdict(Limits())
+
+
+def library_findings(workspace, main, **options):
+    found = lint(workspace.project, load(workspace, main), **options)
+    return [diagnostic for diagnostic in found if diagnostic.rule == "openapi-spec-validator"]
+
+
+@pytest.mark.parametrize("version", ["3.1.0", "3.2.0"])
+@pytest.mark.parametrize(
+    ("schema", "key"),
+    [
+        ({"xml": {"wrapped": "yes"}}, '"wrapped"'),
+        ({"discriminator": {"propertyName": "a", "maping": {}}}, '"discriminator"'),
+        ({"externalDocs": {"url": 1}}, '"url"'),
+    ],
+)
+def test_lint_warns_of_what_only_the_whole_library_finds(workspace, version, schema, key):
+    answer = {"200": {"description": "A."} | as_json({"properties": {"a#b": schema}})}
+    for parts in (inner(schema), parameter(schema=schema), {"operation": {"responses": answer}}):
+        main = document(version=version, **parts)
+        [found] = library_findings(workspace, main)
+        assert found.severity == "warning"
+        assert found.excerpt[found.location.column - 1 :].startswith(key), found
+    assert library_findings(workspace, main, quick=True) == []
+
+
+def test_lint_and_check_run_the_whole_library_and_generate_does_not(workspace):
+    workspace.spec("demo", document(**inner({"xml": {"wrapped": "yes"}})))
+    assert "[openapi-spec-validator]" not in workspace.run("generate").output
+    assert "[openapi-spec-validator]" in workspace.run("lint").output
+    skipped = [f"--skip={stage}" for stage in ("drift", "diff", "types", "scan", "fuzz")]
+    assert "[openapi-spec-validator]" in workspace.run("check", *skipped).output
+
+
+def test_the_library_checks_defaults_and_lint_reports_each_once(workspace):
+    spec = load(workspace, document(schemas={"A": {"items": TEXT, "default": [1]}}))
+    [found] = all_errors(spec.contract.document)
+    assert found.pointer == "/components/schemas/A/default"
+    rules = [d.rule for d in lint(workspace.project, spec) if '"default"' in d.excerpt]
+    assert rules == ["default-fits"]
+
+
+def test_the_whole_library_raises_no_false_alarm_and_fetches_nothing(workspace, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it connected"))
+    name = {"name": "a:b", "in": "path", "required": True, "schema": TEXT}
+    chain = {f"S{n}": {"properties": {"next": ref(f"S{n + 1}")}} for n in range(400)}
+    schemas = chain | {
+        "S400": {"pattern": r"^\p{Letter}$", "default": "é"},
+        "Required": {"allOf": [{}], "required": ["c"]},
+        "Tree": {"allOf": [{"items": ref("Tree")}]},
+        "Tenths": {"multipleOf": 0.1, "default": 0.3},
+        "LeapSecond": {"format": "date-time", "default": "2016-12-31T23:59:60Z"},
+        "Remote": {"default": {"$ref": "http://127.0.0.1:9/a.json"}},
+        "Local": {"required": ["$ref"], "default": {"$ref": "#/info"}},
+        "Named": {"properties": {"$ref": TEXT}},
+    }
+    noted = get(responses=DONE | {"x-note": {"content": 1}, "x-more": {"$ref": "nowhere"}})
+    paths = {"/{a:b}": get(parameters=[name]), "/a#b": noted, "x-note": "text"}
+    assert library_findings(workspace, document(schemas=schemas, paths=paths)) == []
+
+
+def test_each_of_skillcs_extensions_is_suggested_for_a_typo_and_no_keyword_is(workspace):
+    defined = json.loads(EXTENSIONS_SCHEMA.read_bytes())["$defs"]
+    known = [name for name in defined if name.startswith("x-")]
+    assert set(EXTENSIONS) <= set(known)
+    keys = [*(name[:-1] for name in known), "x-examples", "x-internal", "x-api"]
+    spec = load(workspace, document(operation=dict.fromkeys(keys, True)))
+    hints = [d.hint for d in lint(workspace.project, spec) if d.rule == "unknown-keyword"]
+    assert hints == [f"did you mean {name!r}?" for name in known]

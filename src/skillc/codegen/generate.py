@@ -109,7 +109,7 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     findings: list[Diagnostic] = []
     try:
         spec = load_spec(project, skill_id)
-        findings += lint(project, spec)
+        findings += lint(project, spec, quick=True)
         if any_fails(findings):
             return GenerateResult(findings, failed=[skill_id])
         built = build(project, spec)

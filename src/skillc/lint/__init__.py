@@ -24,15 +24,24 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-def lint(project: Project, spec: Spec, *, strict: bool = False) -> list[Diagnostic]:
-    """Every finding, waived ones included. `strict` treats the skill as if it were."""
+def lint(
+    project: Project, spec: Spec, *, strict: bool = False, quick: bool = False
+) -> list[Diagnostic]:
+    """Every finding, waived ones included. `strict` treats the skill as if it were.
+
+    `quick` leaves out the slow rules.
+    """
     known = [rule.id for rule in RULES]
     for rule_id in project.rules:
         if rule_id not in (settable := [*known, SKILL_REMOVED.id]):
             error = f"there is no rule {rule_id!r}; {suggestion(rule_id, settable)}"
             raise SkillcError(f"pyproject.toml, [tool.skillc.rules]: {error}")
     levels = {rule.id: _level(project, rule, strict or spec.contract.strict) for rule in RULES}
-    running = [rule for rule in RULES if isinstance(rule, LintRule) and levels[rule.id]]
+    running = [
+        rule
+        for rule in RULES
+        if isinstance(rule, LintRule) and levels[rule.id] and not (quick and rule.slow)
+    ]
     waivers = Waivers(spec)
 
     def findings() -> Iterator[tuple[Rule, Finding]]:

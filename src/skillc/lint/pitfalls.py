@@ -7,20 +7,20 @@ from typing import Any
 
 from skillc.contract.model import RateLimit
 from skillc.contract.reader import IGNORED_REQUEST_HEADERS
-from skillc.jsonvalue import Json, dumps, json_type, pointer
+from skillc.jsonvalue import Json, dumps, json_type, loads, pointer
+from skillc.lint.examples import default_fits
 from skillc.lint.rule import lint_rule
 from skillc.schema.model import IN_PLACE, KEYWORDS, SIZE_KEYWORDS, Keyword, Schema
 from skillc.schema.sets import closure, conjuncts
 from skillc.spec.files import Finding
 from skillc.spec.grammar import SECTIONS, kept_beside_reference
 from skillc.spec.model import Spec
-from skillc.spec.validation import EXTENSIONS
+from skillc.spec.validation import EXTENSIONS_SCHEMA
 
 warning = partial(lint_rule, severity="warning")
 
 # Other tools use these keys too, so `spec.validation` refuses no value of them.
 _SHARED_EXTENSIONS = ("x-rate-limit", "x-idempotent")
-_KNOWN = frozenset((*KEYWORDS, *EXTENSIONS, *_SHARED_EXTENSIONS))
 _RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
     (Schema.minimum, Schema.maximum),
     *SIZE_KEYWORDS.values(),
@@ -84,7 +84,7 @@ def ref_siblings(spec: Spec) -> Iterator[Finding]:
 )
 def unknown_keyword(spec: Spec) -> Iterator[Finding]:
     for kind, at, node, _ in spec.sites():
-        for key in [key for key in node if key not in _KNOWN]:
+        for key in [key for key in node if key not in KEYWORDS and key not in _extensions()]:
             is_extension = key.startswith("x-")
             if is_extension or kind == "schema":
                 meant = _meant(key)
@@ -123,10 +123,18 @@ def ignored_header(spec: Spec) -> Iterator[Finding]:
 
 
 @cache
+def _extensions() -> list[str]:
+    """Every key of skillc's has a definition in the published schema of the extensions."""
+    return [name for name in loads(EXTENSIONS_SCHEMA.read_bytes())["$defs"] if name[:2] == "x-"]
+
+
+@cache
 def _meant(key: str) -> str | None:
-    normalized = key.lower().replace("_", "-") if key.startswith("x-") else key
-    cutoff = 0.85 if key.startswith("x-") else 0.7
-    return next(iter(get_close_matches(normalized, sorted(_KNOWN), n=1, cutoff=cutoff)), None)
+    if key.startswith("x-"):
+        close = get_close_matches(key.lower().replace("_", "-"), _extensions(), n=1, cutoff=0.85)
+    else:
+        close = get_close_matches(key, [*KEYWORDS, *_extensions()], n=1, cutoff=0.7)
+    return next(iter(close), None)
 
 
 def _is_closed(schema: Schema) -> bool:
@@ -223,6 +231,23 @@ def _tags(branch: Schema, name: str) -> set[str] | None:
     return set.intersection(*allowed) if allowed else None
 
 
+@warning(
+    "openapi-spec-validator",
+    "Other tools may refuse what openapi-spec-validator does. `skillc generate` leaves out this "
+    "rule, which is slow.",
+    "compare it with the OpenAPI specification",
+    slow=True,
+)
+def openapi_spec_validator(spec: Spec) -> Iterator[Finding]:
+    from skillc.spec.library import all_errors
+
+    # Published responses are copies, so a place is known by where it was written.
+    reported = {spec.locate(finding.pointer) for finding in default_fits.check(spec)}
+    for finding in all_errors(spec.contract.document):
+        if spec.locate(finding.pointer) not in reported:
+            yield finding
+
+
 RULES = (
     nullable_enum,
     nullable_ignored,
@@ -234,4 +259,5 @@ RULES = (
     discriminator_overlap,
     circular_union,
     impossible_schema,
+    openapi_spec_validator,
 )

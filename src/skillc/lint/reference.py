@@ -11,7 +11,7 @@ _PAGE = """\
 
 <!-- Derived from the rule records: python -m skillc.lint.reference > docs/lint-rules.md -->
 
-`skillc lint` and `skillc generate` apply these rules to every spec that loads.
+`skillc lint`, `skillc check` and `skillc generate` apply these rules to every spec that loads.
 [Specs](specs.md#lint) says how to change a rule's level and how to waive a finding.
 
 ## Strictness

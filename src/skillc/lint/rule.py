@@ -19,12 +19,20 @@ class LintRule(Rule):
     check: Check
     strictness: bool = False
     """An error in a strict skill and a warning in any other."""
+    slow: bool = False
+    """Only `skillc lint` and `skillc check` apply it."""
 
 
 def lint_rule(
-    rule_id: str, reason: str, hint: str, *, severity: Severity = "error", strictness: bool = False
+    rule_id: str,
+    reason: str,
+    hint: str,
+    *,
+    severity: Severity = "error",
+    strictness: bool = False,
+    slow: bool = False,
 ) -> Callable[[Check], LintRule]:
     """Turns the decorated check into its rule."""
     return lambda check: LintRule(
-        rule_id, reason, hint, severity, check=check, strictness=strictness
+        rule_id, reason, hint, severity, check=check, strictness=strictness, slow=slow
     )
