@@ -193,3 +193,41 @@ def test_strict_rewriting_keeps_the_rules_and_is_undone(provider):
                 assert offered.input.undo(written, ()) == given, tool.contract.document
                 undone += 1
     assert undone > 500
+
+
+LETTERS = {"type": "string", "pattern": r"^\p{L}+$"}
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "array", "prefixItems": [TEXT, {"type": "integer"}]}, ["a", 1, None]),
+        ({"type": "array"}, [1]),
+        (LETTERS, "é"),
+        ({"type": "string", "not": LETTERS}, "1"),
+        ({"oneOf": [LETTERS, {"type": "string", "pattern": r"^\P{L}+$"}]}, "1"),
+        (TEXT | {"if": LETTERS, "then": {"maxLength": 1}}, "12"),
+        (
+            {
+                "type": "object",
+                "patternProperties": {r"^\p{L}$": TEXT},
+                "additionalProperties": False,
+            },
+            {"é": "a"},
+        ),
+        ({"enum": ['12"', "foot"]}, '12"'),
+        ({"const": "a\nb"}, "a\nb"),
+    ],
+)
+def test_openai_gets_none_of_the_schemas_that_fail_a_whole_request(schema, value, strict):
+    tool = tool_for({"type": "object", "properties": {"a": schema}, "required": ["a"]})
+    listed = {"name": tool.name, "description": "Acts.", "inputSchema": tool.inputs.schema}
+    [offered] = offer([listed], "openai", strict).values()
+    check_openai([offered.definition])
+    assert offered.definition["strict"] is strict
+    parameters = offered.definition["parameters"]
+    written = as_a_strict_model_writes({"a": value}, parameters) if strict else {"a": value}
+    assert Validator(parameters).accepts(written)
+    assert offered.input.undo(written, ()) == {"a": value}
+    assert ("p{L}" in dumps(parameters)) == ("p{L}" in dumps(schema))  # A model is still told.

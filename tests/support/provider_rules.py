@@ -3,6 +3,7 @@
 import re
 
 import jsonschema_rs
+from referencing.jsonschema import DRAFT202012
 
 from skillc.jsonvalue import dumps
 from skillc.schema.validator import Validator
@@ -21,6 +22,13 @@ def nodes(schema, depth=1):
     inside = [*schema.get("properties", {}).values()]
     for inner in inside + ([schema["items"]] if "items" in schema else []):
         yield from nodes(inner, depth + 1)
+
+
+def every_schema(schema):
+    if isinstance(schema, dict):
+        yield schema
+        for inner in DRAFT202012.subresources_of(schema):
+            yield from every_schema(inner)
 
 
 def check_root(schema):
@@ -78,6 +86,12 @@ def check_openai(tools):
         schema = function["parameters"]
         check_root(schema)
         check_is_json_schema(schema)
+        for node in every_schema(schema):
+            assert "items" in node or not ("prefixItems" in node or node.get("type") == "array")
+            patterns = [node.get("pattern", ""), *node.get("patternProperties", ())]
+            assert not re.search(r"\\[pP]\{", " ".join(patterns))
+            if function["strict"]:
+                assert not re.search('["\\n\\r]', "".join(map(str, node.get("enum", ()))))
         if function["strict"]:
             check_strict(schema, SHAPE | BOUNDS, FORMATS)
             objects = [(node, depth) for node, depth in nodes(schema) if "properties" in node]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillc.jsonvalue import Json
+from skillc.tools.openai import acceptable
 from skillc.tools.schemas import ToolSchema, paragraphs, shortened, within
 from skillc.tools.strict import Rewritten, StrictModeError, Subset, rewrite
 
@@ -66,6 +67,7 @@ _OPENAI = Dialect(
         frozenset({"format", "pattern", "minItems", "maxItems"} | _BOUNDS),
         _FORMATS,
         all_required=True,
+        refused_in_enum='"\n\r',
     ),
     tool_limits=(
         Limit("properties", 5000, lambda schema: len(schema.get("properties", ()))),
@@ -147,6 +149,7 @@ def _definition(
     if provider == "anthropic":
         definition = {"name": name, "description": description, "input_schema": schema}
         return definition | {"strict": True} if strict else definition
+    schema = acceptable(schema)
     if len(description) > _OPENAI_DESCRIPTION:
         schema = schema | {"description": paragraphs(description, schema.get("description", ""))}
         description = shortened(description, _OPENAI_DESCRIPTION)

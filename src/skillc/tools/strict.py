@@ -61,6 +61,8 @@ class Subset:
     all_required: bool
     """Whether null must stand for an absent property."""
     max_min_items: float = float("inf")
+    refused_in_enum: str = ""
+    """An enum with one of these characters is only described."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,10 @@ class _Rewriter:
         if literals:
             own.pop("const", None)
             own["enum"] = [literal for literal in literals if _is_of(literal, kind)]
-        return Rewritten(self._own(own, {"enum"} if len(literals) <= _MAX_ENUM_VALUES else set()))
+        is_kept = len(literals) <= _MAX_ENUM_VALUES and set(
+            self._subset.refused_in_enum
+        ).isdisjoint("".join(map(str, own.get("enum", ()))))
+        return Rewritten(self._own(own, {"enum"} if is_kept else set()))
 
     def members(self, schema: ToolSchema, depth: int, above: frozenset[str]) -> Rewritten:
         needed = schema.get("required", [])
