@@ -93,6 +93,13 @@ def read_api(document: Json, limits: Limits | None = None) -> Api:
     return Api(document, reader.schemas, operations, limits)
 
 
+def read_path_item(api: Api, at: str) -> list[Operation]:
+    """The operations of the callback or webhook at this pointer. They have no name and no path."""
+    reader, item = _Reader(api.document, api.limits), lookup(api.document, split_pointer(at))
+    reader.schemas = api.schemas
+    return [reader.operation("", "", steps, item, at) for steps, _ in operations_in(item)]
+
+
 def operations_in(item: Json) -> Iterator[tuple[tuple[str, ...], Json]]:
     """Yields each operation of a path item with its steps, the last of which is its method."""
     for key, value in item.items():

@@ -184,9 +184,13 @@ class MessageComparer:
         self._responses = SchemaComparer(old, new, "response")
 
     def changes(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
-        yield from self._parameters(old, new, name)
-        yield from self._body(old, new, f"{name} request body")
+        yield from self.request(old, new, name, f"{name} request body")
         yield from self._statuses(old, new, name)
+
+    def request(self, old: Operation, new: Operation, name: str, body: str) -> Iterator[Change]:
+        """`name` and `body` say in words whose parameters and which body these are."""
+        yield from self._parameters(old, new, name)
+        yield from self._body(old, new, body)
 
     def _parameters(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
         old_entries, new_entries = (
@@ -297,7 +301,7 @@ class MessageComparer:
             if before and after:
                 same = before.status == after.status
                 status = after.status if same else f"{after.status} (was {before.status})"
-                yield from self._response(before, after, f"{name} response {status}")
+                yield from self.response(before, after, f"{name} response {status}")
             elif after:
                 what, affected = f"may now answer {after.status}", "callers that do not expect it"
                 yield Change(
@@ -307,7 +311,7 @@ class MessageComparer:
                 what, at = f"no longer answers {before.status}", new.pointer + "/responses"
                 yield Change(rules.STATUS_REMOVED.id, Impact.SAFE, name, what, at)
 
-    def _response(self, old: Response, new: Response, place: str) -> Iterator[Change]:
+    def response(self, old: Response, new: Response, place: str) -> Iterator[Change]:
         if old.content and new.content:
             yield from self._content(old.content, new.content, place, new.pointer, self._responses)
         elif old.content:
@@ -318,7 +322,7 @@ class MessageComparer:
             yield Change(rules.BODY_ADDED.id, Impact.SAFE, place, "now has a body", at)
         old_entries, new_entries = _keyed(old.headers), _keyed(new.headers)
         for key, header in (old_entries | new_entries).items():
-            named = f"{place} header {header.name}"
+            named = f"{place} {_LOCATION_NAMES[header.location]} {header.name}"
             if key not in new_entries:
                 rule, impact = rules.HEADER_REMOVED.id, breaking_if(header.required)
                 yield Change(rule, impact, named, "was removed", new.pointer, _READING)

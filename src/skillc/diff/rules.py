@@ -40,6 +40,8 @@ OPERATION_SHADOWED = _rule(
     "operation-shadowed", "A new path takes calls that an existing path with a parameter answered."
 )
 OPERATION_DEPRECATED = _note("operation-deprecated", "An operation is newly marked `deprecated`.")
+CALLBACK_ADDED = _note("callback-added", "A new callback or webhook.")
+CALLBACK_REMOVED = _rule("callback-removed", "A callback or webhook is gone, or has another URL.")
 SECURITY = _rule(
     "security-changed",
     "Breaks callers whose scopes no longer suffice. Wider access is listed for review.",
@@ -60,7 +62,9 @@ MEDIA_TYPE = _rule(
     "media-type-changed", "Breaks callers if a request loses or a response gains one."
 )
 STATUS_ADDED = _rule("status-added", "Callers may get a status that no earlier response covered.")
-STATUS_REMOVED = _note("status-removed", "A status is no longer answered.")
+STATUS_REMOVED = _rule(
+    "status-removed", "A status is no longer answered. Breaks only those who answer a callback."
+)
 
 REQUIRED = _rule("required-changed", "`required`, of a property, parameter, header or body.")
 TYPE = _rule("type-changed", "`type`.")
@@ -83,6 +87,10 @@ OTHER_PROPERTIES = _rule(
 )
 VISIBILITY = _rule("visibility-changed", "`readOnly` and `writeOnly`.")
 UNION = _rule("union-changed", "The alternatives of `anyOf` or `oneOf`, and their overlap.")
+DISCRIMINATOR = _rule(
+    "discriminator-changed",
+    "Breaks callers where a value fits several branches of an `anyOf`. Elsewhere it is for review.",
+)
 DEFAULT = _rule("default-changed", "A value that is left out means something else.")
 SCHEMA = _rule("schema-changed", "Any other keyword, such as `not`, `if` or `contains`.")
 LIMIT = _rule(

@@ -13,6 +13,7 @@ from random import Random
 from skillc.contract.model import Api
 from skillc.diff import rules
 from skillc.diff.change import Change, Impact, Witness, severity_rank, shown, transition
+from skillc.diff.discriminators import discriminator_changes
 from skillc.diff.edits import KeywordEdit, Side
 from skillc.diff.pairs import Pair, explore, has_no_union
 from skillc.jsonvalue import Json
@@ -29,6 +30,8 @@ _MAX_PAIRS = 50_000
 _MAX_VISITS = 3
 """To one pair of changed schemas: a union may make up for a change in only some places."""
 _MAX_BOUNDARIES = 300
+_OF_MEANING = (rules.DEFAULT.id, rules.DISCRIMINATOR.id)
+"""These change what a valid value means, and not which values are valid."""
 _AFFECTED: dict[Direction, str] = {
     "request": "callers that send such a value",
     "response": "callers that rely on the old schema",
@@ -77,7 +80,7 @@ class SchemaComparer:
         for change in self._walk(top, old, new, outcome if differs else None):
             key = change.rule, change.pointer, change.what
             found[key] = min(found.get(key, change), change, key=severity_rank)
-        changes = [change for change in found.values() if change.rule != rules.DEFAULT.id]
+        changes = [change for change in found.values() if change.rule not in _OF_MEANING]
         if differs and not changes:
             what = "the schema changed"
             changes = [Change(rules.SCHEMA.id, Impact.SAFE, "", what, top.new.pointer)]
@@ -85,7 +88,7 @@ class SchemaComparer:
             changes = self._blame(
                 changes, self._witness(outcome, old, new) or self._probe(old, new)
             )
-        return changes + [change for change in found.values() if change.rule == rules.DEFAULT.id]
+        return changes + [change for change in found.values() if change.rule in _OF_MEANING]
 
     def _blame(self, changes: list[Change], witness: Witness | None) -> list[Change]:
         """The whole is not proven safe, so the edits that may be the cause share its impact."""
@@ -124,7 +127,8 @@ class SchemaComparer:
                 what = "the schema is too large for all its defaults to be compared"
                 yield Change(rules.DEFAULT.id, Impact.POSSIBLY_BREAKING, "", what, new.pointer)
                 return
-            for change in self._default(pair):
+            tags = discriminator_changes(pair, self._old, self._new, self._search)
+            for change in (*self._default(pair), *tags):
                 is_quiet = False
                 yield change
             for item in explore(pair, self._search):
