@@ -4,9 +4,9 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, serving
+from benchmarks import generating, serving, uploading
 
-PARTS = {"generating": generating.main, "serving": serving.main}
+PARTS = {"generating": generating.main, "serving": serving.main, "uploading": uploading.main}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=")
 parser.add_argument("--only", choices=PARTS)

@@ -83,19 +83,24 @@ def _uvicorn(
     return running(command, root, environment)
 
 
-def _gateway(
-    root: Path, postgres: ScratchPostgres, ids: Sequence[str]
-) -> AbstractContextManager[Server]:
-    """Serves the first skill's POST. Releasing skips the scanners, which are not measured."""
-    url, project = postgres.create_database(), Project.find(root)
+def deploy(root: Path, url: str, ids: Sequence[str]) -> str:
+    """Returns a key for the first skill. Releasing skips the scanners, which are not measured."""
+    project = Project.find(root)
     with location.opened(url) as registry:
         for skill_id in ids:
             bundle = build_bundle(project, load_spec(project, skill_id, validate=False))
             versions.store(registry, bundle, "benchmark")
             versions.approve(registry, bundle, "benchmark")
             versions.activate(registry, skill_id, bundle.version, "benchmark")
-        key = keys.create(registry, "benchmark", ids[:1])
-    command = [BIN / "skillc", "gateway"]
+        return keys.create(registry, "benchmark", ids[:1])
+
+
+def _gateway(
+    root: Path, postgres: ScratchPostgres, ids: Sequence[str]
+) -> AbstractContextManager[Server]:
+    """Serves the first skill's POST."""
+    url = postgres.create_database()
+    command, key = [BIN / "skillc", "gateway"], deploy(root, url, ids)
     return running(command, root, {"SKILLC_DATABASE_URL": url}, f"/skills/{ids[0]}", key)
 
 

@@ -38,9 +38,10 @@ def document(paths, schemas=None, openapi="3.1.0", **skill):
     }
 
 
-def generated(workspace, skill, spec):
+def generated(workspace, skill, spec=None):
     """The skill's generated modules."""
-    workspace.write(f"specs/{skill}/openapi.json", spec)
+    if spec:
+        workspace.write(f"specs/{skill}/openapi.json", spec)
     report = generate(workspace.project, [skill])
     assert not report.failed, [each for each in report.diagnostics if each.fails]
     make_importable(workspace.project)

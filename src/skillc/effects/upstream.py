@@ -27,12 +27,12 @@ from skillc.effects.port import (
 )
 from skillc.effects.retries import RetryPolicy
 from skillc.effects.session import UNDECLARED, Executor, Session, seconds_for
-from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, ensure_plain, pointer
+from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
 from skillc.wire.forms import without_files
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
-from skillc.wire.validation import check_arguments
+from skillc.wire.validation import check_arguments, json_in_body
 
 if TYPE_CHECKING:
     from skillc.effects.mocks import MockUpstream
@@ -140,11 +140,7 @@ class Upstream:
     ) -> tuple[Arguments, EncodedRequest]:
         limits = self.api.limits
         try:
-            body = (
-                None
-                if given.body is ABSENT or type(given.body) is bytes
-                else without_files(given.body)
-            )
+            body = json_in_body(operation, given)
             for value in (body, *map(given.at, LOCATIONS)):
                 ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
             if not all(type(given.at(place)) is dict for place in LOCATIONS):

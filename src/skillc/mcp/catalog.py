@@ -21,7 +21,7 @@ from skillc.runtime.service import Caller, Service, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
-from skillc.wire.validation import too_large
+from skillc.wire.validation import read_form, too_large
 
 Services: TypeAlias = Callable[[], Mapping[str, Service]]
 """Returns the skills that are active now, by id."""
@@ -100,4 +100,5 @@ def _arguments(tool: Tool, raw_call: RawCall) -> Arguments:
         raise malformed(error) from None
     if len(dumps([arguments.at(place) for place in LOCATIONS]).encode()) > PARAMETER_BYTES:
         raise Problem("too_large", f"The parameters may have at most {PARAMETER_BYTES} bytes.")
+    arguments.form = read_form(tool.contract, tool.operation, arguments)  # For the log.
     return arguments

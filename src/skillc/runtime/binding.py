@@ -17,11 +17,10 @@ from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import Read, readers_by_type
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.fastpath import is_plain_json
-from skillc.wire.forms import without_files
 from skillc.wire.media import accepted_media_type
 from skillc.wire.messages import Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
-from skillc.wire.validation import read_form, run_validated, validation_failed
+from skillc.wire.validation import json_in_body, read_form, run_validated, validation_failed
 
 Parameters = Mapping[str, Json] | None
 
@@ -94,7 +93,7 @@ class Skill:
         )
         for key in [key for key in arguments.headers if str(key).lower() == "accept"]:
             arguments.accept = str(arguments.headers.pop(key))
-        self._ensure_plain(arguments)
+        self._ensure_plain(operation, arguments)
         run = partial(self._run, handlers, operation, ctx)
         return await run_validated(self.contract, operation, arguments, run)
 
@@ -127,7 +126,7 @@ class Skill:
             issue = ValidationIssue(("body",), "json", f"is not JSON: {cause}")
             raise Problem("invalid_response", issues=[issue]) from None
 
-    def _ensure_plain(self, arguments: Arguments) -> None:
+    def _ensure_plain(self, operation: Operation, arguments: Arguments) -> None:
         limits = self.contract.limits
         values = [
             part
@@ -136,8 +135,7 @@ class Skill:
             for part in item
         ]
         values = [value for value in values if not isinstance(value, StyleError)]
-        if arguments.body is not ABSENT and not isinstance(arguments.body, bytes):
-            values.append(without_files(arguments.body))
+        values.append(json_in_body(operation, arguments))
         try:
             ensure_plain(values, depth=limits.depth + 1, digits=limits.number_digits)
         except MalformedJsonError as error:

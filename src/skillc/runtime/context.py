@@ -21,7 +21,7 @@ from skillc.effects.port import (
 from skillc.jsonvalue import ABSENT, Json
 from skillc.runtime.calls import new_call_id
 from skillc.runtime.models import Fields
-from skillc.runtime.plain import to_plain
+from skillc.runtime.plain import to_plain, to_plain_form
 from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import read_as
 from skillc.wire.messages import Arguments, Reply
@@ -96,7 +96,7 @@ class BaseUpstream:
         **parameters: object,
     ) -> UpstreamResponse[Any]:
         is_raw = body is ABSENT or isinstance(body, bytes)
-        arguments = Arguments(body if is_raw else to_plain(body), media_type=media_type)
+        arguments = Arguments(body if is_raw else to_plain_form(body), media_type=media_type)
         for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
         if idempotency_key is not None:

@@ -185,6 +185,7 @@ def load_document(
             _upgrade(site)
     if bundler.version == "3.2":
         report("unsupported", openapi32.unsupported(sites, of_skill=only is None))
+    report("unsupported", openapi32.unframed_items(sites))
     report("extension", validation.extension_errors(sites, of_skill=only is None))
     report("schema", validation.schema_errors(sites))
     report("openapi", consistency_errors(document, sites, origins))

@@ -21,6 +21,18 @@ def unsupported(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
             yield Finding(site.pointer + pointer(*steps), f"{what} is not supported", hint)
 
 
+def unframed_items(sites: Iterable[Site]) -> Iterator[Finding]:
+    """In 3.1 too, where FastAPI writes `itemSchema`."""
+    for site in sites:
+        if site.kind == "media" and "itemSchema" in site.node:
+            media_type = split_pointer(site.pointer)[-1]
+            if site.parent_kind in _NOT_BODIES or not framing_of(media_type):
+                hint = "use it on a body of text/event-stream or application/jsonl"
+                yield Finding(
+                    site.pointer + "/itemSchema", "itemSchema is not supported here", hint
+                )
+
+
 def _unsupported(site: Site, of_skill: bool) -> Iterator[tuple[list[str | int], str, str]]:
     kind, _, node, _ = site
     if kind == "parameter" and node.get("in") == "querystring":
@@ -32,13 +44,6 @@ def _unsupported(site: Site, of_skill: bool) -> Iterator[tuple[list[str | int], 
         for key in _POSITIONAL_PARTS:
             if key in node:
                 yield [key], key, "use multipart/form-data, and name each part under encoding"
-    if kind == "media" and "itemSchema" in node:
-        *_, owner, name = split_pointer(site.pointer)
-        if owner == "content" and (site.parent_kind in _NOT_BODIES or not framing_of(name)):
-            hint = (
-                "use it for a body of text/event-stream, application/jsonl or application/json-seq"
-            )
-            yield ["itemSchema"], "itemSchema in this place", hint
     if kind == "encoding" and "encoding" in node:
         yield ["encoding"], "an encoding inside a part", "send the part as JSON or as a file"
     if (

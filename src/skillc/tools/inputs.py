@@ -29,6 +29,7 @@ from skillc.wire.problems import Problem
 
 BODY = "body"
 
+_PREFERRING_JSON = "application/json, */*;q=0.5"
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic refuses any other.
 _LOCATION_NAMES = {"path": "path", "query": "query", "headers": "header", "cookies": "cookie"}
 _ABOUT_NAMED_MEMBERS = ANNOTATIONS | {"type", "properties", "required", "dependentRequired"}
@@ -52,7 +53,7 @@ class Inputs:
 
     def arguments(self, values: Mapping[str, Json]) -> Arguments:
         """Puts each value in its place. Refuses what has none; the pipeline validates the rest."""
-        arguments = Arguments()
+        arguments = Arguments(accept=_PREFERRING_JSON)
         rest: dict[str, Json] = {}
         for name, value in values.items():
             if parameter := self.parameters.get(name):

@@ -169,24 +169,17 @@ class EventsCodec(JsonCodec):
 
     name = "events"
 
-    def __init__(self, item: Schema) -> None:
-        data = conjuncts(*conjuncts(item).properties.get("data", ()))
-        self.holds_json = is_json(data.first(Schema.content_media_type))
-        self.data_schema = data.first(Schema.content_schema) if self.holds_json else None
+    def __init__(self, media: Media) -> None:
+        self._media = media
 
     def decode(self, content: bytes, limits: Limits) -> Json:
         return streams.read_events(content)
 
     def normalize(self, body: Json) -> Json:
         """Where `data` is JSON text, a handler may give the value instead."""
-        if not self.holds_json or not isinstance(body, list):
+        if not isinstance(body, list):
             return body
-        return [
-            event | {"data": _text(event["data"])}
-            if isinstance(event, dict) and "data" in event
-            else event
-            for event in body
-        ]
+        return [self._with_text(event) if isinstance(event, dict) else event for event in body]
 
     def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
         if isinstance(body, list) and not any(any(streams.event_issues(event)) for event in body):
@@ -202,23 +195,37 @@ class EventsCodec(JsonCodec):
             issue.below(index)
             for index, event in enumerate(body)
             for issue in list(streams.event_issues(event))
-            or self._data_issues(event.get("data"), direction, limits)
+            or self._data_issues(event, direction, limits)
         )
         return list(islice(found, limits.errors))
 
+    def _with_text(self, event: dict[str, Json]) -> dict[str, Json]:
+        if isinstance(event.get("data", ""), str) or not self._data_schemas(event | {"data": ""}):
+            return event
+        return event | {"data": dumps(event["data"])}
+
     def _data_issues(
-        self, text: str | None, direction: Direction, limits: Limits
+        self, event: Json, direction: Direction, limits: Limits
     ) -> list[ValidationIssue]:
-        if not self.holds_json or text is None:
+        if event.get("data") is None or not (schemas := self._data_schemas(event)):
             return []
         try:
-            value = JSON.decode(text.encode(), limits)
+            value = JSON.decode(event["data"].encode(), limits)
         except MalformedJsonError as error:
             return [ValidationIssue(("data",), "contentMediaType", f"must be JSON: {error}")]
-        if self.data_schema is None:
-            return []
-        issues = validator_for(self.data_schema, direction).issues(value, limits.errors)
-        return [issue.below("data") for issue in issues]
+        found = [
+            validator_for(schema, direction).issues(value, limits.errors) for schema in schemas
+        ]
+        return [issue.below("data") for issue in min(found, key=len)]
+
+    def _data_schemas(self, event: Json) -> list[Schema]:
+        """One of these describes the JSON in the event's `data`. Empty if that is any text."""
+        found = [
+            data.schema if data else None
+            for kind, data in self._media.event_kinds
+            if len(self._media.event_kinds) == 1 or validator_for(kind, "response").accepts(event)
+        ]
+        return list(filter(None, found)) if all(found) else []
 
 
 class FormCodec(Codec):
@@ -334,7 +341,7 @@ def _own_codec(schema: Schema, media: Media) -> Codec:
         return codec_named(name)
     framing = framing_of(name)
     if framing == "events":
-        return EventsCodec(media.item_schema)
+        return EventsCodec(media)
     return _LINES if framing == "lines" else _SEQUENCE
 
 

@@ -20,7 +20,8 @@ from skillc.schema.views import Direction
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.encoding import header_value
 from skillc.wire.fastpath import fast_path
-from skillc.wire.media import default_media_type, find_media
+from skillc.wire.forms import has_files, without_files
+from skillc.wire.media import accepted_media_type, default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
 
@@ -39,6 +40,8 @@ async def run_validated(
     if not fast.accepts(arguments):
         arguments = check_arguments(api, operation, arguments)
     reply = await run(arguments)
+    if arguments.accept and reply.media_type is None and isinstance(reply.body, list):
+        reply.media_type = _preferred_framing(api, operation, reply, arguments.accept)
     return fast.reply(reply) or check_reply(api, operation, reply)
 
 
@@ -87,6 +90,18 @@ def read_form(api: Api, operation: Operation, arguments: Arguments) -> Json:
     if not media or not isinstance(codec := codec_for(media), FormCodec):
         return ABSENT
     return _read_form(api, codec, arguments.body, media_type)
+
+
+def json_in_body(operation: Operation, arguments: Arguments) -> Json:
+    """What of the body must be plain JSON: none of its bytes, and no file of a form."""
+    body, content = arguments.body, operation.body_content
+    if body is ABSENT or isinstance(body, bytes):
+        return None
+    if content and has_files(body):
+        media = find_media(content, str(arguments.media_type or default_media_type(content, body)))
+        if media and isinstance(codec_for(media), FormCodec):
+            return without_files(body)
+    return body
 
 
 def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
@@ -212,6 +227,18 @@ def _reply_headers(
 
 def is_sendable(header_text: str) -> bool:
     return _UNSENDABLE_HEADER.search(header_text) is None
+
+
+def _preferred_framing(api: Api, operation: Operation, reply: Reply, accept: str) -> str | None:
+    """For a response that can be a stream: the caller's choice, if the items fit it."""
+    response = operation.response_for(reply.status) if type(reply.status) is int else None
+    if response is None or not any(media.item_schema for media in response.content):
+        return None
+    wanted = accepted_media_type(operation, accept) or ""
+    if not (media := find_media(response.content, wanted)):
+        return None
+    items = codec_for(media).normalize(reply.body)
+    return None if _body_issues(api, media, wanted, items, "response") else wanted
 
 
 def _reply_body(
