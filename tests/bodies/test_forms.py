@@ -2,12 +2,17 @@
 
 import dataclasses
 import importlib
+from contextlib import suppress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from skillc.lint import lint
 from skillc.runtime import File, Problem
 from skillc.spec.load import load_spec
+from skillc.wire.messages import Arguments
+from skillc.wire.validation import check_arguments
 from support.changes import INTEGER, NULL, STRING, array, closed, obj, ref
 from support.manual import blocks
 from support.projects import REPOSITORY, Workspace
@@ -40,7 +45,8 @@ ORDER = {
         items=array(closed(price=STRING, rates=array(INTEGER))),
         labels={"anyOf": [{"type": "object", "additionalProperties": STRING}, {"const": ""}]},
         made=STRING | {"readOnly": True},
-    ),
+    )
+    | {"patternProperties": {"^n_": INTEGER, "^s_": STRING}},
     "encoding": {
         "ids": {"explode": False},
         "pipes": {"style": "pipeDelimited", "explode": False},
@@ -104,7 +110,7 @@ def post(client, path, content, media_type=URLENCODED):
 
 FIELDS = [
     ("note=a+b%26c%C3%BC&seats=2&urgent=true", {"note": "a b&cü", "seats": 2, "urgent": True}),
-    ("note=7", {"note": "7"}),
+    ("note=7&n_1=7&s_1=7", {"note": "7", "n_1": 7, "s_1": "7"}),
     ("tags=a", {"tags": ["a"]}),
     ("tags=a,b&tags=c", {"tags": ["a,b", "c"]}),
     ("ids=1,2&pipes=a|b", {"ids": [1, 2], "pipes": ["a", "b"]}),
@@ -129,7 +135,7 @@ def test_fields_are_decoded_as_their_encoding_says(client, handlers, text, expec
 
 
 @pytest.mark.parametrize("media_type", [URLENCODED, MULTIPART])
-@pytest.mark.parametrize("fields", [fields for _, fields in FIELDS if fields])
+@pytest.mark.parametrize("fields", [fields for _, fields in FIELDS])
 async def test_what_skillc_writes_it_reads_again(skill, client, handlers, fields, media_type):
     ctx = skill.operations.Context(user_id="ada")
     await skill.wrappers.order(handlers, ctx, body=fields, media_type=media_type)
@@ -213,7 +219,6 @@ PAGE = ("page", ("p", b"1"))
         ([PAGE, ("photo", ("p.gif", b"1", "image/gif"))], "/body/photo", "contentType"),
         ([PAGE, ("details", (None, '{"dpi": 1}'))], "/body/details/dpi", "minimum"),
         ([PAGE, ("note", ("n", b"\xff"))], "/body/note", "style"),
-        ([PAGE, ("source", (None, "no link"))], "/body/source", "format"),
         ([PAGE, ("other", ("o", b"1"))], "/body/other", "additionalProperties"),
     ],
 )
@@ -231,6 +236,13 @@ def part(disposition, content=b"1", more=b""):
 
 END, CUT = b"--cut--\r\n", MULTIPART + "; boundary=cut"
 NAMED = b'; name="page"'
+MEDIA_TYPES = (URLENCODED, CUT, URLENCODED + "; charset=utf-7", CUT + "; charset*0*=a; charset*=b")
+PIECES = [
+    *b"&ids= &items[0] &labels[ &x= &lines= &note= [price] ] [] = , 1 1e9999 {} [ null".split(),
+    *(b"%C3", b"\xbc", b"%2B2AA-", b'"\\ud800"', END),
+    *(part(b'; name="%s"' % name) for name in (b"ids", b"items[0]", b"address", b"\xff")),
+    part(b'; name="note"; filename="a"', more=b"Content-Type: a/b; charset=utf-7\r\n"),
+]
 
 
 @pytest.mark.parametrize(
@@ -249,6 +261,20 @@ NAMED = b'; name="page"'
 )
 def test_malformed_and_large_forms(client, content, media_type, status):
     assert post(client, "/orders", content, media_type).status_code == status
+
+
+def test_text_that_only_the_file_branch_takes_is_a_file(client, handlers):
+    client.post("/scans", files=[PAGE, ("source", (None, "no link"))])
+    assert handlers.request.form.source == File(b"no link")
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(MEDIA_TYPES))
+def test_no_body_is_a_server_error(skill, pieces, media_type):
+    contract = skill.operations.SKILL.contract
+    with suppress(Problem):
+        arguments = Arguments(b"".join(pieces), media_type=media_type)
+        checked = check_arguments(contract, contract.operations["order"], arguments)
+        assert skill.models.OrderForm.parse(checked.form).dump() == checked.form
 
 
 def test_a_browsers_empty_file_input_is_absent(client, handlers):

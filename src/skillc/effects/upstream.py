@@ -29,7 +29,6 @@ from skillc.effects.retries import RetryPolicy
 from skillc.effects.session import UNDECLARED, Executor, Session, seconds_for
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
-from skillc.wire.forms import without_files
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments, json_in_body

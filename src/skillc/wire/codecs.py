@@ -266,11 +266,7 @@ class FormCodec(Codec):
 
     def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
         def decoded(field: FormField, item: Json) -> Json:
-            if not field.has_files or not isinstance(item, str):
-                return item
-            if any(validator_for(text, "request").accepts(item) for text in field.text_schemas):
-                return item
-            return File(base64.b64decode(item, validate=True))
+            return File(base64.b64decode(item, validate=True)) if field.is_content(item) else item
 
         return self.encode(self.form.map_items(value, decoded), media_type)
 
@@ -281,7 +277,8 @@ class FormCodec(Codec):
         return read_urlencoded(content, media_type, max_parts)
 
     def _join(self, parts: list[Part], media_type: str) -> tuple[bytes, str]:
-        return write_urlencoded(parts), media_type
+        is_utf8 = charset_of(media_type) == "utf-8"
+        return write_urlencoded(parts), media_type if is_utf8 else f"{_URLENCODED}; charset=utf-8"
 
     def _files_in_base64(self, schema: dict[str, Any]) -> dict[str, Any]:
         def changed(path: JsonPath, inner: Any) -> Any:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from email.message import Message
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import zip_longest
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -29,15 +28,14 @@ _ANY_COMMA = re.compile(",|%2[cC]")
 _BRACKETS = re.compile(r"(\[[^\[\]]*\])+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
+_CHARSET = re.compile(r""";\s*charset\s*=\s*"?([^\s;"]+)""", re.IGNORECASE)
 # Python also has codecs that are not charsets, and some of those are slow.
 _CHARSETS = ("utf", "iso", "latin", "windows", "us-ascii", "ascii", "cp")
 
 
-@lru_cache(maxsize=64)
 def charset_of(media_type: str) -> str:
-    message = Message()
-    message["Content-Type"] = media_type
-    return message.get_content_charset("utf-8")
+    found = _CHARSET.search(media_type)
+    return found[1].lower() if found else "utf-8"
 
 
 def decode_text(content: bytes, media_type: str) -> str:

@@ -1,6 +1,7 @@
 """One field of a form: what its schema and its `encoding` say, and its value as parts."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import unquote
@@ -9,6 +10,7 @@ from skillc.contract.model import Limits, Parameter, essence, is_json
 from skillc.jsonvalue import Json, MalformedJsonError, descendants, dumps, loads
 from skillc.schema.model import ALL_TYPES, Schema
 from skillc.schema.sets import SchemaSet, applicable, conjuncts
+from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.wire.decoding import TextReader, decode_text
 from skillc.wire.encoding import as_text, form_pairs
@@ -74,6 +76,14 @@ class FormField:
         named = [*self.content_types, *applicable(self._one).all(Schema.content_media_type)]
         return next((name for name in named if "*" not in name), OCTET_STREAM)
 
+    def is_content(self, item: Json) -> bool:
+        """Whether this is text that the field can take only as a file."""
+        return (
+            self.has_files
+            and isinstance(item, str)
+            and not any(validator_for(text, "request").accepts(item) for text in self.text_schemas)
+        )
+
     def allows(self, media_type: str) -> bool:
         allowed, name = self.content_types, essence(media_type)
         if not allowed or OCTET_STREAM in allowed:
@@ -126,7 +136,7 @@ class FormField:
                 raise StyleError("must have no brackets in its keys")
             for pair in form_pairs(self.parameter, value):
                 key, _, text = pair.partition("=")
-                yield Part(unquote(key), unquote(text).encode(), escaped=text)
+                yield Part(unquote(key), unquote(text).encode(), escaped=text.encode())
             return
         is_repeated = isinstance(value, list) and (value or not self.is_json)
         for item in value if is_repeated else [value]:
@@ -162,9 +172,12 @@ class FormField:
         )
 
     def _holds_file(self, part: Part) -> bool:
-        if part.filename is None:
-            return self.has_files and not self.text_schemas
-        return self.takes_any_file
+        if part.filename is not None:
+            return self.takes_any_file
+        if self.has_files and self.text_schemas:
+            with suppress(StyleError):
+                return self.is_content(decode_text(part.content, part.media_type))
+        return self.has_files
 
 
 def _marks_file(parts: SchemaSet) -> bool:

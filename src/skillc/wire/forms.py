@@ -5,15 +5,16 @@ That value is a dict of plain JSON values, in which a member or a member's items
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from urllib.parse import quote
 
 from skillc.contract.model import Limits, Media
 from skillc.jsonvalue import ABSENT, Json, MalformedJsonError
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import JsonPath, Schema
+from skillc.schema.patterns import compile_pattern
 from skillc.schema.sets import applicable, conjuncts
-from skillc.schema.validator import validator_for
+from skillc.schema.validator import Validator, validator_for
 from skillc.schema.views import Direction
 from skillc.wire.decoding import StyleDecoder, decode_text
 from skillc.wire.fields import FormField
@@ -42,7 +43,9 @@ class Form:
     def field(self, name: str) -> FormField:
         if name in self.fields:
             return self.fields[name]
-        schemas = tuple(self._possible.of_property(name))
+        patterns = (pattern for part in self._possible for pattern in part.pattern_properties)
+        matched = [pattern for pattern in patterns if _matcher(pattern)(name)]
+        schemas = tuple(self._possible.of_matched(name, matched))
         if schemas not in self._others:
             schema = self._compile({"anyOf": list(schemas)} if schemas else True)
             self._others[schemas] = FormField("", schema, {})
@@ -84,8 +87,7 @@ class Form:
         """Text where the schema wants a file becomes that file's content."""
 
         def as_file(field: FormField, item: Json) -> Json:
-            is_content = isinstance(item, str) and field.has_files and not field.text_schemas
-            return File(item.encode(), None, field.file_type) if is_content else item
+            return File(item.encode(), None, field.file_type) if field.is_content(item) else item
 
         return self.map_items(value, as_file)
 
@@ -186,7 +188,7 @@ def has_files(body: Json) -> bool:
 
 def _escaped(part: Part) -> str:
     text = decode_text(part.content, part.media_type)
-    return quote(text, safe=",") if part.escaped is None else part.escaped
+    return quote(text, safe=",") if part.escaped is None else quote(part.escaped, safe="%,")
 
 
 def _as_plain(item: Json) -> Json:
@@ -204,3 +206,10 @@ def _file_issue(field: FormField, file: File) -> ValidationIssue | None:
         message = f"must have the Content-Type {' or '.join(field.content_types)}"
         return ValidationIssue((), "contentType", message)
     return None
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """A pattern that could be slow counts as matching. The validator decides within its time."""
+    is_linear = compile_pattern(pattern).is_linear
+    return Validator({"pattern": pattern} if is_linear else True).accepts

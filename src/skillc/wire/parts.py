@@ -28,7 +28,7 @@ class Part(NamedTuple):
     content: bytes
     media_type: str = ""
     filename: str | None = None
-    escaped: str | None = None
+    escaped: bytes | None = None
     """The value as a URL-encoded form has it. An escaped comma differs from a delimiter."""
 
 
@@ -40,17 +40,17 @@ def read_urlencoded(content: bytes, media_type: str, max_parts: int) -> list[Par
         if len(parts) == max_parts:
             raise _too_many(max_parts)
         name, _, value = pair[0].replace(b"+", b" ").partition(b"=")
-        escaped = None if text_type else value.decode(errors="surrogateescape")
+        escaped = None if text_type else value
         name_text = header_text(unquote_to_bytes(name))
         parts.append(Part(name_text, unquote_to_bytes(value), text_type, None, escaped))
     return parts
 
 
 def write_urlencoded(parts: Sequence[Part]) -> bytes:
-    pairs = (
-        f"{quote_plus(part.name)}={part.escaped or quote_plus(part.content)}" for part in parts
+    return b"&".join(
+        quote_plus(part.name).encode() + b"=" + (part.escaped or quote_plus(part.content).encode())
+        for part in parts
     )
-    return "&".join(pairs).encode()
 
 
 def read_multipart(content: bytes, media_type: str, max_parts: int) -> list[Part]:
