@@ -3,28 +3,26 @@
 import os
 import re
 import tomllib
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
 
+from skillc import adopt, proxy
+from skillc.codegen.rendering import tidied
+from skillc.codegen.writer import HANDLERS
 from skillc.diagnostics import DiagnosticError, suggestion
 from skillc.errors import RefusedError, SkillcError
 from skillc.jsonvalue import Json, dumps
 from skillc.names import pascal_case
-from skillc.project import SPEC_NAMES, Project, id_error
+from skillc.project import Project, id_error
 from skillc.resources import EXAMPLE_HANDLERS, EXAMPLE_SPECS, TEMPLATES
 from skillc.spec.code_hash import handler_files
-from skillc.spec.files import Files
-from skillc.spec.load import RESERVED_ID, load_file, load_spec
+from skillc.spec.files import Files, allowed_root
+from skillc.spec.load import RESERVED_ID, load_spec
 from skillc.spec.model import Spec
-from skillc.spec.source import SpecFile
 
 FIRST_SKILL = "greet"
 
@@ -132,14 +130,26 @@ def _first_skill(project: Project) -> dict[Path, str]:
 
 
 def new_skill(
-    project: Project, skill_id: str, *, document: Path | None = None, example: str | None = None
+    project: Project,
+    skill_id: str,
+    *,
+    document: Path | None = None,
+    example: str | None = None,
+    operations: Sequence[str] = (),
+    is_proxy: bool = False,
 ) -> tuple[Spec, list[Path]]:
     """Returns the new spec and the paths of the files that were written."""
     if error := id_error(skill_id, RESERVED_ID):
         raise SkillcError(f"{skill_id!r} cannot be a skill's id: {error}")
     _require_free(project, project.specs / skill_id)
-    if document is not None:
-        files = _adopted_files(project, skill_id, document)
+    if document is not None and not document.is_file():
+        raise SkillcError(f"there is no file {document}; --from takes a document on this machine")
+    if is_proxy:
+        _require_free(project, project.handlers / skill_id)
+    if document is not None and (operations or is_proxy):
+        files = _selected_files(project, skill_id, document.resolve(), operations, is_proxy)
+    elif document is not None:
+        files = adopt.adopted_files(project, skill_id, document.resolve())
     elif example is not None:
         _require_free(project, project.handlers / skill_id)
         files = _example_files(project, skill_id, example)
@@ -148,10 +158,42 @@ def new_skill(
         files = {project.specs / skill_id / "openapi.yaml": text.encode()}
     with creating(files):
         try:
-            return load_spec(project, skill_id), list(files)
+            spec = load_spec(project, skill_id)
         except DiagnosticError as invalid:
             message = f"nothing was written, because the new spec would not load: {invalid}"
             raise RefusedError(message) from None
+        handlers = _proxy_handlers(project, spec) if is_proxy else {}
+        with creating(handlers):
+            return spec, [*files, *handlers]
+
+
+def _selected_files(
+    project: Project, skill_id: str, main: Path, operations: Sequence[str], is_proxy: bool
+) -> dict[Path, bytes]:
+    """A new spec with these operations, and for a proxy a copy of the document as its upstream."""
+    files, folder = Files(project, allowed_root(main)), project.specs / skill_id
+    selected, names = proxy.selected_operations(files, main, operations)
+    if not is_proxy and "x-skill" in files.sources[main].value:
+        raise RefusedError(
+            f"{main.name} has x-skill, which --operation would leave out: "
+            "adopt the whole document, and delete the other operations"
+        )
+    origin = f"{proxy.UPSTREAM}{adopt.suffix(main)}" if is_proxy else None
+    written = {folder / "openapi.yaml": proxy.skill_spec(selected, origin, names).encode()}
+    copies = adopt.relocated(files, folder / origin) if origin else {}
+    return written | {path: editor.result().encode() for path, editor in copies.items()}
+
+
+def _proxy_handlers(project: Project, spec: Spec) -> dict[Path, bytes]:
+    skill_id = spec.contract.skill_id
+    text = _render(
+        project, "new/proxy.py", id=skill_id, handlers=proxy.handler_views(spec.contract)
+    )
+    folder = project.handlers / skill_id
+    return {
+        folder / "__init__.py": b"",
+        folder / HANDLERS: tidied({HANDLERS: text})[HANDLERS].encode(),
+    }
 
 
 def _require_free(project: Project, folder: Path) -> None:
@@ -208,133 +250,3 @@ def creating(files: Mapping[Path, bytes]) -> Iterator[None]:
                 file.write(content)
         yield
         undo.pop_all()
-
-
-_SHARED_FOLDER = "shared"
-"""Files from outside the adopted document's own folder are copied to this one."""
-_PLAIN_PATHS = (("x-skill", "database"), ("x-skill", "upstreams"))
-
-
-class _TextEdit(NamedTuple):
-    start: int
-    end: int
-    text: str
-
-
-class _SpecEditor:
-    """Makes small changes to a spec's text, and keeps its comments and layout."""
-
-    def __init__(self, source: SpecFile) -> None:
-        self._source, self._text = source, source.text
-        self._line_starts = [0, *accumulate(len(line) + 1 for line in source.text.split("\n"))]
-        self._edits: set[_TextEdit] = set()
-
-    def replace(self, steps: Iterable[str], pattern: str, new: str) -> None:
-        """Replaces the first match in the value that the steps lead to."""
-        colon = self._text.find(":", self._offset(steps))
-        if match := re.compile(pattern).search(self._text, colon):
-            self._edits.add(_TextEdit(*match.span(), new))
-
-    def insert(self, steps: tuple[str, ...], block: str, flow: str, after: str = "") -> None:
-        """Adds a member, given in block and flow style, at a map's start or `after` a scalar."""
-        _, members = self._source.find(steps)
-        own = self._offset(steps)
-        if not members:
-            opening = self._text.find("{", own) + 1
-            self._edits.add(_TextEdit(opening, opening, flow))
-            return
-        offsets = {key: self._offset((*steps, key)) for key in members}
-        # Members from a merge key have the position of their anchor, so they are left out.
-        first = min((offset for offset in offsets.values() if offset >= own), default=own)
-        line_start = self._line_starts[bisect_right(self._line_starts, first) - 1]
-        indent = self._text[line_start:first]
-        if "{" in re.sub(r"#.*", "", self._text[own:first]):
-            self._edits.add(
-                _TextEdit(first, first, flow + (", " if indent.strip() else f",\n{indent}"))
-            )
-            return
-        if after and (line_end := self._text.find("\n", offsets[after])) >= 0:
-            line_start = line_end + 1
-        lines = "".join(f"{indent}{line}\n" for line in block.splitlines())
-        self._edits.add(_TextEdit(line_start, line_start, lines))
-
-    def result(self) -> str:
-        pieces, done = [], 0
-        for start, end, text in sorted(self._edits):
-            pieces += [self._text[done:start], text]
-            done = end
-        return "".join(pieces) + self._text[done:]
-
-    def _offset(self, steps: Iterable[str]) -> int:
-        (line, column), _ = self._source.find(steps)
-        return self._line_starts[line - 1] + column - 1
-
-
-def _adopted_files(project: Project, skill_id: str, document: Path) -> dict[Path, bytes]:
-    """Returns the files of a skill made from an existing document and all that it refers to.
-
-    Raises DiagnosticError, with positions in the original files.
-    """
-    if not document.is_file():
-        raise SkillcError(f"there is no file {document}; --from takes a document on this machine")
-    main = document.resolve()
-    files = Files(project, _allowed_root(main))
-    load_file(files, main, skill_id, strict=False)
-    destinations = _destinations(project.specs / skill_id, list(files.sources))
-    editors = {path: _SpecEditor(source) for path, source in files.sources.items()}
-    for origin, (written, target) in files.links.items():
-        path = origin.source.path
-        old, new = (
-            _relative_path(path, target),
-            _relative_path(destinations[path], destinations[target]),
-        )
-        if new != old or os.path.normpath(written) != old:
-            is_uri = origin.steps[:2] not in _PLAIN_PATHS or origin.steps[-1] == "$ref"
-            pattern = re.escape(written).replace("/", r"\\?/")
-            editors[path].replace(origin.steps, pattern, quote(new) if is_uri else new)
-    _mark_not_strict(files.sources[main], editors[main])
-    return {destinations[path]: editor.result().encode() for path, editor in editors.items()}
-
-
-def _allowed_root(main: Path) -> Path:
-    """The folder that the document may refer into: its repository, or else one folder up."""
-    for folder in main.parents[:-1]:
-        if (folder / ".git").exists():
-            return folder
-        if folder.name.startswith("."):  # A hidden folder below the root would be refused.
-            return folder
-    return main.parents[1] if len(main.parents) > 2 else main.parent
-
-
-def _destinations(folder: Path, paths: list[Path]) -> dict[Path, Path]:
-    main, *others = paths
-    destinations = {
-        main: folder / ("openapi.json" if main.suffix.lower() == ".json" else "openapi.yaml")
-    }
-    common = Path(os.path.commonpath([path.parent for path in paths]))
-    taken = {folder / name for name in SPEC_NAMES}
-    for path in sorted(others, key=lambda path: not path.is_relative_to(main.parent)):
-        if path.is_relative_to(main.parent):
-            destination = folder / path.relative_to(main.parent)
-        else:
-            destination = folder / _SHARED_FOLDER / path.relative_to(common)
-        while destination in taken:
-            destination = destination.with_stem(f"{destination.stem}_")
-        taken.add(destination)
-        destinations[path] = destination
-    return destinations
-
-
-def _relative_path(source: Path, target: Path) -> str:
-    return Path(os.path.relpath(target, source.parent)).as_posix()
-
-
-def _mark_not_strict(source: SpecFile, editor: _SpecEditor) -> None:
-    skill = source.value.get("x-skill")
-    if skill is None:
-        block, flow = "x-skill:\n  strict: false", '"x-skill": {"strict": false}'
-        editor.insert((), block, flow, after="openapi" if "openapi" in source.value else "swagger")
-    elif "strict" not in skill:
-        editor.insert(("x-skill",), "strict: false", '"strict": false')
-    elif skill["strict"]:
-        editor.replace(("x-skill", "strict"), r"true|True|TRUE|\*[\w-]+", "false")

@@ -1,8 +1,12 @@
 # Checks every change. A branch named hotfix/<skill id> or hotfix/<skill id>/<anything> is also
-# released, fuzzed on staging and, once a reviewer approves, activated.
+# released, fuzzed on staging and, once a reviewer approves, activated. Every night, `skillc drift`
+# compares the skills with their upstreams and databases.
 #
 # Set these in the repository's settings:
 #   SKILLC_SOURCE         variable: where pip gets skillc, such as git+https://HOST/PATH.git@TAG
+# for drift:
+#   SKILLC_DRIFT_ENV      secret: a NAME=value line for each SKILL_<ID>__<UPSTREAM>__SPEC_URL and
+#                         SKILL_<ID>__DATABASE_URL. What it does not name is skipped.
 # and for hotfixes:
 #   SKILLC_GATEWAY        variable: the gateway's URL
 #   SKILLC_DATABASE_URL   secret of the environments staging and production: the registry
@@ -14,6 +18,9 @@ on:
   pull_request:
   push:
     branches: [main, master, "hotfix/**"]
+  schedule:
+    - cron: "17 4 * * *"
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -24,6 +31,7 @@ defaults:
 
 jobs:
   check:
+    if: github.event_name == 'push' || github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -67,6 +75,23 @@ jobs:
         with:
           name: skillc-reports
           path: reports/
+
+  drift:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - name: Compare with the upstreams and databases
+        env:
+          VARIABLES: ${{ secrets.SKILLC_DRIFT_ENV }}
+        run: |
+          while IFS= read -r line; do
+            if [[ "$line" == SKILL_*=* ]]; then export "${line?}"; fi
+          done <<<"$VARIABLES"
+          skillc drift --format github
 
   stage:
     if: github.event_name == 'push' && startsWith(github.ref_name, 'hotfix/')

@@ -1,9 +1,6 @@
 import base64
 import gzip
 import logging
-import shutil
-import ssl
-import subprocess
 
 import pytest
 
@@ -17,8 +14,8 @@ from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
-from support.effects import Journal, scripted_upstream, spec_of
-from support.projects import free_port, missing
+from support.effects import Journal, scripted_upstream, self_signed, spec_of
+from support.projects import free_port
 
 TEXT = {"type": "string"}
 SECRET = "s3cr3t:p+w"
@@ -247,14 +244,7 @@ async def test_a_write_that_never_left_is_tried_again(contract, journal, tmp_pat
 
 @pytest.fixture
 def tls(tmp_path):
-    if not shutil.which("openssl"):
-        missing("install openssl")
-    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=shop"
-    extension = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(command.split() + extension, cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    return tls
+    return self_signed(tmp_path)
 
 
 async def test_certificates_are_verified(contract, journal, tls, tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
 """Small skills with effects, a journal that remembers, and an upstream that follows a script."""
 
 import json
+import shutil
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -9,7 +12,7 @@ from types import SimpleNamespace
 
 from skillc.spec.load import load_spec
 from skillc.wire.problems import Problem
-from support.projects import Workspace
+from support.projects import Workspace, missing
 
 
 def write_skill(workspace, skill, files=None, paths=None):
@@ -104,3 +107,15 @@ def scripted_upstream(tls=None):
         finally:
             server.ending.set()
             server.shutdown()
+
+
+def self_signed(folder):
+    """A server's TLS context for 127.0.0.1. Its certificate is the file `cert`."""
+    if not shutil.which("openssl"):
+        missing("install openssl")
+    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=shop"
+    extension = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command.split() + extension, cwd=folder, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "cert", folder / "key")
+    return tls

@@ -1,5 +1,6 @@
-"""The commands for CI: `check` and `scan`."""
+"""The commands for CI: `check`, `drift` and `scan`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics import as_records
+from skillc.diagnostics import as_records, printable
 
 app = typer.Typer()
 
@@ -113,4 +114,20 @@ def scan_command(
         print(report.summary)
         if report.exit_code == 1:
             print(f"to accept a finding, write beside it: {WAIVER_SYNTAX}")
+    raise typer.Exit(report.exit_code)
+
+
+@app.command("drift", rich_help_panel=CI)
+def drift_command(ids: SkillIds = None, output: FindingsFormatOption = FindingsFormat.TEXT) -> None:
+    """Say whether the upstreams and databases still fit the skills."""
+    from skillc.drift import drift
+
+    report = drift(find_project(), ids, os.environ)
+    if output == FindingsFormat.JSON:
+        print_json(report.as_json())
+    else:
+        print_findings(report.diagnostics, output)
+        lines = [check.summary for check in report.checks]
+        for line in lines or ["No skill has an upstream or a database."]:
+            print(printable(line), file=sys.stderr if output == FindingsFormat.SARIF else None)
     raise typer.Exit(report.exit_code)

@@ -131,18 +131,41 @@ def new_command(
         str | None,
         typer.Option(metavar="NAME", help="Copy one of skillc's skills, with its handlers."),
     ] = None,
+    operations: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--operation", metavar="NAME", help="Take only this operation. Can be repeated."
+        ),
+    ] = None,
+    proxy: Annotated[
+        bool, typer.Option("--proxy", help="Write handlers that pass each call on to that API.")
+    ] = False,
 ) -> None:
     """Start a skill: from a strict template, from a document or from an example."""
     from skillc.scaffold import new_skill
 
     if document is not None and example is not None:
         raise SkillcError("give --from or --example, not both")
+    if document is None and (proxy or operations):
+        raise SkillcError("--proxy and --operation need --from FILE")
     project = find_project()
-    spec, written = new_skill(project, skill_id, document=document, example=example)
+    spec, written = new_skill(
+        project,
+        skill_id,
+        document=document,
+        example=example,
+        operations=operations or (),
+        is_proxy=proxy,
+    )
     for path in written:
         print(printable(f"created {project.relative(path)}"))
     if document is not None:
         print(f"\n{_strictness_advice(project, spec)}")
+    if proxy:
+        prefix = f"SKILL_{skill_id.upper()}__ORIGIN__"
+        print(f"\nNext: set {prefix}URL, and {prefix}SECRET if the API needs one.")
+        print(f"Then run `skillc generate {skill_id}` and `skillc serve`.")
+        return
     first = "" if document or example else "describe the skill in its spec, then "
     print(f"\nNext: {first}run `skillc generate {skill_id}` and `skillc serve --mock`.")
 

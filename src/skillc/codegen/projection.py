@@ -55,17 +55,15 @@ class Projection:
         self._roots: dict[str, str] = {}
         self._named: dict[Schema, Shape] = {}
         self._variants: dict[str, Shape] = {}
-        self._is_sharing = False
+        self._owner: Projection | None = None
+        self._twins: dict[Schema, Schema] = {}
         self._unfilled: list[Callable[[], None]] = []
         self._open_aliases: set[Schema] = set()
         self._in_progress: set[tuple[Schema, ...]] = set()
 
-    def share(self, other: "Projection", pairs: Iterable[tuple[Schema, Schema]]) -> None:
-        """The second schema of each pair takes the shape that the first has in `other`."""
-        self._is_sharing = True
-        for theirs, ours in pairs:
-            is_named = split_pointer(ours.pointer)[:-1] == ["components", "schemas"]
-            self._named[ours] = other.named(theirs) if is_named else other.shape(theirs)
+    def share(self, owner: "Projection", pairs: Iterable[tuple[Schema, Schema]]) -> None:
+        """The second schema of each pair takes the classes that the first has in `owner`."""
+        self._owner, self._twins = owner, {schema: twin for twin, schema in pairs}
 
     def name_root(self, at: str, name: str) -> None:
         """Inline schemas at and below this pointer are named after `name`."""
@@ -73,6 +71,8 @@ class Projection:
 
     def named(self, schema: Schema) -> Shape:
         """For a schema under `components`."""
+        if self._owner and schema in self._twins:
+            return self._owner.named(self._twins[schema])
         if schema in self._open_aliases:
             return ANY
         if schema not in self._named and schema.keywords.get(WRAPPED_MARK):
@@ -91,8 +91,8 @@ class Projection:
 
     def shape(self, *schemas: Schema) -> Shape:
         """For a value that must fit all these schemas."""
-        if self._is_sharing and len(schemas) == 1 and schemas[0] in self._named:
-            return self._named[schemas[0]]
+        if self._owner and len(schemas) == 1 and schemas[0] in self._twins:
+            return self._owner.shape(self._twins[schemas[0]])
         if schemas in self._in_progress:
             return ANY
         self._in_progress.add(schemas)
@@ -122,7 +122,7 @@ class Projection:
         self, key: str, name: str, members: list[Member], note: str, is_open: bool = False
     ) -> Shape:
         """A class that no single schema describes."""
-        shared = self._definitions.get(key) if self._is_sharing else None
+        shared = self._definitions.get(key) if self._owner else None
         if shared and _without_notes(shared.members or ()) == _without_notes(members):
             return shared.reference
         definition = self._add(self._pointer_prefix + key, name)
@@ -131,6 +131,8 @@ class Projection:
 
     def variant(self, schema: Schema, name: str, note: str, shapes: Mapping[str, Shape]) -> Shape:
         """A class for an object, some of whose members have other shapes than they do as JSON."""
+        if self._owner and schema in self._twins:
+            return self._owner.variant(self._twins[schema], name, note, shapes)
         parts, members = bases_first(schema), []
         if (key := f"{schema.pointer} variant") in self._variants:
             return self._variants[key]
@@ -147,6 +149,8 @@ class Projection:
         """Classes are filled last, so that deep and recursive schemas need no deep stack."""
         while self._unfilled:
             self._unfilled.pop(0)()
+        if self._owner:
+            self._owner.finish()
 
     def _build(self, schemas: Sequence[Schema], is_named: bool = False) -> Shape:
         if target := _only_reference(schemas, is_named):

@@ -1,8 +1,8 @@
 """Finds the parts of an upstream's spec for which the skill's own models will do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from skillc.contract.model import Api, Media, Operation, Parameter
+from skillc.contract.model import Api, Operation
 from skillc.diff.operations import paired
 from skillc.diff.schemas import is_same
 from skillc.jsonvalue import Json
@@ -34,16 +34,16 @@ def shared_schemas(own: Api, upstream: Api) -> Iterator[tuple[Schema, Schema]]:
                     yield schemas[place], schema
 
 
-def _schemas_by_place(operation: Operation) -> dict[tuple[str, ...], Schema]:
-    owners: dict[str, Sequence[Parameter | Media]] = {"": operation.schema_owners("request")}
-    owners |= {one.status: [*one.headers, *one.content] for one in operation.responses}
-    return {
-        (status, *((one.media_type,) if isinstance(one, Media) else (one.location, one.name))): (
-            one.schema
-        )
-        for status, listed in owners.items()
-        for one in listed
-    }
+def _schemas_by_place(operation: Operation) -> dict[tuple[str | int, ...], Schema]:
+    messages = [("", operation.parameters, operation.body_content)]
+    messages += ((one.status, one.headers, one.content) for one in operation.responses)
+    found: dict[tuple[str | int, ...], Schema] = {}
+    for status, parameters, content in messages:
+        found |= {(status, one.location, one.name): one.schema for one in parameters}
+        for media in content:
+            schemas = [media.schema, media.item_schema, *(one.schema for one in media.event_data)]
+            found |= {(status, media.media_type, i): one for i, one in enumerate(schemas) if one}
+    return found
 
 
 def _is_alike(own: Schema, theirs: Schema) -> bool:

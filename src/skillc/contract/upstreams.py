@@ -2,7 +2,9 @@
 
 import re
 
-from skillc.contract.model import Contract, Operation, Parameter
+from skillc.contract.model import Api, Contract, Operation, Parameter
+from skillc.contract.reader import follow
+from skillc.jsonvalue import Json
 
 IDEMPOTENCY_KEY = "Idempotency-Key"
 
@@ -17,3 +19,20 @@ def idempotency_header(operation: Operation) -> Parameter | None:
 
 def shares_models(contract: Contract, upstream: str) -> bool:
     return bool(contract.document["x-skill"]["upstreams"][upstream].get("share_models"))
+
+
+def security_schemes(api: Api) -> dict[str, Json]:
+    listed = api.document.get("components", {}).get("securitySchemes", {})
+    return {name: follow(api.document, scheme, "")[0] for name, scheme in listed.items()}
+
+
+def is_credential(api: Api, operation: Operation, place: str, name: str) -> bool:
+    """Whether an API key goes into this parameter. Some specs declare it in both ways."""
+    schemes = security_schemes(api)
+    return any(
+        scheme.get("type") == "apiKey"
+        and scheme["in"] == place.removesuffix("s")
+        and scheme["name"].lower() == name.lower()
+        for option in operation.security
+        for scheme in (schemes.get(key, {}) for key in option)
+    )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
 from skillc.jsonvalue import Json
@@ -11,6 +11,9 @@ from skillc.sql import Statement
 
 Row = dict[str, Any]
 Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
+ColumnKind = Literal[
+    "text", "instant", "date", "integer", "decimal", "float", "boolean", "array", "any"
+]
 ErrorCategory = Literal["connect", "unavailable", "timeout", "constraint", "invalid", "failed"]
 
 
@@ -34,6 +37,7 @@ class TypedQuery(Protocol):
     statement: Statement
     kinds: dict[str, Kind]
     max_rows: int
+    writes: bool
 
     @property
     def returns(self) -> str | None:
@@ -45,6 +49,26 @@ class QueryResult:
     rows: list[Row]
     """At most `max_rows` + 1, so that the caller can tell when there are too many."""
     count: int
+
+
+@dataclass(frozen=True)
+class Column:
+    sql_type: str
+    kind: ColumnKind
+    is_stored: bool
+    """Whether it comes straight from a table, and not from an expression."""
+    scale: int | None = None
+    """The digits after the point, for a NUMERIC that states them."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What the database says about a query without running it."""
+
+    columns: dict[str, Column] | None = None
+    """None where the database cannot tell."""
+    obstacles: list[str] = field(default_factory=list)
+    """What keeps this role from running it, or from seeing any row."""
 
 
 class Connection(ABC):
@@ -118,6 +142,10 @@ class Connection(ABC):
     @abstractmethod
     def prepare(self, query: TypedQuery) -> None:
         """Compiles the query without running it. Call `begin` first."""
+
+    @abstractmethod
+    def inspect(self, query: TypedQuery) -> Inspection:
+        """Call `prepare` first, in the same transaction, and `rollback` afterwards."""
 
     @abstractmethod
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:

@@ -19,7 +19,16 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
 
-from skillc.db.connection import Connection, Kind, QueryResult, Row, SqlError, TypedQuery
+from skillc.db.connection import (
+    Connection,
+    Inspection,
+    Kind,
+    QueryResult,
+    Row,
+    SqlError,
+    TypedQuery,
+)
+from skillc.db.postgres_catalog import inspect_statement
 from skillc.jsonvalue import Json, MalformedJsonError, dumps
 from skillc.sql import Placeholder, statements
 
@@ -147,6 +156,11 @@ class PostgresConnection(Connection):
     def prepare(self, query: TypedQuery) -> None:
         with self._statement():
             _prepared[query] = self._choose_casts(query)
+
+    def inspect(self, query: TypedQuery) -> Inspection:
+        prepared = _prepared[query]
+        with self._statement():
+            return inspect_statement(self._raw, prepared.sql, len(prepared.slots))
 
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
         if query not in _prepared:

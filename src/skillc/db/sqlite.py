@@ -1,6 +1,7 @@
 """The SQLite connection."""
 
 import math
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
@@ -9,7 +10,17 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
-from skillc.db.connection import Connection, Kind, QueryResult, Row, SqlError, TypedQuery
+from skillc.db.connection import (
+    Column,
+    ColumnKind,
+    Connection,
+    Inspection,
+    Kind,
+    QueryResult,
+    Row,
+    SqlError,
+    TypedQuery,
+)
 from skillc.jsonvalue import Json, dumps
 from skillc.sql import preparation_error
 
@@ -24,6 +35,12 @@ _CONSTRAINTS = {
 _OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_FULL")
 # These messages name only parts of the schema. Others can quote values.
 _SCHEMA_MESSAGES = ("no such table", "no such column", "no such function", "table ")
+# SQLite gives a column the affinity of the first of these that its type's name contains.
+_AFFINITIES: dict[str, ColumnKind] = {
+    "INT": "integer",
+    **dict.fromkeys(("CHAR", "CLOB", "TEXT"), "text"),
+    **dict.fromkeys(("REAL", "FLOA", "DOUB"), "float"),
+}
 _DATA_ACTIONS = frozenset(
     {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
     | {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
@@ -37,6 +54,7 @@ class SqliteConnection(Connection):
 
     def __init__(self, url: str, path: Path, timeout: float, create: bool) -> None:
         super().__init__(url, timeout)
+        self._path = path
         self._seconds: float | None = None
         self._deadline = math.inf
         self._began: str | None = None
@@ -95,6 +113,20 @@ class SqliteConnection(Connection):
         if problem := preparation_error(self._raw, query.statement.text()):
             raise SqlError("invalid", problem)
 
+    def inspect(self, query: TypedQuery) -> Inspection:
+        if query.writes and not os.access(self._path, os.W_OK):
+            return Inspection(obstacles=[f"{self._path} cannot be written"])
+        # Only a view tells its columns' types, and this connection may not create one.
+        view = f"CREATE TEMP VIEW skillc_plan AS {query.statement.text(lambda _: 'NULL')}"
+        with (
+            suppress(sqlite3.Error),  # A statement with RETURNING cannot be a view.
+            closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as other,
+        ):
+            other.execute(view)
+            rows = other.execute("SELECT name, type FROM pragma_table_info('skillc_plan')")
+            return Inspection({name: _column(sql_type) for name, sql_type in rows})
+        return Inspection()
+
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
         with self._statement():
             bound = {name: _bound(value, query.kinds[name]) for name, value in values.items()}
@@ -149,6 +181,11 @@ class SqliteConnection(Connection):
         if code.startswith(_OUTAGES):
             return SqlError("unavailable", code, detail)
         return SqlError("failed", detail if detail.startswith(_SCHEMA_MESSAGES) else code, detail)
+
+
+def _column(sql_type: str) -> Column:
+    kinds = (kind for part, kind in _AFFINITIES.items() if part in sql_type.upper())
+    return Column(sql_type, next(kinds, "any"), is_stored=bool(sql_type))
 
 
 def _code(error: Exception) -> str:

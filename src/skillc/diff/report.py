@@ -71,7 +71,7 @@ class DiffResult:
                 for skill in self.skills
             ],
             "diagnostics": [
-                _record(*finding) for skill in self.skills for finding in skill.findings
+                finding_record(*finding) for skill in self.skills for finding in skill.findings
             ],
         }
 
@@ -182,6 +182,6 @@ def _counts(findings: list[tuple[Diagnostic, Change | None]]) -> str:
     return ", ".join(parts) or "no changes"
 
 
-def _record(diagnostic: Diagnostic, change: Change | None) -> Json:
+def finding_record(diagnostic: Diagnostic, change: Change | None) -> Json:
     record = as_records([diagnostic])[0] | {"impact": change and change.impact.value}
     return record | {"witness": change.witness.value} if change and change.witness else record

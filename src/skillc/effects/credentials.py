@@ -7,7 +7,8 @@ from typing import Protocol
 from urllib.parse import quote, unquote_plus
 
 from skillc.contract.model import Api, Operation
-from skillc.effects.environment import Environment, Secret, scheme_words, security_schemes
+from skillc.contract.upstreams import security_schemes
+from skillc.effects.environment import Environment, Secret, scheme_words
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
 from skillc.wire.client import EncodedRequest

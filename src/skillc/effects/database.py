@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skillc import db
 from skillc.contract.model import Contract, Database
-from skillc.db.connection import Connection, Row, SqlError
+from skillc.db.connection import Connection, Inspection, Row, SqlError
 from skillc.db.pool import ConnectionPool, Lease
 from skillc.db.sqlite import SqliteConnection
 from skillc.effects.environment import Environment
@@ -25,6 +25,7 @@ from skillc.effects.port import (
     QueryTimeout,
 )
 from skillc.effects.queries import DeclaredQuery
+from skillc.effects.query_checks import DatabaseFinding, query_findings
 from skillc.errors import SkillcError, require_extra
 from skillc.jsonvalue import loads
 from skillc.sql import script_statements, stay_in_one_file
@@ -65,8 +66,18 @@ class SkillDatabase:
         self._opening: asyncio.Task[_Pools] | None = None
         self._cleanup = ExitStack()
         self._schema_problems: list[str] = []
-        self.url = environment.filled("database_url")
-        """The configured URL, or that of the scratch database once it is open."""
+        self._is_configured_postgres = False
+        # A setting of this name has the variable for itself.
+        is_taken = "database_url_file" in contract.settings
+        self._configured = environment.secret("database_url", from_file=not is_taken)
+        self.url: str | None = None
+        """Once the database is open, its URL, unless it is the embedded one."""
+        self.warnings: list[str] = []
+        """What `problems` found that does not keep the skill from starting."""
+
+    @property
+    def is_configured(self) -> bool:
+        return self._configured is not None
 
     def query(self, name: str) -> DeclaredQuery | None:
         if name not in self._queries and name in self._declared.queries:
@@ -80,18 +91,30 @@ class SkillDatabase:
         except SqlError as error:
             raise effect_error("the transaction", error) from None
 
-    async def problems(self) -> list[str]:
-        """Prepares every query without running it, and returns what is wrong."""
-        found = []
-        for name in self._declared.queries:
+    async def findings(self) -> list[DatabaseFinding]:
+        """Prepares and inspects every query, without running any."""
+        found: list[DatabaseFinding] = []
+        for name, query in self._declared.queries.items():
             try:
-                await self._prepare(name)
+                found += query_findings(query, await self._inspect(name))
             except DatabaseUnavailable as error:
-                is_named = self._variable in str(error) or self._state_dir is None
-                found = [str(error) if is_named or not self.url else f"{self._variable}: {error}"]
-                break
+                is_named = self._variable in str(error) or not self.is_configured
+                message = str(error) if is_named else f"{self._variable}: {error}"
+                return [DatabaseFinding("database-unavailable", message, "/x-skill/database")]
             except EffectError as error:
-                found.append(str(error))
+                found.append(DatabaseFinding("query-invalid", str(error), query.pointer))
+        return found
+
+    async def problems(self) -> list[str]:
+        """Returns what keeps the skill from starting. Other findings go to `warnings`."""
+        found: list[str] = []
+        self.warnings = []
+        for finding in await self.findings():
+            # In SQLite, a column's type does not limit its values.
+            is_advisory = finding.rule == "column-changed" and not self._is_configured_postgres
+            is_fatal = finding.is_certain and not is_advisory
+            (found if is_fatal else self.warnings).append(finding.message)
+        self._notices += self.warnings
         return [*found, *self._schema_problems] if found else []
 
     async def run_undeclared(self, sql: str, params: Mapping[str, object]) -> list[Row]:
@@ -112,19 +135,22 @@ class SkillDatabase:
                     await pool.aclose()
         await asyncio.to_thread(self._cleanup.close)
 
-    async def _prepare(self, name: str) -> None:
-        def prepare(connection: Connection) -> None:
+    async def _inspect(self, name: str) -> Inspection:
+        def inspect(connection: Connection) -> Inspection:
             assert query is not None
             connection.begin(False, query.seconds)
             connection.prepare(query)
+            inspection = connection.inspect(query)
             connection.rollback()
+            return inspection
 
         query, lease = self.query(name), await self.acquire(writes=False)
         try:
-            await lease.run(prepare)
+            inspection = await lease.run(inspect)
         except SqlError as error:
             raise effect_error(f"query {name}", error) from None
         lease.release()
+        return inspection
 
     async def _pools(self) -> _Pools:
         if self._opening is None:
@@ -137,9 +163,10 @@ class SkillDatabase:
             raise DatabaseUnavailable(f"{error}") from None
 
     def _open(self) -> _Pools:
-        url = self._check_url(self.url) if self.url else self._create()
-        if self._state_dir is None:
+        url = self._check_url(self._configured.read()) if self._configured else self._create()
+        if self._state_dir is None or self._configured:
             self.url = url
+        self._is_configured_postgres = self.is_configured and db.is_postgres(url)
         if db.is_postgres(url):
             pool = ConnectionPool(partial(self._connect, url, True), POSTGRES_CONNECTIONS)
             return _Pools(pool, pool)
@@ -150,6 +177,9 @@ class SkillDatabase:
         )
 
     def _connect(self, url: str, writes: bool) -> Connection:
+        if self._configured and self._is_configured_postgres:
+            with suppress(SkillcError):  # Its file may have a new password by now.
+                url = self._check_url(self._configured.read())
         connection = db.connect(url, json_loads=loads)
         connection.restrict(writes=writes, portable=self._declared.dialect == "portable")
         return connection

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from skillc.contract.model import Api, Contract
-from skillc.contract.reader import follow
+from skillc.contract.model import Contract
+from skillc.contract.upstreams import security_schemes
 from skillc.db import POSTGRES_SCHEMES, REGISTRY_VARIABLE
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, loads
@@ -15,7 +15,7 @@ from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
 
 _MAX_SECRET_BYTES = 65_536
-_UPSTREAM_VARIABLES = ("url", "token_url", "scope", "audience", "ca_file")
+_UPSTREAM_VARIABLES = ("url", "token_url", "scope", "audience", "ca_file", "spec_url")
 _UPSTREAM_SECRETS = ("secret", "client_id", "client_secret")
 
 
@@ -74,8 +74,9 @@ class Environment:
         """For URLs and secrets, where an empty variable means none."""
         return (self.get(*words) or "").strip() or None
 
-    def secret(self, *words: str) -> Secret | None:
-        text, file = self.filled(*words), self.filled(*words[:-1], f"{words[-1]}_file")
+    def secret(self, *words: str, from_file: bool = True) -> Secret | None:
+        text = self.filled(*words)
+        file = self.filled(*words[:-1], f"{words[-1]}_file") if from_file else None
         return Secret(self.name(*words), text, file) if text or file else None
 
     def unused(self, contract: Contract) -> list[str]:
@@ -87,11 +88,6 @@ class Environment:
             words = (word for scheme in security_schemes(api) for word in scheme_words(scheme))
             secrets |= {self.name(name, word, "secret") for word in words}
         return sorted(self._values.keys() - known - secrets - {f"{name}_FILE" for name in secrets})
-
-
-def security_schemes(api: Api) -> dict[str, Json]:
-    listed = api.document.get("components", {}).get("securitySchemes", {})
-    return {name: follow(api.document, scheme, "")[0] for name, scheme in listed.items()}
 
 
 def scheme_words(scheme: str) -> tuple[str, str]:

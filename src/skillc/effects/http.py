@@ -90,7 +90,6 @@ class HttpUpstream:
         if scheme not in self._transports:
             verify = scheme == "https" and self._trust_store  # Loading it takes a while.
             self._transports[scheme] = httpx.AsyncHTTPTransport(limits=_LIMITS, verify=verify)
-        # The messages of httpx can quote the URL or a header, and so the secret.
         try:
             response = await self._transports[scheme].handle_async_request(request)
             async with aclosing(response):
@@ -99,8 +98,9 @@ class HttpUpstream:
             raise UpstreamTimeout(f"{title} did not answer in time") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             was_sent = not isinstance(error, httpx.ConnectError)
-            cause = _tls_reason(error) or (type(error).__name__ if was_sent else "no connection")
-            raise ConnectionFailed(f"{title} failed: {cause}", was_sent=was_sent) from None
+            raise ConnectionFailed(
+                f"{title} failed: {failure_reason(error)}", was_sent=was_sent
+            ) from None
         return RawReply(response.status_code, dict(response.headers), body)
 
     async def _read(self, title: str, response: httpx.Response) -> bytes:
@@ -149,16 +149,8 @@ class HttpUpstream:
 
     @cached_property
     def _trust_store(self) -> ssl.SSLContext:
-        context = httpx.create_ssl_context()
-        if path := self._environment.filled(self._name, "ca_file"):
-            try:
-                context.load_verify_locations(path)
-            except OSError as error:
-                is_read = isinstance(error, ssl.SSLError)
-                reason = "it holds no certificate in PEM format" if is_read else error.strerror
-                variable = self._environment.name(self._name, "ca_file")
-                raise SkillcError(f"{variable} cannot be used: {reason}") from None
-        return context
+        words = self._name, "ca_file"
+        return trust_store(self._environment.filled(*words), self._environment.name(*words))
 
     @cached_property
     def _credentials(self) -> Credentials:
@@ -212,12 +204,26 @@ def _accept(operation: Operation) -> str:
     return ", ".join(dict.fromkeys([*preferred, *fallbacks])) or "*/*"
 
 
-def _tls_reason(error: BaseException | None) -> str:
-    """OpenSSL's reason, if TLS is what failed. It quotes no part of a request."""
-    while error is not None:
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({error.verify_message})"
-        if isinstance(error, ssl.SSLError) and getattr(error, "reason", None):
-            return f"TLS failed ({error.reason})"
-        error = error.__cause__ or error.__context__
-    return ""
+def trust_store(ca_file: str | None, variable: str) -> ssl.SSLContext:
+    """The public roots, and the authorities in `ca_file`."""
+    context = httpx.create_ssl_context()
+    try:
+        if ca_file:
+            context.load_verify_locations(ca_file)
+    except OSError as error:
+        is_read = isinstance(error, ssl.SSLError)
+        reason = "it holds no certificate in PEM format" if is_read else error.strerror
+        raise SkillcError(f"{variable} cannot be used: {reason}") from None
+    return context
+
+
+def failure_reason(error: Exception) -> str:
+    """With OpenSSL's reason, but without httpx's message, which can quote the URL or a header."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"its certificate is not trusted ({cause.verify_message})"
+        if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", None):
+            return f"TLS failed ({cause.reason})"
+        cause = cause.__cause__ or cause.__context__
+    return "no connection" if isinstance(error, httpx.ConnectError) else type(error).__name__

@@ -137,6 +137,16 @@ class Files:
             raise Unresolved(f"cannot read {path.name!r}: {reason}", "check the name") from None
 
 
+def allowed_root(main: Path) -> Path:
+    """The folder that a foreign document may refer into: its repository, or one folder up."""
+    for folder in main.parents[:-1]:
+        if (folder / ".git").exists():
+            return folder
+        if folder.name.startswith("."):  # A hidden folder below the root would be refused.
+            return folder
+    return main.parents[1] if len(main.parents) > 2 else main.parent
+
+
 class Finding(NamedTuple):
     pointer: str
     """Points into the bundled or the published document."""
