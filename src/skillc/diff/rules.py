@@ -59,7 +59,8 @@ STYLE = _rule(
 BODY_ADDED = _rule("body-added", "Breaks callers if it is a required request body.")
 BODY_REMOVED = _rule("body-removed", "A request may no longer have a body, or a response has none.")
 MEDIA_TYPE = _rule(
-    "media-type-changed", "Breaks callers if a request loses or a response gains one."
+    "media-type-changed",
+    "Breaks callers if a request or its file loses one, or a response gains one.",
 )
 STATUS_ADDED = _rule("status-added", "Callers may get a status that no earlier response covered.")
 STATUS_REMOVED = _rule(
@@ -95,7 +96,7 @@ DEFAULT = _rule("default-changed", "A value that is left out means something els
 SCHEMA = _rule("schema-changed", "Any other keyword, such as `not`, `if` or `contains`.")
 LIMIT = _rule(
     "limit-changed",
-    "A lower `body_bytes`, `depth` or `number_digits` breaks callers. Others are for review.",
+    "A lower `body_bytes`, `parts`, `depth` or `number_digits` breaks callers. Others are for review.",
 )
 TYPES = _rule("types-changed", "`types: rich` refuses some dates and times that `wire` passes on.")
 
