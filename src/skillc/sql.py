@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 _TOKEN = re.compile(
     r"""
@@ -16,6 +17,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_OTHER_WRITES = frozenset({"update", "delete", "merge", "setval", "pg_notify"})
 _NULL_TEST = re.compile(r" IS (NOT )?NULL\b", re.IGNORECASE)
 
 
@@ -35,12 +37,29 @@ class Statement:
     def parameters(self) -> list[str]:
         return list(dict.fromkeys(p.name for p in self.parts if isinstance(p, Placeholder)))
 
+    @property
+    def words(self) -> list[str]:
+        """The tokens in lower case, without spaces. A quoted text is one token."""
+        texts = (part if isinstance(part, str) else f":{part.name}" for part in self.parts)
+        return [text.lower() for text in texts if text != " "]
+
     def text(self, render: Callable[[Placeholder], str] = lambda slot: f":{slot.name}") -> str:
         return "".join(part if isinstance(part, str) else render(part) for part in self.parts)
 
 
 def statements(sql: str) -> list[Statement]:
     return [Statement(tuple(_parts(tokens))) for tokens in _split(sql) if tokens]
+
+
+def is_plain_insert(sql: str) -> bool:
+    """Whether the statement adds rows, and cannot change or remove any."""
+    words = [word for statement in statements(sql) for word in statement.words]
+    pairs = set(pairwise(words))
+    return (
+        ("insert", "into") in pairs
+        and ("or", "replace") not in pairs
+        and _OTHER_WRITES.isdisjoint(words)
+    )
 
 
 def script_statements(script: str) -> Iterator[str]:

@@ -187,7 +187,7 @@ def _file_shape(field: FormField) -> Shape:
 
 def _query(projection: Projection, query: Query) -> QuerySignature:
     name = class_name(query.name)
-    params = _members(projection, query.params, name)
+    params = _members(projection, query.handler_params, name)
     row = None
     if query.rows:
         at = query.pointer + "/columns"

@@ -184,6 +184,12 @@ class Operation:
     rate_limit: RateLimit | None = None
     idempotency_key: Parameter | None = None
     """The header that carries the key, where the operation has `x-idempotent`."""
+    effects: tuple[str, ...] | None = None
+    """`x-effects` as written, or None without the key. `contract.effects` resolves the names."""
+    declares_writes: bool = False
+    """Whether the spec says `x-writes: true`."""
+    destructive: bool | None = None
+    """`x-destructive`."""
 
     def parameters_in(self, location: ParameterLocation) -> tuple[Parameter, ...]:
         return self._parameters_by_location[location]
@@ -261,6 +267,12 @@ class Query:
     writes: bool
     description: str
     pointer: str
+    sources: Mapping[str, Json] = field(default_factory=dict)
+    """The `x-from` of each parameter that skillc fills from the caller."""
+
+    @property
+    def handler_params(self) -> dict[str, Schema]:
+        return {name: schema for name, schema in self.params.items() if name not in self.sources}
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,6 +281,8 @@ class Database:
     ddl: str
     """The text of the file that `schema` names."""
     queries: Mapping[str, Query]
+    role: str | None = None
+    """`row_security.role`: every statement runs as this role, with the caller's claims."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ from skillc.contract.model import (
 from skillc.jsonvalue import Json, loads, lookup, pointer, split_pointer
 from skillc.names import deduplicate, snake_case
 from skillc.schema.model import Schema, Schemas
-from skillc.schema.sets import applicable
+from skillc.schema.sets import applicable, conjuncts
 
 DEFAULT_TIMEOUT = 10
 
@@ -139,6 +139,7 @@ class _Reader:
         security = raw.get("security", self._document.get("security", []))
         parameters = self._parameters((item, item_at), (raw, at))
         is_idempotent = raw.get("x-idempotent") is True
+        effects, destructive = raw.get("x-effects"), raw.get("x-destructive")
         return Operation(
             name=name,
             operation_id=raw.get("operationId"),
@@ -159,6 +160,9 @@ class _Reader:
             writes=raw.get("x-writes", method not in READING_METHODS),
             rate_limit=RateLimit.parse(raw.get("x-rate-limit")),
             idempotency_key=_idempotency_header(parameters) if is_idempotent else None,
+            effects=tuple(map(str, effects)) if isinstance(effects, list) else None,
+            declares_writes=raw.get("x-writes") is True,
+            destructive=destructive if isinstance(destructive, bool) else None,
         )
 
     def _parameters(self, *owners: tuple[Json, str]) -> tuple[Parameter, ...]:
@@ -259,17 +263,25 @@ def _database(schemas: Schemas, raw: Json) -> Database:
     queries = {}
     for name, query in raw.get("queries", {}).items():
         at = pointer("x-skill", "database", "queries", name)
+        params = _schema_map(schemas, query, at, "params")
         queries[name] = Query(
             name=name,
             sql=query["sql"],
-            params=_schema_map(schemas, query, at, "params"),
+            params=params,
             rows=query.get("rows"),
             columns=_schema_map(schemas, query, at, "columns"),
             writes=query.get("writes", True),
             description=query.get("description", ""),
             pointer=at,
+            sources={
+                param: part.keywords["x-from"]
+                for param, schema in params.items()
+                for part in reversed(conjuncts(schema).parts)
+                if "x-from" in part.keywords
+            },
         )
-    return Database(raw.get("dialect", "portable"), raw.get("ddl", ""), queries)
+    role = raw.get("row_security", {}).get("role")
+    return Database(raw.get("dialect", "portable"), raw.get("ddl", ""), queries, role)
 
 
 def _schema_map(schemas: Schemas, owner: Json, at: str, key: str) -> dict[str, Schema]:

@@ -27,10 +27,13 @@ EXTENSIONS = {
     "x-timeout": _ON_OPERATIONS,
     "x-agent": _ON_OPERATIONS,
     "x-writes": _ON_OPERATIONS,
+    "x-effects": _ON_OPERATIONS,
+    "x-destructive": _ON_OPERATIONS,
     "x-pii": ("schema", "parameter", "header"),
     "x-lint-ignore": (),
 }
 """The kinds of object that each extension applies to. An empty tuple means every kind."""
+_ONLY_IN_SKILLS = ("x-effects", "x-destructive")
 _INSIDE_SKILL = ("skill", "database", "query", "upstream")
 _TEXT = {"type": "string"}
 _SCHEMA_OBJECT = {
@@ -93,6 +96,8 @@ def extension_errors(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Findi
     """`of_skill` is false for an upstream's document, which was not written for skillc."""
     for kind, at, node, _ in sites:
         for key in [key for key in node if key.startswith("x-") and kind not in _INSIDE_SKILL]:
+            if key in _ONLY_IN_SKILLS and not of_skill:
+                continue
             here, allowed_on = at + pointer(key), EXTENSIONS.get(key)
             if allowed_on is not None and (kind in allowed_on or (of_skill and not allowed_on)):
                 yield from _extension_checker(key).errors(node[key], here)

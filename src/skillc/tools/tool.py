@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
+from skillc.contract.effects import effects_of
 from skillc.contract.model import READING_METHODS, Contract, Operation
 from skillc.jsonvalue import Json
 from skillc.names import snake_case
@@ -47,18 +48,23 @@ class Tool:
 
     @property
     def annotations(self) -> dict[str, bool]:
-        method = self.operation.method
-        read_only = method in _SAFE_METHODS and not (
-            method in READING_METHODS and self.operation.writes
-        )
-        key = self.operation.idempotency_key
+        operation, key = self.operation, self.operation.idempotency_key
+        effects = effects_of(self.contract, operation)
+        if any(effect.writes for effect in effects):
+            writes, destroys = True, any(effect.is_destructive for effect in effects)
+        elif effects or operation.effects is not None:
+            writes = destroys = operation.declares_writes
+        else:
+            # The spec says nothing about effects, so the handler may well use its own libraries.
+            writes = operation.method not in _SAFE_METHODS or operation.declares_writes
+            destroys = writes and operation.method != "POST"
         return {
-            "readOnlyHint": read_only,
-            "destructiveHint": not read_only and method != "POST",
-            "idempotentHint": read_only
-            or method in ("PUT", "DELETE")
+            "readOnlyHint": not writes,
+            "destructiveHint": destroys if operation.destructive is None else operation.destructive,
+            "idempotentHint": not writes
+            or operation.method in ("PUT", "DELETE")
             or bool(key and key.required),
-            "openWorldHint": bool(self.contract.upstreams),
+            "openWorldHint": any(effect.kind != "query" for effect in effects),
         }
 
     @property
