@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from skillc.errors import SkillcError
-from skillc.gateway import access
+from skillc.gateway import tokens
 from skillc.wire.problems import Problem
 from support.gateways import Site, bearer, write_skill
 from support.projects import Workspace, eventually, free_port
@@ -33,7 +33,7 @@ def published(key, algorithm, key_id):
 def issuer():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            server.fetches += 1
+            server.fetches += self.path.endswith("jwks.json")
             self.send_response(200 if self.path == "/auth/v1/.well-known/jwks.json" else 404)
             self.end_headers()
             self.wfile.write(json.dumps({"keys": server.keys}).encode())
@@ -195,9 +195,9 @@ def test_scopes_come_only_from_a_list_in_app_metadata(door, issuer, metadata):
 
 async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monkeypatch):
     now = time.monotonic()
-    monkeypatch.setattr(access, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: now))
     checker, before = (
-        access.TokenVerifier.configured({"SKILLC_JWT_ISSUER": issuer.url}),
+        tokens.TokenVerifier.configured({"SKILLC_JWT_ISSUER": issuer.url}),
         issuer.fetches,
     )
     old, new = issuer.token(), issuer.token(key=FOREIGN, kid="new")
@@ -227,7 +227,7 @@ async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monk
 )
 def test_weak_token_settings_are_refused(environ, issue):
     with pytest.raises(SkillcError, match=issue):
-        access.TokenVerifier.configured(environ)
+        tokens.TokenVerifier.configured(environ)
 
 
 def test_a_gateway_that_cannot_start_says_why(door, workspace):

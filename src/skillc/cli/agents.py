@@ -11,10 +11,12 @@ import typer
 
 from skillc.cli.shared import (
     AGENTS,
+    ClaimsOption,
     Format,
     FormatOption,
     SkillIds,
     find_project,
+    parse_claims,
     print_findings,
     print_json,
 )
@@ -88,6 +90,7 @@ def export(
 def mcp(
     ids: SkillIds = None,
     user: Annotated[str | None, typer.Option(help="The calling user. Default: dev.")] = None,
+    claims: ClaimsOption = None,
     mock: Annotated[
         bool, typer.Option("--mock", help="Answer with data that fits the spec.")
     ] = False,
@@ -100,7 +103,7 @@ def mcp(
     ] = None,
 ) -> None:
     """Offer the skills as MCP tools on standard input and output."""
-    if url is not None and (ids or user or mock or project):
+    if url is not None and (ids or user or claims or mock or project):
         raise SkillcError("--url takes no other arguments: the token decides the user and skills")
     require_extra("mcp", "mcp")
     import asyncio
@@ -109,9 +112,10 @@ def mcp(
     from skillc.mcp.catalog import Catalog
     from skillc.mcp.client import TOKEN_VARIABLE, GatewayClient
     from skillc.mcp.server import Relay, Stdio
-    from skillc.runtime.service import Caller
+    from skillc.runtime.caller import Caller
 
-    stdio, caller = Stdio(), Caller(user or DEFAULT_USER, None)
+    caller = Caller(user or DEFAULT_USER, None, parse_claims(claims))
+    stdio = Stdio()
 
     async def relay(gateway: str) -> None:
         with closing(GatewayClient(gateway, os.environ.get(TOKEN_VARIABLE))) as client:

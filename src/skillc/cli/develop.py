@@ -14,10 +14,12 @@ import typer
 
 from skillc.cli.shared import (
     DEVELOPERS,
+    ClaimsOption,
     Format,
     FormatOption,
     SkillIds,
     find_project,
+    parse_claims,
     print_findings,
     print_json,
     report_failure,
@@ -201,14 +203,16 @@ def serve(
         bool, typer.Option("--reload", help="Generate and restart on every save.")
     ] = False,
     user: Annotated[str, typer.Option(help="The user that makes every call.")] = "dev",
+    claims: ClaimsOption = None,
 ) -> None:
     """Run the working tree for development: on loopback, without credentials."""
     from skillc.devserver.server import ServeOptions, listen, serve
 
     project = find_project()
     project.select(ids)
+    options = ServeOptions(ids, user, mock, parse_claims(claims))
     with listen(port) as listener:
-        (_keep_serving if reload else serve)(project, ServeOptions(ids, user, mock), listener)
+        (_keep_serving if reload else serve)(project, options, listener)
 
 
 def _keep_serving(project: "Project", options: "ServeOptions", listener: socket.socket) -> None:

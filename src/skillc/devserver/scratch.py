@@ -17,7 +17,9 @@ from skillc.diagnostics import Diagnostic, DiagnosticError
 from skillc.effects.resources import Resources
 from skillc.jsonvalue import Json
 from skillc.project import Project
-from skillc.runtime.service import Caller
+from skillc.runtime.caller import Caller
+from skillc.runtime.guards import Guards
+from skillc.runtime.memory_store import MemoryStore
 from skillc.spec.load import load_spec
 
 T = TypeVar("T")
@@ -27,8 +29,11 @@ _RECORDS_KEPT = 10_000
 _STOP_SECONDS = 10
 
 
-def caller_headers(user: str, scopes: Collection[str] | None) -> dict[str, str]:
-    return {_CALLER_HEADER: json.dumps([user, None if scopes is None else list(scopes)])}
+def caller_headers(
+    user: str, scopes: Collection[str] | None, claims: Mapping[str, Json] | None
+) -> dict[str, str]:
+    stated = [user, None if scopes is None else list(scopes), dict(claims or {})]
+    return {_CALLER_HEADER: json.dumps(stated)}
 
 
 def _identify(request: Request) -> Caller:
@@ -48,7 +53,9 @@ class ScratchServer:
         seed: int = 0,
         failure_rate: float = 0,
         settings: Mapping[str, Json] | None = None,
+        guarded: bool = True,
     ) -> None:
+        """Without `guarded`, rate limits and idempotency keys have no effect."""
         self.contract = generated_contract(project, project.select([skill])[0])
         spec = load_spec(project, skill, validate=False)
         if spec.contract.document != self.contract.document:
@@ -64,6 +71,7 @@ class ScratchServer:
         router = load_skill(
             project, skill, mock=mock, resources=self.resources, log=self, identify=_identify
         )
+        router.service.guards = Guards(MemoryStore()) if guarded else None
         app = create_app([router], log=self, identify=_identify)
         config = uvicorn.Config(
             app, lifespan="off", log_config=None, log_level="error", timeout_graceful_shutdown=2

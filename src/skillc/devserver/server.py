@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -35,6 +35,7 @@ class ServeOptions:
     ids: Sequence[str] | None
     user: str
     mock: bool
+    claims: Mapping[str, str]
 
 
 def listen(port: int) -> socket.socket:
@@ -47,7 +48,9 @@ def listen(port: int) -> socket.socket:
 
 
 def serve(project: Project, options: ServeOptions, listener: socket.socket) -> None:
-    tree = WorkingTree(project, options.ids, user=options.user, mock=options.mock)
+    tree = WorkingTree(
+        project, options.ids, user=options.user, claims=options.claims, mock=options.mock
+    )
     app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
     mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)
     app.router.routes.append(Route("/mcp", mcp))

@@ -19,18 +19,21 @@ from skillc.project import Project
 from skillc.registry.location import database_url
 from skillc.registry.log import open_log
 from skillc.runtime import BaseResponse
+from skillc.runtime.caller import NO_CLAIMS, Caller
+from skillc.runtime.guards import Guards
 from skillc.runtime.http import Identify
 from skillc.runtime.routing import SkillRouter
-from skillc.runtime.service import Caller, Service
+from skillc.runtime.service import Service
+from skillc.runtime.telemetry import exporting_spans
 from skillc.spec.code_hash import code_hash
 from skillc.spec.load import load_spec
 
 DEFAULT_USER = "dev"
 
 
-def acting_as(user: str) -> Identify:
+def acting_as(user: str, claims: Mapping[str, Json] = NO_CLAIMS) -> Identify:
     """Treats every request as coming from this user, with every scope."""
-    caller = Caller(user, None)
+    caller = Caller(user, None, claims)
     return lambda _: caller
 
 
@@ -85,12 +88,13 @@ class WorkingTree:
         ids: Sequence[str] | None = None,
         *,
         user: str = DEFAULT_USER,
+        claims: Mapping[str, Json] = NO_CLAIMS,
         mock: bool = False,
     ) -> None:
-        self._store = open_log(database_url(os.environ, project.state))
+        self._database_log = open_log(database_url(os.environ, project.state))
         self._mock = mock
-        self.log = ConsoleLog(self._store)
-        self.identify = acting_as(user)
+        self.log = ConsoleLog(self._database_log)
+        self.identify = acting_as(user, claims)
         self.routers: dict[str, SkillRouter] = {}
         self.notices: list[str] = []
         issues: list[Diagnostic] = []
@@ -109,7 +113,9 @@ class WorkingTree:
     async def running(self) -> AsyncIterator[Self]:
         asyncio.get_running_loop().set_exception_handler(_report_task_error)
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._store.aclose)
+            stack.enter_context(exporting_spans(os.environ))
+            stack.push_async_callback(self._database_log.aclose)
+            await stack.enter_async_context(self._database_log.store.sweeping())
             for service in () if self._mock else self.services.values():
                 stack.push_async_callback(service.resources.aclose)
                 await service.resources.prepare()
@@ -126,6 +132,7 @@ class WorkingTree:
             log=self.log,
             identify=self.identify,
         )
+        router.service.guards = Guards(self._database_log.store)
         try:
             spec = load_spec(project, skill_id, validate=False)
         except DiagnosticError:

@@ -32,6 +32,12 @@ CONNECTION_HEADERS = (
 _MAX_HEAD_LENGTH = 8000
 """Servers and proxies commonly refuse a longer request line and headers."""
 _SHOWN_BYTES = 600
+_CAUSED_BY_EARLIER_CALLS = (
+    "rate_limited",
+    "call_in_progress",
+    "outcome_unknown",
+    "idempotency_key_reused",
+)
 _INCIDENTAL_HEADERS = (
     *CONNECTION_HEADERS,
     "accept",
@@ -81,6 +87,11 @@ class FuzzExchange:
     def was_refused(self) -> bool:
         """Whether skillc, or a proxy in front of it, refused the call before any handler ran."""
         return 400 <= self.status < 500 and bool(self.problem or not self.call_id)
+
+    @property
+    def was_held_back(self) -> bool:
+        """Whether earlier calls caused the refusal, so that it says nothing about this one."""
+        return self.code in _CAUSED_BY_EARLIER_CALLS
 
     @property
     def summary(self) -> str:

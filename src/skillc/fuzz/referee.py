@@ -8,9 +8,10 @@ from starlette.types import Message
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
+from skillc.runtime.caller import Caller
 from skillc.runtime.calls import Call
 from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Caller, Service
+from skillc.runtime.service import Service
 from skillc.wire.client import EncodedRequest
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -23,6 +24,7 @@ async def _accept(operation: Operation, call: Call, arguments: Arguments) -> Rep
 class Referee:
     def __init__(self, contract: Contract) -> None:
         service = Service(contract, _accept, resources=Resources.scratch(contract))
+        service.guards = None
         self._endpoint = Endpoint(service)
 
     def addressee(self, request: EncodedRequest) -> Operation | None:

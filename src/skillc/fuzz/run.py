@@ -37,6 +37,7 @@ class FuzzRun:
         self.checks = Checks(contract, target.find_record)
         self.report = SkillReport(contract.skill_id, options.command(contract.skill_id))
         self.reports: dict[Operation, OperationReport] = {}
+        self._held_back: set[Operation] = set()
         self._notes: dict[str, dict[str, None]] = {}
         known = [
             n
@@ -79,6 +80,12 @@ class FuzzRun:
         report = self.reports[exchange.operation]
         report.calls += 1
         report.seconds += seconds
+        if exchange.was_held_back:
+            self._held_back.add(exchange.operation)
+            self.note(
+                f"Some requests were answered {exchange.code}, and tested nothing",
+                exchange.operation,
+            )
         if self.checks.referee.addressee(exchange.request) is exchange.operation:
             report.reached += not exchange.was_refused
             report.succeeded += exchange.status < 400
@@ -108,7 +115,7 @@ class FuzzRun:
         known.append(failure)
 
     def record_failure(self, exchange: FuzzExchange, failure: FuzzFailure | None) -> None:
-        if failure:
+        if failure and not exchange.was_held_back:
             failure.response = exchange.summary
             addressee = self.checks.referee.addressee(exchange.request)
             operation = addressee if addressee and addressee in self.reports else exchange.operation
@@ -140,6 +147,8 @@ class FuzzRun:
                 continue
             if not report.reached:
                 why = report.skipped or "check that its schemas can be met, and give them examples"
+                if operation in self._held_back:
+                    why = "a rate limit or a used idempotency key refused the requests"
                 message = "no valid request reached the handler"
                 self.fail(
                     operation, FuzzFailure("not_reached", message, f"Not tested: {why}."), None

@@ -66,6 +66,7 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
         seed=options.seed,
         failure_rate=_UPSTREAM_FAILURE_RATE,
         settings=_fuzz_settings(generated_contract(project, skill)).get("settings"),
+        guarded=False,
     )
     try:
         server.start()

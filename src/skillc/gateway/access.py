@@ -1,152 +1,27 @@
 """Authenticates callers by API key or by JWT, and checks their scopes."""
 
 import asyncio
-import logging
-import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
-import httpx
-import jwt
 from starlette.types import Scope
 
-from skillc.errors import SkillcError
+from skillc.contract.model import RateLimit
+from skillc.gateway.tokens import TokenVerifier
 from skillc.registry import keys
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
-from skillc.runtime.service import Caller
-from skillc.wire.problems import Problem
+from skillc.runtime.caller import Caller
+from skillc.wire.problems import Problem, missing_scopes
 
 REVIEW_SCOPE = "skillc:review"
 METRICS_SCOPE = "skillc:metrics"
-
-_ISSUER, _AUDIENCE = "SKILLC_JWT_ISSUER", "SKILLC_JWT_AUDIENCE"
-_SECRET, _JWKS_URL = "SKILLC_JWT_SECRET", "SKILLC_JWT_JWKS_URL"
-_PUBLIC_ALGORITHMS = ("ES256", "RS256", "EdDSA")
-_MIN_SECRET_LENGTH = 32
-_MAX_USER_ID_LENGTH = 200
-_KEYS_FRESH_SECONDS = 600
-_KEYS_USABLE_SECONDS = 3600
-_FETCH_PAUSE_SECONDS = 5
 
 _CACHE_SECONDS = 2.0
 """A revoked key keeps working for at most this long."""
 _MAX_CACHED = 10_000
 _MAX_PENDING_CHECKS = 256
 _MAX_CREDENTIALS_LENGTH = 16 * 1024
-
-_console = logging.getLogger("skillc")
-
-
-class TokenVerifier:
-    """Verifies Supabase's access tokens: JWTs signed with a published key or a shared secret."""
-
-    def __init__(self, issuer: str, audience: str, secret: str, jwks_url: str) -> None:
-        self._issuer, self._audience, self._secret = issuer, audience, secret
-        self._keys = _JwksCache(jwks_url) if jwks_url else None
-
-    @classmethod
-    def configured(cls, environ: Mapping[str, str]) -> "TokenVerifier | None":
-        """Returns None if the environment names no issuer. Then no token is accepted."""
-        issuer, audience, secret, jwks_url = (
-            environ.get(name, "").strip() for name in (_ISSUER, _AUDIENCE, _SECRET, _JWKS_URL)
-        )
-        if not issuer:
-            if audience or secret or jwks_url:
-                raise SkillcError(f"{_ISSUER} is not set, and tokens cannot be checked without it")
-            return None
-        if secret and len(secret) < _MIN_SECRET_LENGTH:
-            raise SkillcError(f"{_SECRET} must have at least {_MIN_SECRET_LENGTH} characters")
-        source = _JWKS_URL if jwks_url else _ISSUER
-        if not secret and not jwks_url:
-            jwks_url = f"{issuer.rstrip('/')}/.well-known/jwks.json"
-        if jwks_url and not _is_secure(jwks_url):
-            raise SkillcError(f"{source} must be an https:// URL, since keys are fetched from it")
-        return cls(issuer, audience or "authenticated", secret, jwks_url)
-
-    async def verify(self, token: str) -> tuple[Caller, float] | None:
-        """The caller, and when the token expires, in seconds since 1970."""
-        try:
-            header = jwt.get_unverified_header(token)
-            key = await self._key_for(header.get("alg"), header.get("kid"))
-            if not key:
-                return None
-            claims = jwt.decode(
-                token,
-                key,
-                algorithms=[header["alg"]],
-                issuer=self._issuer,
-                audience=self._audience,
-                # The issuer's clock may be ahead, and `iat` protects nothing.
-                options={"require": ["exp", "iss", "aud", "sub"], "verify_iat": False},
-            )
-            expires = float(claims["exp"])
-        except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
-            return None
-        user_id = claims["sub"]
-        is_named = 0 < len(user_id) <= _MAX_USER_ID_LENGTH and user_id.isprintable()
-        if claims.get("is_anonymous") or not is_named:
-            return None
-        # Users can edit their own user_metadata. Only an administrator can edit this.
-        match claims.get("app_metadata"):
-            case {"scopes": list(listed)}:
-                scopes = frozenset(scope for scope in listed if isinstance(scope, str))
-            case _:
-                scopes = frozenset()
-        return Caller(user_id, scopes), expires
-
-    async def _key_for(self, algorithm: object, key_id: str | None) -> str | jwt.PyJWK | None:
-        if algorithm == "HS256":
-            return self._secret
-        if algorithm in _PUBLIC_ALGORITHMS and self._keys:
-            key = await self._keys.find(key_id)
-            return key if key and key.algorithm_name == algorithm else None
-        return None
-
-
-class _JwksCache:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched = self._tried = -math.inf
-        self._fetching: asyncio.Task[None] | None = None
-
-    async def find(self, key_id: str | None) -> jwt.PyJWK | None:
-        now = time.monotonic()
-        is_usable = key_id in self._keys and now - self._fetched <= _KEYS_USABLE_SECONDS
-        is_due = not is_usable or now - self._fetched > _KEYS_FRESH_SECONDS
-        # The pause keeps made-up key ids from hammering the issuer.
-        if is_due and not self._fetching and now - self._tried > _FETCH_PAUSE_SECONDS:
-            self._fetching = asyncio.create_task(self._fetch())
-        if self._fetching and not is_usable:
-            await asyncio.shield(self._fetching)
-        if time.monotonic() - self._fetched > _KEYS_USABLE_SECONDS:
-            raise Problem("unavailable", "The keys that sign tokens cannot be fetched.")
-        return self._keys.get(key_id)
-
-    async def _fetch(self) -> None:
-        try:
-            async with asyncio.timeout(5), httpx.AsyncClient() as client:
-                listed = (await client.get(self._url)).raise_for_status().json()["keys"]
-            # An empty list withdraws every key, but PyJWT would call it an error.
-            keys = jwt.PyJWKSet(listed).keys if listed != [] else []
-            self._keys = {key.key_id: key for key in keys if key.public_key_use in (None, "sig")}
-            self._fetched = time.monotonic()
-        except Exception as error:  # noqa: BLE001 - whatever is wrong, the old keys stay for now
-            _console.warning("the keys for tokens cannot be fetched (%s)", type(error).__name__)
-        finally:
-            self._tried, self._fetching = time.monotonic(), None
-
-
-def _is_secure(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
-    return is_local or (parts.scheme == "https" and bool(parts.hostname))
 
 
 @dataclass(slots=True)
@@ -220,11 +95,16 @@ class Authenticator:
             except Exception as error:
                 shown = error if isinstance(error, RegistryUnavailable) else type(error).__name__
                 raise Problem("unavailable", f"Keys cannot be checked: {shown}") from error
-            return (Caller(key.user_id, frozenset(key.scopes)), _CACHE_SECONDS) if key else None
+            return (_key_holder(key), _CACHE_SECONDS) if key else None
         if self._tokens and (verified := await self._tokens.verify(token)):
             caller, expires = verified
             return caller, min(_CACHE_SECONDS, expires - time.time())
         return None
+
+
+def _key_holder(key: keys.Key) -> Caller:
+    limit = RateLimit.parse(key.rate_limit)
+    return Caller(key.user_id, frozenset(key.scopes), key.claims, key.key_id, rate_limit=limit)
 
 
 def has_scope(caller: Caller, scope: str) -> bool:
@@ -233,4 +113,4 @@ def has_scope(caller: Caller, scope: str) -> bool:
 
 def require_scopes(caller: Caller, *scopes: str) -> None:
     if not all(has_scope(caller, scope) for scope in scopes):
-        raise Problem("forbidden", f"This needs the scopes {' and '.join(scopes)}.")
+        raise missing_scopes(scopes, f"This needs the scopes {' and '.join(scopes)}.")

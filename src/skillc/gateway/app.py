@@ -1,4 +1,4 @@
-"""The gateway's routes, as a plain ASGI app. Only the health checks need no credentials."""
+"""The gateway's routes, as a plain ASGI app. Health checks and OAuth metadata are open."""
 
 import json
 import logging
@@ -13,13 +13,16 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from skillc.audit.records import Action, CallRecord, Log
 from skillc.gateway import metrics
 from skillc.gateway.access import REVIEW_SCOPE, Authenticator, has_scope, require_scopes
+from skillc.gateway.metadata import ResourceMetadata
 from skillc.gateway.versions import RunningVersion, Staging, VersionHost, VersionManager
 from skillc.mcp.http import McpEndpoint
+from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import as_problem
 from skillc.runtime.http import answer_response, raw_path
 from skillc.runtime.pages import docs_page, spec_page
-from skillc.runtime.service import Caller, refuse
-from skillc.wire.problems import Problem
+from skillc.runtime.service import refuse
+from skillc.runtime.tracing import traced_by_headers
+from skillc.wire.problems import Problem, missing_scopes
 
 _SKILL = re.compile(r"/skills/([^/]+)(/.*)?")
 _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
@@ -39,26 +42,35 @@ class Gateway:
         manager: VersionManager,
         staging: Staging,
         log: metrics.MeteredLog,
+        metadata: ResourceMetadata | None,
     ) -> None:
+        self._metadata = metadata
         self.host, self._access, self._log = host, access, log
         self._manager, self._staging = manager, staging
-        self.mcp = McpEndpoint(lambda: manager.serving, _known_caller, log)
+        self.mcp = McpEndpoint(
+            lambda: manager.serving, _known_caller, log, challenges=bool(metadata)
+        )
         self.is_stopping = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path, caller = Request(scope, receive), raw_path(scope), None
         response: ASGIApp
+        if metadata := self._metadata:
+            send = metadata.pointing(send, path)
         try:
             if path in ("/healthz", "/readyz") and request.method in ("GET", "HEAD"):
                 response = self._health(path)
+            elif metadata and path in metadata.resources and request.method in ("GET", "HEAD"):
+                serving = self._manager.serving.values()
+                response = metadata.page(path, (version.contract for version in serving))
             else:
                 caller = scope[_CALLER] = await self._access.identify(scope)
                 response = await self._route(request, path, caller)
         except Problem as problem:
-            response = await self._refuse(problem, path, caller)
+            response = await self._refuse(problem, scope, caller)
         except Exception as error:  # noqa: BLE001 - its text must not reach the console
             _console.error("a request failed with %s; the log has it", type(error).__name__)
-            response = await self._refuse(as_problem(error), path, caller)
+            response = await self._refuse(as_problem(error), scope, caller)
         await response(scope, receive, send)
 
     def _health(self, path: str) -> Response:
@@ -72,9 +84,9 @@ class Gateway:
             endpoint = self._serving(found[1], caller).endpoint
             return await endpoint.respond(request, found[2] or "", _known_caller)
         if found := _STAGED.fullmatch(path):
-            require_scopes(caller, REVIEW_SCOPE)
-            if not has_scope(caller, found[1]):
-                raise Problem("forbidden", "This needs the skill's id as a scope.")
+            if not (has_scope(caller, REVIEW_SCOPE) and has_scope(caller, found[1])):
+                detail = f"This needs the scope {REVIEW_SCOPE}, and the skill's id as a scope."
+                raise missing_scopes([REVIEW_SCOPE, found[1]], detail)
             version = await self._staging.version(found[1], int(found[2]))
             answer, operation = await version.endpoint.answer(
                 request, found[3] or "", _known_caller, read_only=True
@@ -113,13 +125,14 @@ class Gateway:
         why = self._manager.errors.get(skill_id, "it is still warming")
         raise Problem("unavailable", f"The active version is not serving: {why}")
 
-    async def _refuse(self, problem: Problem, path: str, caller: Caller | None) -> Response:
+    async def _refuse(self, problem: Problem, scope: Scope, caller: Caller | None) -> Response:
+        path, caller = raw_path(scope), traced_by_headers(caller or ANONYMOUS, scope["headers"])
         found = _SKILL.fullmatch(path) or _STAGED.fullmatch(path) or _SPEC.fullmatch(path)
         skill_id = found[1] if found else ""
         if path.startswith("/skills/") and (version := self._manager.serving.get(skill_id)):
             return answer_response(await version.refuse(problem, caller))
         # Any other name is only the caller's text, which the log does not keep.
-        is_known = skill_id in self._manager.wanted or (caller and has_scope(caller, skill_id))
+        is_known = skill_id in self._manager.wanted or has_scope(caller, skill_id)
         log = _SkillLog(self._log, skill_id) if skill_id and is_known else self._log
         return answer_response(await refuse(log, problem, caller))
 

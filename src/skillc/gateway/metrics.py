@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from skillc.audit.records import CallRecord, Log
 from skillc.gateway.access import METRICS_SCOPE, has_scope
 from skillc.gateway.versions import VersionHost, VersionManager
-from skillc.runtime.service import Caller
+from skillc.runtime.caller import Caller
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

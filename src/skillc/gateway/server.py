@@ -20,15 +20,19 @@ import uvloop
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.errors import SkillcError
-from skillc.gateway.access import Authenticator, TokenVerifier
+from skillc.gateway.access import Authenticator
 from skillc.gateway.app import Gateway
+from skillc.gateway.metadata import ResourceMetadata, public_url, resource_urls
 from skillc.gateway.metrics import MeteredLog
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions, StartError, Zygote
+from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
 from skillc.project import Project
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import database_url
 from skillc.registry.log import open_log
+from skillc.runtime.guards import Guards
+from skillc.runtime.telemetry import exporting_spans
 
 _FIRST_WARMING_SECONDS = 20
 _SHUTDOWN_GRACE_SECONDS = 5
@@ -93,20 +97,25 @@ async def _serve(
 async def _open_gateway(
     options: GatewayOptions, environ: Mapping[str, str], name: str
 ) -> AsyncIterator[Gateway]:
-    url, tokens = database_url(environ), TokenVerifier.configured(environ)
+    url, public = database_url(environ), public_url(environ)
+    tokens = TokenVerifier.configured(environ, *resource_urls(public))
+    metadata = ResourceMetadata(public, tokens, environ) if public else None
     async with AsyncExitStack() as stack:
+        stack.enter_context(exporting_spans(environ))
         fork_server = ForkServer(options.sandbox)
         stack.callback(fork_server.close)
         await _test_sandbox(fork_server)
         registry, database_log = RegistryClient(url), open_log(url)
-        log = MeteredLog(database_log)
-        host = VersionHost(registry, fork_server, log, environ, _state_dir(), options.max_calls)
+        log, guards = MeteredLog(database_log), Guards(database_log.store)
+        host = VersionHost(
+            registry, fork_server, log, guards, environ, _state_dir(), options.max_calls
+        )
         manager, staging = VersionManager(host, name), Staging(host)
         for part in (registry, database_log, host, staging, manager):
             stack.push_async_callback(part.aclose)
         await manager.start(_FIRST_WARMING_SECONDS)
-        gateway = Gateway(host, Authenticator(registry, tokens), manager, staging, log)
-        async with gateway.mcp.lifespan():
+        gateway = Gateway(host, Authenticator(registry, tokens), manager, staging, log, metadata)
+        async with gateway.mcp.lifespan(), database_log.store.sweeping():
             yield gateway
 
 

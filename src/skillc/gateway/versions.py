@@ -18,9 +18,11 @@ from skillc.gateway.sandbox.zygote import ForkServer
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.status import SkillState
+from skillc.runtime.caller import Caller
 from skillc.runtime.deadline import Deadline, DeadlineExceededError
+from skillc.runtime.guards import Guards
 from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Answer, Caller, Service
+from skillc.runtime.service import Answer, Service
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
@@ -42,6 +44,7 @@ class VersionHost:
     registry: RegistryClient
     fork_server: ForkServer
     log: Log
+    guards: Guards
     environ: Mapping[str, str]
     state_dir: Path
     max_calls: int
@@ -102,6 +105,7 @@ class RunningVersion(Service):
             log=host.log,
             code_hash=bundle.code_hash,
         )
+        self.guards = host.guards
         self.digest = bundle.digest
         self.endpoint = Endpoint(self)
         self.is_retired = False

@@ -17,7 +17,8 @@ from skillc.mcp.messages import (
     problem_result,
     reply_result,
 )
-from skillc.runtime.service import Caller, Service, may_call, refuse
+from skillc.runtime.caller import Caller
+from skillc.runtime.service import Answer, Service, forbidden, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
@@ -78,6 +79,16 @@ class Catalog:
         if answer.reply:
             return reply_result(tool, answer.reply, answer.call_id)
         return problem_result(tool, answer.problem or Problem("handler_failed"), answer.call_id)
+
+    async def challenge(self, caller: Caller, name: str) -> Answer | None:
+        """Refuses, and logs, a call to an offered tool whose scopes the caller lacks."""
+        for service in self._services().values():
+            tool = self._tools_of(service).get(name)
+            if tool and tool.operation.agent and not may_call(caller, tool.operation):
+                return await service.refuse(
+                    forbidden(tool.operation, caller), caller, tool.operation
+                )
+        return None
 
     def _tools_of(self, service: Service) -> dict[str, Tool]:
         if service not in self._tools:

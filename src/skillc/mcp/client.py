@@ -57,9 +57,11 @@ class GatewayClient:
             pages.append(self._request("tools/list", dumps({"cursor": cursor})))
         return [tool for page in pages for tool in page["tools"]]
 
-    def call(self, name: str, arguments: str) -> dict[str, Json]:
+    def call(self, name: str, arguments: str, traceparent: str | None = None) -> dict[str, Json]:
         """Sends `arguments`, which is JSON text, unchanged. The call is never retried."""
-        return self._request("tools/call", f'{{"name":{dumps(name)},"arguments":{arguments}}}')
+        meta = f'"_meta":{dumps({"traceparent": traceparent})},' if traceparent else ""
+        params = f'{{"name":{dumps(name)},{meta}"arguments":{arguments}}}'
+        return self._request("tools/call", params)
 
     def _request(self, method: str, params: str) -> dict[str, Json]:
         message = f'{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}'
@@ -78,6 +80,8 @@ class GatewayClient:
             case {"result": dict(result)}:
                 return result
             case {"error": {"code": code}} if code == _UNKNOWN_TOOL and method == "tools/call":
+                raise UnknownTool
+            case {"code": "forbidden"} if method == "tools/call":
                 raise UnknownTool
             case {"code": "too_large"}:
                 return error_result(answer)

@@ -13,9 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from skillc.audit.records import Log
 from skillc.errors import SkillcError, require_extra
 from skillc.mcp.catalog import Catalog, Services
-from skillc.mcp.messages import wrap
+from skillc.mcp.messages import called_tool, wrap
+from skillc.runtime.caller import Caller
 from skillc.runtime.http import Identify, answer_response, identified, read_limited
-from skillc.runtime.service import Caller, refuse
+from skillc.runtime.service import refuse
 from skillc.wire.problems import Problem
 
 if TYPE_CHECKING:
@@ -28,7 +29,16 @@ _ANY_SIZE = 2**62  # The SDK needs no limit, since the skills' own are applied b
 class McpEndpoint:
     """The SDK takes a second to import, so it is loaded when the first client connects."""
 
-    def __init__(self, services: Services, identify: Identify, log: Log | None = None) -> None:
+    def __init__(
+        self,
+        services: Services,
+        identify: Identify,
+        log: Log | None = None,
+        *,
+        challenges: bool = False,
+    ) -> None:
+        """With `challenges`, a token that lacks a tool's scope gets the 403 that asks for it."""
+        self._challenges = challenges
         self._catalog = Catalog(services, log)
         self._identify = identify
         self._log = log
@@ -65,6 +75,11 @@ class McpEndpoint:
         message = wrap(data)
         if message is None and request.method == "POST":
             await refuse(self._log, Problem("malformed_request"), caller)  # The SDK responds.
+        elif message and self._challenges and not caller.key_id:
+            name = called_tool(message)
+            if name and (refusal := await self._catalog.challenge(caller, name)):
+                await answer_response(refusal)(scope, receive, send)
+                return
         unread = [{"type": "http.request", "body": message or data}]
 
         async def replay() -> Message:

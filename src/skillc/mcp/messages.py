@@ -71,6 +71,14 @@ def wrap(data: bytes) -> bytes | None:
     return data
 
 
+def called_tool(message: bytes) -> str | None:
+    """The name of the tool in a message from `wrap`, if that is a tool call."""
+    match json.loads(message):
+        case {"method": "tools/call", "params": {"name": str(name)}}:
+            return name
+    return None
+
+
 CALL_ID = "skillc/call_id"
 
 

@@ -28,7 +28,8 @@ from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, dumps
 from skillc.mcp.client import GatewayClient, GatewayError
 from skillc.mcp.messages import RawCall, UnknownTool, error_result, malformed, wrap
-from skillc.runtime.service import Caller
+from skillc.runtime.caller import Caller
+from skillc.runtime.tracing import traced
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 
@@ -99,10 +100,12 @@ class ToolServer:
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         raw_call = RawCall.unwrap(params.arguments)
+        # The message's own context wins over that of the HTTP request that carries it.
+        caller = traced(self._caller_of(context), (params.meta or {}).get("traceparent"))
         try:
             # As over HTTP, a started call finishes and is logged even if its caller is gone.
             with anyio.CancelScope(shield=True):
-                result = await self._source.call(self._caller_of(context), params.name, raw_call)
+                result = await self._source.call(caller, params.name, raw_call)
         except UnknownTool:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name[:200]}") from None
         except SkillcError as error:
@@ -229,4 +232,4 @@ class Relay:
             arguments = dumps(raw_call.arguments(Limits(depth=400, number_digits=4000)))
         except MalformedJsonError as error:
             return error_result(malformed(error).document(""))
-        return await asyncio.to_thread(self._client.call, name, arguments)
+        return await asyncio.to_thread(self._client.call, name, arguments, caller.traceparent)

@@ -60,6 +60,11 @@ class Skill:
     def folder(self) -> Path:
         return self._published.folder
 
+    @cached_property
+    def _every_scope(self) -> frozenset[str]:
+        operations = self.contract.operations.values()
+        return frozenset().union(*(held for operation in operations for held in operation.scopes))
+
     def context(self, call: Call) -> BaseContext:
         return self._context(
             user_id=call.user_id,
@@ -67,6 +72,8 @@ class Skill:
             read_only=call.read_only,
             settings=call.settings,
             effects=call.effects,
+            scopes=self._every_scope if call.scopes is None else call.scopes,
+            claims=call.claims,
         )
 
     async def call(

@@ -1,7 +1,7 @@
 """What the pipeline gives to whatever runs a handler."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from skillc.contract.model import Operation
@@ -18,6 +18,9 @@ class Call:
     read_only: bool
     settings: Mapping[str, Json]
     effects: Effects
+    scopes: Collection[str] | None = None
+    """None stands for every scope of the skill."""
+    claims: Mapping[str, Json] | None = None
 
 
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]

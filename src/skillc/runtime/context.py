@@ -1,10 +1,12 @@
 """The base classes of a handler's `ctx`, and of `ctx.db` and `ctx.upstreams`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from skillc.contract.model import LOCATIONS
@@ -41,12 +43,25 @@ class BaseContext:
         read_only: bool = False,
         settings: Mapping[str, Json] | None = None,
         effects: Effects | None = None,
+        scopes: Collection[str] = (),
+        claims: Mapping[str, Json] | None = None,
     ) -> None:
         self.user_id = user_id
         self.call_id = call_id or new_call_id()
         self.read_only = read_only
         self._settings = dict(settings or {})
         self._given_effects = effects
+        self._scopes, self._claims = scopes, claims
+
+    @cached_property
+    def scopes(self) -> frozenset[str]:
+        """The scopes that the caller holds."""
+        return frozenset(self._scopes)
+
+    @cached_property
+    def claims(self) -> Mapping[str, Any]:
+        """The claims of the caller's token or key."""
+        return deepcopy(dict(self._claims or {}))  # The caller's other calls share the original.
 
     @property
     def _effects(self) -> Effects:

@@ -1,7 +1,7 @@
 """A Service over HTTP."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -10,7 +10,9 @@ from starlette.types import Scope
 
 from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.jsonvalue import MalformedJsonError, dumps
-from skillc.runtime.service import Answer, Caller, Service
+from skillc.runtime.caller import ANONYMOUS, Caller
+from skillc.runtime.service import Answer, Service
+from skillc.runtime.tracing import traced_by_headers
 from skillc.wire import problems
 from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
@@ -21,9 +23,14 @@ from skillc.wire.paths import PathTable
 from skillc.wire.problems import Problem
 from skillc.wire.validation import read_form, too_large, unsupported_media_type
 
-Identity: TypeAlias = tuple[str, Collection[str] | None] | None
+Identity: TypeAlias = (
+    Caller
+    | tuple[str, Collection[str] | None]
+    | tuple[str, Collection[str] | None, Mapping[str, Any]]
+    | None
+)
 Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
-"""From a request to its user and scopes, or to None where it has no valid credentials."""
+"""From a request to its user, scopes and optional claims. None means no valid credentials."""
 
 CALL_ID_HEADER = "X-Call-Id"
 _SERVERS_OWN_HEADERS = ("content-length", "transfer-encoding", "x-call-id")
@@ -38,12 +45,14 @@ def raw_path(scope: Scope) -> str:
 async def identified(identify: Identify, request: Request) -> Caller:
     found = identify(request)
     if isinstance(found, Caller) and not isinstance(found.scopes, str):
-        return found
+        return traced_by_headers(found, request.scope["headers"])
     identity = found if found is None or isinstance(found, (tuple, list)) else await found
     if identity is None:
         raise Problem("unauthenticated")
-    user_id, scopes = identity
-    return Caller(user_id, scopes.split() if isinstance(scopes, str) else scopes)
+    caller = Caller(*identity)
+    if isinstance(caller.scopes, str):
+        caller = caller._replace(scopes=caller.scopes.split())
+    return traced_by_headers(caller, request.scope["headers"])
 
 
 def problem_response(problem: Problem, call_id: str) -> Response:
@@ -92,6 +101,7 @@ class Endpoint:
             caller = await identified(identify, request)
             operation, segments = self.paths.find(request.method, path)
         except Problem as problem:
+            caller = caller or traced_by_headers(ANONYMOUS, request.scope["headers"])
             return await self.service.refuse(problem, caller, read_only=read_only), None
         if operation not in self._readers:
             self._readers[operation] = _RequestReader(self.service.contract, operation)

@@ -9,27 +9,23 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.audit.records import Action, CallRecord, Log
 from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
+from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import Call, Run, as_problem, new_call_id
 from skillc.runtime.deadline import Deadline, DeadlineExceededError
+from skillc.runtime.guards import Guards
+from skillc.runtime.tracing import CallTrace
 from skillc.wire.messages import Arguments, Reply
-from skillc.wire.problems import Problem
+from skillc.wire.problems import Problem, missing_scopes
 from skillc.wire.validation import run_validated
 
 _console = logging.getLogger("skillc")
 _CANCELLED_STATUS = 499
-
-
-class Caller(NamedTuple):
-    user_id: str
-    scopes: Collection[str] | None
-    """None stands for every scope."""
 
 
 @dataclass(slots=True)
@@ -68,6 +64,7 @@ class Service:
         self.resources = resources
         self.log = log
         self.code_hash = code_hash
+        self.guards: Guards | None = Guards.for_log(log)
         self._run = run
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
@@ -83,12 +80,20 @@ class Service:
         record, reply, problem = recording.record, None, None
         try:
             if not may_call(caller, operation):
-                raise _forbidden(operation)
+                raise forbidden(operation, caller)
+            if (caller.rate_limit or operation.rate_limit) and self.guards:
+                await self.guards.admit(operation, caller, record)
             if not isinstance(arguments, Arguments):
                 arguments = await arguments()
             if self.log:
                 record.input = mask_arguments(operation, arguments)
-            reply = await self._attempt(operation, recording, arguments)
+            if operation.idempotency_key and self.guards:
+                run = partial(self._attempt, operation, caller, recording, arguments)
+                reply = await self.guards.run_once(
+                    self.contract, operation, caller, arguments, recording, run
+                )
+            else:
+                reply = await self._attempt(operation, caller, recording, arguments)
         except Problem as error:
             problem = error
         except asyncio.CancelledError as error:
@@ -130,12 +135,20 @@ class Service:
         return recording
 
     async def _attempt(
-        self, operation: Operation, recording: "_Recording", arguments: Arguments
+        self, operation: Operation, caller: Caller, recording: "_Recording", arguments: Arguments
     ) -> Reply:
         record = recording.record
         settings = self.resources.settings
         session = self.resources.session(recording, record.read_only)
-        call = Call(record.call_id, record.user_id or "", record.read_only, settings, session)
+        call = Call(
+            record.call_id,
+            caller.user_id,
+            record.read_only,
+            settings,
+            session,
+            caller.scopes,
+            caller.claims,
+        )
         try:
             with Deadline(operation.timeout):
                 return await self.execute(operation, call, arguments)
@@ -154,19 +167,34 @@ class Service:
 class _Recording:
     """A call's record on its way into the log."""
 
+    before_write: Callable[[], Awaitable[None]] | None = None
+    _trace: CallTrace | None = None
+
     def __init__(self, log: Log | None, caller: Caller | None) -> None:
-        self.record = CallRecord(new_call_id(), time.time(), caller.user_id if caller else None)
+        caller = caller or ANONYMOUS
+        record = self.record = CallRecord(new_call_id(), time.time(), caller.user_id or None)
+        record.key_id, record.client_id = caller.key_id, caller.client_id
+        if caller.traceparent or CallTrace.with_spans:
+            self._trace = (CallTrace.with_spans or CallTrace)(record, caller.traceparent)
         self._log = log
         self._started = time.perf_counter()
         self._log_failure: Problem | None = None
 
-    async def starting(self, action: Action) -> None:
+    async def starting(self, action: Action) -> str | None:
         self.record.actions.append(action)
-        if action.writes and not action.simulated:
-            await self._write()
-            if self._log_failure:
-                action.outcome = "not_sent"
-                raise self._log_failure
+        try:
+            if action.writes and not action.simulated:
+                await self._write()
+                if self._log_failure:
+                    raise self._log_failure
+            if action.writes and self.before_write:
+                await self.before_write()
+        except Problem:
+            action.outcome = "not_sent"
+            raise
+        finally:
+            traceparent = self._trace.starting(action) if self._trace else None
+        return traceparent
 
     async def finish(self, reply: Reply | None, problem: Problem | None) -> Answer:
         record = self.record
@@ -175,6 +203,8 @@ class _Recording:
         record.status = problem.status if problem else reply.status if reply else _CANCELLED_STATUS
         if problem:
             self._describe(problem)
+        if self._trace:
+            self._trace.finish()
         await self._write()
         problem = self._log_failure or problem
         return Answer(record.call_id, None if problem else reply, problem, record.actions)
@@ -199,6 +229,8 @@ class _Recording:
             self._log_failure = Problem("unavailable", "The log cannot be written.")
 
 
-def _forbidden(operation: Operation) -> Problem:
+def forbidden(operation: Operation, caller: Caller) -> Problem:
     needed = " or ".join(" and ".join(sorted(scopes)) for scopes in operation.scopes)
-    return Problem("forbidden", f"This operation needs the scopes {needed}.")
+    held = caller.scopes or ()
+    nearest = min(operation.scopes, key=lambda scopes: len(scopes.difference(held)), default=())
+    return missing_scopes(nearest, f"This operation needs the scopes {needed}.")

@@ -8,6 +8,7 @@ import httpx
 
 from skillc.audit.records import CallRecord
 from skillc.devserver.scratch import ScratchServer, caller_headers
+from skillc.devserver.working_tree import DEFAULT_USER
 from skillc.effects.mocks import MockUpstream
 from skillc.fuzz import fuzz as fuzz_skills
 from skillc.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
@@ -23,12 +24,19 @@ class SkillClient(httpx.Client):
     """
 
     def __init__(
-        self, skill: str, *, settings: Mapping[str, Json] | None = None, root: Path | None = None
+        self,
+        skill: str,
+        *,
+        settings: Mapping[str, Json] | None = None,
+        root: Path | None = None,
+        user: str = DEFAULT_USER,
+        claims: Mapping[str, Json] | None = None,
     ) -> None:
         project = Project.find(root or project_root())
         self._server = ScratchServer(project, skill, settings=settings)
         self._server.start()
         super().__init__(base_url=self._server.url, timeout=None, trust_env=False)
+        self.act_as(user, claims=claims)
 
     @property
     def upstreams(self) -> Mapping[str, MockUpstream]:
@@ -40,9 +48,15 @@ class SkillClient(httpx.Client):
         """The masked log records of the calls so far, oldest first."""
         return list(self._server.records.values())
 
-    def act_as(self, user: str, scopes: Collection[str] | None = None) -> None:
+    def act_as(
+        self,
+        user: str,
+        scopes: Collection[str] | None = None,
+        *,
+        claims: Mapping[str, Json] | None = None,
+    ) -> None:
         """Later calls come from this user. Without `scopes`, the user holds every scope."""
-        self.headers.update(caller_headers(user, scopes))
+        self.headers.update(caller_headers(user, scopes, claims))
 
     def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on the scratch database, to seed or inspect it."""

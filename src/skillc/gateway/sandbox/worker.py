@@ -47,7 +47,8 @@ class WorkerProcess(protocol.Channel):
             raise Problem("unavailable", "The worker ended before the call began.")
         packed, blob = protocol.pack_arguments(arguments)
         context = [call.call_id, call.user_id, call.read_only, dict(call.settings)]
-        self.send(protocol.encode(["call", operation.name, context, packed], blob))
+        caller = [None if call.scopes is None else list(call.scopes), dict(call.claims or ())]
+        self.send(protocol.encode(["call", operation.name, context, caller, packed], blob))
         self._effects, self._arguments = call.effects, arguments
         self._answer = self._loop.create_future()
         try:

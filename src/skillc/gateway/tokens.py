@@ -1,0 +1,215 @@
+"""Verifies the access tokens of an OpenID Connect provider."""
+
+import asyncio
+import json
+import logging
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import httpx
+import jwt
+
+from skillc.errors import SkillcError
+from skillc.jsonvalue import Json, loads
+from skillc.runtime.caller import Caller
+from skillc.wire.problems import Problem
+
+_PREFIX = "SKILLC_JWT_"
+_SETTINGS = ("ISSUER", "AUDIENCE", "SECRET", "JWKS_URL", "SCOPES_CLAIM", "CLIENTS")
+_DEFAULT_SCOPES_CLAIM = "app_metadata.scopes"
+# In order: RFC 9068 and Supabase, Keycloak and Entra ID, Entra ID's version 1, Okta.
+_CLIENT_CLAIMS = ("client_id", "azp", "appid", "cid")
+_PUBLIC_ALGORITHMS = (
+    *(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)),
+    "EdDSA",
+)
+_MIN_SECRET_LENGTH = 32
+_MAX_NAME_LENGTH = 200
+_MAX_CLIENT_LENGTH = 2000  # A client's id can be a URL.
+_KEYS_FRESH_SECONDS = 600
+_KEYS_USABLE_SECONDS = 3600
+_FETCH_PAUSE_SECONDS = 5
+_FETCH_SECONDS = 5
+
+_console = logging.getLogger("skillc")
+
+
+@dataclass(frozen=True)
+class TokenVerifier:
+    """Verifies JWTs that are signed with a published key or a shared secret."""
+
+    issuer: str
+    audiences: tuple[str, ...]
+    secret: str
+    keys: "_JwksCache | None"
+    scopes_claims: tuple[str, ...]
+    """Empty for the default."""
+    clients: tuple[str, ...]
+
+    @classmethod
+    def configured(cls, environ: Mapping[str, str], *own_urls: str) -> "TokenVerifier | None":
+        """Returns None if the environment names no issuer. Then no token is accepted."""
+        given = [environ.get(_PREFIX + name, "").strip() for name in _SETTINGS]
+        issuer, audience, secret, jwks_url, scopes_claims, clients = given
+        if not issuer:
+            if any(given):
+                raise SkillcError(
+                    f"{_PREFIX}ISSUER is not set, and tokens cannot be checked without it"
+                )
+            return None
+        if secret and len(secret) < _MIN_SECRET_LENGTH:
+            raise SkillcError(f"{_PREFIX}SECRET must have at least {_MIN_SECRET_LENGTH} characters")
+        keys = _JwksCache(issuer, jwks_url) if jwks_url or not secret else None
+        if keys and not is_secure(jwks_url or issuer):
+            source = _PREFIX + ("JWKS_URL" if jwks_url else "ISSUER")
+            raise SkillcError(f"{source} must be an https:// URL, since keys are fetched from it")
+        if _is_below("user_metadata", words(scopes_claims)):
+            raise SkillcError(f"{_PREFIX}SCOPES_CLAIM names user_metadata, which users can edit")
+        audiences = (audience or "authenticated", *own_urls)
+        return cls(issuer, audiences, secret, keys, words(scopes_claims), words(clients))
+
+    async def verify(self, token: str) -> tuple[Caller, float] | None:
+        """The caller, and when the token expires, in seconds since 1970."""
+        try:
+            header = jwt.get_unverified_header(token)
+            key = await self._key_for(header.get("alg"), header.get("kid"))
+            if not key:
+                return None
+            decoded = jwt.decode(
+                token,
+                key,
+                algorithms=[header["alg"]],
+                issuer=self.issuer,
+                audience=self.audiences,
+                # The issuer's clock may be ahead, and `iat` protects nothing.
+                options={"require": ["exp", "iss", "aud", "sub"], "verify_iat": False},
+            )
+            claims = loads(json.dumps(decoded))  # Handlers get only what is valid JSON.
+            expires = float(claims["exp"])
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
+            return None
+        client = next((claims[name] for name in _CLIENT_CLAIMS if claims.get(name)), None)
+        if claims.get("is_anonymous") or not _is_name(claims["sub"], _MAX_NAME_LENGTH):
+            return None
+        if client and not (_is_name(client, _MAX_CLIENT_LENGTH) and self._trusts(client, claims)):
+            return None
+        return Caller(claims["sub"], self._scopes(claims), claims, client_id=client), expires
+
+    def _trusts(self, client: str, claims: Mapping[str, Json]) -> bool:
+        if self.clients:
+            return client in self.clients or "*" in self.clients
+        # Supabase copies app_metadata into the tokens of every app that the user signs in to.
+        names = self.scopes_claims or (_DEFAULT_SCOPES_CLAIM,)
+        return not (claims.get("client_id") and _is_below("app_metadata", names))
+
+    def _scopes(self, claims: Mapping[str, Json]) -> frozenset[str]:
+        scopes: list[Json] = []
+        for name in self.scopes_claims or (_DEFAULT_SCOPES_CLAIM,):
+            match _claim(claims, name):
+                case list(listed):
+                    scopes += listed
+                case str(text) if self.scopes_claims:
+                    scopes += text.split()
+        return frozenset(scope for scope in scopes if isinstance(scope, str))
+
+    async def _key_for(self, algorithm: object, key_id: str | None) -> str | jwt.PyJWK | None:
+        if algorithm == "HS256":
+            return self.secret
+        if isinstance(algorithm, str) and algorithm in _PUBLIC_ALGORITHMS and self.keys:
+            described = await self.keys.find(key_id)
+            # A key need not name its algorithm. PyJWK refuses one of another type.
+            if described and described.get("alg", algorithm) == algorithm:
+                return jwt.PyJWK(described, algorithm)
+        return None
+
+
+def words(text: str) -> tuple[str, ...]:
+    """The items of a list in a variable, between commas or spaces."""
+    return tuple(text.replace(",", " ").split())
+
+
+def is_secure(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return is_local or (parts.scheme == "https" and bool(parts.hostname))
+
+
+def _is_name(value: Json, max_length: int) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= max_length and value.isprintable()
+
+
+def _is_below(claim: str, paths: tuple[str, ...]) -> bool:
+    return any(path.partition(".")[0] == claim for path in paths)
+
+
+def _claim(node: Json, path: str) -> Json:
+    """Follows a path with dots. A name may hold dots too, as a URL does."""
+    if not isinstance(node, dict):
+        return None
+    if path in node:
+        return node[path]
+    name = max((name for name in node if path.startswith(f"{name}.")), key=len, default=None)
+    return None if name is None else _claim(node[name], path[len(name) + 1 :])
+
+
+class _JwksCache:
+    def __init__(self, issuer: str, url: str) -> None:
+        """Without `url`, the issuer's discovery document gives it."""
+        self._issuer, self._url = issuer, url
+        self._keys: dict[str | None, dict[str, Json]] = {}
+        self._fetched = self._tried = -math.inf
+        self._fetching: asyncio.Task[None] | None = None
+
+    async def find(self, key_id: str | None) -> dict[str, Json] | None:
+        now = time.monotonic()
+        is_usable = key_id in self._keys and now - self._fetched <= _KEYS_USABLE_SECONDS
+        is_due = not is_usable or now - self._fetched > _KEYS_FRESH_SECONDS
+        # The pause keeps made-up key ids from hammering the issuer.
+        if is_due and not self._fetching and now - self._tried > _FETCH_PAUSE_SECONDS:
+            self._fetching = asyncio.create_task(self._fetch())
+        if self._fetching and not is_usable:
+            await asyncio.shield(self._fetching)
+        if time.monotonic() - self._fetched > _KEYS_USABLE_SECONDS:
+            raise Problem("unavailable", "The keys that sign tokens cannot be fetched.")
+        return self._keys.get(key_id)
+
+    async def _fetch(self) -> None:
+        try:
+            async with httpx.AsyncClient() as client:
+                listed = (await _get(client, self._url or await self._discover(client)))["keys"]
+            signing = [key for key in listed if key.get("use", "sig") == "sig"]
+            self._keys = {key.get("kid"): key for key in signing}
+            if len(signing) == 1:  # Then a token need not name its key.
+                self._keys[None] = signing[0]
+            self._fetched = time.monotonic()
+        except Exception as error:  # noqa: BLE001 - whatever is wrong, the old keys stay for now
+            _console.warning("the keys for tokens cannot be fetched (%s)", type(error).__name__)
+        finally:
+            self._tried, self._fetching = time.monotonic(), None
+
+    async def _discover(self, client: httpx.AsyncClient) -> str:
+        """The URL of the keys. An issuer without a usable document has them in the usual place."""
+        base = f"{self._issuer.rstrip('/')}/.well-known"
+        with suppress(httpx.HTTPError, TimeoutError, ValueError):
+            match await _get(client, f"{base}/openid-configuration"):
+                case {"issuer": self._issuer, "jwks_uri": str(url)} if is_secure(url):
+                    return url
+                case {"issuer": named}:
+                    _console.warning(
+                        "the discovery document is ignored: it needs an https jwks_uri, and "
+                        "exactly the issuer in %sISSUER. It names %r",
+                        *(_PREFIX, named),
+                    )
+        return f"{base}/jwks.json"
+
+
+async def _get(client: httpx.AsyncClient, url: str) -> Json:
+    async with asyncio.timeout(_FETCH_SECONDS):
+        return (await client.get(url)).raise_for_status().json()

@@ -1,0 +1,136 @@
+"""The shapes of tokens that providers issue, and the settings that read them."""
+
+import json
+import time
+
+import httpx
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from skillc.errors import SkillcError
+from skillc.gateway.metadata import ResourceMetadata, public_url
+from skillc.gateway.tokens import TokenVerifier
+from skillc.wire.problems import Problem
+
+ISSUER = "https://login.example.test/tenant/"
+SECRET = "a shared secret of at least thirty-two characters"
+HELD = {"app_metadata": {"scopes": ["a"]}}
+RSA, EC = rsa.generate_private_key(65537, 2048), ec.generate_private_key(ec.SECP256R1())
+
+
+def verifier(**settings):
+    environ = {f"SKILLC_JWT_{name.upper()}": value for name, value in settings.items()}
+    return TokenVerifier.configured({"SKILLC_JWT_ISSUER": ISSUER} | environ)
+
+
+def token(claims, key=SECRET, algorithm="HS256", **header):
+    standard = {"iss": ISSUER, "aud": "authenticated", "sub": "ada", "exp": time.time() + 600}
+    return jwt.encode(standard | claims, key, algorithm, header)
+
+
+@pytest.mark.parametrize(
+    ("setting", "claims", "scopes"),
+    [
+        ("scope", {"scope": "a  b"} | HELD, "ab"),
+        ("scope", HELD, ""),
+        ("scp", {"scp": ["a", 1, "b"]}, "ab"),
+        ("scp, roles", {"scp": "a", "roles": ["b"]}, "ab"),
+        ("roles", {"roles": {"a": True}}, ""),
+        ("realm_access.roles", {"realm_access": {"roles": ["a"]}}, "a"),
+        ("realm_access.roles", {"realm_access": "a"}, ""),
+        ("resource_access.my.api.roles", {"resource_access": {"my.api": {"roles": ["a"]}}}, "a"),
+        ("https://example.test/scopes", {"https://example.test/scopes": ["a"]}, "a"),
+    ],
+)
+async def test_scopes_come_from_the_named_claim(setting, claims, scopes):
+    caller, _ = await verifier(secret=SECRET, scopes_claim=setting).verify(token(claims))
+    assert caller.scopes == set(scopes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "claims", "is_accepted"),
+    [
+        ({}, {}, True),
+        ({}, {"client_id": "app"}, False),
+        ({}, {"azp": "app"}, True),
+        ({"scopes_claim": "app_metadata.roles"}, {"client_id": "app"}, False),
+        ({"scopes_claim": "scope"}, {"client_id": "app"}, True),
+        ({"clients": "*"}, {"client_id": "app"}, True),
+        ({"clients": "*"}, {"client_id": ["app"]}, False),
+        ({"clients": "one, app"}, {"client_id": "app"}, True),
+        ({"clients": "one, app"}, {"client_id": "ap"}, False),
+        ({"clients": "one"}, {}, True),
+        ({"clients": "one", "scopes_claim": "scp"}, {"azp": "app"}, False),
+        ({"clients": "one", "scopes_claim": "scp"}, {"appid": "app"}, False),
+        ({}, {"level": float("nan")}, False),
+    ],
+)
+async def test_whose_tokens_count(settings, claims, is_accepted):
+    found = await verifier(secret=SECRET, **settings).verify(token(HELD | claims))
+    assert bool(found) is is_accepted
+
+
+@pytest.fixture
+def pages(monkeypatch):
+    """What the issuer serves, by URL."""
+
+    def answer(request):
+        page = served.get(str(request.url))
+        return httpx.Response(200, json=page) if page else httpx.Response(404)
+
+    public = jwt.get_algorithm_by_name("RS256").to_jwk(RSA.public_key(), as_dict=True)
+    served = {"keys": {"keys": [public | {"kid": "k"}, {"kid": "k", "use": "enc", "kty": "RSA"}]}}
+    client = httpx.AsyncClient(transport=httpx.MockTransport(answer))
+    monkeypatch.setattr(httpx, "AsyncClient", lambda: client)
+    return served
+
+
+async def test_a_discovered_key_need_not_name_its_algorithm(pages):
+    keys = "https://keys.example.test/v2"
+    pages[f"{ISSUER}.well-known/openid-configuration"] = {"issuer": ISSUER, "jwks_uri": keys}
+    pages[keys], tokens = pages["keys"], verifier()
+    assert await tokens.verify(token({}, RSA, "RS256", kid="k"))
+    assert await tokens.verify(token({}, RSA, "PS384"))
+    assert not await tokens.verify(token({}, EC, "ES256", kid="k"))
+    assert not await tokens.verify(token({}, kid="k"))
+
+
+@pytest.mark.parametrize(
+    ("issuer", "keys"),
+    [
+        ("https://other.example.test", "https://keys.example.test/"),
+        (ISSUER, "http://keys.example.test/"),
+    ],
+)
+async def test_a_doubtful_discovery_document_is_ignored(pages, caplog, issuer, keys):
+    pages[f"{ISSUER}.well-known/openid-configuration"] = {"issuer": issuer, "jwks_uri": keys}
+    pages[keys] = pages["keys"]
+    with pytest.raises(Problem, match="unavailable"):
+        await verifier().verify(token({}, RSA, "RS256", kid="k"))
+    assert "discovery document is ignored" in caplog.text
+
+
+def test_metadata_below_a_prefix_with_scopes_of_its_own():
+    environ = {
+        "SKILLC_PUBLIC_URL": "https://example.test/ai/",
+        "SKILLC_OAUTH_SCOPES": "api://x/use",
+    }
+    metadata = ResourceMetadata(public_url(environ), verifier(), environ)
+    for path in ("/mcp", "/ai/mcp"):
+        page = json.loads(metadata.page(f"/.well-known/oauth-protected-resource{path}", []).body)
+        assert page["resource"] == "https://example.test/ai/mcp"
+        assert page["scopes_supported"] == ["api://x/use"]
+
+
+@pytest.mark.parametrize(
+    "url", ["example.test", "http://example.test", 'https://a"b', "https://a/?b"]
+)
+def test_a_bad_public_url_is_refused(url):
+    with pytest.raises(SkillcError, match="SKILLC_PUBLIC_URL must be"):
+        public_url({"SKILLC_PUBLIC_URL": url})
+
+
+def test_scopes_that_users_can_edit_are_refused():
+    with pytest.raises(SkillcError, match="users can edit"):
+        verifier(scopes_claim="user_metadata.scopes")
