@@ -26,10 +26,7 @@ class NewInvoice(Model):
     order_reference: Text | None = None
     """The customer's own order number (Bestellnummer)."""
     service_date: date | None = None
-    """When the goods or services were supplied (Leistungsdatum). Today, if left out.
-
-    Must have the format date.
-    """
+    """When the goods or services were supplied (Leistungsdatum). Today, if left out."""
 
 
 class Invoice(Model):
@@ -43,22 +40,12 @@ class Invoice(Model):
     """Must have at least 1 item; must have at most 100 items."""
     order_reference: Text | None = None
     issue_date: date
-    """Rechnungsdatum.
-
-    Must have the format date.
-    """
+    """Rechnungsdatum."""
     service_date: date
-    """Leistungsdatum.
-
-    Must have the format date.
-    """
+    """Leistungsdatum."""
     due_date: date
-    """When payment is due.
-
-    Must have the format date.
-    """
+    """When payment is due."""
     currency: Literal["EUR"]
-    """Must be "EUR"."""
     net_total: Amount
     vat: list[VatShare]
     """One entry for each VAT rate in use, highest first.
@@ -177,11 +164,8 @@ class FindInvoiceRow(Fields):
     customer: Customer
     order_reference: str | None
     issue_date: date
-    """Must have the format date."""
     service_date: date
-    """Must have the format date."""
     due_date: date
-    """Must have the format date."""
     api_status: ApiStatus
 
 
@@ -224,7 +208,6 @@ class BillingNewCharge(Model):
     """Must be at least 0; must have the format int64."""
     currency: Literal["EUR"]
     due_date: date
-    """Must have the format date."""
 
 
 class BillingCharge(Model, extra="allow"):
@@ -274,7 +257,7 @@ later.
 """
 
 InvoiceId: TypeAlias = UUID
-"""Must have the format uuid."""
+
 
 InvoiceNumber: TypeAlias = str
 """The consecutive number that is printed on the invoice (Rechnungsnummer).

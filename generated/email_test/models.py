@@ -102,10 +102,7 @@ class Observation(Model):
     """How many messages the run's mailbox held."""
     message_id: MessageId
     received_at: datetime | None
-    """When the provider received the message, whatever its Date header claims.
-
-    Must have the format date-time.
-    """
+    """When the provider received the message, whatever its Date header claims."""
     recipient_matches: bool
     """It went to exactly this run's recipient."""
     correlation_matches: bool
@@ -229,7 +226,6 @@ class RevealLink200Headers(Fields):
     """The headers of the 200 response of reveal_link."""
 
     cache_control: Annotated[Literal["no-store"], Field(alias="Cache-Control")]
-    """Must be "no-store"."""
 
 
 class FindRunRow(Fields):
@@ -330,10 +326,7 @@ class MailpitSummary(Model):
 
     id: Annotated[MailpitId, Field(alias="ID")]
     created: Annotated[datetime, Field(alias="Created")]
-    """When Mailpit received it, cut to the millisecond. The sender has no say in it.
-
-    Must have the format date-time.
-    """
+    """When Mailpit received it, cut to the millisecond. The sender has no say in it."""
     subject: Annotated[str, Field(alias="Subject")]
     size: Annotated[int, Field(alias="Size")]
     """Must be at least 0."""
@@ -408,7 +401,7 @@ Basis: TypeAlias = Literal[
 """What the decision rests on, if not on the latest observation."""
 
 RunId: TypeAlias = UUID
-"""Must have the format uuid."""
+
 
 Recipient: TypeAlias = str
 """The address that the application must send to. Only this run has it.
@@ -437,7 +430,7 @@ Count: TypeAlias = int
 """Must be at least 0."""
 
 Time: TypeAlias = datetime
-"""Must have the format date-time."""
+
 
 MailpitId: TypeAlias = str
 """Must match ^[A-Za-z0-9-]{1,64}$."""

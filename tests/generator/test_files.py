@@ -9,7 +9,7 @@ import pytest
 from skillc.codegen import build
 from skillc.codegen.generate import generate
 from support.projects import SKILLC, Workspace
-from support.skills import answering, document, ref
+from support.skills import answering, document, echo, ref
 
 HANDLERS = "src/skills/notes/handlers.py"
 
@@ -196,6 +196,32 @@ def test_a_project_replaces_a_template(notes):
     notes.write("templates/routes.py.jinja", "NAME = '{{ skill_id }}'\n")
     generate(notes.project)
     assert notes.read("generated/notes/routes.py").endswith('NAME = "notes"\n')
+
+
+def test_a_copied_template_gets_a_fields_parts(workspace):
+    size = {"type": "integer", "minimum": 1, "default": 2, "description": 'A "size".'}
+    day = {"type": "string", "format": "date"}
+    box = {"type": "object", "properties": {"boxSize": size, "day": day, "kind": {"const": "a"}}}
+    workspace.spec("boxes", document({"/": echo("keep", ref("Box"))}, {"Box": box}, types="rich"))
+    assert "wrote templates/models.py.jinja" in workspace.run("template", "models").stdout
+    workspace.run("generate")
+    models = workspace.root / "generated/boxes/models.py"
+    assert "Must be at least 1." in models.read_text()
+    assert models.read_text().count("Must") == 1
+
+    copy = workspace.root / "templates/models.py.jinja"
+    added = """
+{% for field in models.classes[0].fields[:1] %}
+PARTS = {{field.alias}}, {{field.default}}, {{field.constraints.minimum}}, {{field.description}}
+# {{ field.declaration }}
+{% endfor %}
+"""
+    copy.write_text(copy.read_text() + added)
+    assert "exists" in workspace.run("template", "models.py.jinja", expect=1).output
+    workspace.run("generate")
+    assert """PARTS = "boxSize", 2, 1, 'A "size".'""" in models.read_text()
+    assert '# box_size: Annotated[int, Field(alias="boxSize")] = 2' in models.read_text()
+    assert "routes, wrappers" in workspace.run("template", "../x", expect=2).output
 
 
 @pytest.mark.parametrize("template", ["\n{{ unknown }}", "\n{% for %}", "def {{ skill_id }}"])

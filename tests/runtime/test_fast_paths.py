@@ -137,11 +137,11 @@ def value_near(rng, schema, depth=5):
         return value_near(rng, rng.choice(branches), depth)
     if "$ref" in schema:
         return value_near(rng, ROOT, depth - 1)
-    if schema.get("type") == "object":
+    if "required" in schema and "properties" in schema:
         members = schema["properties"] | ({rng.choice(KEYS): True} if rng.random() < 0.1 else {})
         kept = [key for key in members if key in schema["required"] or rng.random() < 0.5]
         return {key: value_near(rng, members[key], depth - 1) for key in kept}
-    if schema.get("type") == "array":
+    if "items" in schema:
         return [value_near(rng, schema["items"], depth - 1) for _ in range(rng.randint(0, 2))]
     if "enum" in schema or "const" in schema:
         return rng.choice(schema.get("enum") or [schema["const"]])

@@ -9,6 +9,7 @@ import typer
 
 from skillc.cli.shared import (
     ARCHITECTS,
+    DEVELOPERS,
     FindingsFormat,
     FindingsFormatOption,
     SkillIds,
@@ -189,3 +190,14 @@ def _strictness_advice(project: "Project", spec: "Spec") -> str:
             "  3. Set `strict: true` under x-skill.",
         ]
     )
+
+
+@app.command(rich_help_panel=DEVELOPERS)
+def template(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Such as models or routes.")],
+) -> None:
+    """Copy a built-in template into the project's templates/, to edit it there."""
+    from skillc.codegen.rendering import copy_template
+
+    project = find_project()
+    print("wrote", project.relative(copy_template(project, name)))

@@ -39,8 +39,23 @@ _IMPORTED_NAMES = frozenset(
 
 @dataclass(frozen=True)
 class FieldView:
-    declaration: str
+    """Every text in it is Python source, or empty where the field has no such part."""
+
+    name: str
+    type: str
+    alias: str
+    """The wire name, where it differs."""
+    default: str
+    required: bool
+    constraints: dict[str, str]
+    """By JSON Schema keyword."""
+    description: str
     docstring: str
+
+    @property
+    def declaration(self) -> str:
+        hint = f"Annotated[{self.type}, Field(alias={self.alias})]" if self.alias else self.type
+        return f"{self.name}: {hint}" + (f" = {self.default}" if self.default else "")
 
 
 @dataclass(frozen=True)
@@ -99,16 +114,23 @@ class ModelsView:
         hint = self._hints.of(shape, shadowed=shadowed)
         default = ""
         if member.has_default and member.default is not None:
-            default = f" = {self._default(member, shape)}"
+            default = self._default(member, shape)
         elif not member.required:
-            default = " = None"
+            default = "None"
         if member.nullable and not member.required:
             hint = f"Nullable[{hint}]"
-        elif default == " = None" and hint not in ("Any", "None"):
+        elif default == "None" and hint not in ("Any", "None"):
             hint += " | None"
-        if attribute != member.wire_name:
-            hint = f"Annotated[{hint}, Field(alias={literal(member.wire_name)})]"
-        return FieldView(f"{attribute}: {hint}{default}", docstring(*member.notes))
+        return FieldView(
+            name=attribute,
+            type=hint,
+            alias="" if attribute == member.wire_name else literal(member.wire_name),
+            default=default,
+            required=member.required,
+            constraints={name: literal(value) for name, value in member.constraints.items()},
+            description=literal(member.notes[0]) if member.notes and member.notes[0] else "",
+            docstring=docstring(*member.notes),
+        )
 
     def _default(self, member: Member, shape: Shape) -> str:
         value, kind = member.default, json_type(member.default)

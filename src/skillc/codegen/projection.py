@@ -15,6 +15,7 @@ from skillc.codegen.shapes import (
     Member,
     Shape,
     class_name,
+    constraints_of,
     notes_on,
     options,
     preferred_name_at,
@@ -84,7 +85,7 @@ class Projection:
             shape = self._build([schema], is_named=True)
             self._open_aliases.remove(schema)
             if definition.members is None:
-                definition.shape = shape
+                definition.shape, definition.notes = shape, notes_on([schema], shape)
             if definition.members is not None or shape in (ANY, NULL):
                 self._named[schema] = shape
         return self._named[schema]
@@ -108,14 +109,16 @@ class Projection:
         default = [ABSENT, *parts.all(Schema.default)][-1]
         if default is not ABSENT and (required or not _is_usable_default(schemas, default)):
             default = ABSENT
-        description, rules = notes_on(schemas)
+        shape = self.shape(*schemas)
+        description, rules = notes_on(schemas, shape)
         return Member(
             wire_name=name,
-            shape=self.shape(*schemas),
+            shape=shape,
             required=required and not any(parts.all(Schema.read_only, Schema.write_only)),
             nullable=_allows_null(schemas),
             default=default,
             notes=(about or description, rules),
+            constraints=constraints_of(parts),
         )
 
     def group(

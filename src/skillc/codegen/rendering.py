@@ -12,7 +12,7 @@ from ruff import find_ruff_bin
 
 from skillc import resources
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location
-from skillc.errors import SkillcError
+from skillc.errors import RefusedError, SkillcError
 from skillc.project import Project
 
 _RUFF_OPTIONS = ("--isolated", "--no-cache", "--quiet", "--target-version=py311", "--config=src=[]")
@@ -52,6 +52,24 @@ class Renderer:
         place = Location(self._project.relative(template), line)
         hint = "fix the template, or delete it to use the built-in one"
         return DiagnosticError([Diagnostic("template", message, place, hint=hint)])
+
+
+def copy_template(project: Project, name: str) -> Path:
+    """Copies a built-in template into the project. `models` stands for `models.py.jinja`."""
+    built_in = {path.name.partition(".")[0]: path for path in resources.TEMPLATES.glob("*.jinja")}
+    source = built_in.get(name.partition(".")[0])
+    if source is None or not source.name.startswith(name):
+        raise SkillcError(
+            f"there is no template {name!r}; choose from {', '.join(sorted(built_in))}"
+        )
+    project.templates.mkdir(parents=True, exist_ok=True)
+    copy = project.templates / source.name
+    try:
+        with copy.open("xb") as file:
+            file.write(source.read_bytes())
+    except FileExistsError:
+        raise RefusedError(f"{project.relative(copy)} exists; delete it to start again") from None
+    return copy
 
 
 def tidied(modules: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,8 @@ from skillc.jsonvalue import ABSENT, Json, dumps, split_pointer
 from skillc.names import pascal_case
 from skillc.schema.issues import worded
 from skillc.schema.model import KEYWORDS, Schema
-from skillc.schema.sets import SchemaSet
+from skillc.schema.sets import INTEGER_FORMATS, SchemaSet
+from skillc.schema.validator import is_checked_format
 
 Shape: TypeAlias = dict[str, Any]
 """A schema with only type, format, string enum, items, additionalProperties, anyOf and $ref."""
@@ -17,6 +18,9 @@ ANY: Shape = {}
 NULL: Shape = {"type": "null"}
 FILE: Shape = {"type": "string", "format": "binary"}
 _SEGMENT_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Body"}
+_CONSTRAINTS = {"enum", "pattern", "format"} | {
+    name for name, keyword in KEYWORDS.items() if keyword.wording and not keyword.holds
+}
 _NAMED_BY_NEXT = ("properties", "headers")
 _NUMBERED = {"oneOf": "Option", "anyOf": "Option", "prefixItems": "Item"}
 _SKIPPING_NEXT = ("allOf", "content", "patternProperties", "components")
@@ -30,6 +34,7 @@ class Member:
     nullable: bool
     default: Json = ABSENT
     notes: tuple[str, ...] = ()
+    constraints: dict[str, Json] = field(default_factory=dict, compare=False)
 
     @property
     def has_default(self) -> bool:
@@ -121,19 +126,33 @@ def class_name(text: str) -> str:
     return name if name[0].isupper() else f"Model{name}"
 
 
-def notes_on(schemas: Sequence[Schema]) -> tuple[str, str]:
-    """A description, and the constraints that a type cannot express."""
-    sentence = "; ".join(dict.fromkeys(rule for schema in schemas for rule in _rules(schema)))
+def notes_on(schemas: Sequence[Schema], shape: Shape = ANY) -> tuple[str, str]:
+    """A description, and the constraints that the type for `shape` does not express."""
+    rules = (rule for schema in schemas for rule in _rules(schema, options(shape)))
+    sentence = "; ".join(dict.fromkeys(rules))
     return SchemaSet(reversed(schemas)).first(Schema.description), sentence and f"M{sentence[1:]}."
 
 
-def _rules(schema: Schema) -> Iterator[str]:
+def constraints_of(parts: SchemaSet) -> dict[str, Json]:
+    """By keyword. Where several parts have one, the last stands."""
+    return {
+        name: value
+        for part in parts
+        for name, value in part.keywords.items()
+        if name in _CONSTRAINTS
+    }
+
+
+def _rules(schema: Schema, types: list[Shape]) -> Iterator[str]:
+    is_literal = any(schema.const in option.get("enum", ()) for option in types)
     for name, keyword in KEYWORDS.items():
-        if keyword.wording and schema.keywords.get(name, False) is not False:
+        is_stated = schema.keywords.get(name, False) is not False
+        if keyword.wording and is_stated and not (keyword is Schema.const and is_literal):
             yield worded(name, schema.keywords[name])
     if schema.has(Schema.pattern):
         yield f"must match {schema.pattern}"
-    if schema.format:
+    is_checked = schema.format in INTEGER_FORMATS or is_checked_format(schema.format)
+    if is_checked and all(option.get("format") != schema.format for option in types):
         yield f"must have the format {schema.format}"
     if not all(isinstance(value, str) for value in schema.enum):
         yield f"must be one of {dumps(schema.enum)}"

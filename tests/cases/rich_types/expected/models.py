@@ -16,11 +16,8 @@ class Booking(Model, extra="allow"):
     __schema__ = CONTRACT.at("/components/schemas/Booking")
 
     id: UUID
-    """Must have the format uuid."""
     day: date
-    """Must have the format date."""
     created: datetime
-    """Must have the format date-time."""
     price: Decimal
     """Must be a multiple of 0.01."""
     voucher: str | None = None

@@ -22,7 +22,6 @@ class Card(Model, extra="allow"):
     __schema__ = CONTRACT.at("/components/schemas/Card")
 
     kind: Literal["card"]
-    """Must be "card"."""
     last_digits: str
     """Must match ^[0-9]{4}$."""
 
@@ -31,5 +30,4 @@ class Transfer(Model, extra="allow"):
     __schema__ = CONTRACT.at("/components/schemas/Transfer")
 
     kind: Literal["transfer"]
-    """Must be "transfer"."""
     iban: str
