@@ -96,7 +96,7 @@ DEFAULT = _rule("default-changed", "A value that is left out means something els
 SCHEMA = _rule("schema-changed", "Any other keyword, such as `not`, `if` or `contains`.")
 LIMIT = _rule(
     "limit-changed",
-    "A lower `body_bytes`, `parts`, `depth` or `number_digits` breaks callers. Others are for review.",
+    "A lower `body_bytes`, `parts`, `depth` or `number_digits` is breaking. Others need review.",
 )
 TYPES = _rule("types-changed", "`types: rich` refuses some dates and times that `wire` passes on.")
 
