@@ -132,7 +132,9 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     report.diagnostics += findings + built.diagnostics
     if cache and not report.failed:
         wanted |= {change.path: change.new for change in built.handlers}
-        cache.remember(skill_id, seen, spec.files, wanted, report.diagnostics)
+        cache.remember(
+            skill_id, seen, (*spec.files, *spec.called_files), wanted, report.diagnostics
+        )
     return report
 
 

@@ -70,6 +70,8 @@ class Limits:
     rows: int = 10_000
     parts: int = 1000
     """The fields and files of one form."""
+    temp_bytes: int = 0
+    """The size of the call's temporary folder on a gateway. 0 stands for no folder."""
 
 
 @dataclass(frozen=True)
@@ -280,6 +282,8 @@ class Database:
     dialect: Literal["portable", "postgres"]
     ddl: str
     """The text of the file that `schema` names."""
+    seed_sql: str = field(default="", kw_only=True)
+    """The text of the file that `seed` names."""
     queries: Mapping[str, Query]
     role: str | None = None
     """`row_security.role`: every statement runs as this role, with the caller's claims."""
@@ -295,3 +299,5 @@ class Contract(Api):
     upstreams: Mapping[str, Api]
     """Each holds only the operations that the skill may call."""
     settings: Mapping[str, Schema]
+    skills: Mapping[str, Api] = field(default_factory=dict, kw_only=True)
+    """The operations of other skills that it may call, as they were when it was generated."""

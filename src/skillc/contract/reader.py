@@ -3,7 +3,8 @@
 The document is OpenAPI 3.1 or 3.2 in one file. Every reference has the form
 `#/components/<kind>/<name>`. Beyond what the spec said, `x-skill` holds `id`,
 `version`, `types` and `strict`; `database.ddl`; `writes` on each query; and each upstream's
-`document`, in the same form and cut down to the allowed operations.
+`document`, in the same form and cut down to the allowed operations. `database.seed_sql` holds the
+seed, and `called` has such a `document` for each skill in `skills`.
 """
 
 from collections.abc import Iterator
@@ -75,6 +76,10 @@ def read_contract(document: Json) -> Contract:
         upstreams={
             name: read_api(upstream["document"], api.limits)
             for name, upstream in skill.get("upstreams", {}).items()
+        },
+        skills={
+            name: read_api(called["document"], api.limits)
+            for name, called in skill.get("called", {}).items()
         },
         settings=_schema_map(api.schemas, skill, "/x-skill", "settings"),
     )
@@ -281,7 +286,13 @@ def _database(schemas: Schemas, raw: Json) -> Database:
             },
         )
     role = raw.get("row_security", {}).get("role")
-    return Database(raw.get("dialect", "portable"), raw.get("ddl", ""), queries, role)
+    return Database(
+        raw.get("dialect", "portable"),
+        raw.get("ddl", ""),
+        queries,
+        role,
+        seed_sql=raw.get("seed_sql", ""),
+    )
 
 
 def _schema_map(schemas: Schemas, owner: Json, at: str, key: str) -> dict[str, Schema]:

@@ -28,7 +28,10 @@ def permission_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
         yield from _upstream(
             name, old.upstreams.get(name) if old else None, new.upstreams.get(name)
         )
-    if old:
+    yield from _skills(old, new)
+    if old is None:
+        yield from _limits(replace(new.limits, temp_bytes=0), new.limits)
+    else:
         yield from _database(old, new)
         yield from _limits(old.limits, new.limits)
         yield from _types(old, new)
@@ -161,6 +164,19 @@ def _upstream(name: str, old: Api | None, new: Api | None) -> Iterator[Change]:
         yield _review(rules.UPSTREAM, place, what, "upstreams", name, "document", "servers")
 
 
+def _skills(old: Contract | None, new: Contract) -> Iterator[Change]:
+    """Only the list counts. A change to the other skill's messages is in that skill's own diff."""
+    earlier = old.skills if old else {}
+    for name in {**earlier, **new.skills}:
+        place, steps = f"skill {name}", ("skills", name)
+        for before, after in paired(earlier.get(name), new.skills.get(name)):
+            if before and not after:
+                gone = _review(rules.UPSTREAM, place, f"may no longer call {_call(before)}", *steps)
+                yield replace(gone, impact=Impact.SAFE)
+            elif after and (not before or after.writes > before.writes):
+                yield _review(rules.UPSTREAM, place, f"may now call {_call(after)}", *steps)
+
+
 def _call(operation: Operation) -> str:
     name = f"{operation.operation_id}, " if operation.operation_id else ""
     return f"{name}{route(operation)} ({'writes' if operation.writes else 'reads'})"
@@ -184,6 +200,8 @@ def _limits(old: Limits, new: Limits) -> Iterator[Change]:
         before, after = getattr(old, name), getattr(new, name)
         if before != after:
             what = f"the limit {name} went from {before} to {after}"
+            if name == "temp_bytes" and not before:
+                what = f"may now write {after} bytes of temporary files in a call (temp_bytes)"
             change = _review(rules.LIMIT, "", what, "limits", name)
             if name in _REQUEST_LIMITS and after < before:
                 change = replace(change, impact=Impact.BREAKING, affected="callers that send more")

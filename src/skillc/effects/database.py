@@ -26,6 +26,7 @@ from skillc.effects.port import (
 )
 from skillc.effects.queries import DeclaredQuery
 from skillc.effects.query_checks import DatabaseFinding, query_findings
+from skillc.effects.seeding import apply_seed, copy_postgres
 from skillc.errors import SkillcError, require_extra
 from skillc.jsonvalue import loads
 from skillc.sql import script_statements, stay_in_one_file
@@ -67,6 +68,8 @@ class SkillDatabase:
         self._cleanup = ExitStack()
         self._schema_problems: list[str] = []
         self._is_configured_postgres = False
+        self._seeded_postgres: str | None = None
+        """The URL of the database that each scratch one is a copy of."""
         # A setting of this name has the variable for itself.
         is_taken = "database_url_file" in contract.settings
         self._configured = environment.secret("database_url", from_file=not is_taken)
@@ -128,12 +131,21 @@ class SkillDatabase:
         await self._pools()
         return await asyncio.to_thread(run)
 
+    async def reseed(self) -> None:
+        """Replaces a scratch database with one that holds only its seed."""
+        await self._close_pools()
+        self._opening = None
+        await self._pools()
+
     async def aclose(self) -> None:
+        await self._close_pools()
+        await asyncio.to_thread(self._cleanup.close)
+
+    async def _close_pools(self) -> None:
         if self._opening is not None:
             with suppress(DatabaseUnavailable):
                 for pool in set(await self._pools()):
                     await pool.aclose()
-        await asyncio.to_thread(self._cleanup.close)
 
     async def _inspect(self, name: str) -> Inspection:
         def inspect(connection: Connection) -> Inspection:
@@ -197,13 +209,22 @@ class SkillDatabase:
 
     def _create(self) -> str:
         """Sets up a database for a skill that has no URL, and returns its URL."""
-        needs_postgres = self._declared.dialect == "postgres"
+        needs_postgres, seed = self._declared.dialect == "postgres", self._declared.seed_sql
         if needs_postgres and (self._state_dir is None or self._use_mocks):
-            return self._create_scratch_postgres()
+            if not seed:
+                return self._create_scratch_postgres()
+            if self._seeded_postgres is None:
+                url = self._create_scratch_postgres()
+                apply_seed(url, seed)
+                self._seeded_postgres = url
+            return copy_postgres(self._seeded_postgres)
         if needs_postgres or self._environment.has_postgres_registry:
             why = "with dialect: postgres" if needs_postgres else "beside a PostgreSQL registry"
             raise SkillcError(f"{self._variable} is not set, and is required {why}")
-        return self._create_embedded()
+        url = self._create_embedded()
+        if seed and self._state_dir is None:
+            apply_seed(url, seed)
+        return url
 
     def _create_embedded(self) -> str:
         folder = self._state_dir or Path(

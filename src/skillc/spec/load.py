@@ -14,6 +14,7 @@ from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
 from skillc.spec import drafts, nullable, openapi32, postgrest, swagger, validation
 from skillc.spec.bundler import Bundler
+from skillc.spec.called import called_document, listed_name
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.model import Spec
@@ -21,6 +22,9 @@ from skillc.spec.publish import publish
 from skillc.spec.validation import consistency_errors, cycle_errors, mapping_at
 
 RESERVED_ID = "skillc"
+
+_Loaded = dict[str, Spec | DiagnosticError | None]
+"""The skills that calls have led to. None stands for one that is still being loaded."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Document:
 
 def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec:
     """Raises DiagnosticError. `validate=False` skips the final, slow openapi-spec-validator run."""
+    return _load_skill(project, skill_id, {}, validate)
+
+
+def _load_skill(project: Project, skill_id: str, loaded: _Loaded, validate: bool) -> Spec:
     folder = project.specs / skill_id
     main, *others = [folder / name for name in SPEC_NAMES if os.path.lexists(folder / name)] or [
         folder / SPEC_NAMES[0]
@@ -45,15 +53,22 @@ def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec
     for other in others:
         message = f"{main.name} is already this skill's spec"
         files.errors.append(_file_error(project.relative(other), "id", message, "keep only one"))
-    return load_file(files, main, skill_id, strict=project.strict, validate=validate)
+    return load_file(files, main, skill_id, strict=project.strict, validate=validate, loaded=loaded)
 
 
 def load_file(
-    files: Files, main: Path, skill_id: str, *, strict: bool, validate: bool = True
+    files: Files,
+    main: Path,
+    skill_id: str,
+    *,
+    strict: bool,
+    validate: bool = True,
+    loaded: _Loaded | None = None,
 ) -> Spec:
     try:
         document = load_document(files, main, validate=validate)
         _complete_skill(files, document, skill_id, strict=strict, validate=validate)
+        called = _complete_calls(files, document, skill_id, {} if loaded is None else loaded)
     except Unresolved as error:
         if error.message:
             name = files.project.relative(main)
@@ -65,7 +80,7 @@ def load_file(
         for index, (path, source) in enumerate(files.sources.items())
     }
     contract = read_contract(publish(document.value, document.origins, skill_id))
-    return Spec(contract, tuple(files.sources), parsed, document.origins)
+    return Spec(contract, tuple(files.sources), parsed, document.origins, called)
 
 
 def _file_error(name: str, rule: str, message: str, hint: str) -> Diagnostic:
@@ -112,14 +127,15 @@ def _named_file(files: Files, origin: Origin, name: str) -> Path:
 
 def _complete_database(files: Files, origins: Origins, database: dict[str, Any]) -> None:
     database.setdefault("dialect", "portable")
-    at = "/x-skill/database/schema"
-    if isinstance(database.get("schema"), str) and database["schema"]:
-        try:
-            path = _named_file(files, origins.of(at), database["schema"])
-            database["ddl"] = files.read(path, parse=False).text
-        except Unresolved as error:
-            files.report(origins.of(at), "reference", error.message, error.hint)
-        origins["/x-skill/database/ddl"] = origins.of(at)
+    for key, text_key in (("schema", "ddl"), ("seed", "seed_sql")):
+        if isinstance(database.get(key), str) and database[key]:
+            origin = origins.of(f"/x-skill/database/{key}")
+            try:
+                path = _named_file(files, origin, database[key])
+                database[text_key] = files.read(path, parse=False).text
+            except Unresolved as error:
+                files.report(origin, "reference", error.message, error.hint)
+            origins[f"/x-skill/database/{text_key}"] = origin
     if not files.errors:
         for query in mapping_at(database, "queries").values():
             from skillc.spec.sql import writes
@@ -147,6 +163,59 @@ def _complete_upstream(
             files.report(origin, "extension", f"{name} has no operation {operation!r}", hint)
     upstream["document"] = loaded.value
     origins.update({f"{at}/document{inner}": origin for inner, origin in loaded.origins.items()})
+
+
+def _complete_calls(
+    files: Files, document: Document, skill_id: str, loaded: _Loaded
+) -> tuple[Path, ...]:
+    """Adds the operations of the skills that this one calls. Returns the files read for them."""
+    skill, read = document.value["x-skill"], list[Path]()
+    loaded[skill_id] = None
+    for name, listed in ({} if files.errors else skill.get("skills", {})).items():
+        at = pointer("x-skill", "skills", name)
+        origin = document.origins.of(at)
+        try:
+            if name in skill.get("upstreams", ()):
+                raise Unresolved(f"{name} is also the name of an upstream", "rename the upstream")
+            callee = _load_callee(files.project, name, loaded)
+        except Unresolved as error:
+            files.report(origin, "called-skill", error.message, error.hint)
+            continue
+        known = list(map(listed_name, callee.contract.operations.values()))
+        for index, operation in enumerate(listed):
+            if operation not in known:
+                place = document.origins.of(at + pointer(index))
+                message = f"{name} has no operation {operation!r}"
+                files.report(place, "called-skill", message, suggestion(operation, known))
+        skill.setdefault("called", {})[name] = {
+            "document": called_document(callee.contract, listed)
+        }
+        document.origins[pointer("x-skill", "called", name)] = origin
+        read += (*callee.files, *callee.called_files)
+    return tuple(dict.fromkeys(read))
+
+
+def _load_callee(project: Project, name: str, loaded: _Loaded) -> Spec:
+    if name not in (known := project.skill_ids()):
+        raise Unresolved(f"the project has no skill {name!r}", suggestion(name, known))
+    if name not in loaded:
+        try:
+            loaded[name] = _load_skill(project, name, loaded, validate=False)
+        except DiagnosticError as error:
+            loaded[name] = error
+    if (callee := loaded[name]) is None:
+        loading = [skill for skill, spec in loaded.items() if spec is None]
+        cycle = " -> ".join([*loading[loading.index(name) :], name])
+        hint = "move what they have in common into a third skill or a shared package"
+        raise Unresolved(f"skills may not call each other in a cycle: {cycle}", hint)
+    if isinstance(callee, DiagnosticError):
+        first = callee.diagnostics[0]
+        if first.rule == "called-skill":
+            raise Unresolved(f"in {name}, {first.message}", first.hint)
+        raise Unresolved(
+            f"the spec of {name} does not load: {first.message}", f"fix {first.location}"
+        )
+    return callee
 
 
 def load_document(

@@ -23,6 +23,8 @@ class Spec:
     parsed: Json
     """The content of each file, by its path from the spec's folder. The main one's name is ""."""
     origins: Origins
+    called_files: tuple[Path, ...] = ()
+    """The specs of the skills that it calls. They shape its generated code, but not its hash."""
 
     @property
     def is_30(self) -> bool:

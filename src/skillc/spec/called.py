@@ -1,0 +1,65 @@
+"""The part of another skill's contract that its caller's generated client needs."""
+
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from typing import Any
+
+from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, Contract, Operation
+from skillc.contract.reader import follow
+from skillc.jsonvalue import Json, lookup, pointer, split_pointer
+from skillc.spec.grammar import walk
+
+
+def listed_name(operation: Operation) -> str:
+    """How `x-skill.skills` names an operation."""
+    return operation.operation_id or f"{operation.method} {operation.path}"
+
+
+def called_document(callee: Contract, names: Collection[str]) -> Json:
+    """Only these operations and what they refer to, without skillc's own errors."""
+    source = callee.document
+    paths: dict[str, Any] = {}
+    for operation in callee.operations.values():
+        if listed_name(operation) in names:
+            item, at = follow(
+                source, source["paths"][operation.path], pointer("paths", operation.path)
+            )
+            owner = paths.setdefault(operation.path, {})
+            if "parameters" in item:
+                owner["parameters"] = deepcopy(item["parameters"])
+            *steps, method = split_pointer(operation.pointer.removeprefix(at))
+            for step in steps:
+                owner = owner.setdefault(step, {})
+            owner[method] = _operation(source, operation)
+    components: dict[str, dict[str, Json]] = {}
+    document = {"openapi": source["openapi"], "paths": paths, "components": components}
+    while missing := {
+        (kind, name)
+        for kind, name in _references(document)
+        if name in source["components"].get(kind, ()) and name not in components.get(kind, ())
+    }:
+        for kind, name in sorted(missing):
+            components.setdefault(kind, {})[name] = deepcopy(source["components"][kind][name])
+    return document
+
+
+def _operation(source: Json, operation: Operation) -> Json:
+    node = lookup(source, split_pointer(operation.pointer))
+    responses = {}
+    for status, listed in node["responses"].items():
+        if not status.startswith("x-"):
+            response, _ = follow(source, listed, "")
+            if not response.get(ADDED_MARK):
+                responses[status] = response.get(AUTHORED_MARK, listed)
+    kept = {key: value for key, value in node.items() if key not in ("x-effects", "callbacks")}
+    return deepcopy(kept | {"responses": responses, "x-writes": operation.writes})
+
+
+def _references(document: Json) -> Iterator[tuple[str, str]]:
+    for site in walk(document):
+        targets = [site.node.get("$ref")]
+        if site.kind == "schema":
+            targets += site.node.get("discriminator", {}).get("mapping", {}).values()
+        for target in filter(None, targets):
+            steps = split_pointer(target) if target.startswith("#/") else ["schemas", target]
+            yield steps[-2], steps[-1]
