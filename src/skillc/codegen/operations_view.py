@@ -252,6 +252,8 @@ def _upstream_call(
             for parameter in operation.parameters_in(location)
         )
         keywords[location] = hint if is_required else f"{hint} | None = None"
+    if len(operation.success_media_types) > 1:
+        keywords["accept"] = "str | None = None"
     if operation.writes:
         keywords["idempotency_key"] = "str | None = None"
     successes = [

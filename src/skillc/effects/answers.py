@@ -108,10 +108,15 @@ class _WithoutFormats(Schemas):
         return schema.has(Schema.format) and (schema.format not in self._kept or is_text)
 
 
-def undeclared_headers(reply: Reply, received: Mapping[str, str]) -> dict[str, str]:
-    """Such as a request's id or a rate limit. A session's cookie would be a credential."""
-    known = {name.lower() for name in reply.headers} | {"set-cookie"}
-    return {name: text for name, text in received.items() if name not in known}
+def split_headers(
+    operation: Operation, status: int, headers: Mapping[str, Json]
+) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The declared ones, and the others, such as a request's id. A cookie may be a credential."""
+    response = operation.response_for(status)
+    known = {header.name.lower() for header in response.headers} if response else set()
+    others = {name: value for name, value in headers.items() if name.lower() not in known}
+    declared = {name: value for name, value in headers.items() if name not in others}
+    return declared, {name: text for name, text in others.items() if name.lower() != "set-cookie"}
 
 
 def without_secrets(reply: Reply, secrets: Collection[str]) -> Reply:

@@ -10,12 +10,12 @@ from urllib.parse import unquote
 from skillc.audit.masking import mask_arguments, mask_reply
 from skillc.audit.records import Action
 from skillc.contract.model import LOCATIONS, Api, Contract, Operation, Parameter
-from skillc.contract.upstreams import IDEMPOTENCY_KEY, idempotency_header
+from skillc.contract.upstreams import IDEMPOTENCY_KEY, idempotency_header, is_credential
 from skillc.effects.answers import (
     AnswerValidator,
     described,
+    split_headers,
     status_error,
-    undeclared_headers,
     without_secrets,
 )
 from skillc.effects.port import (
@@ -28,7 +28,10 @@ from skillc.effects.port import (
 from skillc.effects.retries import RetryPolicy
 from skillc.effects.session import UNDECLARED, Executor, Session, seconds_for
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, pointer
+from skillc.schema.model import compile_schema
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
+from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.media import concrete
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments, json_in_body
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 
 # Some servers decode a path before they resolve it.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
+_ANYTHING = compile_schema(True)
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ class Upstream:
         self.seconds = seconds_for(contract, pointer("x-skill", "upstreams", name))
         self._answers = AnswerValidator(self.api, rich=contract.types == "rich")
         self._operations = {
-            name: _with_idempotency_key(self.api, operation)
+            name: _with_idempotency_key(self.api, _with_optional_credentials(self.api, operation))
             for name, operation in self.api.operations.items()
         }
 
@@ -147,8 +151,13 @@ class Upstream:
             media_type = "" if given.media_type is None else given.media_type
             if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
                 raise MalformedJsonError("the media type must be printable ASCII")
-            arguments = check_arguments(self.api, operation, _as_sent(operation, given))
+            rules = _with_unchecked_forms(operation) if type(given.body) is bytes else operation
+            arguments = check_arguments(self.api, rules, _as_sent(operation, given))
             request = encode_request(operation, arguments)
+            if given.accept:
+                if given.accept not in map(concrete, operation.success_media_types):
+                    raise MalformedJsonError("`accept` must be a media type that it answers with")
+                request.headers["Accept"] = given.accept
         except MalformedJsonError as error:
             raise EffectRefused(f"{title}: {error}") from None
         except Problem as problem:
@@ -224,17 +233,20 @@ class Upstream:
     ) -> Reply:
         status, raw = answer.status, answer if isinstance(answer, RawReply) else None
         action.output = {"status": status}
+        declared, undeclared = split_headers(operation, status, answer.headers)
         try:
             if isinstance(answer, RawReply):
                 answer = decode_reply(self.api, operation, status, answer.headers, answer.body)
+            else:
+                answer = replace(answer, headers=declared)
             reply = self._answers.checked(operation, answer)
         except Problem as problem:
             message = f"{action.name} broke its contract: {described(self.api, operation, problem)}"
             error = status_error(action.name, operation, status, None)
             raise error or UpstreamContractViolation(message, status) from None
         masked = mask_reply(operation, reply)
+        reply.headers |= undeclared
         if raw:
-            reply.headers |= undeclared_headers(reply, raw.headers)
             reply = without_secrets(reply, raw.secrets)
         if error := status_error(action.name, operation, status, reply):
             raise error
@@ -244,6 +256,30 @@ class Upstream:
 
     def _timeout_error(self, operation: Operation) -> UpstreamTimeout:
         return UpstreamTimeout(f"{self.name}.{operation.name} did not answer in {self.seconds:g} s")
+
+
+def _with_optional_credentials(api: Api, operation: Operation) -> Operation:
+    """A handler cannot give the parameter that the API key is put into."""
+    parameters = (
+        replace(one, required=False)
+        if is_credential(api, operation, one.location, one.name)
+        else one
+        for one in operation.parameters
+    )
+    return replace(operation, parameters=tuple(parameters))
+
+
+def _with_unchecked_forms(operation: Operation) -> Operation:
+    """A form that a handler has encoded itself is sent as it is."""
+    if operation.body is None:
+        return operation
+    content = tuple(
+        replace(media, schema=_ANYTHING, encoding={})
+        if isinstance(codec_for(media), FormCodec)
+        else media
+        for media in operation.body.content
+    )
+    return replace(operation, body=replace(operation.body, content=content))
 
 
 def _with_idempotency_key(api: Api, operation: Operation) -> Operation:
@@ -268,7 +304,7 @@ def _with_idempotency_key(api: Api, operation: Operation) -> Operation:
 def _as_sent(operation: Operation, given: Arguments) -> Arguments:
     """Without the parameters that are None, and with the vendor's name for the idempotency key."""
     as_json = {(one.location, one.name) for one in operation.parameters if one.media_type}
-    sent = Arguments(given.body, media_type=given.media_type)
+    sent = Arguments(given.body, media_type=given.media_type, accept=given.accept)
     for place in LOCATIONS:
         for name, value in given.at(place).items():
             if value is not None:

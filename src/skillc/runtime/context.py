@@ -107,11 +107,14 @@ class BaseUpstream:
         result: Any,
         body: object = ABSENT,
         media_type: str | None = None,
+        accept: str | None = None,
         idempotency_key: str | None = None,
         **parameters: object,
     ) -> UpstreamResponse[Any]:
         is_raw = body is ABSENT or isinstance(body, bytes)
-        arguments = Arguments(body if is_raw else to_plain_form(body), media_type=media_type)
+        arguments = Arguments(
+            body if is_raw else to_plain_form(body), media_type=media_type, accept=accept or ""
+        )
         for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
         if idempotency_key is not None:
