@@ -189,6 +189,12 @@ def test_an_operations_body_replaces_that_of_its_path_and_may_be_in_another_file
     assert [accepts(spec, value) for value in (["a", 1], ["a", "b"], "a")] == [True, False, False]
 
 
+def test_a_body_in_several_media_types_is_one_class(workspace):
+    main = swagger(body({"properties": {"a": TEXT}}), consumes=["application/json", "text/json"])
+    content = load(workspace, main).contract.operations["send"].body.content
+    assert [media.schema.ref_name for media in content] == ["send_Body"] * 2
+
+
 def test_it_is_adopted_as_it_is_written(workspace):
     workspace.write("kennel.yaml", WHOLE)
     workspace.run("new", "kennel", "--from", "kennel.yaml")
@@ -207,6 +213,7 @@ def postgrest():
     row = {"$ref": "#/definitions/kettles"}
     written, by_id = {"$ref": "#/parameters/body.kettles"}, {"$ref": "#/parameters/rowFilter.k.id"}
     rows = {"200": {"description": "OK", "schema": {"type": "array", "items": row}}}
+    rows["206"] = {"description": "Partial Content"}
     media_types = ["application/json", "application/vnd.pgrst.object+json", "text/csv"]
     prefer = named("header", "Prefer", enum=[])
     return swagger(
@@ -248,6 +255,8 @@ def test_postgrest_as_an_upstream_is_described_as_it_behaves(workspace):
     assert [fits(add.body.content[0], sent) for sent in ({"litres": 2}, {})] == [True, False]
     assert [fits(change.body.content[0], sent) for sent in ({}, {"id": ""})] == [True, False]
     assert fits(boil.success.content[0], 42)
+    for response in read.responses:
+        assert [media.media_type for media in response.content] == ["application/json"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,9 +7,11 @@ work on the converted document.
 from copy import deepcopy
 from typing import Any
 
+from skillc.contract.reader import operations_in
 from skillc.jsonvalue import Json, pointer, split_pointer
 from skillc.spec.files import Origins
 
+_JSON = "application/json"
 _MEDIA_TYPE_PREFIX = "application/vnd.pgrst."
 _PRIMARY_KEY_MARK = "<pk/>"
 
@@ -28,22 +30,28 @@ def untype_filters(document: dict[str, Any], origins: Origins) -> None:
 
 def correct_upstream(document: dict[str, Any], origins: Origins) -> None:
     """Describes what the real server does with nulls, partial rows and results of functions."""
-    tables = document["components"].get("schemas", {})
-    for table in tables.values():
+    schemas = document["components"].get("schemas", {})
+    for table in schemas.values():
         for name, column in table.get("properties", {}).items():
             if name not in table.get("required", ()) and isinstance(column, dict):
                 _allow_null(column)
     for path, item in document["paths"].items():
-        for method in item.keys() & {"get", "post", "patch"} if path.startswith("/") else ():
-            operation = item[method]
-            if path.startswith("/rpc/") and "200" in operation["responses"]:
-                operation["responses"]["200"].setdefault("content", {"application/json": {}})
-            for name, media in operation.get("requestBody", {}).get("content", {}).items():
-                if list(media["schema"]) == ["$ref"]:
-                    steps = split_pointer(media["schema"]["$ref"])
-                    media["schema"] = _written_row(tables[steps[-1]], is_new=method == "post")
-                    at = pointer("paths", path, method, "requestBody", "content", name, "schema")
-                    origins[at] = origins.of(pointer(*steps))
+        for (method,), operation in operations_in(item) if path.startswith("/") else ():
+            responses, body = operation["responses"], operation.get("requestBody", {})
+            for owner in (body, responses.get("200", {})):
+                # The other media types are listed with the same schema, which they do not have.
+                if _JSON in owner.get("content", ()):
+                    owner["content"] = {_JSON: owner["content"][_JSON]}
+            if path.startswith("/rpc/") and "200" in responses:
+                responses["200"].setdefault("content", {_JSON: {}})
+            if "206" in responses and "content" in responses.get("200", ()):
+                responses["206"].setdefault("content", deepcopy(responses["200"]["content"]))
+            media = body.get("content", {}).get(_JSON, {"schema": {}})
+            if list(media["schema"]) == ["$ref"]:
+                steps = split_pointer(media["schema"]["$ref"])
+                media["schema"] = _written_row(schemas[steps[-1]], is_new=method == "post")
+                at = pointer("paths", path, method, "requestBody", "content", _JSON, "schema")
+                origins[at] = origins.of(pointer(*steps))
 
 
 def _allow_null(column: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Converts a bundled Swagger 2.0 document to OpenAPI 3.0. Each moved value keeps its origin."""
 
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import cache
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from skillc.contract.model import essence, is_json
 from skillc.contract.reader import follow, operations_in
-from skillc.jsonvalue import Json, pointer, split_pointer
+from skillc.jsonvalue import Json, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
 from skillc.spec.explain import Checker, meta_schema
 from skillc.spec.files import Finding, Origins
@@ -225,8 +226,9 @@ class SwaggerConverter:
         if schema.get("type") == "file":
             files = [name for name in media_types if not is_json(name)]
             media_types = files or ["application/octet-stream"]
-        elif owner.at.startswith("/components/") and "$ref" not in schema:
-            schema = self._shared_schema(owner)
+        elif owner.at.startswith("/components/") or len(media_types) > 1:
+            has_class = any("properties" in site.node for site in walk(schema, "schema"))
+            schema = self._shared_schema(owner) if has_class else schema
         content = {}
         for name in media_types or [_JSON]:
             content[name] = {"schema": deepcopy(schema)}
@@ -234,12 +236,17 @@ class SwaggerConverter:
         return content
 
     def _shared_schema(self, owner: _Placed) -> Json:
-        """Makes a component of the schema in a shared body or response, so that it is one class."""
+        """Makes a component of a schema that has several uses, so that they share its class."""
         if owner.at not in self._shared_schemas:
             schemas = self._components.setdefault("schemas", {})
-            *_, section, name = split_pointer(owner.at)
+            *above, section, name = split_pointer(owner.at)
+            suffix = "Body" if section == "parameters" else "Response"
+            if above != ["components"]:
+                words = lookup(self._document, above).get("operationId") or " ".join(above[:0:-1])
+                status = "" if section == "parameters" else name
+                name = "_".join(re.findall(r"[a-zA-Z0-9]+", f"{words} {status} {suffix}"))
             while name in schemas:
-                name += "Body" if section == "parameters" else "Response"
+                name += suffix
             schemas[name] = owner.node["schema"]
             self._moved(pointer("components", "schemas", name), owner.at + "/schema")
             self._shared_schemas[owner.at] = {"$ref": REFERENCE_PREFIX + name}
