@@ -19,6 +19,8 @@ from skillc.wire.messages import Arguments
 
 # By name only: the key itself stays in n8n.
 _CREDENTIALS = {"httpHeaderAuth": {"id": "skillcGatewayKey", "name": "skillc gateway key"}}
+_LISTED_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT")
+"""The HTTP Request node offers these. Any other is written as an expression."""
 _ANSWER_AS_DATA = {"neverError": True, "fullResponse": True}
 _UNKNOWN = {"errorMessage": "The item's operation is not one of this skill's."}
 _COLUMN, _ROW = 240, 160
@@ -117,8 +119,9 @@ def _request(key: str, tool: Tool, row: int) -> Json:
         all(codec_for(media) is JSON for media in replies) and "rawContentType" not in body
     )
     reply_format = "json" if parses_replies else "autodetect"
+    method = tool.operation.method
     parameters: Json = {
-        "method": tool.operation.method,
+        "method": method if method in _LISTED_METHODS else f"={method}",
         "url": "={{ $json.gateway }}" + path,
         "authentication": "genericCredentialType",
         "genericAuthType": "httpHeaderAuth",
