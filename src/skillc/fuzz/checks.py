@@ -15,9 +15,8 @@ from skillc.fuzz.results import TOKEN_VARIABLE, FuzzFailure
 from skillc.jsonvalue import Json, MalformedJsonError, loads
 from skillc.runtime.http import CALL_ID_HEADER
 from skillc.wire import problems
-from skillc.wire.client import EncodedRequest, decode_reply
-from skillc.wire.problems import Problem
-from skillc.wire.validation import check_reply, is_sendable
+from skillc.wire.client import EncodedRequest
+from skillc.wire.validation import is_sendable
 
 CONNECTION_HEADERS = (
     "connection",
@@ -195,13 +194,18 @@ class Checks:
         operation = self.referee.addressee(exchange.request) or exchange.operation
         if exchange.problem:
             return None
-        answer = exchange.status, exchange.headers, exchange.body
-        try:
-            check_reply(self._contract, operation, decode_reply(self._contract, operation, *answer))
-        except Problem as problem:
-            message = f"its answer {exchange.status} does not fit the spec"
-            return FuzzFailure("response_schema_conformance", message, _listed(problem.errors))
-        return None
+        misfit = self.referee.misfit(operation, exchange.status, exchange.headers, exchange.body)
+        if misfit is None:
+            return None
+        message = f"its answer {exchange.status} does not fit the spec"
+        return FuzzFailure("response_schema_conformance", message, _listed(misfit.errors))
+
+    def wrong_allow_header(self, exchange: FuzzExchange) -> FuzzFailure | None:
+        declared, header = self.referee.methods(exchange.request), exchange.headers.get("allow", "")
+        if not declared or declared == {method.strip() for method in header.split(",")}:
+            return None
+        detail = f"Allow is {header!r}, and the spec has {', '.join(sorted(declared))}."
+        return FuzzFailure("allow_header_conformance", "Allow lists other methods", detail)
 
 
 def _is_injected_failure(action: Action) -> bool:

@@ -16,7 +16,7 @@ from schemathesis.core.failures import Failure as SchemathesisFailure
 from schemathesis.engine import events, from_schema
 from schemathesis.schemas import BaseSchema
 
-from skillc.contract.model import Operation
+from skillc.contract.model import METHODS, Operation
 from skillc.errors import SkillcError
 from skillc.fuzz.checks import CONNECTION_HEADERS, Check, FuzzExchange, is_ordinary_http
 from skillc.fuzz.results import FuzzFailure
@@ -37,8 +37,8 @@ class SchemathesisRunner:
         self._operations = {report.label: operation for operation, report in run.reports.items()}
         self._stopped: NoAnswerError | None = None
         # Schemathesis labels a value valid or invalid before it becomes text, cannot tell a
-        # handler's refusal from skillc's, and reads formats, patterns and decimals in its own way.
-        # So these failures count only if skillc's own check of the sent bytes confirms them.
+        # handler's refusal from skillc's, and does not know `additionalOperations`. So the referee
+        # settles these failures, by the bytes that were sent. All others count as they are.
         self._confirming_checks: dict[str, Check] = {
             "not_a_server_error": checks.server_error,
             "negative_data_rejection": checks.accepted_invalid,
@@ -47,9 +47,15 @@ class SchemathesisRunner:
             "content_type_conformance": checks.invalid_response,
             "response_headers_conformance": checks.invalid_response,
             "response_schema_conformance": checks.invalid_response,
+            "allow_header_conformance": checks.wrong_allow_header,
         }
 
     def run(self) -> None:
+        unknown = [o for o in self._run.operations if o.method.lower() not in METHODS]
+        for operation in unknown:
+            self._run.note("Only probed, because Schemathesis does not know the method", operation)
+        if unknown == self._run.operations:
+            return
         schema = _schema_for(self._run)
         schemathesis.checks.load_all_checks()
         schemathesis.hook("before_call")(_drop_connection_headers)

@@ -1,41 +1,51 @@
-"""What the contract alone says of a request as it was sent, with no generated code involved."""
+"""What the contract says of a request and its answer, as they were sent.
+
+skillc only decodes the bytes. The values are judged by an independent validator, and neither
+generated code nor the fast path is involved.
+"""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
 
 from starlette.requests import Request
 from starlette.types import Message
 
 from skillc.contract.model import Contract, Operation
-from skillc.effects.resources import Resources
-from skillc.runtime.caller import Caller
-from skillc.runtime.calls import Call
-from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Service
-from skillc.wire.client import EncodedRequest
-from skillc.wire.messages import Arguments, Reply
+from skillc.contract.reader import read_contract
+from skillc.fuzz.independent import IndependentValidator
+from skillc.runtime.http import RequestReader
+from skillc.wire.client import EncodedRequest, decode_reply
+from skillc.wire.paths import PathTable
 from skillc.wire.problems import Problem
-
-
-async def _accept(operation: Operation, call: Call, arguments: Arguments) -> Reply:
-    raise Problem("not_implemented")
+from skillc.wire.validation import check_arguments, check_reply
 
 
 class Referee:
     def __init__(self, contract: Contract) -> None:
-        service = Service(contract, _accept, resources=Resources.scratch(contract))
-        service.guards = None
-        self._endpoint = Endpoint(service)
+        self._paths = PathTable(contract.operations.values())
+        # A copy, since a scratch server in this process validates with the original.
+        self._own = read_contract(contract.document)
+        self._own.schemas.validator_class = IndependentValidator
+        self._readers = {
+            name: RequestReader(self._own, operation)
+            for name, operation in self._own.operations.items()
+        }
 
     def addressee(self, request: EncodedRequest) -> Operation | None:
         """A generated path value can lead to another operation than it was meant for."""
         try:
-            return self._endpoint.paths.find(request.method, request.target.partition("?")[0])[0]
+            return self._paths.find(request.method, request.target.partition("?")[0])[0]
         except Problem:
             return None
 
     def is_on_path_of(self, operation: Operation, request: EncodedRequest) -> bool:
         return self.addressee(replace(request, method=operation.method)) is operation
+
+    def methods(self, request: EncodedRequest) -> set[str]:
+        """Those that the request's path has."""
+        found = self._paths.match(request.target.partition("?")[0])
+        return set(found[0].operations) if found else set()
 
     def refusal(self, request: EncodedRequest) -> Problem | None:
         """Why the request must be refused, if it must."""
@@ -50,5 +60,21 @@ class Referee:
             return {"type": "http.request", "body": request.body or b""}
 
         received = Request(scope | {"type": "http"}, receive)
-        answer, _ = asyncio.run(self._endpoint.answer(received, path, lambda _: Caller("", None)))
-        return answer.problem if answer.problem and answer.problem.status < 500 else None
+        try:
+            operation, segments = self._paths.find(request.method, path)
+            arguments = asyncio.run(self._readers[operation.name].read(received, segments))
+            check_arguments(self._own, self._own.operations[operation.name], arguments)
+        except Problem as problem:
+            return problem
+        return None
+
+    def misfit(
+        self, operation: Operation, status: int, headers: Mapping[str, str], body: bytes
+    ) -> Problem | None:
+        """Why the answer does not fit the spec, if it does not."""
+        own = self._own.operations[operation.name]
+        try:
+            check_reply(self._own, own, decode_reply(self._own, own, status, headers, body))
+        except Problem as problem:
+            return problem
+        return None

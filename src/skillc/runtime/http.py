@@ -85,7 +85,7 @@ class Endpoint:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.paths = PathTable(service.contract.operations.values())
-        self._readers: dict[Operation, _RequestReader] = {}
+        self._readers: dict[Operation, RequestReader] = {}
 
     async def respond(
         self, request: Request, path: str, identify: Identify, read_only: bool = False
@@ -104,7 +104,7 @@ class Endpoint:
             caller = caller or traced_by_headers(ANONYMOUS, request.scope["headers"])
             return await self.service.refuse(problem, caller, read_only=read_only), None
         if operation not in self._readers:
-            self._readers[operation] = _RequestReader(self.service.contract, operation)
+            self._readers[operation] = RequestReader(self.service.contract, operation)
         reader = self._readers[operation]
         answer = await self.service.call(
             operation, caller, lambda: reader.read(request, segments), read_only
@@ -112,7 +112,7 @@ class Endpoint:
         return answer, operation
 
 
-class _RequestReader:
+class RequestReader:
     def __init__(self, contract: Contract, operation: Operation) -> None:
         self._contract = contract
         self._operation = operation

@@ -293,6 +293,8 @@ class Schemas:
         self.definitions = definitions
         """What references name."""
         self.pattern_timeout = pattern_timeout
+        self.validator_class: type[Any] | None = None
+        """What `validator_for` builds in place of a Validator. Fuzzing sets it on its own copy."""
         self._nodes: dict[str, Schema] = {}
 
     def named(self, name: str) -> Schema:

@@ -109,7 +109,8 @@ class Validator:
 
 @per_schema
 def validator_for(schema: Schema, direction: Direction) -> Validator:
-    return Validator(standalone(view(schema, direction)), schema.schemas.pattern_timeout)
+    build: type[Validator] = schema.schemas.validator_class or Validator
+    return build(standalone(view(schema, direction)), schema.schemas.pattern_timeout)
 
 
 def all_accept(schemas: Iterable[Schema], direction: Direction, value: Json) -> bool:
