@@ -3,14 +3,18 @@
 import dataclasses
 import importlib
 from contextlib import suppress
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillc.contract.reader import read_api
 from skillc.lint import lint
 from skillc.runtime import File, Problem
 from skillc.spec.load import load_spec
+from skillc.wire.client import encode_request
+from skillc.wire.decoding import ParametersDecoder, split_pairs
 from skillc.wire.messages import Arguments
 from skillc.wire.validation import check_arguments
 from support.changes import INTEGER, NULL, STRING, array, closed, obj, ref
@@ -150,6 +154,16 @@ async def test_lists_in_brackets_are_numbered_and_a_key_cannot_nest(skill, handl
     assert handlers.request.body == b"expand%5B0%5D=a&items%5B0%5D%5Bprice%5D=p%26"
     with pytest.raises(Problem, match="no brackets"):
         await skill.wrappers.order(handlers, ctx, body={"labels": {"a][b": "c"}})
+
+
+def test_a_query_parameter_has_the_same_brackets():
+    parameter = {"name": "items", "in": "query", "schema": ORDER["schema"]["properties"]["items"]}
+    api = read_api({"paths": {"/": {"get": {"parameters": [parameter | DEEP]}}}})
+    [operation], query = api.operations.values(), {"items": [{"price": "p", "rates": [7]}]}
+    target = encode_request(operation, Arguments(query=query)).target
+    assert unquote(target) == "/?items[0][price]=p&items[0][rates][0]=7"
+    decoder = ParametersDecoder(api, operation.parameters, "request")
+    assert decoder.from_pairs(split_pairs(target[2:], "&")) == query
 
 
 @pytest.mark.parametrize(
