@@ -10,6 +10,7 @@ from skillc.jsonvalue import Json
 from skillc.sql import Statement
 
 Row = dict[str, Any]
+Settings = Mapping[str, str] | None
 Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
 ColumnKind = Literal[
     "text", "instant", "date", "integer", "decimal", "float", "boolean", "array", "any"
@@ -122,11 +123,15 @@ class Connection(ABC):
         """
 
     @abstractmethod
-    def begin(self, writes: bool, seconds: float | None = None) -> None:
-        """Starts a transaction. `seconds` is the time limit of the query that follows."""
+    def begin(self, writes: bool, seconds: float | None = None, settings: Settings = None) -> None:
+        """Starts a transaction.
 
-    def savepoint(self, name: str, seconds: float | None = None) -> None:
-        """Starts a nested transaction. `seconds` is as for `begin`."""
+        `seconds` is the time limit of the query that follows. `settings` are PostgreSQL's, such as
+        the role, and end with the transaction.
+        """
+
+    def savepoint(self, name: str, seconds: float | None = None, settings: Settings = None) -> None:
+        """Starts a nested transaction. `seconds` and `settings` are as for `begin`."""
         self.execute(f"SAVEPOINT {name}")
 
     def commit(self, savepoint: str | None = None) -> None:

@@ -17,6 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import DatatypeMismatch, UndefinedFunction
 from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
+from psycopg.sql import quote
 from psycopg.types.json import set_json_loads
 
 from skillc.db.connection import (
@@ -25,6 +26,7 @@ from skillc.db.connection import (
     Kind,
     QueryResult,
     Row,
+    Settings,
     SqlError,
     TypedQuery,
 )
@@ -58,6 +60,8 @@ _CONNECT_REASONS = (
 )
 _CHUNK_ROWS = 500 if psycopg.capabilities.has_stream_chunked() else 1
 _CANCEL_SECONDS = 1
+# With 0, which Supabase sets, the server rounds doubles to 15 digits.
+_EXACT_DOUBLES = "SET LOCAL extra_float_digits = 3"
 
 
 @dataclass(frozen=True)
@@ -135,13 +139,14 @@ class PostgresConnection(Connection):
         # Read-only is set by `begin` for each transaction, since it would be session state here.
         self._is_portable = portable
 
-    def begin(self, writes: bool, seconds: float | None = None) -> None:
+    def begin(self, writes: bool, seconds: float | None = None, settings: Settings = None) -> None:
         self._statement_seconds, self._deferred = None, ""
         zone = "; SET LOCAL TIME ZONE 'UTC'" if self._is_portable else ""
-        self._control(("BEGIN" if writes else "BEGIN READ ONLY") + zone, seconds)
+        start = "BEGIN" if writes else "BEGIN READ ONLY"
+        self._control(f"{start}; {_EXACT_DOUBLES}{zone}", seconds, settings)
 
-    def savepoint(self, name: str, seconds: float | None = None) -> None:
-        self._control(f"SAVEPOINT {name}", seconds)
+    def savepoint(self, name: str, seconds: float | None = None, settings: Settings = None) -> None:
+        self._control(f"SAVEPOINT {name}", seconds, settings)
 
     def commit(self, savepoint: str | None = None) -> None:
         if savepoint:
@@ -198,12 +203,14 @@ class PostgresConnection(Connection):
             ):
                 duplicate.shutdown(socket.SHUT_RDWR)
 
-    def _control(self, sql: str, seconds: float | None = None) -> None:
-        """Sends the deferred statements, `sql` and a new time limit in one round trip."""
+    def _control(self, sql: str, seconds: float | None = None, settings: Settings = None) -> None:
+        """Sends the deferred statements, `sql`, a new time limit and settings in one round trip."""
         sql, self._deferred = self._deferred + sql, ""
         if seconds is not None and seconds != self._statement_seconds:
             sql += f"; {_set_timeout_sql(seconds)}"
             self._statement_seconds = seconds
+        for name, value in (settings or {}).items():
+            sql += f"; SET LOCAL {name} = {quote(value, self._raw)}"
         self.script(sql)
 
     def _choose_casts(self, query: TypedQuery) -> _PreparedSql:

@@ -18,6 +18,7 @@ from skillc.db.connection import (
     Kind,
     QueryResult,
     Row,
+    Settings,
     SqlError,
     TypedQuery,
 )
@@ -101,11 +102,11 @@ class SqliteConnection(Connection):
     def set_authorizer(self, authorizer: Callable[..., int]) -> None:
         self._raw.set_authorizer(authorizer)
 
-    def begin(self, writes: bool, seconds: float | None = None) -> None:
+    def begin(self, writes: bool, seconds: float | None = None, settings: Settings = None) -> None:
         self._began, self._seconds = _now(), seconds
         self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
-    def savepoint(self, name: str, seconds: float | None = None) -> None:
+    def savepoint(self, name: str, seconds: float | None = None, settings: Settings = None) -> None:
         self._seconds = seconds
         super().savepoint(name)
 

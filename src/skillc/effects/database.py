@@ -16,6 +16,7 @@ from skillc.contract.model import Contract, Database
 from skillc.db.connection import Connection, Inspection, Row, SqlError
 from skillc.db.pool import ConnectionPool, Lease
 from skillc.db.sqlite import SqliteConnection
+from skillc.effects.callers import row_security_settings
 from skillc.effects.environment import Environment
 from skillc.effects.port import (
     ConstraintViolation,
@@ -150,7 +151,7 @@ class SkillDatabase:
     async def _inspect(self, name: str) -> Inspection:
         def inspect(connection: Connection) -> Inspection:
             assert query is not None
-            connection.begin(False, query.seconds)
+            connection.begin(False, query.seconds, row_security_settings(query.role, None))
             connection.prepare(query)
             inspection = connection.inspect(query)
             connection.rollback()
@@ -246,12 +247,13 @@ class SkillDatabase:
     def _create_scratch_postgres(self) -> str:
         require_extra("postgres", "psycopg")
         from skillc.effects.scratch_postgres import ScratchPostgres
+        from skillc.effects.supabase import setup_sql
 
         with ExitStack() as stack:
             url = stack.enter_context(ScratchPostgres()).url()
             try:
                 with closing(db.connect(url)) as connection:
-                    connection.script(self._declared.ddl)
+                    connection.script(setup_sql(self._declared) + self._declared.ddl)
             except SqlError as error:
                 raise SkillcError(f"the schema failed: {error.detail}") from None
             self._cleanup.enter_context(stack.pop_all())

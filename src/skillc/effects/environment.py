@@ -106,7 +106,7 @@ def read_settings(
         if name in given:
             source, value = f"the setting {name}", given[name]
         elif text is not None:
-            source, value = variable, _parsed(schema, text)
+            source, value = variable, parse_text(schema, text)
         elif is_required(schema):
             problems.append(f"{variable} is not set, and the setting {name} has no default")
             continue
@@ -129,7 +129,7 @@ def _default(schema: Schema) -> Json:
     return next(iter(conjuncts(schema).all(Schema.default)), None)
 
 
-def _parsed(schema: Schema, text: str) -> Json:
+def parse_text(schema: Schema, text: str) -> Json:
     """Text where the schema takes text, and else JSON."""
     types = schema.types
     if types <= {"string"} or validator_for(schema, "request").accepts(text):

@@ -10,6 +10,7 @@ from decimal import Decimal
 from skillc.audit.masking import mask, mask_issues
 from skillc.contract.model import Contract, Query
 from skillc.db.connection import Kind, QueryResult, Row
+from skillc.effects.callers import Principal, caller_values
 from skillc.effects.port import DatabaseError, EffectRefused
 from skillc.effects.session import seconds_for
 from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain, exact_number, loads
@@ -34,6 +35,7 @@ class DeclaredQuery:
     def __init__(self, contract: Contract, query: Query) -> None:
         self._contract, self._query = contract, query
         self.name, self.writes, self.returns = query.name, query.writes, query.rows
+        self.role = contract.database.role if contract.database else None
         self.seconds = seconds_for(contract, query.pointer)
         self.max_rows = 1 if query.rows == "one" else contract.limits.rows
         found = statements(query.sql)
@@ -44,24 +46,28 @@ class DeclaredQuery:
         self._column_kinds = {name: self._kind(schema) for name, schema in query.columns.items()}
         self._defaults = {
             name: conjuncts(schema).first(Schema.default)
-            for name, schema in query.params.items()
+            for name, schema in query.handler_params.items()
             if conjuncts(schema).has(Schema.default)
         }
         self._params = _closed_object(contract, query.params)
+        self._handler_params = _closed_object(contract, query.handler_params)
         self.row = _closed_object(contract, query.columns)
         self._answer = contract.schemas.compile({"type": "array", "items": self.row})
 
-    def checked(self, params: Json) -> dict[str, Json]:
-        """The values to bind."""
+    def caller_values(self, caller: Principal | None) -> dict[str, Json]:
+        return caller_values(self._query, caller) if self._query.sources else {}
+
+    def checked(self, params: Json, filled: dict[str, Json]) -> dict[str, Json]:
+        """The values to bind: the handler's `params`, and those `filled` from the caller."""
         limits = self._contract.limits
         try:
             ensure_plain(params, depth=limits.depth, digits=limits.number_digits)
         except MalformedJsonError as error:
             raise EffectRefused(f"query {self.name}: {error}") from None
         values = self._defaults | params if isinstance(params, dict) else params
-        if issues := validator_for(self._params, "request").issues(values, 5):
+        if issues := validator_for(self._handler_params, "request").issues(values, 5):
             raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
-        return {name: self._bound(name, value) for name, value in values.items()}
+        return {name: self._bound(name, value) for name, value in (values | filled).items()}
 
     def answer(self, result: QueryResult) -> Json:
         if self.returns is None:

@@ -10,8 +10,10 @@ from random import Random
 from typing import TYPE_CHECKING, Self
 
 from skillc.audit.records import Journal
-from skillc.contract.model import Contract
+from skillc.contract.model import Contract, Operation
+from skillc.effects.callers import Principal
 from skillc.effects.environment import Environment, is_required, read_settings
+from skillc.effects.permissions import Permissions
 from skillc.effects.session import ExecutorFactory, Session
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
@@ -127,8 +129,18 @@ class Resources:
         for upstream in self.upstreams.values():
             self.notices += upstream.remote.notices() if upstream.remote else []
 
-    def session(self, journal: Journal, read_only: bool = False) -> Session:
-        return Session(self._executor_factories, journal, read_only)
+    def session(
+        self,
+        journal: Journal,
+        read_only: bool = False,
+        operation: Operation | None = None,
+        caller: Principal | None = None,
+    ) -> Session:
+        """Raises a Problem if the operation lists a query for which the caller lacks a claim."""
+        permissions = self._permissions.get(operation)
+        if permissions:
+            permissions.check_caller(caller)
+        return Session(self._executor_factories, journal, read_only, caller, permissions)
 
     async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
@@ -142,6 +154,11 @@ class Resources:
                 await upstream.remote.aclose()
         if database := vars(self).get("database"):
             await database.aclose()
+
+    @cached_property
+    def _permissions(self) -> dict[Operation | None, Permissions]:
+        listing = (one for one in self.contract.operations.values() if one.effects is not None)
+        return {operation: Permissions(self.contract, operation) for operation in listing}
 
     @cached_property
     def _executor_factories(self) -> dict[str, ExecutorFactory]:

@@ -10,8 +10,11 @@ from typing import NoReturn
 
 from skillc.audit.records import Action, Journal
 from skillc.contract.model import Contract
+from skillc.effects.callers import Principal
+from skillc.effects.permissions import Permissions
 from skillc.effects.port import EffectError, EffectRefused, Payload
 from skillc.jsonvalue import lookup, split_pointer
+from skillc.wire.problems import Problem
 
 UNDECLARED = "<undeclared>"
 """Logged in place of a name that the spec lacks, since such a name could hold any data."""
@@ -37,9 +40,19 @@ ExecutorFactory = Callable[["Session"], Executor]
 class Session:
     """Implements `Effects` for one call. Kinds with the same factory share one executor."""
 
+    refusal: Problem | None = None
+    """Set when an effect refuses the caller. It is the call's answer, whatever the handler does."""
+
     def __init__(
-        self, factories: Mapping[str, ExecutorFactory], journal: Journal, read_only: bool
+        self,
+        factories: Mapping[str, ExecutorFactory],
+        journal: Journal,
+        read_only: bool,
+        caller: Principal | None = None,
+        permissions: Permissions | None = None,
     ) -> None:
+        """Without `permissions`, the call may use every effect of the skill."""
+        self.caller, self.permissions = caller, permissions
         self.read_only = read_only
         """Whether writes are simulated, as on staging."""
         self._factories, self._journal = factories, journal
@@ -55,6 +68,12 @@ class Session:
             await self.refuse(Action(UNDECLARED, UNDECLARED, False), refusal)
         if not isinstance(name, str):
             await self.refuse_undeclared(kind)
+        if self.refusal:
+            raise EffectRefused("the call was refused")
+        if self.permissions and (kind, name) not in self.permissions.allowed:
+            title = self.permissions.titles.get((kind, name))
+            refusal = EffectRefused(f"the operation's x-effects does not list {title or 'that'}")
+            await self.refuse(Action(kind, name if title else UNDECLARED, False), refusal)
         if factory not in self._executors:
             self._executors[factory] = factory(self)
         return await self._executors[factory].invoke(kind, name, arguments)

@@ -10,6 +10,7 @@ from typing import TypeVar
 from skillc.audit.records import Action
 from skillc.db.connection import Connection, SqlError
 from skillc.db.pool import Lease, Work
+from skillc.effects.callers import row_security_settings
 from skillc.effects.database import SkillDatabase, effect_error
 from skillc.effects.port import (
     DatabaseError,
@@ -23,6 +24,7 @@ from skillc.effects.queries import DeclaredQuery
 from skillc.effects.session import UNDECLARED, Executor, Session
 from skillc.jsonvalue import Json
 from skillc.schema.validator import validator_for
+from skillc.wire.problems import Problem
 
 T = TypeVar("T")
 
@@ -72,15 +74,21 @@ class DatabaseExecutor(Executor):
                     pass
 
     async def _query(self, query: DeclaredQuery, params: Json) -> Json:
-        action = Action("query", query.name, query.writes, query.masked_params(params))
+        action = Action("query", query.name, query.writes)
         try:
-            values = query.checked(params)
+            filled = query.caller_values(self._session.caller)
+            given = filled | params if filled and isinstance(params, dict) else params
+            action.input = query.masked_params(given)
+            values = query.checked(params, filled)
+        except Problem as problem:
+            self._session.refusal = problem
+            await self._session.refuse(action, EffectRefused(problem.detail))
         except EffectError as error:
             await self._session.refuse(action, error)
         action.simulated = query.writes and self._session.read_only
         async with self._lock, self._session.record(action):
             if action.simulated:
-                answer = self._simulate(query, params)
+                answer = self._simulate(query, given)
             else:
                 answer = await self._execute(query, values)
             action.output = query.masked_answer(answer)
@@ -90,7 +98,8 @@ class DatabaseExecutor(Executor):
         is_nested = self._depth > 0
         if not is_nested:
             await self._acquire(query.writes)
-        outcome = await self._run(partial(_run_query, query, values, is_nested))
+        settings = row_security_settings(query.role, self._session.caller)
+        outcome = await self._run(partial(_run_query, query, values, settings, is_nested))
         if not is_nested:
             self._release()
         if isinstance(outcome, DatabaseError):
@@ -103,7 +112,9 @@ class DatabaseExecutor(Executor):
             if savepoint := self._savepoint:
                 await self._run(lambda connection: connection.savepoint(savepoint))
             else:
-                writes = not self._session.read_only
+                permissions = self._session.permissions
+                may_write = permissions is None or permissions.writes_rows
+                writes = may_write and not self._session.read_only
                 await self._acquire(writes)
                 await self._run(lambda connection: connection.begin(writes))
                 self._has_written = False
@@ -190,7 +201,11 @@ def _step(name: str, *, writes: bool = False) -> Action:
 
 
 def _run_query(
-    query: DeclaredQuery, values: dict[str, Json], is_nested: bool, connection: Connection
+    query: DeclaredQuery,
+    values: dict[str, Json],
+    settings: dict[str, str],
+    is_nested: bool,
+    connection: Connection,
 ) -> Json | DatabaseError:
     """Runs the query in a transaction or savepoint of its own, on the connection's thread.
 
@@ -198,9 +213,9 @@ def _run_query(
     """
     savepoint = "one_query" if is_nested else None
     if savepoint:
-        connection.savepoint(savepoint, query.seconds)
+        connection.savepoint(savepoint, query.seconds, settings)
     else:
-        connection.begin(query.writes, query.seconds)
+        connection.begin(query.writes, query.seconds, settings)
     try:
         answer = query.answer(connection.run(query, values))
     except SqlError as error:

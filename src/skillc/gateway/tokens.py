@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 import jwt
 
+from skillc.effects.callers import claim_at
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, loads
 from skillc.runtime.caller import Caller
@@ -109,7 +110,7 @@ class TokenVerifier:
     def _scopes(self, claims: Mapping[str, Json]) -> frozenset[str]:
         scopes: list[Json] = []
         for name in self.scopes_claims or (_DEFAULT_SCOPES_CLAIM,):
-            match _claim(claims, name):
+            match claim_at(claims, name):
                 case list(listed):
                     scopes += listed
                 case str(text) if self.scopes_claims:
@@ -147,16 +148,6 @@ def _is_name(value: Json, max_length: int) -> bool:
 
 def _is_below(claim: str, paths: tuple[str, ...]) -> bool:
     return any(path.partition(".")[0] == claim for path in paths)
-
-
-def _claim(node: Json, path: str) -> Json:
-    """Follows a path with dots. A name may hold dots too, as a URL does."""
-    if not isinstance(node, dict):
-        return None
-    if path in node:
-        return node[path]
-    name = max((name for name in node if path.startswith(f"{name}.")), key=len, default=None)
-    return None if name is None else _claim(node[name], path[len(name) + 1 :])
 
 
 class _JwksCache:

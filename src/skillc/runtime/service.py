@@ -139,7 +139,7 @@ class Service:
     ) -> Reply:
         record = recording.record
         settings = self.resources.settings
-        session = self.resources.session(recording, record.read_only)
+        session = self.resources.session(recording, record.read_only, operation, caller)
         call = Call(
             record.call_id,
             caller.user_id,
@@ -151,11 +151,17 @@ class Service:
         )
         try:
             with Deadline(operation.timeout):
-                return await self.execute(operation, call, arguments)
+                reply = await self.execute(operation, call, arguments)
         except DeadlineExceededError:
             raise Problem("timeout", f"The call took more than {operation.timeout:g} s.") from None
+        except Exception:
+            if not session.refusal:
+                raise
         finally:
             await session.close()
+        if session.refusal:
+            raise session.refusal
+        return reply
 
     def _record_cancelled(self, recording: "_Recording") -> None:
         """The caller has gone, and this task may not wait for anything more."""
