@@ -270,6 +270,9 @@ PIECES = [
         (part(NAMED) * 21 + END, CUT, 413),
         (part(NAMED, b"1" * 5000) + END, CUT, 413),
         (b"tags=a&" * 21, URLENCODED, 413),
+        (b"ids=1" + b",1" * 20, URLENCODED, 413),
+        (b"ids=1" + b",1" * 19, URLENCODED, 204),
+        (part(NAMED + b'; filename=""', b"") * 21 + END, CUT, 413),
         (b"tags=a&" * 20, URLENCODED, 204),
     ],
 )

@@ -13,7 +13,7 @@ from skillc.schema.sets import SchemaSet, applicable, conjuncts
 from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.wire.decoding import TextReader, decode_text
-from skillc.wire.encoding import as_text, form_pairs
+from skillc.wire.encoding import DELIMITERS, as_text, form_pairs
 from skillc.wire.messages import OCTET_STREAM, File, StyleError
 from skillc.wire.parts import Part
 
@@ -96,6 +96,13 @@ class FormField:
         if (direction, limits) not in self._readers:
             self._readers[direction, limits] = TextReader(self.schema, direction, limits)
         return self._readers[direction, limits]
+
+    def delimiters_in(self, parts: Sequence[Part]) -> int:
+        """Each item of a delimited list costs as much to read as a part."""
+        if self.parameter.explode or self.schema.types.isdisjoint(("array", "object")):
+            return 0
+        delimiter = unquote(DELIMITERS.get(self.parameter.style, ",")).encode()
+        return sum(part.content.count(delimiter) for part in parts)
 
     def read(self, parts: Sequence[Part], direction: Direction, limits: Limits) -> Json:
         """The first reading that fits the schema, or else the plainest. Raises StyleError."""

@@ -19,7 +19,7 @@ from skillc.schema.views import Direction
 from skillc.wire.decoding import StyleDecoder, decode_text
 from skillc.wire.fields import FormField
 from skillc.wire.messages import File, StyleError
-from skillc.wire.parts import Part
+from skillc.wire.parts import Part, too_many_parts
 
 
 class Form:
@@ -65,6 +65,8 @@ class Form:
                 if index >= len(styled):
                     value = self.field(name).read(by_name[name], direction, limits)
                 else:
+                    if self.fields[name].delimiters_in(by_name.get(name, ())) >= limits.parts:
+                        raise too_many_parts(limits.parts)
                     pairs = {key: list(map(_escaped, by_name[key])) for key in keys}
                     value = self._decoder(name, direction, limits).from_pairs(pairs, lambda _: True)
             except StyleError as error:

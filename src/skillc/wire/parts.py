@@ -38,7 +38,7 @@ def read_urlencoded(content: bytes, media_type: str, max_parts: int) -> list[Par
     parts: list[Part] = []
     for pair in _PAIR.finditer(content.rstrip(b"\r\n")):  # As `curl --data-binary @file` sends it.
         if len(parts) == max_parts:
-            raise _too_many(max_parts)
+            raise too_many_parts(max_parts)
         name, _, value = pair[0].replace(b"+", b" ").partition(b"=")
         escaped = None if text_type else value
         name_text = header_text(unquote_to_bytes(name))
@@ -98,13 +98,14 @@ class _Collector:
     def __init__(self, max_parts: int) -> None:
         self.parts: list[Part] = []
         self.has_ended = False
-        self._max_parts = max_parts
+        self._count, self._max_parts = 0, max_parts
         self._headers: list[list[bytes]] = []
         self._chunks: list[bytes] = []
 
     def begin_part(self) -> None:
-        if len(self.parts) == self._max_parts:
-            raise _too_many(self._max_parts)
+        self._count += 1
+        if self._count > self._max_parts:
+            raise too_many_parts(self._max_parts)
         self._headers, self._chunks = [], []
 
     def begin_header(self) -> None:
@@ -140,5 +141,5 @@ def _name(raw: bytes) -> str:
     return _ESCAPED_IN_NAMES.sub(lambda found: unquote(found[0]), header_text(raw))
 
 
-def _too_many(max_parts: int) -> Problem:
+def too_many_parts(max_parts: int) -> Problem:
     return Problem("too_large", f"A form may have at most {max_parts} parts.")
