@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,10 @@ class _ProjectSettings:
     generated: TextSetting = "generated"
     handlers: TextSetting = "src/skills"
     migrations: TextSetting = "migrations"
+    shared: Annotated[list[str], Meta(description="a list of folders")] = field(
+        default_factory=list
+    )
+    gateway: Annotated[bool, Meta(description="true or false")] = True
     rules: _Table = field(default_factory=dict)
     limits: _Table = field(default_factory=dict)
     scan: _Table = field(default_factory=dict)
@@ -64,6 +69,10 @@ class Project:
     limits: SpecLimits = field(default_factory=SpecLimits)
     scan: Mapping[str, Any] = field(default_factory=dict)
     """The table as it was written. Only scanning checks it."""
+    shared: Mapping[str, Path] = field(default_factory=dict)
+    """The packages that handlers may import, by name."""
+    gateway: bool = True
+    """Whether the skills are released to a gateway, so that `check` holds them to its rules."""
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
@@ -89,6 +98,8 @@ class Project:
             rules=settings.rules,
             limits=read_settings("tool.skillc.limits", settings.limits, SpecLimits),
             scan=settings.scan,
+            shared=_shared_packages(root, settings),
+            gateway=settings.gateway,
             **{name: root / _folder(name, settings) for name in _FOLDERS},
         )
 
@@ -96,6 +107,11 @@ class Project:
     def state(self) -> Path:
         """The folder for the cache and the embedded databases."""
         return self.root / ".skillc"
+
+    @property
+    def packages(self) -> tuple[Path, ...]:
+        """The folders of the project's top-level Python packages."""
+        return (self.handlers, self.generated, *self.shared.values())
 
     def skill_ids(self) -> list[str]:
         found = (path for name in SPEC_NAMES for path in self.specs.glob(f"*/{name}"))
@@ -156,6 +172,25 @@ def _folder(name: str, settings: _ProjectSettings) -> Path:
         error = f"{name} must end in {default.name!r}, the package name that code imports"
         raise _bad_setting("tool.skillc", error)
     return folder
+
+
+def _shared_packages(root: Path, settings: _ProjectSettings) -> dict[str, Path]:
+    packages: dict[str, Path] = {}
+    own = (Path(settings.generated), Path(settings.handlers))
+    for folder in map(Path, settings.shared):
+        name, error = folder.name, None
+        if folder.is_absolute() or ".." in folder.parts or not (root / folder).is_dir():
+            error = "is not a folder inside the project"
+        elif not name.isidentifier() or keyword.iskeyword(name):
+            error = "must end in the name that code imports"
+        elif any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in own):
+            error = "must be apart from the handlers and the generated code"
+        elif name in (*packages, "skillc", "skills", "generated", *sys.stdlib_module_names):
+            error = f"would hide another package named {name}"
+        if error:
+            raise _bad_setting("tool.skillc", f"shared: {folder.as_posix()!r} {error}")
+        packages[name] = root / folder
+    return packages
 
 
 def _skillc_table(path: Path) -> Mapping[str, Any] | None:

@@ -17,7 +17,9 @@ from skillc.fuzz import fuzz_each
 from skillc.fuzz.results import FuzzOptions, SkillReport
 from skillc.lint import lint
 from skillc.project import Project
+from skillc.release.releasing import refusals
 from skillc.scan import ScanReport, scan
+from skillc.spec.code_hash import shared_folders
 from skillc.spec.load import load_spec
 from skillc.spec.model import Spec
 
@@ -51,6 +53,9 @@ class Stages:
     def drift(self) -> StageOutcome:
         report = generate(self._project, self._options.ids, check=True)
         found = [*self._new(report.diagnostics), *report.drift]
+        if self._project.gateway:
+            specs = (spec for skill, spec in self._specs.items() if skill not in report.failed)
+            found += dict.fromkeys(one for spec in specs for one in refusals(self._project, spec))
         summary = f"{counted(len(report.drift), 'file')} out of date"
         return StageOutcome.of(found, summary, _left_out(report.failed, "it cannot be generated"))
 
@@ -161,7 +166,8 @@ class Stages:
         return [
             skill
             for skill, spec in self._specs.items()
-            if is_affected(self._project, skill, spec.files, changed)
+            if is_affected(self._project, skill, (*spec.files, *spec.called_files), changed)
+            or any(is_affected(self._project, other, (), changed) for other in spec.contract.skills)
         ]
 
 
@@ -221,6 +227,7 @@ def is_affected(
     package = project.handlers / skill
     linked = {path.resolve() for path in package.rglob("*") if path.is_symlink() and path.exists()}
     own = {project.specs / skill, package, project.templates, *spec_files, *linked}
+    own.update(shared_folders(project, skill))
     # A package belongs to another skill if it has or had a spec. Any skill may import the rest.
     with_spec = {*project.specs.glob("*"), *(path.parent for path in changed)}
     others = {project.handlers / path.name for path in with_spec if path.parent == project.specs}

@@ -16,6 +16,7 @@ from skillc.diagnostics import Diagnostic, Location
 from skillc.errors import SkillcError, require_extra
 from skillc.project import Project
 from skillc.scan.sources import decode
+from skillc.spec.code_hash import shared_folders
 
 _OPTIONS = (
     "--config-file=",
@@ -43,10 +44,12 @@ def check_types(project: Project, contracts: Mapping[str, Contract]) -> list[Dia
     if not present:
         return found
     probe, handler_by_line = _probe(present)
+    folders = {project.handlers / skill for skill in present}
+    folders.update(folder for skill in present for folder in shared_folders(project, skill))
     files = [
         path
-        for skill in present
-        for path in sorted((project.handlers / skill).rglob("*.py"))
+        for folder in sorted(folders)
+        for path in sorted(folder.rglob("*.py"))
         if path.is_file() and not _TEST_MODULE.fullmatch(path.name)
     ]
     for error in _mypy(project, files, probe):
@@ -76,7 +79,7 @@ def _probe(contracts: Mapping[str, Contract]) -> tuple[str, dict[int, tuple[str,
 
 def _mypy(project: Project, files: Sequence[Path], probe: str) -> list[Any]:
     cache = os.environ.get("MYPY_CACHE_DIR") or project.state / "mypy"
-    bases = os.pathsep.join([str(project.handlers.parent), str(project.generated.parent)])
+    bases = os.pathsep.join(dict.fromkeys(str(package.parent) for package in project.packages))
     with tempfile.TemporaryDirectory(prefix="skillc-types-") as name:
         folder = Path(name)
         (folder / _PROBE).write_text(probe, encoding="utf-8")

@@ -30,7 +30,7 @@ from skillc.errors import RefusedError
 from skillc.jsonvalue import Json
 
 if TYPE_CHECKING:
-    from skillc.registry.status import SkillStatus
+    from skillc.registry.status import SkillState, SkillStatus
     from skillc.registry.versions import Switch
 
 app = typer.Typer()
@@ -155,10 +155,18 @@ def _status_json(skill: "SkillStatus") -> Json:
                 "wanted": state.wanted,
                 "serving": state.serving,
                 "error": state.error,
+                **({"libraries": _libraries_json(state)} if state.libraries else {}),
             }
             for name, state in skill.gateways.items()
         ],
         "history": skill.history,
+    }
+
+
+def _libraries_json(state: "SkillState") -> Json:
+    return {
+        name: {"bundle": released, "gateway": installed}
+        for name, (released, installed) in state.libraries.items()
     }
 
 
@@ -169,6 +177,9 @@ def _print_status(skill: "SkillStatus") -> None:
         serves = "nothing" if state.serving is None else f"version {state.serving}"
         error = f"; version {state.wanted} does not start: {state.error}" if state.error else ""
         print(printable(f"  gateway {name} serves {serves}{error}"))
+        for library, (released, installed) in state.libraries.items():
+            has = f"has {library} {installed}" if installed else f"lacks {library}"
+            print(printable(f"    it {has}, and the bundle was released with {released}"))
     if skill.active is not None and not skill.gateways:
         print("  no running gateway has reported it")
     print()

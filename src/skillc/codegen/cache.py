@@ -84,7 +84,8 @@ class Cache:
     def _state(self, skill_id: str, known: Iterable[str]) -> Snapshot:
         project = self._project
         homes = (project.specs, project.handlers, project.generated)
-        return _hashes({*known, *(name for home in homes for name in _files_in(home / skill_id))})
+        folders = (*(home / skill_id for home in homes), *project.shared.values())
+        return _hashes({*known, *(name for folder in folders for name in _files_in(folder))})
 
 
 def _files_in(folder: Path) -> Iterator[str]:

@@ -23,7 +23,7 @@ def source_changes(project: Project) -> Iterator[None]:
             return False
         # A spec may refer to files anywhere in the project.
         is_data = path.suffix in (".yaml", ".yml", ".json", ".sql", ".toml")
-        homes = (project.specs, project.templates, project.handlers)
+        homes = (project.specs, project.templates, project.handlers, *project.shared.values())
         is_output = path.is_relative_to(project.generated)
         return any(map(path.is_relative_to, homes)) or (is_data and not is_output)
 

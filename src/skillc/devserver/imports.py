@@ -1,4 +1,4 @@
-"""Imports a project's `generated` and `skills` packages."""
+"""Imports a project's `generated`, `skills` and shared packages."""
 
 import importlib
 import sys
@@ -12,7 +12,7 @@ from skillc.project import Project
 
 def make_importable(project: Project) -> None:
     """Replaces another project's packages of these names, if they were imported before."""
-    for folder in (project.generated, project.handlers):
+    for folder in reversed(project.packages):
         parent = str(folder.parent)
         if parent in sys.path:
             sys.path.remove(parent)
@@ -21,8 +21,10 @@ def make_importable(project: Project) -> None:
             for name in [name for name in sys.modules if name.partition(".")[0] == folder.name]:
                 del sys.modules[name]
             # The package is set directly, since an installed one of the same name could hide it.
-            package = sys.modules[folder.name] = ModuleType(folder.name)
-            package.__path__ = [str(folder)]
+            # A shared package's own __init__.py must run, so that one is left to the import.
+            if folder.name not in project.shared or not (folder / "__init__.py").exists():
+                package = sys.modules[folder.name] = ModuleType(folder.name)
+                package.__path__ = [str(folder)]
     importlib.invalidate_caches()
 
 
@@ -42,11 +44,10 @@ def _import_error(project: Project, skill_id: str, module: str, error: BaseExcep
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
-    packages = (project.generated, project.handlers)
     own = [
         Location(project.relative(Path(name)), line or 1)
         for name, line in places
-        if any(map(Path(name).is_relative_to, packages))
+        if any(map(Path(name).is_relative_to, project.packages))
     ]
     is_missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
         f"{error.name}."

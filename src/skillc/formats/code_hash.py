@@ -11,9 +11,14 @@ from skillc.jsonvalue import Json, as_decimal, dumps
 
 
 def hash_sources(
-    parsed: Json, templates: Mapping[str, bytes], handlers: Mapping[str, bytes]
+    parsed: Json,
+    templates: Mapping[str, bytes],
+    handlers: Mapping[str, bytes],
+    shared: Mapping[str, bytes] | None = None,
 ) -> str:
     written = {"spec": parsed, "templates": _digests(templates), "handlers": _digests(handlers)}
+    if shared:
+        written["shared"] = _digests(shared)
     return hashlib.sha256(_canonical(written).encode(errors="surrogatepass")).hexdigest()
 
 

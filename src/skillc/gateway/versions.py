@@ -107,6 +107,7 @@ class RunningVersion(Service):
         )
         self.guards = host.guards
         self.digest = bundle.digest
+        self.other_libraries = bundle.other_libraries()
         self.endpoint = Endpoint(self)
         self.is_retired = False
         self.calls = 0
@@ -215,6 +216,7 @@ class VersionManager:
                 wanted.version,
                 self.serving[skill_id].contract.version if skill_id in self.serving else None,
                 self.errors.get(skill_id),
+                self.serving[skill_id].other_libraries if skill_id in self.serving else {},
             )
             for skill_id, wanted in sorted(self.wanted.items())
         ]

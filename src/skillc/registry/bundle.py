@@ -2,11 +2,13 @@
 
 Format 1 is a ZIP archive without compression, times or permissions, sorted by name:
 
-    bundle.json         format, skill_id, version, code_hash, and the project's check settings
+    bundle.json         format, skill_id, version, code_hash, the project's check settings,
+                        and the versions of the libraries that the code imports, if any
     parsed.json         the spec's sources as code_hash sees them
     sources/...         the spec's files, by their path in the project
     templates/...       template overrides
     skills/<id>/...     the handler package
+    shared/<name>/...   the shared packages that it imports, if any
     generated/<id>/...  the generated package, with the contract
 """
 
@@ -16,6 +18,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 
 from skillc.contract.model import Contract
@@ -57,15 +60,20 @@ class Bundle:
         templates: Mapping[str, bytes],
         handlers: Mapping[str, bytes],
         generated: Mapping[str, bytes],
+        shared: Mapping[str, bytes] | None = None,
+        libraries: Mapping[str, str] | None = None,
     ) -> "Bundle":
         manifest = {
             "format": FORMAT,
             "skill_id": contract.skill_id,
             "version": contract.version,
-            "code_hash": hash_sources(parsed, templates, handlers),
+            "code_hash": hash_sources(parsed, templates, handlers, shared),
             "settings": settings,
         }
+        if libraries:
+            manifest["libraries"] = dict(sorted(libraries.items()))
         folders = {
+            "shared": shared or {},
             "sources": sources,
             "templates": templates,
             f"skills/{contract.skill_id}": handlers,
@@ -92,7 +100,9 @@ class Bundle:
                 )
             named = manifest["skill_id"], manifest["version"], manifest["code_hash"]
             bundle = cls(*named, digest, content, files)
-            found = hash_sources(bundle.parsed, bundle.below("templates"), bundle.handlers)
+            found = hash_sources(
+                bundle.parsed, bundle.below("templates"), bundle.handlers, bundle.shared
+            )
             if (bundle.contract.skill_id, bundle.contract.version, found) != named:
                 raise BadBundle("the bundle's sources do not have its code_hash")
         except (zipfile.BadZipFile, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -117,6 +127,20 @@ class Bundle:
         return self.below(f"skills/{self.skill_id}")
 
     @property
+    def shared(self) -> dict[str, bytes]:
+        return self.below("shared")
+
+    @property
+    def libraries(self) -> Mapping[str, str]:
+        """The version of each imported distribution on the machine that released the bundle."""
+        return dict(loads(self.files[_MANIFEST]).get("libraries", {}))
+
+    def other_libraries(self) -> dict[str, tuple[str, str | None]]:
+        """The libraries that differ here: the bundle's version, and the installed one."""
+        found = {name: (wanted, _installed(name)) for name, wanted in self.libraries.items()}
+        return {name: pair for name, pair in found.items() if pair[0] != pair[1]}
+
+    @property
     def generated(self) -> dict[str, bytes]:
         return self.below(f"generated/{self.skill_id}")
 
@@ -125,10 +149,11 @@ class Bundle:
         return {k.removeprefix(prefix): v for k, v in self.files.items() if k.startswith(prefix)}
 
     def unpack(self, folder: Path) -> None:
-        """Writes `skills/<id>` and `generated/<id>`, read-only, into an empty or new folder."""
+        """Writes the Python packages, read-only, into an empty or new folder."""
+        packages = (f"skills/{self.skill_id}/", f"generated/{self.skill_id}/", "shared/")
         for name, data in self.files.items():
-            if name.startswith((f"skills/{self.skill_id}/", f"generated/{self.skill_id}/")):
-                path = folder / name
+            if name.startswith(packages):
+                path = folder / name.removeprefix("shared/")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as file:
                     file.write(data)
@@ -142,6 +167,13 @@ def digest_of(content: bytes) -> str:
 def read_document(text: str | bytes) -> Json:
     """Parses stored JSON. The limits are generous because JSONB expands exponents into digits."""
     return loads(text, depth=500, digits=4000)
+
+
+def _installed(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except (metadata.PackageNotFoundError, ValueError):
+        return None
 
 
 def _archive(files: Mapping[str, bytes]) -> bytes:

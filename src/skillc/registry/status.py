@@ -1,7 +1,7 @@
 """The data for `skillc status`: each skill's versions, its history, and what gateways report."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from datetime import timedelta
 
 from skillc.db.connection import Row
@@ -22,6 +22,11 @@ class SkillState:
     serving: int | None
     error: str | None = None
     """Why `wanted` does not start."""
+    libraries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """Where the gateway differs from the serving bundle: the bundle's version, and its own."""
+
+
+_STATE_KEYS = frozenset(known.name for known in fields(SkillState))
 
 
 def report_gateway(db: Registry, gateway_id: str, states: Iterable[SkillState]) -> None:
@@ -44,7 +49,7 @@ def _running_gateways(db: Registry) -> dict[str, list[SkillState]]:
     )
     return {
         row["gateway_id"]: [
-            SkillState(state["skill_id"], state["wanted"], state["serving"], state["error"])
+            SkillState(**{key: value for key, value in state.items() if key in _STATE_KEYS})
             for state in loads(row["skills"])
         ]
         for row in rows

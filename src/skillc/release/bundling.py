@@ -3,7 +3,8 @@
 import ast
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib import metadata
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
@@ -11,24 +12,41 @@ from skillc.codegen.build import build_skill
 from skillc.diagnostics import Diagnostic, Location
 from skillc.project import Project
 from skillc.registry.bundle import Bundle
-from skillc.spec.code_hash import handler_files, template_overrides
+from skillc.spec.code_hash import handler_files, shared_sources, template_overrides
+from skillc.spec.imports import imported_packages, imports_in
 from skillc.spec.model import Spec
 
 
 def build_bundle(project: Project, spec: Spec) -> Bundle:
     """Generates the code again, so that no stray file from its folder gets into the bundle."""
     handlers = handler_files(project, spec.contract.skill_id)
+    shared = shared_sources(project, handlers)
     settings = {"rules": project.rules, "scan": project.scan}
+    imported = imported_packages(handlers) | imported_packages(shared)
     return Bundle.build(
         spec.contract,
         parsed=spec.parsed,
         settings={table: dict(sorted(values.items())) for table, values in settings.items()},
         sources={project.relative(path): _unix(path.read_bytes()) for path in spec.files},
         templates={name: _unix(data) for name, data in template_overrides(project).items()},
-        # A data file keeps its bytes, since a handler may depend on them.
-        handlers={n: _unix(data) if n.endswith(".py") else data for n, data in handlers.items()},
+        handlers=_unix_code(handlers),
         generated={name: text.encode() for name, text in build_skill(project, spec).items()},
+        shared=_unix_code(shared),
+        libraries=_library_versions(imported - project.shared.keys()),
     )
+
+
+def _library_versions(packages: set[str]) -> dict[str, str]:
+    packages -= {"skillc", "skills", "generated", *sys.stdlib_module_names}
+    owners = metadata.packages_distributions() if packages else {}
+    return {
+        name: metadata.version(name) for package in packages for name in owners.get(package, ())
+    }
+
+
+def _unix_code(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """A data file keeps its bytes, since a handler may depend on them."""
+    return {name: _unix(data) if name.endswith(".py") else data for name, data in files.items()}
 
 
 def _unix(text: bytes) -> bytes:
@@ -43,8 +61,12 @@ def outside_imports(project: Project, bundle: Bundle) -> list[Diagnostic]:
     """Reports each import of project code that is not in the bundle."""
     skill_id = bundle.skill_id
     packages = (
-        (project.handlers / skill_id, bundle.handlers),
-        (project.generated / skill_id, bundle.generated),
+        (project.handlers, {f"{skill_id}/{name}": data for name, data in bundle.handlers.items()}),
+        (
+            project.generated,
+            {f"{skill_id}/{name}": data for name, data in bundle.generated.items()},
+        ),
+        *((folder, bundle.below(f"shared/{name}")) for name, folder in project.shared.items()),
     )
     return [
         found
@@ -65,38 +87,17 @@ def _check_imports(
         place = Location(path, getattr(error, "lineno", None) or 1)
         yield Diagnostic(_RULE, "this file is not valid Python", place, skill=skill_id)
         return
-    package = ".".join((folder.parent.name, skill_id, *Path(name).parent.parts))
-    for node, module in _imports(tree):
+    package = ".".join((folder.name, *Path(name).parent.parts))
+    for node, module in imports_in(tree):
         if _is_outside(project, skill_id, (folder / name).parent, module, package):
             yield Diagnostic(
                 _RULE,
                 f"{module} is project code that the bundle of {skill_id} does not hold",
                 Location(path, node.lineno, node.col_offset + 1),
-                hint="move it into this skill's package and import it relatively, "
-                "or install it on the gateways as a library",
+                hint="list its package under `shared` in [tool.skillc], "
+                "move it into this skill's package, or install it on the gateways as a library",
                 skill=skill_id,
             )
-
-
-def _imports(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
-    pending: list[ast.AST] = [tree]
-    for node in pending:
-        match node:
-            case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
-                pending += node.orelse
-                continue
-            case ast.Import():
-                yield from ((node, alias.name) for alias in node.names)
-            case ast.ImportFrom():
-                start = "." * node.level + (f"{node.module}." if node.module else "")
-                yield from ((node, start + alias.name) for alias in node.names)
-            case ast.Call(
-                func=ast.Name(id="__import__" | "import_module")
-                | ast.Attribute(attr="import_module"),
-                args=[ast.Constant(value=str(module)), *_],
-            ):
-                yield node, module
-        pending += ast.iter_child_nodes(node)
 
 
 def _is_outside(project: Project, skill_id: str, here: Path, module: str, package: str) -> bool:
@@ -106,7 +107,11 @@ def _is_outside(project: Project, skill_id: str, here: Path, module: str, packag
         return True
     if top in ("skills", "generated"):
         return rest[:1] != [skill_id]
-    if top == "skillc" or top in sys.stdlib_module_names or not top.isidentifier():
+    if (
+        top in ("skillc", *project.shared)
+        or top in sys.stdlib_module_names
+        or not top.isidentifier()
+    ):
         return False
     roots = {project.root, project.root / "src", project.handlers.parent, project.generated.parent}
     installed = _installed_at(top)

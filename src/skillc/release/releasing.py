@@ -3,24 +3,28 @@
 Every check runs first, so that a refused release changes nothing.
 """
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from skillc import resources
 from skillc.codegen.generate import generate
+from skillc.db import sqlite_path
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails, summarise
 from skillc.errors import RefusedError
 from skillc.formats.registry import FORMAT, registry_sql
 from skillc.project import Project
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle
-from skillc.registry.location import opened
+from skillc.registry.location import NoRegistry, database_url, opened
 from skillc.release.bundling import build_bundle, outside_imports
 from skillc.scan import scan
 from skillc.spec.code_hash import code_hash, template_overrides
 from skillc.spec.load import load_spec
+from skillc.spec.model import Spec
 
 _NOT_RUN_BY_GATEWAYS = ("routes.py.jinja", "wrappers.py.jinja")
 
@@ -63,6 +67,25 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
             f"the sources of {skill_id} changed while they were checked; release again"
         )
     return bundle, found
+
+
+def refusals(project: Project, spec: Spec) -> list[Diagnostic]:
+    """What `release` would refuse, beyond lint, drift and the scan.
+
+    It asks only an SQLite registry. migrations/ stands in for a server, which may be production.
+    """
+    found = _replaced_templates(project)
+    try:
+        bundle = build_bundle(project, spec)
+        found += outside_imports(project, bundle)
+        _check_migrations(project, bundle)
+        url = database_url(os.environ, project.state)
+        if sqlite_path(url):
+            with suppress(NoRegistry), opened(url, create=False) as db:
+                versions.check_storable(db, bundle)
+    except RefusedError as refusal:
+        found.append(spec.diagnostic("release-refused", str(refusal), "/x-skill/version"))
+    return found
 
 
 def _replaced_templates(project: Project) -> list[Diagnostic]:

@@ -109,7 +109,9 @@ def _lines(data: bytes) -> list[str]:
 
 def _waivers(bundle: Bundle) -> Counter[str]:
     """Lists waivers without line numbers, so that one that only moved does not count as new."""
-    written = {k: v for k, v in bundle.files.items() if k.startswith(("skills/", "sources/"))}
+    written = {
+        k: v for k, v in bundle.files.items() if k.startswith(("skills/", "shared/", "sources/"))
+    }
     found = Counter(
         f"scan {', '.join(waiver.rules)} in {waiver.file or waiver.location.path}: {waiver.reason}"
         for waiver in find_waivers(written)
@@ -139,6 +141,7 @@ def as_text(review: Review, *, generated: bool) -> str:
         "Effects": map(_change, review.effects),
         "Code": _diffs(review.code, full=True),
         "Generated code": _diffs(review.generated, full=generated),
+        "Libraries": _libraries(review),
         "Waivers": (
             f"{how}: {waiver}" for how, found in review.waivers.items() for waiver in found
         ),
@@ -173,6 +176,7 @@ def as_json(review: Review) -> dict[str, Json]:
         "effects": changes(review.effects),
         "code": list(map(asdict, review.code)),
         "generated": list(map(asdict, review.generated)),
+        "libraries": {"before": baseline and baseline.libraries, "now": bundle.libraries},
         "waivers": review.waivers,
         "strict": {"before": baseline and baseline.contract.strict, "now": bundle.contract.strict},
         "staging": {
@@ -209,6 +213,17 @@ def _diffs(files: Iterable[FileChange], *, full: bool) -> Iterator[str]:
     for file in files:
         yield f"{file.change}: {file.file}"
         yield from (f"  {line.expandtabs(4)}" for line in file.diff if full)
+
+
+def _libraries(review: Review) -> Iterator[str]:
+    before, now = review.baseline.libraries if review.baseline else {}, review.bundle.libraries
+    for name in sorted({*before, *now}):
+        if name not in now:
+            yield f"removed: {name} {before[name]}"
+        elif before.get(name, now[name]) != now[name]:
+            yield f"changed: {name} {now[name]}, from {before[name]}"
+        else:
+            yield f"{'kept' if name in before else 'added'}: {name} {now[name]}"
 
 
 def _strictness(review: Review) -> str:

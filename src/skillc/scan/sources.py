@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.project import Project
+from skillc.spec.code_hash import shared_folders
 
 _COMPILED = (".pyc", ".pyo", ".pyd", ".so", ".dylib", ".dll", ".whl", ".egg", ".zip")
 _CACHES = (".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis")
@@ -45,13 +46,13 @@ def collect(
     """Reads each skill's handlers and spec, and the shared files too if all are selected."""
     found: dict[Path, str] = {}
     for skill in ids:
-        folders = (project.handlers / skill, project.specs / skill)
+        folders = (project.handlers / skill, project.specs / skill, *shared_folders(project, skill))
         paths = [path for folder in folders for path in _walk(folder, project.root)]
         for path in (*paths, *spec_files(skill)):
             found.setdefault(path, skill)
     shared = [project.templates]
     if set(ids) == set(project.skill_ids()):
-        shared += [project.handlers, project.specs]
+        shared += [project.handlers, project.specs, *project.shared.values()]
     for folder in shared:
         for path in _walk(folder, project.root):
             found.setdefault(path, "")
@@ -120,7 +121,7 @@ def _read(project: Project, path: Path, skill: str, max_bytes: int) -> ScannedFi
         reason = f"it is larger than {max_bytes} bytes (max_file_bytes in [tool.skillc.scan])"
         return ScannedFile(name, skill, error=reason)
     text = decode(name, content)
-    if not path.is_relative_to(project.handlers):
+    if not any(map(path.is_relative_to, (project.handlers, *project.shared.values()))):
         return ScannedFile(name, skill, text)
     if path.suffix.lower() in _COMPILED:
         return ScannedFile(name, skill, text, error="it may hold compiled or packed code")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from skillc.errors import RefusedError
 from skillc.formats.code_hash import hash_sources
 from skillc.project import Project
+from skillc.spec.imports import imported_packages
 
 if TYPE_CHECKING:
     from skillc.spec.model import Spec
@@ -21,12 +22,36 @@ def code_hash(
     """`handler_files` stands in for the handler package on disk."""
     if handler_files is None:
         handler_files = _files_in(project, project.handlers / spec.contract.skill_id)
-    return hash_sources(spec.parsed, template_overrides(project), handler_files)
+    shared = shared_sources(project, handler_files)
+    return hash_sources(spec.parsed, template_overrides(project), handler_files, shared)
 
 
 def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
     """The handler package, by path from its folder: without hidden files and caches."""
     return _files_in(project, project.handlers / skill_id)
+
+
+def shared_sources(project: Project, handlers: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The shared packages that these files import, directly or not, as `<package>/<path>`."""
+    found: dict[str, bytes] = {}
+    unused, pending = dict(project.shared), [handlers]
+    while unused and pending:
+        for package in imported_packages(pending.pop()) & unused.keys():
+            pending.append(files := _files_in(project, unused.pop(package)))
+            found |= {f"{package}/{name}": data for name, data in files.items()}
+    return dict(sorted(found.items()))
+
+
+def shared_folders(project: Project, skill_id: str) -> list[Path]:
+    """The folders of the shared packages that a skill imports."""
+    if not project.shared:
+        return []
+    try:
+        files = shared_sources(project, handler_files(project, skill_id))
+    except (RefusedError, OSError):  # Generating reports it. Any of them may be in use.
+        return list(project.shared.values())
+    used = {name.partition("/")[0] for name in files}
+    return [folder for package, folder in project.shared.items() if package in used]
 
 
 def template_overrides(project: Project) -> dict[str, bytes]:

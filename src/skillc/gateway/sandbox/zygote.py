@@ -304,5 +304,6 @@ class Zygote(protocol.Channel):
 def _unpack(bundle: Bundle, folder: Path) -> None:
     bundle.unpack(folder)
     # Installed packages of the same names would shadow namespace packages.
-    for package in ("generated", "skills"):
-        (folder / package / "__init__.py").touch()
+    for package in folder.iterdir():
+        if not (package / "__init__.py").exists():
+            (package / "__init__.py").touch()
