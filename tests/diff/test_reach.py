@@ -96,3 +96,16 @@ def test_a_mark_on_a_parameter(workspace):
         "pii-exposed",
         "/paths/~1notes/post/parameters/0/x-pii",
     )
+
+
+def test_rate_limits_and_idempotency(workspace):
+    plain = load(workspace, document())
+    guarded = load(workspace, document(**{"x-rate-limit": "5/hour", "x-idempotent": True}))
+    limit = "review: addNote: x-rate-limit went from none to 5/hour, beyond which a caller gets 429"
+    for old in (plain, None):
+        found = "\n".join(messages(old, guarded))
+        assert limit in found
+        assert "review: addNote: is now x-idempotent" in found
+    assert messages(guarded, guarded) == []
+    undone = compare(guarded.contract, plain.contract)
+    assert {c.rule for c in undone if c.breaks} == {"idempotency-changed", "parameter-removed"}

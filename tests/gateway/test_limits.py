@@ -3,7 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from secrets import token_hex
 from types import SimpleNamespace
@@ -12,6 +12,11 @@ import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from skillc.mcp.client import GatewayClient
+from skillc.mcp.messages import RawCall
+from skillc.mcp.server import Relay
+from skillc.runtime.caller import ANONYMOUS
+from skillc.runtime.tracing import traced
 from support.gateways import bearer, supabase_site
 from support.payments import MCP_HEADERS, tool_call, write_payments
 from support.projects import Workspace, eventually
@@ -200,6 +205,14 @@ def test_a_trace_is_logged_and_passed_on(pair, user, outside):
     records = list(map(json.loads, lines.splitlines()))
     assert [record["traceparent"] for record in records] == parents
     assert [record["status"] for record in records] == [200, 200, 401]
+
+
+async def test_the_stdio_relay_passes_the_trace_on(pair, user, outside):
+    parent = f"00-{token_hex(16)}-{token_hex(8)}-01"
+    message = RawCall(json.dumps(tool_call("pay", {"body": {}})["json"]))
+    with closing(GatewayClient(str(pair.gateways[0].base_url), user.key)) as client:
+        await Relay(client).call(traced(ANONYMOUS, parent), "payments__pay", message)
+    assert outside.transfers == [parent]
 
 
 def test_spans_arrive_and_hold_no_more_than_the_log(pair, user, outside):

@@ -337,3 +337,11 @@ def test_without_a_working_sandbox_the_gateway_needs_the_flag(workspace):
     with site.gateway(site.key("plain"), "--unsafe-no-sandbox") as client:
         assert client.post("/skills/plain/run").json() == "ran"
         assert "the sandbox is OFF" in client.console.read_text()
+
+
+def test_the_filter_compiles_on_a_python_without_memfd_create(monkeypatch):
+    from skillc.gateway.sandbox.policy import _seccomp_filter
+
+    expected = _seccomp_filter()
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert _seccomp_filter.__wrapped__() == expected != b""

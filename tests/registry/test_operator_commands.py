@@ -132,6 +132,21 @@ def test_keys(skillc, configured):
         skillc("keys", "create", "ana", *wrong, expect=2)
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--rate-limit", "0/hour"], "such as 100/minute"),
+        (["--rate-limit", "5/week"], "such as 100/minute"),
+        (["--claim", "tenant"], "NAME=VALUE"),
+        (["--claim", "=acme"], "NAME=VALUE"),
+        (["--claim", "a=1", "--claim", "a=2"], "given twice"),
+    ],
+)
+def test_a_bad_limit_or_claim_makes_no_key(skillc, flags, message):
+    refused = skillc("keys", "create", "ada", "--scope", "notes", *flags, expect=2)
+    assert (message in refused.stderr, refused.stdout) == (True, "")
+
+
 def write(url, *records):
     async def work():
         log = open_log(url, seconds=60)

@@ -26,7 +26,7 @@ async def stores(request, tmp_path):
 
 
 class ShortLimit(RateLimit):
-    seconds = 0.6
+    seconds = 0.1
 
 
 @pytest.mark.parametrize("calls", [1, 250])
@@ -40,11 +40,10 @@ async def test_racing_servers_admit_exactly_the_limit(stores, calls):
 
 
 async def test_each_call_counts_for_one_period_from_its_own_time(stores):
-    one, two = stores
-    assert await one.take("a", ShortLimit(2, "second")) == 0
-    assert await two.take("a", RateLimit(2, "hour")) == 0
-    await asyncio.sleep(await one.take("a", ShortLimit(3, "second")) or 0.65)
-    limit = RateLimit(3, "hour")
+    (one, two), limit = stores, RateLimit(2, "hour")
+    assert await one.take("a", ShortLimit(2, "hour")) == 0
+    assert await two.take("a", limit) == 0
+    await asyncio.sleep(ShortLimit.seconds + 0.01)
     assert await two.take("a", limit) == 0
     assert await one.take("a", limit) > 3500
 

@@ -141,14 +141,17 @@ class FuzzRun:
         self._show(Progress(self.report.skill, phase, done, total, calls, failures))
 
     def finish(self) -> SkillReport:
+        for operation in self._held_back:
+            if not self.reports[operation].reached:
+                self.reports[
+                    operation
+                ].skipped = "a rate limit or a used idempotency key held it back"
         is_all_skipped = all(report.skipped for report in self.reports.values())
         for operation, report in self.reports.items():
             if report.failures or (report.skipped and not is_all_skipped):
                 continue
             if not report.reached:
                 why = report.skipped or "check that its schemas can be met, and give them examples"
-                if operation in self._held_back:
-                    why = "a rate limit or a used idempotency key refused the requests"
                 message = "no valid request reached the handler"
                 self.fail(
                     operation, FuzzFailure("not_reached", message, f"Not tested: {why}."), None
