@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillc.lint import RULES, lint, queries
+from skillc.lint import RULES, effects, lint, queries
 from skillc.lint.reference import reference_page
 from support.projects import REPOSITORY, Workspace
 from support.specs import DONE, as_json, document, load, ref
@@ -145,7 +145,9 @@ def test_a_strict_spec_has_no_findings(strict, main):
 
 
 def test_every_rule_is_tested_and_documented():
-    assert {rule for rule, _ in BROKEN} == {r.id for r in RULES if r not in queries.RULES}
+    assert {rule for rule, _ in BROKEN} == {
+        r.id for r in RULES if r not in queries.RULES + effects.RULES
+    }
     assert (REPOSITORY / "docs/lint-rules.md").read_text("utf-8") == reference_page()
 
 

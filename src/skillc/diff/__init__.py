@@ -14,9 +14,17 @@ __all__ = ["RULES", "Change", "Impact", "Witness", "compare"]
 def compare(old: Contract | None, new: Contract) -> list[Change]:
     """The most severe first. Without `old`, what a first version may touch or log."""
     from skillc.diff.callbacks import callback_changes
+    from skillc.diff.effects import effect_changes
     from skillc.diff.exposure import exposure_changes
     from skillc.diff.operations import operation_changes
     from skillc.diff.permissions import permission_changes
 
     for_callers = [*operation_changes(old, new), *callback_changes(old, new)] if old else []
-    return merged([*for_callers, *permission_changes(old, new), *exposure_changes(old, new)])
+    return merged(
+        [
+            *for_callers,
+            *permission_changes(old, new),
+            *effect_changes(old, new),
+            *exposure_changes(old, new),
+        ]
+    )

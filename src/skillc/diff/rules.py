@@ -108,8 +108,9 @@ RATE_LIMIT = _note("rate-limit-changed", "`x-rate-limit`: when callers get 429."
 IDEMPOTENCY = _rule(
     "idempotency-changed", "Removing `x-idempotent` lets a repeated call run again."
 )
+EFFECTS = _note("effects-changed", "What one operation may use: `x-effects` and `x-destructive`.")
 QUERY = _note("query-changed", "A query is new, changed or gone.")
-DATABASE = _note("database-changed", "The dialect or the schema file.")
+DATABASE = _note("database-changed", "The dialect, the schema file or `row_security`.")
 UPSTREAM = _note("upstream-changed", "An upstream operation is newly allowed, changed or gone.")
 SETTING = _note("setting-changed", "A setting is new, changed or gone.")
 PII = _note(

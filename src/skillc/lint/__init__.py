@@ -6,7 +6,7 @@ from dataclasses import replace
 from skillc.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
 from skillc.diff.rules import SKILL_REMOVED
 from skillc.errors import SkillcError
-from skillc.lint import examples, operations, pitfalls, queries, strictness
+from skillc.lint import effects, examples, operations, pitfalls, queries, strictness
 from skillc.lint.rule import LintRule
 from skillc.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.project import Project
@@ -19,6 +19,7 @@ RULES: tuple[Rule, ...] = (
     *examples.RULES,
     *pitfalls.RULES,
     *queries.RULES,
+    *effects.RULES,
     UNKNOWN,
     UNUSED,
 )

@@ -18,7 +18,7 @@ def _rule(rule_id: str, reason: str, hint: str, severity: Severity = "error") ->
 
 
 def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
-    from skillc.lint import query_portability, query_shape
+    from skillc.lint import query_portability, query_shape, query_state
 
     return {
         "query-syntax": query_shape.unreadable,
@@ -30,6 +30,7 @@ def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
         "query-schema": query_portability.unknown_names,
         "query-portable": query_portability.differences,
         "query-may-differ": query_portability.possible_differences,
+        "query-session-state": query_state.session_state,
     }
 
 
@@ -79,6 +80,13 @@ RULES = (
         "query-may-differ",
         "Some portable definitions behave alike on both databases only for some values.",
         "change the definition, or set x-skill.database.dialect to postgres",
+        "warning",
+    ),
+    _rule(
+        "query-session-state",
+        "Connections are shared, so the next caller meets a setting or a lock that outlives its "
+        "transaction.",
+        "use what ends with the transaction, such as SET LOCAL",
         "warning",
     ),
 )

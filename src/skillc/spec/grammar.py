@@ -107,7 +107,7 @@ def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, J
 
 def kept_beside_reference(kind: str) -> tuple[str, ...]:
     """The annotations that are kept where OpenAPI ignores the siblings of `$ref`."""
-    own = ("x-pii", "x-lint-ignore") if kind == "schema" else ("summary",)
+    own = ("x-pii", "x-from", "x-lint-ignore") if kind == "schema" else ("summary",)
     return ("$ref", "description", *own)
 
 

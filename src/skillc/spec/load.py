@@ -126,7 +126,7 @@ def _named_file(files: Files, origin: Origin, name: str) -> Path:
 
 
 def _complete_database(files: Files, origins: Origins, database: dict[str, Any]) -> None:
-    database.setdefault("dialect", "portable")
+    database.setdefault("dialect", "postgres" if "row_security" in database else "portable")
     for key, text_key in (("schema", "ddl"), ("seed", "seed_sql")):
         if isinstance(database.get(key), str) and database[key]:
             origin = origins.of(f"/x-skill/database/{key}")
