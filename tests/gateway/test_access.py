@@ -14,6 +14,7 @@ from skillc.gateway import tokens
 from skillc.wire.problems import Problem
 from support.gateways import Site, bearer, write_skill
 from support.projects import Workspace, eventually, free_port
+from support.tokens import is_refused
 
 SECRET = "a shared secret of at least thirty-two characters"
 SIGNING = {
@@ -202,13 +203,13 @@ async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monk
     )
     old, new = issuer.token(), issuer.token(key=FOREIGN, kid="new")
     assert await checker.verify(old)
-    assert not await checker.verify(issuer.token("HS256"))
+    assert await is_refused(checker, issuer.token("HS256"))
     monkeypatch.setattr(issuer, "keys", [published(FOREIGN, "ES256", "new")])
-    assert not await checker.verify(new)
+    assert await is_refused(checker, new)
     assert issuer.fetches == before + 1
     now += 6
     assert await checker.verify(new)
-    assert not await checker.verify(old)
+    assert await is_refused(checker, old)
     monkeypatch.setattr(issuer, "keys", "broken")
     now += 1000
     assert await checker.verify(new)

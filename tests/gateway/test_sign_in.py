@@ -122,4 +122,6 @@ def test_a_missing_scope_is_named_in_the_challenge(company):
 
 def test_a_token_for_another_service_is_refused(company):
     token = bearer(company.provider.token("payments", "https://other.example.test"))
-    assert company.client.post("/skills/payments/whoami", headers=token).status_code == 401
+    refused = company.client.post("/skills/payments/whoami", headers=token)
+    assert (refused.status_code, "AUDIENCE" in refused.text) == (401, False)
+    assert "SKILLC_JWT_AUDIENCE" in company.site.record(refused)["error"]["token"]

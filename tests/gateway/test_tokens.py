@@ -12,6 +12,7 @@ from skillc.errors import SkillcError
 from skillc.gateway.metadata import ResourceMetadata, public_url
 from skillc.gateway.tokens import TokenVerifier
 from skillc.wire.problems import Problem
+from support.tokens import is_refused
 
 ISSUER = "https://login.example.test/tenant/"
 SECRET = "a shared secret of at least thirty-two characters"
@@ -67,8 +68,9 @@ async def test_scopes_come_from_the_named_claim(setting, claims, scopes):
     ],
 )
 async def test_whose_tokens_count(settings, claims, is_accepted):
-    found = await verifier(secret=SECRET, **settings).verify(token(HELD | claims))
-    assert bool(found) is is_accepted
+    assert (
+        await is_refused(verifier(secret=SECRET, **settings), token(HELD | claims)) != is_accepted
+    )
 
 
 @pytest.fixture
@@ -92,8 +94,8 @@ async def test_a_discovered_key_need_not_name_its_algorithm(pages):
     pages[keys], tokens = pages["keys"], verifier()
     assert await tokens.verify(token({}, RSA, "RS256", kid="k"))
     assert await tokens.verify(token({}, RSA, "PS384"))
-    assert not await tokens.verify(token({}, EC, "ES256", kid="k"))
-    assert not await tokens.verify(token({}, kid="k"))
+    assert await is_refused(tokens, token({}, EC, "ES256", kid="k"))
+    assert await is_refused(tokens, token({}, kid="k"))
 
 
 @pytest.mark.parametrize(

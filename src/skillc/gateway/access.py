@@ -59,7 +59,7 @@ class Authenticator:
             raise Problem("unavailable", "Too many unknown credentials wait to be checked.")
         found = await asyncio.shield(self._check_once(header))
         if isinstance(found, Problem):
-            raise Problem(found.code, found.detail)
+            raise Problem(found.code, found.detail, evidence=found.evidence)
         return found
 
     def _check_once(self, header: bytes) -> "asyncio.Task[Caller | Problem]":
@@ -71,35 +71,35 @@ class Authenticator:
     async def _check(self, header: bytes) -> Caller | Problem:
         started = time.monotonic()
         try:
-            found = await self._verify(header)
+            caller, seconds = await self._verify(header)
         except Problem as problem:
+            if problem.code == "unauthenticated":
+                self._cache.pop(header, None)
             return problem
         self._cache.pop(header, None)
-        if found is None:
-            return Problem("unauthenticated")
-        caller, seconds = found
         if len(self._cache) >= _MAX_CACHED:
             del self._cache[next(iter(self._cache))]
         self._cache[header] = _CachedCaller(caller, started + _CACHE_SECONDS / 2, started + seconds)
         return caller
 
-    async def _verify(self, header: bytes) -> tuple[Caller, float] | None:
+    async def _verify(self, header: bytes) -> tuple[Caller, float]:
         """The caller, and for how many seconds the result may be cached."""
         scheme, _, rest = header.decode("latin-1").partition(" ")
         token = rest.strip(" ")
         if scheme.lower() != "bearer":
-            return None
+            raise Problem("unauthenticated")
         if token.startswith(keys.PREFIX):
             try:
                 key = await self._registry.key(token)
             except Exception as error:
                 shown = error if isinstance(error, RegistryUnavailable) else type(error).__name__
                 raise Problem("unavailable", f"Keys cannot be checked: {shown}") from error
-            return (_key_holder(key), _CACHE_SECONDS) if key else None
-        if self._tokens and (verified := await self._tokens.verify(token)):
-            caller, expires = verified
+            if key:
+                return _key_holder(key), _CACHE_SECONDS
+        elif self._tokens:
+            caller, expires = await self._tokens.verify(token)
             return caller, min(_CACHE_SECONDS, expires - time.time())
-        return None
+        raise Problem("unauthenticated")
 
 
 def _key_holder(key: keys.Key) -> Caller:

@@ -28,6 +28,14 @@ _PUBLIC_ALGORITHMS = (
     *(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)),
     "EdDSA",
 )
+_REASONS: Mapping[type[Exception], str] = {
+    jwt.InvalidSignatureError: "its signature is wrong",
+    jwt.ExpiredSignatureError: "it has expired",
+    jwt.ImmatureSignatureError: "it is not valid yet",
+    jwt.InvalidIssuerError: f"its iss is not {_PREFIX}ISSUER",
+    jwt.InvalidAudienceError: f"its aud is neither {_PREFIX}AUDIENCE nor the public URL",
+    jwt.MissingRequiredClaimError: "it lacks iss, aud, exp or sub",
+}
 _MIN_SECRET_LENGTH = 32
 _MAX_NAME_LENGTH = 200
 _MAX_CLIENT_LENGTH = 2000  # A client's id can be a URL.
@@ -73,13 +81,13 @@ class TokenVerifier:
         audiences = (audience or "authenticated", *own_urls)
         return cls(issuer, audiences, secret, keys, words(scopes_claims), words(clients))
 
-    async def verify(self, token: str) -> tuple[Caller, float] | None:
-        """The caller, and when the token expires, in seconds since 1970."""
+    async def verify(self, token: str) -> tuple[Caller, float]:
+        """The caller, and when the token expires, in seconds since 1970. Raises Problem."""
         try:
             header = jwt.get_unverified_header(token)
             key = await self._key_for(header.get("alg"), header.get("kid"))
             if not key:
-                return None
+                raise _refused("no configured key fits its alg and kid")
             decoded = jwt.decode(
                 token,
                 key,
@@ -91,13 +99,14 @@ class TokenVerifier:
             )
             claims = loads(json.dumps(decoded))  # Handlers get only what is valid JSON.
             expires = float(claims["exp"])
-        except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError):
-            return None
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            # The error's message could quote the token.
+            raise _refused(_REASONS.get(type(error), "it is not a valid JWT")) from None
         client = next((claims[name] for name in _CLIENT_CLAIMS if claims.get(name)), None)
         if claims.get("is_anonymous") or not _is_name(claims["sub"], _MAX_NAME_LENGTH):
-            return None
+            raise _refused("it is anonymous, or its sub is no name")
         if client and not (_is_name(client, _MAX_CLIENT_LENGTH) and self._trusts(client, claims)):
-            return None
+            raise _refused(f"its client is not in {_PREFIX}CLIENTS")
         return Caller(claims["sub"], self._scopes(claims), claims, client_id=client), expires
 
     def _trusts(self, client: str, claims: Mapping[str, Json]) -> bool:
@@ -140,6 +149,11 @@ def is_secure(url: str) -> bool:
         return False
     is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
     return is_local or (parts.scheme == "https" and bool(parts.hostname))
+
+
+def _refused(reason: str) -> Problem:
+    """Only the log tells why."""
+    return Problem("unauthenticated", evidence={"token": reason})
 
 
 def _is_name(value: Json, max_length: int) -> bool:
