@@ -4,9 +4,14 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, serving, uploading
+from benchmarks import generating, serving, uploading, vendor
 
-PARTS = {"generating": generating.main, "serving": serving.main, "uploading": uploading.main}
+PARTS = {
+    "generating": generating.main,
+    "serving": serving.main,
+    "uploading": uploading.main,
+    "vendor": vendor.main,
+}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=")
 parser.add_argument("--only", choices=PARTS)

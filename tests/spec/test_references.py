@@ -1,8 +1,11 @@
+import json
 import os
 
 import pytest
 
+from skillc.diagnostics import DiagnosticError
 from skillc.jsonvalue import descendants
+from skillc.spec.load import load_spec
 from support.specs import DONE, accepts, as_json, document, issues, load, ref
 
 TEXT, COUNT = {"type": "string"}, {"type": "integer"}
@@ -207,3 +210,23 @@ def own_callback():
 def test_references_without_an_end_are_refused(workspace, main, cause):
     [found] = issues(workspace, main)
     assert cause in found.message
+
+
+def test_a_large_json_file_reads_like_a_small_one(workspace):
+    def loaded(padding, schema):
+        text = json.dumps(document("SCHEMA"), indent=1).replace('"SCHEMA"', schema)
+        workspace.write("specs/demo/openapi.json", text + " " * padding)
+        try:
+            return repr(load_spec(workspace.project, "demo", validate=False).parsed)
+        except DiagnosticError as error:
+            return error.diagnostics
+
+    for schema, is_valid in (
+        ('{"enum": [2.0, -0.0, 1e2, 0.1, 1e400, 1.00000000000000000001, "\\ud83d\\ude00"]}', True),
+        ('{"allOf": [{}, {"minLength": "two"}]}', False),
+        ('{"$ref": "#/paths/missing"}', False),
+        ('{"type": "string", "type": "integer"}', False),
+        ('{"const": NaN}', False),
+    ):
+        small = loaded(0, schema)
+        assert (loaded(600_000, schema), isinstance(small, str)) == (small, is_valid)

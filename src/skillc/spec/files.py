@@ -16,7 +16,7 @@ from urllib.request import url2pathname
 from skillc.diagnostics import Diagnostic, Severity, suggestion
 from skillc.jsonvalue import Json, lookup, split_pointer
 from skillc.project import Project
-from skillc.spec.source import SpecFile, SpecSyntaxError, decode, limit_error
+from skillc.spec.source import SpecFile, SpecSyntaxError, decode, has_member, limit_error
 
 MAX_ERRORS = 1000
 
@@ -40,7 +40,7 @@ class Origin:
 
     @property
     def value(self) -> Json:
-        return self.source.find(self.steps)[1]
+        return self.source.value_at(self.steps)
 
     def ancestors(self) -> Iterator[Json]:
         """Yields each value from the file's root down to this one."""
@@ -296,8 +296,9 @@ def _objects(origin: Origin, node: Json) -> Iterator[tuple[Origin, dict[str, Any
 def _descend(start: Origin, steps: list[str], reference: str) -> Origin:
     node = start.value
     for step in steps:
-        known = start.source.positions[id(node)] if isinstance(node, dict | list) else {}
-        if step not in known:
+        if not has_member(node, step):
+            indexes = range(len(node) if isinstance(node, list) else 0)
+            known = list(node if isinstance(node, dict) else map(str, indexes))
             candidates = sorted(known, key=lambda name: name[:2].lower() != step[:2].lower())
             hint = suggestion(step, candidates[:_MAX_COMPARED])
             if len(known) > 10 and not hint.endswith("?"):

@@ -16,7 +16,14 @@ from typing import Literal, NamedTuple
 import yaml
 
 from skillc.diagnostics import Diagnostic, Location, Severity
-from skillc.jsonvalue import DEFAULT_DIGITS, Json, MalformedJsonError, exact_number, loads
+from skillc.jsonvalue import (
+    DEFAULT_DIGITS,
+    Json,
+    MalformedJsonError,
+    descendants,
+    exact_number,
+    loads,
+)
 from skillc.project import SpecLimits
 from skillc.spec.size import has_more_values
 
@@ -192,6 +199,8 @@ def _explain_yaml_error(error: yaml.MarkedYAMLError, text: str) -> SpecSyntaxErr
 MAX_DEPTH = 150
 """The upper bound for the `spec_depth` setting, since validators and generators recurse."""
 
+_LARGE_JSON_CHARACTERS = 500_000
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 _CONSTANTS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -214,9 +223,22 @@ class SpecFile:
     start: LineColumn = (1, 1)
     positions: dict[int, dict[str, LineColumn]] = field(default_factory=dict)
     """Maps the `id()` of each list and dict to the positions of its items or keys."""
+    _skips_positions: bool = False
+
+    def value_at(self, steps: Iterable[str]) -> Json:
+        """Returns None if a step does not exist."""
+        node = self.value
+        for step in steps:
+            if not has_member(node, step):
+                return None
+            node = node[int(step) if isinstance(node, list) else step]
+        return node
 
     def find(self, steps: Iterable[str]) -> tuple[LineColumn, Json]:
         """Returns the position of the last step that exists, and the value if all of them do."""
+        if self._skips_positions:
+            steps = tuple(steps)
+            return self._with_positions.find(steps)[0], self.value_at(steps)
         position, node = self.start, self.value
         for step in steps:
             members = self.positions.get(id(node), {}) if isinstance(node, dict | list) else {}
@@ -233,10 +255,16 @@ class SpecFile:
 
     def parse(self, limits: SpecLimits) -> list[Diagnostic]:
         """Sets `value` and returns the recoverable errors. Other errors raise SpecSyntaxError."""
+        if (value := _large_json(self.text, limits)) is not None:
+            self.value, self._skips_positions = value, True
+            return []
         if has_more_values(self.text, limits.spec_nodes):
             self.text = ""  # An excerpt would split it into millions of lines.
             message = f"the file holds more than {limits.spec_nodes:,} values"
             raise limit_error(message, (1, 1), "spec_nodes")
+        return self._build(limits)
+
+    def _build(self, limits: SpecLimits) -> list[Diagnostic]:
         builder = _ValueBuilder(self, limits)
         for event in _events(self.text, json_only=self.path.suffix.lower() == ".json"):
             builder.feed(event)
@@ -247,8 +275,43 @@ class SpecFile:
         return "json-schema.org" in self.text
 
     @cached_property
+    def _with_positions(self) -> "SpecFile":
+        """The file is read again, and is known to be within its limits."""
+        copy = SpecFile(self.path, self.name, self.text)
+        copy._build(SpecLimits(len(self.text), len(self.text), MAX_DEPTH))
+        return copy
+
+    @cached_property
     def _lines(self) -> list[str]:
         return self.text.split("\n")
+
+
+def has_member(node: Json, step: str) -> bool:
+    if isinstance(node, list):
+        return bool(_INDEX.fullmatch(step)) and int(step) < len(node)
+    return isinstance(node, dict) and step in node
+
+
+def _large_json(text: str, limits: SpecLimits) -> Json:
+    """The value of a large JSON object that has no error, or else None.
+
+    Recording positions takes ten times as long, and most of a vendor's spec never needs one.
+    """
+    if len(text) < _LARGE_JSON_CHARACTERS or not text.startswith("{"):
+        return None
+    if sum(map(text.count, ",:[{")) >= limits.spec_nodes:
+        return None
+    try:
+        value = loads(text, depth=min(limits.spec_depth, MAX_DEPTH))
+    except MalformedJsonError:
+        return None
+    for node in descendants(value):
+        if type(node) is dict or type(node) is list:
+            members: Json = node.items() if type(node) is dict else enumerate(node)
+            for key, member in members:
+                if type(member) is float or type(member) is Decimal:
+                    node[key] = _whole_as_int(member)
+    return value
 
 
 @dataclass
@@ -377,6 +440,9 @@ def _number(text: str, form: str | None) -> int | float | Decimal:
         raise MalformedJsonError(f"a number has more than {DEFAULT_DIGITS} digits")
     if form != "fraction":
         return int(text, 10 if form == "integer" else 0)
-    number = exact_number(text)
-    # 2.0 is the integer 2, as tools that convert between YAML and JSON also see it.
+    return _whole_as_int(exact_number(text))
+
+
+def _whole_as_int(number: float | Decimal) -> int | float | Decimal:
+    """2.0 is the integer 2, as tools that convert between YAML and JSON also see it."""
     return int(number) if -(2**64) < number < 2**64 and number == int(number) else number
