@@ -8,6 +8,6 @@ It forks one zygote for each version. The zygote applies the policy to itself, i
 and forks workers. A worker runs one call at a time. Once a process has begun to import handlers,
 nothing that it sends is trusted.
 
-`zygote`, `worker` and `pool` run in the gateway. `inside` and `policy` run in the sandbox. Both
-sides use `protocol`.
+`zygote`, `worker`, `pool` and `temp` run in the gateway. `inside` and `policy` run in the sandbox.
+Both sides use `protocol`.
 """

@@ -8,12 +8,14 @@ import shutil
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from traceback import walk_tb
-from typing import NoReturn
+from typing import Any, NoReturn
+from weakref import WeakSet
 
 import pydantic
 import uvloop
@@ -75,13 +77,14 @@ def _run_zygote(channel: socket.socket, is_sandboxed: bool) -> None:
     """Applies the policy, imports the handlers, and forks a worker for each request."""
     config = loads(channel.recv(_CONFIG_BYTES))
     bundle = Path(config["bundle"])
+    temp_root = Path(config["temp_root"]) if "temp_root" in config else None
     os.setsid()
     os.chdir(bundle)
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # Both now go to /dev/null.
     has_sent_pid = False
     try:
-        policy.set_limits(config["memory_bytes"])
-        _send_pid(channel, [policy.enforce(bundle)] if is_sandboxed else [])
+        policy.set_limits(config["memory_bytes"], config.get("temp_bytes", 0))
+        _send_pid(channel, [policy.enforce(bundle, temp_root)] if is_sandboxed else [])
         has_sent_pid = True
         if "canary" in config:
             policy.self_test(Path(config["canary"]))
@@ -95,9 +98,19 @@ def _run_zygote(channel: socket.socket, is_sandboxed: bool) -> None:
             _send_pid(channel, [])
         channel.sendall(protocol.encode(["failed", _describe_import_error(error, bundle)]))
         return
+
+    def start_worker(own_channel: socket.socket) -> None:
+        if temp_root:
+            folder = temp_root / own_channel.recv(protocol.TEMP_NAME_BYTES).decode()
+            audit_hook.temp_folder = folder
+            tempfile.tempdir = os.environ["TMPDIR"] = str(folder)
+            if is_sandboxed:
+                policy.restrict_files(bundle, folder)
+        serve(own_channel)
+
     gc.freeze()
     channel.sendall(protocol.encode(["ready"]))
-    _fork_on_request(channel, serve)
+    _fork_on_request(channel, start_worker)
 
 
 def _send_pid(channel: socket.socket, descriptors: list[int]) -> None:
@@ -133,18 +146,65 @@ def _run_worker(
 ) -> None:
     audit_hook.descriptor = channel.fileno()
     channel.sendall(protocol.encode(["started", os.getpid()]))
-    loop = uvloop.new_event_loop()
+    loop = _CallLoop()
     asyncio.set_event_loop(loop)
-    runner = _CallRunner(skill, handlers, channel.fileno())
+    runner = _CallRunner(skill, handlers, channel.fileno(), loop)
     loop.run_until_complete(loop.create_unix_connection(lambda: runner, sock=channel))
     loop.run_forever()
+
+
+class _CallLoop(uvloop.Loop):
+    """Knows what a call has scheduled, so that none of it runs during another user's call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._callbacks: WeakSet[asyncio.Handle] = WeakSet()
+        self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
+        self._has_watchers = False
+
+    def call_soon(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
+        self._callbacks.add(handle := super().call_soon(*arguments, **options))
+        return handle
+
+    def call_soon_threadsafe(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
+        self._callbacks.add(handle := super().call_soon_threadsafe(*arguments, **options))
+        return handle
+
+    def call_later(self, *arguments: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
+        """uvloop's `call_at` calls this too."""
+        self._timers.add(handle := super().call_later(*arguments, **options))
+        return handle
+
+    def add_reader(self, *arguments: Any) -> None:  # type: ignore[override]
+        self._has_watchers = True
+        super().add_reader(*arguments)
+
+    def add_writer(self, *arguments: Any) -> None:  # type: ignore[override]
+        self._has_watchers = True
+        super().add_writer(*arguments)
+
+    def add_signal_handler(self, *arguments: Any) -> None:  # type: ignore[override]
+        self._has_watchers = True
+        super().add_signal_handler(*arguments)
+
+    def end_call(self) -> bool:
+        """Cancels what is pending. Returns whether the worker must be replaced.
+
+        Threads and tasks cannot be stopped, and a library may count on its cancelled timer.
+        """
+        timers = [timer for timer in self._timers if not timer.cancelled()] if self._timers else []
+        for handle in (*timers, *self._callbacks):
+            handle.cancel()
+        is_running = threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
+        return is_running or self._has_watchers or bool(timers)
 
 
 class _CallRunner(protocol.Channel):
     """Runs the calls that the gateway sends, one at a time."""
 
-    def __init__(self, skill: Skill, handlers: object, descriptor: int) -> None:
+    def __init__(self, skill: Skill, handlers: object, descriptor: int, loop: _CallLoop) -> None:
         super().__init__(sys.maxsize)
+        self._loop = loop
         self._descriptor = descriptor
         self._skill = skill
         self._handlers = handlers
@@ -184,7 +244,7 @@ class _CallRunner(protocol.Channel):
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = protocol.pack_reply(reply)
             try:
-                return protocol.encode(["reply", packed, _has_leftovers()], blob)
+                return protocol.encode(["reply", packed, self._loop.end_call()], blob)
             except ValueError:
                 issue = ValidationIssue(("body",), "json", "is not JSON: a value cannot be encoded")
                 raise Problem("invalid_response", issues=[issue]) from None
@@ -192,12 +252,9 @@ class _CallRunner(protocol.Channel):
             problem = error if isinstance(error, Problem) else as_problem(error)
             if isinstance(problem.__cause__, MemoryError):
                 raise problem.__cause__ from None
-            return protocol.encode(["failed", protocol.pack_failure(problem), _has_leftovers()])
-
-
-def _has_leftovers() -> bool:
-    """Whether a thread or task outlives its call. It would run during another user's call."""
-    return threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
+            return protocol.encode(
+                ["failed", protocol.pack_failure(problem), self._loop.end_call()]
+            )
 
 
 class _RemoteEffects:

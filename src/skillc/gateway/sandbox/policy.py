@@ -38,12 +38,17 @@ _ALLOWED = """
     getpid getppid gettid getuid geteuid getgid getegid getrandom uname sysinfo
     sched_yield sched_getaffinity exit exit_group
 """.split()  # noqa: SIM905
+# For skills with a temporary folder. Landlock confines these to it, from its first version on.
+_ALLOWED_WITH_TEMP = """
+    unlink unlinkat rmdir rename renameat renameat2 ftruncate pwrite64 fsync fdatasync sendfile
+    landlock_create_ruleset landlock_add_rule landlock_restrict_self
+""".split()  # noqa: SIM905
 # The gateway decides on these. It allows only the forks that it asked for, and reports the rest.
 _SUPERVISED = ("fork", "vfork", "execve", "execveat", "kill", "ptrace")
 
 _CLONE_THREAD = 0x10000
 _CLONE_ESCAPES = 0x7E028000  # CLONE_PARENT and the flags for new namespaces.
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION = 0x20080522
 _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 _OPEN_FILES = 256
@@ -90,7 +95,8 @@ def prepare() -> None:
     import py_landlock  # noqa: F401
 
     readable_paths()
-    _seccomp_filter()
+    _seccomp_filter(False)
+    _seccomp_filter(True)
 
 
 def die_with_parent(parent_pid: int) -> None:
@@ -100,8 +106,10 @@ def die_with_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
-def set_limits(memory_bytes: int) -> None:
+def set_limits(memory_bytes: int, temp_bytes: int = 0) -> None:
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NOFILE: _OPEN_FILES}
+    if temp_bytes:
+        limits[resource.RLIMIT_FSIZE] = temp_bytes
     if sys.platform == "linux":  # macOS does not enforce this one.
         limits[resource.RLIMIT_AS] = memory_bytes
     for name, value in limits.items():
@@ -112,27 +120,38 @@ def set_limits(memory_bytes: int) -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def enforce(bundle: Path) -> int:
+def enforce(bundle: Path, temp_root: Path | None = None) -> int:
     """Applies the policy to this process. Returns the seccomp listener's file descriptor."""
     import pyseccomp
-    from py_landlock import AccessFs, Landlock
 
     _check_errno(_libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
-    rules = Landlock(strict=False)
-    for path in (*readable_paths(), bundle):
-        listing = AccessFs.READ_DIR if path.is_dir() else AccessFs(0)
-        rules.add_path_rule(path, access=AccessFs.READ_FILE | listing)
-    rules.apply()
+    compiled = _seccomp_filter(temp_root is not None)
+    restrict_files(bundle, temp_root)
 
     # Loaded by hand, since pyseccomp does not give out the listener.
-    code = ctypes.create_string_buffer(_seccomp_filter())
-    program = struct.pack("HP", len(_seccomp_filter()) // 8, ctypes.addressof(code))
+    code = ctypes.create_string_buffer(compiled)
+    program = struct.pack("HP", len(compiled) // 8, ctypes.addressof(code))
     seccomp = pyseccomp.resolve_syscall(pyseccomp.system_arch(), "seccomp")
     return _check_errno(_libc.syscall(seccomp, _SET_MODE_FILTER, _NEW_LISTENER, program))
 
 
+def restrict_files(bundle: Path, writable: Path | None) -> None:
+    """A second call can only take rights away."""
+    from py_landlock import AccessFs, Landlock
+
+    rules = Landlock(strict=False)
+    for path in (*readable_paths(), bundle):
+        listing = AccessFs.READ_DIR if path.is_dir() else AccessFs(0)
+        rules.add_path_rule(path, access=AccessFs.READ_FILE | listing)
+    if writable:
+        files = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE | AccessFs.REFER
+        entries = AccessFs.MAKE_REG | AccessFs.MAKE_DIR | AccessFs.REMOVE_FILE | AccessFs.REMOVE_DIR
+        rules.add_path_rule(writable, access=files | entries | AccessFs.READ_DIR)
+    rules.apply()
+
+
 @cache
-def _seccomp_filter() -> bytes:
+def _seccomp_filter(has_temp: bool) -> bytes:
     """The compiled allow-list of system calls. Any other call fails with EPERM."""
     import fcntl
     import termios
@@ -156,6 +175,16 @@ def _seccomp_filter() -> bytes:
     # Landlock before Linux 6.2 does not stop truncation.
     rules.add_rule(ALLOW, "open", Arg(1, MASKED_EQ, _WRITE_FLAGS, 0))
     rules.add_rule(ALLOW, "openat", Arg(2, MASKED_EQ, _WRITE_FLAGS, 0))
+    if has_temp:
+        for name in _ALLOWED_WITH_TEMP:
+            rules.add_rule(ALLOW, name)
+        for name, position in (("open", 1), ("openat", 2)):
+            for mode in (os.O_WRONLY, os.O_RDWR):
+                rules.add_rule(ALLOW, name, Arg(position, MASKED_EQ, os.O_ACCMODE, mode))
+        # The gateway must be able to measure and empty every folder.
+        for name, position in (("mkdir", 1), ("mkdirat", 2)):
+            rules.add_rule(ALLOW, name, Arg(position, MASKED_EQ, 0o700, 0o700))
+        rules.add_rule(ALLOW, "prctl", Arg(0, EQ, _PR_SET_NO_NEW_PRIVS))
     # Other commands lock files or signal other processes.
     for command in ("GETFD", "SETFD", "GETFL", "SETFL", "DUPFD", "DUPFD_CLOEXEC"):
         rules.add_rule(ALLOW, "fcntl", Arg(1, EQ, getattr(fcntl, f"F_{command}")))
@@ -210,6 +239,7 @@ class AuditHook:
         """The socket to which any thread reports violations."""
         self._bundle = f"{bundle}{os.sep}"
         self._readable = (*readable_paths(), bundle)
+        self.temp_folder: Path | None = None
 
     def install(self) -> None:
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -221,6 +251,8 @@ class AuditHook:
     def _is_allowed(self, event: str, arguments: tuple[Any, ...]) -> bool:
         if event == "socket.__new__":  # This wraps a descriptor. seccomp allows no new ones.
             return arguments[1] in (socket.AF_UNIX, -1)
+        if self.temp_folder and _RULES[event] == "files" and self._is_in_temp(event, arguments):
+            return True
         if event not in _READS:
             return False
         if isinstance(arguments[0], int):
@@ -231,12 +263,25 @@ class AuditHook:
         # Libraries look for optional files, and expect to hear that they are not there.
         return any(map(path.is_relative_to, self._readable)) or not os.path.lexists(path)
 
+    def _is_in_temp(self, event: str, arguments: tuple[Any, ...]) -> bool:
+        """A path that is relative to a descriptor is left to the kernel."""
+        assert self.temp_folder
+        if event in ("os.remove", "os.rmdir") and arguments[1] != -1:
+            return True
+        return all(
+            isinstance(path, int)
+            or Path(os.path.realpath(os.fsdecode(path or "."))).is_relative_to(self.temp_folder)
+            for path in arguments[: 2 if event in ("os.rename", "os.link", "os.symlink") else 1]
+        )
+
     def _report(self, event: str, caller: FrameType | None) -> None:
         rule = _RULES[event]
         if rule == "eval" and not self._is_in_bundle(caller):
             return  # Imports and dataclasses compile code.
         if event == "os.fork" and caller and caller.f_globals.get("__package__") == __package__:
             return  # The zygote is forking a worker.
+        if rule == "files" and not self.temp_folder and any(map(_is_in_tempfile, _stack(caller))):
+            rule = "temp"
         violation = {"rule": rule, "attempt": event}
         for frame in _stack(caller):
             if self._is_in_bundle(frame):
@@ -257,3 +302,7 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def _is_in_tempfile(frame: FrameType) -> bool:
+    return frame.f_globals is vars(tempfile)

@@ -28,6 +28,7 @@ from skillc.wire.problems import Problem
 from skillc.wire.validation import validation_failed
 
 PID_BYTES = 8
+TEMP_NAME_BYTES = 16
 EFFECTS_IN_FLIGHT = 64
 
 _HEADER = struct.Struct("!II")
@@ -37,6 +38,7 @@ _MARK = f"\udc00{os.urandom(8).hex()}"
 _RULE_MESSAGES = {
     "network": "the skill tried to use the network",
     "files": "the skill tried to change a file, or to read one outside its bundle and libraries",
+    "temp": "the skill's temporary files need a larger x-skill.limits.temp_bytes",
     "subprocess": "the skill tried to start or signal a process",
     "eval": "the skill tried to use eval, exec or compile",
     "memory": "the skill ran out of memory",

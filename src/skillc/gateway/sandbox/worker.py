@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
-from skillc.gateway.sandbox import protocol
+from skillc.gateway.sandbox import protocol, temp
 from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
@@ -27,6 +27,7 @@ class WorkerProcess(protocol.Channel):
         self._contract = contract
         self._depth = max(contract.limits.depth, DEFAULT_DEPTH) + _ENVELOPE_DEPTH
         self.alive = True
+        self.temp_folder: temp.TempFolder | None = None
         self._group = group
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
@@ -59,6 +60,8 @@ class WorkerProcess(protocol.Channel):
         finally:
             self._answer = self._arguments = None
             self._sent_messages.clear()
+            if self.temp_folder and self.alive:
+                self._empty(self.temp_folder)
             if self._in_flight:
                 self.kill()
                 for task in self._in_flight.values():
@@ -87,6 +90,10 @@ class WorkerProcess(protocol.Channel):
         except MalformedJsonError as error:
             raise protocol.BadFrame(str(error)) from None
         answer = self._answer if self._answer and not self._answer.done() else None
+        is_last = message[:1] in (["reply"], ["failed"])
+        if self.temp_folder and is_last and self.temp_folder.is_overfull(self.process_id):
+            self.violated({"rule": "temp"})
+            return
         match message:
             case ["reply", packed, bool(has_leftovers)] if answer:
                 answer.set_result(protocol.unpack_reply(packed, blob))
@@ -147,6 +154,15 @@ class WorkerProcess(protocol.Channel):
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
         self.kill()
+
+    def _empty(self, folder: temp.TempFolder) -> None:
+        """A file that is still open would be there for the next caller, so the worker must go."""
+        try:
+            temp.empty(folder.path)
+        except OSError:
+            self.kill()
+        if folder.open_files(self.process_id):
+            self.kill()
 
     async def _perform(self, effect_id: int, kind: str, name: str, arguments: Payload) -> None:
         try:

@@ -17,10 +17,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 
 from skillc.contract.model import Contract
 from skillc.errors import SkillcError
-from skillc.gateway.sandbox import protocol
+from skillc.gateway.sandbox import protocol, temp
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.jsonvalue import Json, dumps
 from skillc.registry.bundle import Bundle
@@ -164,6 +165,9 @@ class Zygote(protocol.Channel):
         self._failure: asyncio.Future[str | None] = self._loop.create_future()
         self._requests, self._child_socket = socket.socketpair()
         self._folder: Path | None = None
+        self._temp_root: Path | None = None
+        """Holds each worker's temporary folder."""
+        self._forking: WorkerProcess | None = None
         self._pid: int | None = None
         self._supervisor: _SyscallSupervisor | None = None
         self._may_fork = False
@@ -188,10 +192,16 @@ class Zygote(protocol.Channel):
     async def fork(self, contract: Contract) -> WorkerProcess:
         """Calls must not overlap, because the supervisor allows one fork for each request."""
         assert self._pid is not None
-        worker = WorkerProcess(self._pid, contract, self._workers.discard)
+        worker = WorkerProcess(self._pid, contract, self._forget)
+        self._forking = worker
         ours, theirs = socket.socketpair()
         try:
             with theirs:
+                if self._temp_root:
+                    folder = self._temp_root / token_hex(protocol.TEMP_NAME_BYTES // 2)
+                    folder.mkdir(0o700)
+                    worker.temp_folder = temp.TempFolder(folder, contract.limits.temp_bytes)
+                    ours.sendall(folder.name.encode())
                 self._may_fork = True
                 socket.send_fds(self._requests, [b"."], [theirs.fileno()])
             await self._loop.create_unix_connection(lambda: worker, sock=ours)
@@ -205,7 +215,7 @@ class Zygote(protocol.Channel):
                 ours.close()
             raise
         finally:
-            self._may_fork = False
+            self._may_fork, self._forking = False, None
         return worker
 
     def interrupt(self, code: str, detail: str) -> None:
@@ -227,6 +237,8 @@ class Zygote(protocol.Channel):
         self.disconnect()
         self._requests.close()
         self._child_socket.close()
+        if self._temp_root:
+            temp.remove(self._temp_root)
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -253,6 +265,10 @@ class Zygote(protocol.Channel):
             self._folder = await self._fork_server.new_folder()
             if bundle:
                 _unpack(bundle, self._folder)
+            if bundle and (temp_bytes := bundle.contract.limits.temp_bytes):
+                self._temp_root = await self._fork_server.new_folder()
+                config |= {"temp_root": str(self._temp_root), "temp_bytes": temp_bytes}
+                self._watch_temp(self._temp_root)
             config |= {"bundle": str(self._folder), "memory_bytes": options.memory_bytes}
             self._requests.sendall(dumps(config).encode())
             with self._child_socket:
@@ -296,6 +312,28 @@ class Zygote(protocol.Channel):
             if not self._is_testing and Path(f"/proc/{process}/task/{thread}").exists():
                 self._loop.call_soon(violated, violation)  # The supervisor must answer first.
         return False
+
+    def _forget(self, worker: WorkerProcess) -> None:
+        self._workers.discard(worker)
+        if worker.temp_folder:
+            temp.remove(worker.temp_folder.path)
+
+    def _watch_temp(self, root: Path) -> None:
+        """Ends the workers that use too much, and removes what belongs to none."""
+        if not self.alive:
+            return
+        self._loop.call_later(temp.POLL_SECONDS, self._watch_temp, root)
+        owned = set()
+        for worker in filter(None, [*self._workers, self._forking]):
+            if folder := worker.temp_folder:
+                owned.add(folder.path)
+                if folder.is_overfull(worker.process_id):
+                    worker.violated({"rule": "temp"})
+        try:
+            for stray in set(root.iterdir()) - owned:
+                temp.remove(stray)
+        except FileNotFoundError:  # Systems clean up old temporary folders. The pool starts anew.
+            self.close()
 
     def _violated(self, violation: Mapping[str, str]) -> None:
         self.close(f"at import, {protocol.describe_violation(violation)}")
