@@ -67,16 +67,17 @@ def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAUL
 
 def quick_loads(data: bytes, depth: int, digits: int) -> Json:
     """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that."""
-    if len(data) > min(2 * depth, digits) and not _is_within_limits(data, depth, digits):
+    is_small = len(data) <= digits and data.count(b"{") + data.count(b"[") <= depth
+    if not is_small and not _is_within_limits(data, depth, digits):
         return ABSENT
     _exponents.set(0)
     try:
         value = _quick_decoder(digits)(data)
         # A duplicate key that msgspec dropped took its colon with it, unless an escape adds one.
-        is_whole = _encode(value).count(b":") == data.count(b":") and b"\\u003" not in data
+        is_whole = _encode(value).count(b":") == data.count(b":")
     except (ValueError, RecursionError):
         return ABSENT
-    return value if is_whole else ABSENT
+    return value if is_whole and (b"\\" not in data or b"\\u003" not in data) else ABSENT
 
 
 def strict_loads(data: bytes | str, depth: int, digits: int) -> Json:

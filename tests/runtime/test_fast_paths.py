@@ -109,10 +109,15 @@ def typed_schema(rng, depth):
         return {"type": "object", "properties": properties, "required": list(set(required))} | rules
 
     bounds = some(minimum=0.07, exclusiveMinimum=-1, maximum=2**53, exclusiveMaximum=1.15)
+    pattern = rng.choice([*random_schemas.PATTERNS, r"^\S{3}$", r"^\w+$"])
     leaves = [
-        lambda: {"type": "integer"} | bounds | some(multipleOf=2, format="int64", default=1),
+        lambda: (
+            {"type": "integer"}
+            | bounds
+            | some(multipleOf=2, enum=[1, 2, 2**63], format="int64", default=1)
+        ),
         lambda: {"type": "number"} | bounds | some(multipleOf=0.01, default=0.5),
-        lambda: {"type": ["string", "null"]} | some(minLength=1, maxLength=3, pattern="^a"),
+        lambda: {"type": ["string", "null"]} | some(minLength=1, maxLength=3, pattern=pattern),
         lambda: {"type": "string", "format": "date"} | some(default="2024-02-29"),
         lambda: {"enum": ["a", "ab", "äö😀"]} | some(maxLength=1, readOnly=True),
         lambda: {"type": "boolean"} | some(const=False),

@@ -19,7 +19,7 @@ from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.status import SkillState
 from skillc.runtime.caller import Caller
-from skillc.runtime.deadline import Deadline, DeadlineExceededError
+from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
 from skillc.runtime.http import Endpoint
 from skillc.runtime.service import Answer, Service
@@ -156,8 +156,7 @@ def _with_body_timeout(
 
     async def read_in_time() -> Arguments:
         try:
-            with Deadline(_BODY_SECONDS):
-                return await read()
+            return await within(_BODY_SECONDS, read())
         except DeadlineExceededError:
             detail = f"The body took more than {_BODY_SECONDS} s to arrive."
             raise Problem("malformed_request", detail) from None

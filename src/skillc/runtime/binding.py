@@ -4,20 +4,20 @@ import inspect
 from collections.abc import Awaitable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.runtime.context import BaseContext
 from skillc.runtime.fused import fused_reader
+from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
 from skillc.runtime.scalars import InvalidValue
 from skillc.runtime.typed import Read, readers_by_type
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.fastpath import is_plain_json
-from skillc.wire.media import accepted_media_type
+from skillc.wire.media import accepted_media_type, offers_a_choice
 from skillc.wire.messages import Arguments, Reply, StyleError
 from skillc.wire.problems import Problem
 from skillc.wire.validation import json_in_body, read_form, run_validated, validation_failed
@@ -176,7 +176,19 @@ class _RequestBuilder:
     def __init__(self, contract: Contract, operation: Operation, request_class: type) -> None:
         self._contract, self._operation, self._class = contract, operation, request_class
         self._hints = inspect.get_annotations(request_class, eval_str=True)
-        self._readers = [(name, readers_by_type(hint)) for name, hint in self._hints.items()]
+        # These are the same for every call, and a `Fields` without fields cannot be changed.
+        self._fixed: dict[str, object] = {
+            name: Fields() for name, hint in self._hints.items() if hint is Fields
+        }
+        if self._hints.get("form", ABSENT) is None:
+            self._fixed["form"] = None
+        if "accept" in self._hints and not offers_a_choice(operation):
+            self._fixed["accept"] = accepted_media_type(operation, "")
+        self._readers = [
+            (name, readers_by_type(hint))
+            for name, hint in self._hints.items()
+            if name not in self._fixed
+        ]
 
     @cached_property
     def fused_readers(self) -> dict[str | None, Read]:
@@ -186,7 +198,7 @@ class _RequestBuilder:
         }
 
     def build(self, arguments: Arguments) -> object:
-        parts: dict[str, Any] = {}
+        parts = self._fixed.copy()
         for name, readers in self._readers:
             if name == "body" and arguments.typed_body is not ABSENT:
                 parts[name] = arguments.typed_body

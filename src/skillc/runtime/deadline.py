@@ -1,48 +1,69 @@
 """A time limit for part of a task. It is cheaper than `asyncio.timeout`, and every call has one."""
 
 import asyncio
+import types
+from collections.abc import Awaitable, Generator
 from time import monotonic
-from types import TracebackType
+from typing import Any, TypeVar, cast
 
-
-class Deadline:
-    """Cancels the block when its time is up, and then raises `DeadlineExceededError`.
-
-    It also raises after a block that swallowed the cancellation, or never awaited anything.
-    """
-
-    __slots__ = ("_cancelling", "_end", "_has_cancelled", "_task", "_timer")
-
-    def __init__(self, seconds: float) -> None:
-        task = asyncio.current_task()
-        if task is None:
-            raise RuntimeError("a Deadline needs a running task")
-        self._task = task
-        self._cancelling = task.cancelling()
-        self._has_cancelled = False
-        self._end = monotonic() + seconds
-        self._timer = task.get_loop().call_later(seconds, self._cancel)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._timer.cancel()
-        if not self._has_cancelled and monotonic() < self._end:
-            return
-        others = self._task.uncancel() if self._has_cancelled else self._task.cancelling()
-        if others <= self._cancelling and not isinstance(error, KeyboardInterrupt | SystemExit):
-            raise DeadlineExceededError from None
-
-    def _cancel(self) -> None:
-        self._has_cancelled = True
-        self._task.cancel()
+T = TypeVar("T")
 
 
 class DeadlineExceededError(Exception):
     pass
+
+
+@types.coroutine
+def within(seconds: float, work: Awaitable[T]) -> Generator[Any, None, T]:
+    """Cancels the work when its time is up, and then raises `DeadlineExceededError`.
+
+    It also raises after work that swallowed the cancellation, or blocked past its time. The timer
+    starts only when the work first waits, which many handlers never do.
+    """
+    end, steps, timer = monotonic() + seconds, work.__await__(), None
+    try:
+        waiting_for = steps.send(None)
+        timer = _Timer(end - monotonic())
+        while True:
+            try:
+                yield waiting_for
+            except BaseException as error:  # noqa: BLE001 - the work handles it, as under `await`
+                thrown: BaseException | None = error
+            else:
+                thrown = None
+            waiting_for = steps.throw(thrown) if thrown else steps.send(None)
+    except StopIteration as done:
+        result: T = done.value
+    except (Exception, asyncio.CancelledError):
+        if _is_late(timer, end):
+            raise DeadlineExceededError from None
+        raise
+    finally:
+        if timer:
+            timer.handle.cancel()
+    if _is_late(timer, end):
+        raise DeadlineExceededError
+    return result
+
+
+class _Timer:
+    def __init__(self, seconds: float) -> None:
+        self._task = cast("asyncio.Task[Any]", asyncio.current_task())
+        self._cancelling = self._task.cancelling()
+        self.has_fired = False
+        self.handle = self._task.get_loop().call_later(seconds, self._fire)
+
+    def is_only_cause(self) -> bool:
+        """Takes its own cancellation back, and says whether nobody else has cancelled the task."""
+        others = self._task.uncancel() if self.has_fired else self._task.cancelling()
+        return others <= self._cancelling
+
+    def _fire(self) -> None:
+        self.has_fired = True
+        self._task.cancel()
+
+
+def _is_late(timer: _Timer | None, end: float) -> bool:
+    if timer is None:
+        return monotonic() >= end
+    return (timer.has_fired or monotonic() >= end) and timer.is_only_cause()

@@ -6,17 +6,20 @@ define the result. A part of a schema that pydantic-core cannot check exactly ca
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic_core import CoreSchema, SchemaValidator, ValidationError
+from pydantic_core import CoreSchema, SchemaError, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
 from skillc.jsonvalue import ABSENT, MAX_EXACT_FLOAT, Json
 from skillc.runtime.members import GeneratedModel, members_of
 from skillc.runtime.typed import is_model, options_of, reader_for, tagged
 from skillc.schema.model import SIZE_KEYWORDS, Keyword, Schema, keyword_names
+from skillc.schema.patterns import compile_pattern
 from skillc.schema.sets import SchemaSet, conjuncts
 from skillc.schema.validator import Validator, is_checked_format, quick_multiple
 from skillc.schema.views import standalone, view
@@ -37,6 +40,7 @@ _DEPENDENT = (
     Schema.unevaluated_items,
     Schema.unevaluated_properties,
 )
+_calling = core.no_info_plain_validator_function
 _NOTHING = core.is_instance_schema(type("Nothing", (), {}))
 
 _Native = tuple[CoreSchema, Sequence[Keyword[Any]]] | None
@@ -76,7 +80,7 @@ class _Compiler:
                 parts, options, depth + 1
             )
         if native is None:
-            return core.no_info_plain_validator_function(self._general(schemas, annotation))
+            return _calling(self._general(schemas, annotation))
         checked = {keyword.name for keyword in native[1]}
         if not any(map(is_checked_format, parts.all(Schema.format))):
             checked.add(Schema.format.name)
@@ -123,11 +127,11 @@ class _Compiler:
         if kind is bool and "boolean" in parts.types:
             return core.bool_schema(strict=True), ()
         if kind is str and "string" in parts.types:
-            return core.str_schema(strict=True, **_sizes(parts, "string")), SIZE_KEYWORDS["string"]
+            return _string(parts)
         if kind is int and "integer" in parts.types:
-            return _integer(parts)
-        if kind is float and "number" in parts.types:
-            return _number(parts)
+            return self._listed_integer(parts) if parts.values else _integer(parts)
+        if kind in (float, Decimal) and "number" in parts.types:
+            return _number(parts, kind)
         if kind is list and "array" in parts.types:
             items = self._with_null(parts.all(Schema.items), get_args(options[0])[0], depth)
             native = core.list_schema(items, strict=True, fail_fast=True, **_sizes(parts, "array"))
@@ -135,6 +139,15 @@ class _Compiler:
         if is_model(kind) and "object" in parts.types:
             return self._model(parts, options[0], depth)
         return None
+
+    def _listed_integer(self, parts: SchemaSet) -> _Native:
+        integers = [value for value in parts.values or () if type(value) is int]
+        listed = list(filter(self._validator(parts.parts).quickly_accepts, integers))
+        if not listed:
+            return None
+        # A literal alone would take 1.0 and true for 1.
+        steps: list[CoreSchema] = [core.int_schema(strict=True), core.literal_schema(listed)]
+        return core.chain_schema(steps), (Schema.enum, Schema.const, *_BOUNDS.values())
 
     def _model(self, parts: SchemaSet, model: type[GeneratedModel], depth: int) -> _Native:
         """An undeclared property is left to the general validator, also where it is allowed."""
@@ -187,6 +200,17 @@ def _sizes(parts: SchemaSet, type_name: str) -> dict[str, Any]:
     return {"min_length": min(minimum, 2**62), "max_length": min(maximum, 2**62)}
 
 
+def _string(parts: SchemaSet) -> _Native:
+    """A pattern runs on the same engine as in the general validator, in the same spelling."""
+    sizes, patterns = _sizes(parts, "string"), set(map(compile_pattern, parts.all(Schema.pattern)))
+    if len(patterns) == 1 and (pattern := patterns.pop()).is_linear:
+        matching = core.str_schema(strict=True, pattern=pattern.rewritten, **sizes)
+        with suppress(SchemaError):  # Too large for pydantic-core's limit.
+            SchemaValidator(matching)
+            return matching, (*SIZE_KEYWORDS["string"], Schema.pattern)
+    return core.str_schema(strict=True, **sizes), SIZE_KEYWORDS["string"]
+
+
 def _integer(parts: SchemaSet) -> _Native:
     ge, le, gt, lt = map(parts.bounds, _BOUNDS.values())
     lowest = max([-(2**63), *map(math.ceil, ge), *(math.floor(bound) + 1 for bound in gt)])
@@ -194,7 +218,7 @@ def _integer(parts: SchemaSet) -> _Native:
     return core.int_schema(strict=True, ge=lowest, le=highest), list(_BOUNDS.values())
 
 
-def _number(parts: SchemaSet) -> _Native:
+def _number(parts: SchemaSet, kind: type) -> _Native:
     """Floats compare as their shortest decimal forms do."""
     bounds: dict[str, Any] = {"gt": [-MAX_EXACT_FLOAT], "lt": [MAX_EXACT_FLOAT]}
     checked: list[Keyword[Any]] = []
@@ -204,13 +228,18 @@ def _number(parts: SchemaSet) -> _Native:
             bounds[name] = [*bounds.get(name, ()), *given]
             checked.append(keyword)
     tightest = {name: (max if name[0] == "g" else min)(given) for name, given in bounds.items()}
-    # Even a strict float takes a Decimal, and would round it.
-    steps: list[CoreSchema] = [
-        core.is_instance_schema((float, int)),
-        core.float_schema(strict=True, **tightest),
-    ]
+    steps: list[CoreSchema] = [core.float_schema(strict=True, **tightest)]
     multiples = list(map(quick_multiple, parts.all(Schema.multiple_of)))
     if all(multiples):
-        steps += map(core.no_info_plain_validator_function, filter(None, multiples))
+        steps += map(_calling, filter(None, multiples))
         checked.append(Schema.multiple_of)
-    return core.chain_schema(steps), checked
+    # Even a strict float takes a Decimal, and would round it.
+    if kind is float:
+        return core.chain_schema([core.is_instance_schema((float, int)), *steps]), checked
+    exactly = [
+        core.chain_schema(
+            [core.is_instance_schema(given), *steps, _calling(text), _calling(Decimal)]
+        )
+        for given, text in ((float, repr), (int, int))
+    ]
+    return core.union_schema(list(exactly), mode="left_to_right"), checked

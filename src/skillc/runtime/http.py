@@ -1,6 +1,7 @@
 """A Service over HTTP."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from skillc.contract.model import LOCATIONS, Contract, Operation
-from skillc.jsonvalue import MalformedJsonError, dumps
+from skillc.jsonvalue import ABSENT, MalformedJsonError, dumps, quick_loads
 from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.service import Answer, Service
 from skillc.runtime.tracing import traced_by_headers
@@ -17,9 +18,10 @@ from skillc.wire import problems
 from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
 from skillc.wire.encoding import header_bytes, header_value
-from skillc.wire.media import find_media
-from skillc.wire.messages import Arguments
-from skillc.wire.paths import PathTable
+from skillc.wire.fastpath import is_plain_json
+from skillc.wire.media import find_media, offers_a_choice
+from skillc.wire.messages import Arguments, Reply
+from skillc.wire.paths import Found, PathTable
 from skillc.wire.problems import Problem
 from skillc.wire.validation import read_form, too_large, unsupported_media_type
 
@@ -61,13 +63,24 @@ def problem_response(problem: Problem, call_id: str) -> Response:
     return Response(content, problem.status, headers, problems.MEDIA_TYPE)
 
 
+class _ReplyResponse(Response):
+    """Starlette's constructor costs as much as validating a small reply."""
+
+    background = None
+
+    def __init__(self, reply: Reply, call_id: str) -> None:
+        self.status_code, self.body = reply.status, reply.content
+        self.raw_headers = [(b"x-call-id", call_id.encode())]
+        if reply.status not in (204, 304):
+            self.raw_headers.append((b"content-length", b"%d" % len(reply.content)))
+
+
 def answer_response(answer: Answer, operation: Operation | None = None) -> Response:
     reply = answer.reply
     if reply is None:
         return problem_response(answer.problem or Problem("handler_failed"), answer.call_id)
-    response = Response(reply.content, reply.status)
+    response = _ReplyResponse(reply, answer.call_id)
     lines = response.raw_headers
-    lines.append((b"x-call-id", answer.call_id.encode()))
     if reply.media_type:
         lines.append((b"content-type", header_bytes(reply.media_type)))
     if reply.headers and operation and (declared := operation.response_for(reply.status)):
@@ -94,22 +107,24 @@ class Endpoint:
         return answer_response(*await self.answer(request, path, identify, read_only))
 
     async def answer(
-        self, request: Request, path: str, identify: Identify, read_only: bool = False
+        self,
+        request: Request,
+        path: str | Found,
+        identify: Identify,
+        read_only: bool = False,
     ) -> tuple[Answer, Operation | None]:
         caller = None
         try:
             caller = await identified(identify, request)
-            operation, segments = self.paths.find(request.method, path)
+            found = self.paths.find(request.method, path) if isinstance(path, str) else path
         except Problem as problem:
             caller = caller or traced_by_headers(ANONYMOUS, request.scope["headers"])
             return await self.service.refuse(problem, caller, read_only=read_only), None
+        operation, segments = found
         if operation not in self._readers:
             self._readers[operation] = RequestReader(self.service.contract, operation)
-        reader = self._readers[operation]
-        answer = await self.service.call(
-            operation, caller, lambda: reader.read(request, segments), read_only
-        )
-        return answer, operation
+        read = partial(self._readers[operation].read, request, segments)
+        return await self.service.call(operation, caller, read, read_only), operation
 
 
 class RequestReader:
@@ -120,8 +135,10 @@ class RequestReader:
             ParametersDecoder(contract, declared, "request") if declared else None
             for declared in map(operation.parameters_in, LOCATIONS)
         )
-        offered = operation.success_media_types
-        self._has_choice = len(offered) > 1 or "*" in "".join(offered)
+        self._json_types = {
+            media.media_type for media in filter(is_plain_json, operation.body_content)
+        }
+        self._has_choice = offers_a_choice(operation)
         self._needs_query = any(
             parameter.required for parameter in operation.parameters_in("query")
         )
@@ -144,16 +161,23 @@ class RequestReader:
             lines = b",".join(line for name, line in scope["headers"] if name == b"accept")
             arguments.accept = lines.decode("latin-1")
         if self._operation.body:
-            await self._read_body(request, arguments)
+            headers = dict(scope["headers"])
+            content = await read_limited(request, self._contract.limits.body_bytes, headers)
+            if content is None:
+                raise too_large(self._contract)
+            self._decode_body(content, headers, arguments)
         return arguments
 
-    async def _read_body(self, request: Request, arguments: Arguments) -> None:
+    def _decode_body(
+        self, content: bytes, headers: Mapping[bytes, bytes], arguments: Arguments
+    ) -> None:
         operation, limits = self._operation, self._contract.limits
-        headers = dict(request.scope["headers"])
         media_type = headers.get(b"content-type", b"").decode("latin-1")
-        content = await read_limited(request, limits.body_bytes)
-        if content is None:
-            raise too_large(self._contract)
+        if media_type in self._json_types and b"content-encoding" not in headers:
+            arguments.body = quick_loads(content, limits.depth, limits.number_digits)
+            if arguments.body is not ABSENT:
+                arguments.media_type = media_type
+                return
         stated = media_type or "application/octet-stream"
         media = find_media(operation.body_content, stated)
         if not content and (media is None or not codec_for(media).may_be_empty or not media_type):
@@ -171,22 +195,25 @@ class RequestReader:
             arguments.form = read_form(self._contract, operation, arguments)
 
 
-async def read_limited(request: Request, limit: int) -> bytes | None:
+async def read_limited(
+    request: Request, limit: int, headers: Mapping[bytes, bytes] | None = None
+) -> bytes | None:
     """The body, or None as soon as it is known to have more than `limit` bytes."""
-    announced = dict(request.scope["headers"]).get(b"content-length", b"")
+    announced = (headers or dict(request.scope["headers"])).get(b"content-length", b"")
     if announced.isdigit() and (len(announced) > 20 or int(announced) > limit):
         return None
-    # A dependency of the app may have read the body already.
-    chunks = [request._body] if hasattr(request, "_body") else []
-    size, is_complete = sum(map(len, chunks)), bool(chunks)
-    while size <= limit and not is_complete:
+    if hasattr(request, "_body"):  # A dependency of the app has read it.
+        return request._body if len(request._body) <= limit else None
+    chunks, size = [], 0
+    while True:
         message = await request.receive()
         if message["type"] != "http.request":
             raise Problem("malformed_request", "The body ended early.")
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        is_complete = not message.get("more_body")
-    return b"".join(chunks) if size <= limit else None
+        chunks.append(chunk := message.get("body", b""))
+        if (size := size + len(chunk)) > limit:
+            return None
+        if not message.get("more_body"):
+            return b"".join(chunks)
 
 
 def _unquoted(cookie: str) -> str:

@@ -16,17 +16,23 @@ from skillc.runtime.scalars import LongFloat
 from skillc.wire.messages import File
 
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
+_SHORT_NUMBER = re.compile(r"[-.0-9]{1,15}").fullmatch
 _ALREADY_PLAIN = frozenset({str, int, bool, type(None)})
 
 
 def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
     """Raises MalformedJson for what JSON cannot hold."""
-    if type(value) in _ALREADY_PLAIN:
+    kind = type(value)
+    if kind in _ALREADY_PLAIN or (kind is float and -MAX_EXACT_FLOAT < value < MAX_EXACT_FLOAT):
         return value
-    if type(value) is float and -MAX_EXACT_FLOAT < value < MAX_EXACT_FLOAT:
-        return value
-    if GeneratedModel in type(value).__mro__:
-        return _model(value, _deeper(depth))
+    if kind is Decimal and _SHORT_NUMBER(text := str(value)):
+        return float(text) if "." in text else int(text)
+    if GeneratedModel in kind.__mro__:
+        members, depth = sent_values(value), _deeper(depth)
+        for key, member in members.items():
+            if type(member) not in _ALREADY_PLAIN:
+                members[key] = to_plain(member, depth)
+        return members
     if isinstance(value, list | tuple):
         depth = _deeper(depth)
         return [to_plain(item, depth) for item in value]
@@ -55,14 +61,6 @@ def _deeper(depth: int) -> int:
     if depth < 1:
         raise MalformedJsonError("values are nested too deep")
     return depth - 1
-
-
-def _model(model: GeneratedModel, depth: int) -> dict[str, Json]:
-    members = sent_values(model)
-    for key, value in members.items():
-        if type(value) not in _ALREADY_PLAIN:
-            members[key] = to_plain(value, depth)
-    return members
 
 
 def _key(key: object) -> str:

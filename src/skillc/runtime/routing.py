@@ -2,7 +2,14 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,7 +32,7 @@ from skillc.names import deduplicate
 from skillc.runtime.api_docs import OperationDocs
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call
-from skillc.runtime.http import Endpoint, Identify, raw_path
+from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
 from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER, PathItem, PathTable
@@ -162,24 +169,26 @@ class SkillRouter(APIRouter):
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         """Finds the route in one look-up, where FastAPI would try each of them twice."""
-        scope.pop(_SHORT_CUT, None)
         path = _path_if_included_plainly(self, scope)
-        if path and (found := self._endpoint.paths.match(path)):
-            operation, _ = found[0].operations.get(scope["method"], (None, None))
-            if operation and not (route := self._routes[operation]).dependencies:
-                scope[_SHORT_CUT] = route, path, found[1]
+        found = path and self._endpoint.paths.match(path)
+        if found and (listed := found[0].operations.get(scope["method"])):
+            operation, names = listed
+            if not (route := self._routes[operation]).dependencies:
+                scope[_SHORT_CUT] = route, operation, names, found[1]
                 return Match.FULL, {}
+        scope.pop(_SHORT_CUT, None)
         return super().matches(scope)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Skips FastAPI's request handling where that has nothing to do."""
         if _SHORT_CUT not in scope:
             return await super().handle(scope, receive, send)
-        route, path, values = scope.pop(_SHORT_CUT)
+        route, operation, names, values = scope.pop(_SHORT_CUT)
+        found = operation, dict(zip(names, values, strict=True))
         scope["route"], scope["endpoint"] = route, route.endpoint
         scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
-        response = await self._endpoint.respond(Request(scope, receive, send), path, self._identify)
-        return await response(scope, receive, send)
+        answer = await self._endpoint.answer(Request(scope, receive, send), found, self._identify)
+        return await answer_response(*answer)(scope, receive, send)
 
 
 class _OperationRoute(APIRoute):
@@ -266,9 +275,11 @@ def _path_if_included_plainly(router: APIRouter, scope: Scope) -> str | None:
     except (KeyError, AttributeError):
         return None
     path = raw_path(scope)
-    is_plain = path.startswith(prefix) and "{" not in prefix and not scope.get("fastapi.telemetry")
+    if not path.startswith(prefix) or "{" in prefix or scope.get("fastapi.telemetry"):
+        return None
     # Middleware may have rewritten the decoded path alone.
-    return path[len(prefix) :] if is_plain and unquote(path) == scope["path"] else None
+    is_same = path == scope["path"] or unquote(path) == scope["path"]
+    return path[len(prefix) :] if is_same else None
 
 
 def _code_hash(skill: Skill) -> str | None:

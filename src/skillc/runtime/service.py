@@ -17,7 +17,7 @@ from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import Call, Run, as_problem, new_call_id
-from skillc.runtime.deadline import Deadline, DeadlineExceededError
+from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
 from skillc.runtime.tracing import CallTrace
 from skillc.wire.messages import Arguments, Reply
@@ -39,8 +39,12 @@ class Answer:
 
 
 def may_call(caller: Caller, operation: Operation) -> bool:
-    held = caller.scopes
-    return held is None or any(needed and needed.issubset(held) for needed in operation.scopes)
+    if caller.scopes is None:
+        return True
+    for needed in operation.scopes:  # noqa: SIM110 - a generator costs twice as much
+        if needed and needed.issubset(caller.scopes):
+            return True
+    return False
 
 
 async def refuse(log: Log | None, problem: Problem, caller: Caller | None = None) -> Answer:
@@ -103,6 +107,8 @@ class Service:
             problem = as_problem(error)
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
             problem = as_problem(error)
+        if not (self.log or problem or recording.trace):
+            return Answer(record.call_id, reply, None, record.actions)
         if self.log and reply:
             record.output = mask_reply(operation, reply)
         if self.log and problem and problem.issues:
@@ -150,8 +156,7 @@ class Service:
             caller.claims,
         )
         try:
-            with Deadline(operation.timeout):
-                reply = await self.execute(operation, call, arguments)
+            reply = await within(operation.timeout, self.execute(operation, call, arguments))
         except DeadlineExceededError:
             raise Problem("timeout", f"The call took more than {operation.timeout:g} s.") from None
         except Exception:
@@ -174,14 +179,14 @@ class _Recording:
     """A call's record on its way into the log."""
 
     before_write: Callable[[], Awaitable[None]] | None = None
-    _trace: CallTrace | None = None
+    trace: CallTrace | None = None
 
     def __init__(self, log: Log | None, caller: Caller | None) -> None:
         caller = caller or ANONYMOUS
         record = self.record = CallRecord(new_call_id(), time.time(), caller.user_id or None)
         record.key_id, record.client_id = caller.key_id, caller.client_id
         if caller.traceparent or CallTrace.with_spans:
-            self._trace = (CallTrace.with_spans or CallTrace)(record, caller.traceparent)
+            self.trace = (CallTrace.with_spans or CallTrace)(record, caller.traceparent)
         self._log = log
         self._started = time.perf_counter()
         self._log_failure: Problem | None = None
@@ -199,7 +204,7 @@ class _Recording:
             action.outcome = "not_sent"
             raise
         finally:
-            traceparent = self._trace.starting(action) if self._trace else None
+            traceparent = self.trace.starting(action) if self.trace else None
         return traceparent
 
     async def finish(self, reply: Reply | None, problem: Problem | None) -> Answer:
@@ -209,8 +214,8 @@ class _Recording:
         record.status = problem.status if problem else reply.status if reply else _CANCELLED_STATUS
         if problem:
             self._describe(problem)
-        if self._trace:
-            self._trace.finish()
+        if self.trace:
+            self.trace.finish()
         await self._write()
         problem = self._log_failure or problem
         return Answer(record.call_id, None if problem else reply, problem, record.actions)

@@ -73,10 +73,21 @@ class ParametersDecoder:
         deep = tuple(
             f"{parameter.name}[" for parameter in declared if parameter.style == "deepObject"
         )
-        self._header_names = {parameter.name.lower().encode() for parameter in declared}
+        self._header_names = {
+            decoder.header_name: decoder.parameter.name for decoder in self._decoders
+        }
+        self._names = dict.fromkeys(parameter.name for parameter in declared).keys()
+        self._is_text = all(decoder.is_simple_text for decoder in self._decoders)
+        """Whether every value is just the text that was sent."""
         self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
 
     def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
+        if (
+            self._is_text
+            and segments.keys() == self._names
+            and "%" not in "".join(segments.values())
+        ):
+            return dict(segments)
         return self._decode_all(
             lambda decoder: decoder.from_path(segments.get(decoder.parameter.name))
         )
@@ -86,10 +97,15 @@ class ParametersDecoder:
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
         """Their names are in lower case, as in ASGI."""
+        names = self._header_names
+        declared = [header for header in headers if header[0] in names]
+        if self._is_text:
+            texts = {names[name]: header_text(line) for name, line in declared}
+            if len(texts) == len(declared):
+                return texts
         lines: dict[bytes, list[bytes]] = {}
-        for name, line in headers:
-            if name in self._header_names:
-                lines.setdefault(name, []).append(line)
+        for name, line in declared:
+            lines.setdefault(name, []).append(line)
         return self._decode_all(lambda decoder: decoder.from_lines(lines.get(decoder.header_name)))
 
     def _decode_all(self, decode: Callable[["StyleDecoder"], Json]) -> dict[str, Json]:
@@ -122,6 +138,7 @@ class StyleDecoder:
         self._is_spread = self._is_object and parameter.explode and parameter.style != "deepObject"
         self._unescape: Callable[[str], str] = str if parameter.location == "headers" else _unescape
         self._is_text = reader.types == {"string"} and not self._is_json
+        self.is_simple_text = self._is_text and parameter.style == "simple"
         self.names = list(reader.members) if self._is_spread else [parameter.name]
         self._empty_means_absent = parameter.allows_empty and not reader.accepts("")
 

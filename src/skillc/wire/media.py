@@ -63,6 +63,12 @@ def accepted_media_type(operation: Operation, accept: str) -> str | None:
     return _negotiate(operation.success_media_types, accept[:_MAX_ACCEPT_LENGTH].lower())
 
 
+def offers_a_choice(operation: Operation) -> bool:
+    """Whether an Accept header can make a difference."""
+    offered = operation.success_media_types
+    return len(offered) > 1 or "*" in "".join(offered)
+
+
 @lru_cache(maxsize=1024)
 def _negotiate(declared: tuple[str, ...], accept: str) -> str | None:
     """RFC 9110, 12.5.1. Of equal weights, a named type wins over a range, then the earlier one."""

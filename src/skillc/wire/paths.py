@@ -11,6 +11,9 @@ from skillc.wire.problems import Problem
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MAX_MIXED_SEGMENT_LENGTH = 2048
 
+Found = tuple[Operation, dict[str, str]]
+"""An operation and its path parameters, still encoded."""
+
 
 @dataclass
 class PathItem:
@@ -60,8 +63,7 @@ class PathTable:
                 return item, values
         return None
 
-    def find(self, method: str, path: str) -> tuple[Operation, dict[str, str]]:
-        """The operation and its path parameters, still encoded."""
+    def find(self, method: str, path: str) -> Found:
         found = self.match(path)
         if found is None:
             raise Problem("not_found")
