@@ -192,10 +192,10 @@ class _CallLoop(uvloop.Loop):
 
         Threads and tasks cannot be stopped, and a library may count on its cancelled timer.
         """
+        is_running = threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
         timers = [timer for timer in self._timers if not timer.cancelled()] if self._timers else []
         for handle in (*timers, *self._callbacks):
             handle.cancel()
-        is_running = threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
         return is_running or self._has_watchers or bool(timers)
 
 

@@ -151,7 +151,7 @@ def restrict_files(bundle: Path, writable: Path | None) -> None:
 
 
 @cache
-def _seccomp_filter(has_temp: bool) -> bytes:
+def _seccomp_filter(has_temp: bool = False) -> bytes:
     """The compiled allow-list of system calls. Any other call fails with EPERM."""
     import fcntl
     import termios
