@@ -28,7 +28,7 @@ from skillc.contract.reader import follow, read_api
 from skillc.contract.upstreams import is_credential
 from skillc.diagnostics import DiagnosticError, suggestion
 from skillc.errors import SkillcError
-from skillc.jsonvalue import Json
+from skillc.jsonvalue import Json, lookup, split_pointer
 from skillc.spec.files import Files, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.load import load_document
@@ -62,7 +62,7 @@ def skill_spec(selected: Json, origin: str | None, names: Sequence[str]) -> str:
     document, api = deepcopy(selected), read_api(selected)
     document["x-skill"] = {"version": 1, "strict": False}
     for site in walk(document):
-        for key in [key for key in site.node if key.startswith("x-skillc-")]:
+        for key in [key for key in site.node if key.startswith("x-skillc-") or key == "x-effects"]:
             del site.node[key]
         if origin and site.kind in ("document", "path item", "operation"):
             # The skill holds the origin's address and credentials. Its callers have their own.
@@ -73,6 +73,10 @@ def skill_spec(selected: Json, origin: str | None, names: Sequence[str]) -> str:
         document.get("components", {}).pop("securitySchemes", None)
         upstream = {"spec": origin, "share_models": True, "operations": list(names)}
         document["x-skill"]["upstreams"] = {UPSTREAM: upstream}
+        for operation in api.operations.values():
+            listed = operation.operation_id or f"{operation.method} {operation.path}"
+            node = lookup(document, split_pointer(operation.pointer))
+            node.setdefault("x-effects", []).append(f"{UPSTREAM}.{listed}")
     if document.get("components") == {}:
         del document["components"]
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 100}

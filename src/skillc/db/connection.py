@@ -70,6 +70,8 @@ class Inspection:
     """None where the database cannot tell."""
     obstacles: list[str] = field(default_factory=list)
     """What keeps this role from running it, or from seeing any row."""
+    unguarded: list[str] = field(default_factory=list)
+    """The tables and views that it uses, and in which no policy limits this role."""
 
 
 class Connection(ABC):

@@ -27,7 +27,7 @@ SELECT c.relname, n.nspname, bool_or(l.mode <> 'RowExclusiveLock') AS is_read,
         SELECT FROM pg_options_to_table(c.reloptions)
         WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END
     ) AS runs_as_owner,
-    row_security_active(c.oid) AS is_guarded,
+    c.relkind = 'v' AS is_view, row_security_active(c.oid) AS is_guarded,
     ARRAY(
         SELECT p.polcmd::text FROM pg_policy p
         WHERE p.polrelid = c.oid AND p.polpermissive AND EXISTS (
@@ -63,7 +63,13 @@ def inspect_statement(raw: psycopg.Connection[Row], sql: bytes, slots: int) -> I
         return Inspection(columns, [error.diag.message_primary or "permission denied"])
     except (psycopg.DataError, psycopg.IntegrityError):
         plan, obstacles = [], []  # Planning has met the nulls that stand in for the values.
-    return Inspection(columns, [*obstacles, *_missing_policies(sql.decode(), relations, plan)])
+    obstacles += _missing_policies(sql.decode(), relations, plan)
+    unguarded = [
+        relation["relname"]
+        for relation in relations
+        if relation["runs_as_owner"] or not (relation["is_view"] or relation["is_guarded"])
+    ]
+    return Inspection(columns, obstacles, unguarded)
 
 
 def _columns(raw: psycopg.Connection[Row], sql: bytes) -> dict[str, Column] | None:

@@ -11,8 +11,9 @@ import uvicorn
 from starlette.requests import Request
 
 from skillc.audit.records import CallRecord
+from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
-from skillc.devserver.working_tree import DEFAULT_USER, generated_contract, load_skill
+from skillc.devserver.working_tree import generated_contract, load_skill
 from skillc.diagnostics import Diagnostic, DiagnosticError
 from skillc.effects.resources import Resources
 from skillc.jsonvalue import Json
@@ -34,11 +35,6 @@ def caller_headers(
 ) -> dict[str, str]:
     stated = [user, None if scopes is None else list(scopes), dict(claims or {})]
     return {_CALLER_HEADER: json.dumps(stated)}
-
-
-def _identify(request: Request) -> Caller:
-    stated = request.headers.get(_CALLER_HEADER)
-    return Caller(*json.loads(stated)) if stated else Caller(DEFAULT_USER, None)
 
 
 class ScratchServer:
@@ -64,15 +60,17 @@ class ScratchServer:
             raise DiagnosticError(
                 [Diagnostic("drift", message, spec.locate(""), hint=hint, skill=skill)]
             )
+        self.caller = sample_caller(self.contract)
+        """Makes the calls that name no caller."""
         self.records: dict[str, CallRecord] = {}
         self.resources = Resources.scratch(
             self.contract, seed=seed, failure_rate=failure_rate, settings=settings
         )
         router = load_skill(
-            project, skill, mock=mock, resources=self.resources, log=self, identify=_identify
+            project, skill, mock=mock, resources=self.resources, log=self, identify=self._identify
         )
         router.service.guards = Guards(MemoryStore()) if guarded else None
-        app = create_app([router], log=self, identify=_identify)
+        app = create_app([router], log=self, identify=self._identify)
         config = uvicorn.Config(
             app, lifespan="off", log_config=None, log_level="error", timeout_graceful_shutdown=2
         )
@@ -98,6 +96,10 @@ class ScratchServer:
     def stop(self) -> None:
         self._server.should_exit = True
         self._thread.join(_STOP_SECONDS)  # A handler may block the thread forever.
+
+    def _identify(self, request: Request) -> Caller:
+        stated = request.headers.get(_CALLER_HEADER)
+        return Caller(*json.loads(stated)) if stated else self.caller
 
     async def _serve(self) -> None:
         try:

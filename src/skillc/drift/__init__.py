@@ -122,7 +122,16 @@ async def _check_database(project: Project, spec: Spec, environ: Mapping[str, st
         await resources.aclose()
     if found and found[0].rule == "database-unavailable":
         return DriftCheck(skill_id, "database", "failed", found[0].message)
-    diagnostics = (spec.diagnostic(one.rule, one.message, one.pointer) for one in found)
+    diagnostics = (
+        # A table that all users share is left without policies on purpose.
+        spec.diagnostic(
+            one.rule,
+            one.message,
+            one.pointer,
+            "warning" if one.rule == "rows-unguarded" else "error",
+        )
+        for one in found
+    )
     return _finished(spec, "database", [(diagnostic, None) for diagnostic in diagnostics])
 
 

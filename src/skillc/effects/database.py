@@ -100,7 +100,7 @@ class SkillDatabase:
         found: list[DatabaseFinding] = []
         for name, query in self._declared.queries.items():
             try:
-                found += query_findings(query, await self._inspect(name))
+                found += query_findings(query, await self._inspect(name), self._declared.role)
             except DatabaseUnavailable as error:
                 is_named = self._variable in str(error) or not self.is_configured
                 message = str(error) if is_named else f"{self._variable}: {error}"
@@ -151,7 +151,12 @@ class SkillDatabase:
     async def _inspect(self, name: str) -> Inspection:
         def inspect(connection: Connection) -> Inspection:
             assert query is not None
-            connection.begin(False, query.seconds, row_security_settings(query.role, None))
+            try:
+                connection.begin(False, query.seconds, row_security_settings(query.role, None))
+            except SqlError as error:
+                if query.role is None or error.category != "failed":
+                    raise
+                raise SqlError("connect", f"row_security: {error.detail}") from None
             connection.prepare(query)
             inspection = connection.inspect(query)
             connection.rollback()

@@ -25,7 +25,9 @@ _READABLE_AS: dict[ColumnKind, set[str]] = {
 
 @dataclass(frozen=True)
 class DatabaseFinding:
-    rule: Literal["database-unavailable", "query-invalid", "query-denied", "column-changed"]
+    rule: Literal[
+        "database-unavailable", "query-invalid", "query-denied", "column-changed", "rows-unguarded"
+    ]
     message: str
     pointer: str
     """Into the skill's contract."""
@@ -33,9 +35,14 @@ class DatabaseFinding:
     """False where only some values would fail."""
 
 
-def query_findings(query: Query, inspection: Inspection) -> Iterator[DatabaseFinding]:
+def query_findings(
+    query: Query, inspection: Inspection, role: str | None
+) -> Iterator[DatabaseFinding]:
     for obstacle in inspection.obstacles:
         yield DatabaseFinding("query-denied", f"query {query.name}: {obstacle}", query.pointer)
+    for name in inspection.unguarded if role else ():
+        message = f"query {query.name}: row-level security does not limit {role} in {name}"
+        yield DatabaseFinding("rows-unguarded", message, query.pointer, is_certain=False)
     if inspection.columns is None or not query.rows:
         return
     # PostgreSQL folds unquoted names to lower case.

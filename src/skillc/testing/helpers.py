@@ -8,7 +8,6 @@ import httpx
 
 from skillc.audit.records import CallRecord
 from skillc.devserver.scratch import ScratchServer, caller_headers
-from skillc.devserver.working_tree import DEFAULT_USER
 from skillc.effects.mocks import MockUpstream
 from skillc.fuzz import fuzz as fuzz_skills
 from skillc.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
@@ -29,14 +28,14 @@ class SkillClient(httpx.Client):
         *,
         settings: Mapping[str, Json] | None = None,
         root: Path | None = None,
-        user: str = DEFAULT_USER,
+        user: str | None = None,
         claims: Mapping[str, Json] | None = None,
     ) -> None:
         project = Project.find(root or project_root())
         self._server = ScratchServer(project, skill, settings=settings)
         self._server.start()
         super().__init__(base_url=self._server.url, timeout=None, trust_env=False)
-        self.act_as(user, claims=claims)
+        self.act_as(user or self._server.caller.user_id, claims=claims)
 
     @property
     def upstreams(self) -> Mapping[str, MockUpstream]:

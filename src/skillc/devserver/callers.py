@@ -1,0 +1,38 @@
+"""Callers for tests and fuzzing, made to fit what a skill's database asks of them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from random import Random
+
+from skillc.contract.model import Contract
+from skillc.devserver.working_tree import DEFAULT_USER
+from skillc.jsonvalue import Json
+from skillc.runtime.caller import Caller
+from skillc.samples import NoSampleError, sample
+from skillc.schema.model import Schema
+from skillc.schema.validator import validator_for
+
+DEFAULT_UUID = "00000000-0000-4000-8000-000000000001"
+"""The default user where `auth.uid()` or a parameter's schema needs a UUID."""
+
+
+def sample_caller(contract: Contract) -> Caller:
+    """A caller with every scope, and with a value for every `x-from`."""
+    has_policies = bool(contract.database and contract.database.role)
+    users = [DEFAULT_UUID] if has_policies else [DEFAULT_USER, DEFAULT_UUID]
+    claims: dict[str, Json] = {}
+    for source, schema in _sources(contract):
+        with suppress(NoSampleError):
+            value = sample(schema, "request", Random(source), name=source.rpartition(".")[2])
+            if source == "user_id":
+                users = list(filter(validator_for(schema, "request").accepts, users)) or [
+                    str(value)
+                ]
+            else:
+                claims.setdefault(source.removeprefix("claims."), value)
+    return Caller(users[0], None, claims)
+
+
+def _sources(contract: Contract) -> Iterator[tuple[str, Schema]]:
+    for query in contract.database.queries.values() if contract.database else ():
+        yield from ((str(source), query.params[name]) for name, source in query.sources.items())
