@@ -135,11 +135,11 @@ def test_nothing_is_written_while_the_log_fails(site, billing):
         sql(site, f"ALTER TABLE {old} RENAME TO {new}", "SKILLC_DATABASE_URL", "registry.db")
 
     before = count(site), len(billing.received_keys)
-    rename("skillc_calls", "elsewhere")
+    rename("skillc_log", "elsewhere")
     try:
         answer = create(site.client)
     finally:
-        rename("elsewhere", "skillc_calls")
+        rename("elsewhere", "skillc_log")
     assert (answer.status_code, answer.json()["code"]) == (503, "unavailable")
     assert (count(site), len(billing.received_keys)) == before
     assert create(site.client).status_code == 201

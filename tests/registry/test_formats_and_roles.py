@@ -122,6 +122,25 @@ def test_the_upgrade_keeps_the_owner_and_the_gateways_of_format_1(empty_supabase
         sql(former, "SELECT * FROM skillc_idempotency")
 
 
+def test_the_upgrade_keeps_views_grants_and_policies_on_the_log(empty_supabase):
+    url, role = empty_supabase, f"analyst_{token_hex(4)}"
+    analyst = login(url, role)
+    sql(url, formats.migration_sql(1, "postgres"))
+    sql(
+        url,
+        f"""
+        INSERT INTO skillc_calls (call_id, time, skill_id, read_only, input)
+        VALUES ('a', now(), 'notes', false, '{{"n": 1}}'), ('b', now(), 'mail', false, NULL);
+        GRANT SELECT ON skillc_calls TO {role};
+        CREATE POLICY only_notes ON skillc_calls TO {role} USING (skill_id = 'notes');
+        CREATE VIEW inputs AS SELECT call_id, input -> 'n' AS n, duration_ms FROM skillc_calls
+        """,
+    )
+    connect(url).close()
+    assert sql(analyst, "SELECT call_id FROM skillc_calls") == [("a",)]
+    assert sql(url, "SELECT call_id, n FROM inputs ORDER BY 1") == [("a", 1), ("b", None)]
+
+
 def test_supabase_s_public_roles_can_touch_nothing(supabase):
     reachable = """
         SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND CASE relkind
@@ -185,9 +204,14 @@ async def test_the_gateway_s_role_can_do_its_work_and_no_more(supabase):
         "UPDATE skillc_keys SET revoked_at = NULL",
         "SELECT * FROM skillc_history",
         "DELETE FROM skillc_calls",
+        "UPDATE skillc_calls SET status = 404",
+        "SELECT * FROM skillc_calls",
+        *(f"DELETE FROM skillc_{table}" for table in ("log", "commits", "signatures")),
+        *(f"UPDATE skillc_{table} SET number = 0" for table in ("log", "commits")),
+        "INSERT INTO skillc_commits VALUES ('history', 99, '', '', '', '', '')",
         f"SELECT skillc_grant_gateway('{role}')",
     ):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             sql(limited, statement)
-    sql(supabase, "UPDATE skillc_calls SET logged_at = now() - interval '2 days'")
-    assert sql(limited, "UPDATE skillc_calls SET status = 500 RETURNING call_id") == []
+    assert sql(limited, "SELECT DISTINCT writer FROM skillc_commits") == [("history",)]
+    assert sql(supabase, "SELECT call_id, status FROM skillc_calls") == [("call", 200)]

@@ -101,7 +101,7 @@ async def test_a_locked_log_fails_the_write_for_good_and_then_recovers(url):
     connect(url).close()
     log = open_log(url, seconds=1)
     with plain_connection(url) as other:
-        other.execute("BEGIN; LOCK skillc_calls" if is_postgres(url) else "BEGIN IMMEDIATE")
+        other.execute("BEGIN; LOCK skillc_log" if is_postgres(url) else "BEGIN IMMEDIATE")
         with pytest.raises(RegistryUnavailable):
             await log.write(record("refused"))
         await log.aclose()

@@ -1,5 +1,6 @@
 """What the log keeps of a call. Every value in a record is already masked."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -48,11 +49,20 @@ class CallRecord:
     """As the caller sent it."""
     replay_of: str | None = None
     """The call whose stored answer this one got."""
+    parent_call_id: str | None = None
+    """The call of another skill that made this one."""
+    call_count: int | None = None
+    """How many refused calls the record stands for, if more than one."""
+    subjects: Collection[str] = ()
+    """The pseudonyms of the people whom the call is about."""
 
 
 class Log(Protocol):
     async def write(self, record: CallRecord) -> None:
-        """Returns once the record is durable, in place of an earlier one with its call_id."""
+        """Returns once the record is durable.
+
+        A call is written before each of its writing actions, and once with its status.
+        """
 
 
 class Journal(Protocol):

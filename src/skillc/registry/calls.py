@@ -1,15 +1,35 @@
-"""Reads, follows and prunes the log."""
+"""Reads, follows and prunes the log, and erases links to people.
+
+It reads the table that `verify` checks, and not the view `skillc_calls`, which an owner could
+redefine.
+"""
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from skillc.db.connection import Row
+from skillc.errors import RefusedError
+from skillc.registry import chain, history
 from skillc.registry.bundle import read_document
+from skillc.registry.chain import JSON_COLUMNS, OPTIONAL_FIELDS
 from skillc.registry.connection import Registry, timestamp
-from skillc.registry.log import COLUMNS, JSON_COLUMNS
 
+# The entry that stands for a call: its end, or else its latest start.
+_IS_RECORD = """(part = 'end' OR part = 'start' AND NOT EXISTS (
+    SELECT 1 FROM skillc_log AS later
+    WHERE later.call_id = entry.call_id AND later.part IN ('start', 'end') AND (
+        later.part = 'end' OR (later.writer, later.number) > (entry.writer, entry.number)
+    )
+))"""
+_RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE {_IS_RECORD}) AS calls"
+_COLUMNS = ", ".join(
+    (
+        *("part", "call_id", "time", "user_id", "skill_id", "version", "code_hash", "operation"),
+        *("status", "duration_us AS duration_ms", "read_only", *OPTIONAL_FIELDS, *JSON_COLUMNS),
+    )
+)
 _PAGE_ROWS = 1000
 _POLL_SECONDS = 0.5
 # A batch is stamped when its transaction begins, so it can commit after a later one.
@@ -24,6 +44,8 @@ class Filter:
     user_id: str | None = None
     call_id: str | None = None
     trace_id: str | None = None
+    subject: str | None = None
+    """A pseudonym."""
     statuses: range | None = None
     unfinished: bool = False
     staging: bool = False
@@ -38,6 +60,7 @@ class Filter:
             "user_id = ?": self.user_id,
             "call_id = ?": self.call_id,
             "trace_id = ?": self.trace_id,
+            "call_id IN (SELECT call_id FROM skillc_log WHERE subject = ?)": self.subject,
             "status >= ?": self.statuses and self.statuses.start,
             "status < ?": self.statuses and self.statuses.stop,
             "time >= ?": self.since and timestamp(self.since),
@@ -55,22 +78,22 @@ def read(db: Registry, criteria: Filter, latest: int | None = None) -> Iterator[
     start = None
     if latest is not None:
         start = db.rows(
-            f"SELECT time, call_id FROM skillc_calls WHERE {where} "
+            f"SELECT time, call_id FROM {_RECORDS} WHERE {where} "
             "ORDER BY time DESC, call_id DESC LIMIT 1 OFFSET ?",
             *(*values, latest),
         )
-    rows = _pages(db, ", ".join(COLUMNS), criteria, "time", start[0] if start else None)
-    return map(_record, rows)
+    rows = _pages(db, _COLUMNS, criteria, "time", start[0] if start else None)
+    return (_record(db, row) for row in rows)
 
 
 def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
     where, values = criteria.sql()
     rows = db.rows(
-        f"SELECT status, count(*) AS calls FROM skillc_calls WHERE {where} "
+        f"SELECT status, sum(coalesce(call_count, 1)) AS total FROM {_RECORDS} WHERE {where} "
         "GROUP BY status ORDER BY status",
         *values,
     )
-    return {row["status"]: row["calls"] for row in rows}
+    return {row["status"]: row["total"] for row in rows}
 
 
 class Follower:
@@ -90,29 +113,69 @@ class Follower:
         since = db.now() - _COMMIT_LAG
         recent = {(row["call_id"], row["status"]) for row in self._recent(db)}
         ids = [call_id for call_id, _ in recent - self._seen]
-        fresh = list(
-            db.rows_among(f"SELECT {', '.join(COLUMNS)} FROM skillc_calls", "call_id", ids)
-        )
+        fresh = [
+            _record(db, row)
+            for row in db.rows_among(f"SELECT {_COLUMNS} FROM {_RECORDS}", "call_id", ids)
+        ]
         self._since, self._seen = since, recent
-        return sorted(map(_record, map(self.mark_seen, fresh)), key=lambda record: record["time"])
+        return sorted(map(self.mark_seen, fresh), key=lambda record: record["time"])
 
     def _recent(self, db: Registry) -> Iterator[Row]:
         start = {"logged_at": timestamp(self._since), "call_id": ""}
         return _pages(db, "call_id, status, logged_at", self._wanted, "logged_at", start)
 
 
-def prune(db: Registry, criteria: Filter) -> int:
+def prune(db: Registry, criteria: Filter, actor: str = "unknown") -> int:
+    """Deletes the calls before `criteria.until`, of its skill or of all. Returns their number.
+
+    The history gets the rule first, so that `verify` can tell these deletions from any other.
+    """
+    now = db.now()
+    old = Filter(skill_id=criteria.skill_id, until=min(criteria.until or now, now))
+    if replace(criteria, until=old.until) != old:
+        raise ValueError("the log can be pruned only by time and skill")
+    where, values = old.sql()
+    before = values[-1]
+    with history.change(db, actor):
+        history.record(db, "pruned", actor, {"before": before, "skill": old.skill_id})
+    count = sum(count_by_status(db, old).values())
+    _delete(db, "skillc_log", where, values)
+    if old.skill_id is None:
+        for writer in set(chain.writers(db)) - {chain.HISTORY}:
+            # The last old commit stays. Its time shows that the earlier ones were old too.
+            kept = db.value(
+                "SELECT max(number) FROM skillc_commits WHERE writer = ? AND time < ? AND number "
+                "<= coalesce((SELECT min(number) FROM skillc_log WHERE writer = ?), number)",
+                *(writer, before, writer),
+            )
+            _delete(
+                db, "skillc_commits", "writer = ? AND number < ?", [writer, kept or 0], "number"
+            )
+    return count
+
+
+def erase(db: Registry, subject: str, actor: str, note: str | None = None) -> int:
+    """Deletes the links to a pseudonym, and returns their number. The calls stay."""
+    with history.change(db, actor):
+        rows = db.rows("DELETE FROM skillc_log WHERE subject = ? RETURNING call_id", subject)
+        history.record(db, "erased", actor, {"links": len(rows)}, note=note)
+    if db.connection.dialect == "sqlite" and db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+        raise RefusedError(
+            "the links are deleted, but a reader keeps them in SQLite's write-ahead log; "
+            "erase again once it has finished"
+        )
+    return len({row["call_id"] for row in rows})
+
+
+def _delete(
+    db: Registry, table: str, where: str, values: list[object], order: str = "time"
+) -> None:
     """Deletes in small batches, so that the log's writers never wait for long."""
-    where, values = criteria.sql()
-    deleted = 0
-    while rows := db.rows(
-        "DELETE FROM skillc_calls WHERE call_id IN "
-        f"(SELECT call_id FROM skillc_calls WHERE {where} LIMIT {_PAGE_ROWS}) RETURNING call_id",
-        *values,
-    ):
-        deleted += len(rows)
+    address = "ctid" if db.connection.dialect == "postgres" else "rowid"
+    batch = f"SELECT {address} FROM {table} WHERE {where} ORDER BY {order} LIMIT {_PAGE_ROWS}"
+    sql = f"DELETE FROM {table} WHERE {address} IN ({batch}) RETURNING 1 AS deleted"
+    while len(db.rows(sql, *values)) == _PAGE_ROWS:
         time.sleep(0.02)  # SQLite's waiting writers only poll for the lock.
-    return deleted
 
 
 def _pages(
@@ -122,7 +185,7 @@ def _pages(
     while True:
         later = f"AND ({order}, call_id) > (?, ?)" if after else ""
         rows = db.rows(
-            f"SELECT {columns} FROM skillc_calls WHERE {where} {later} "
+            f"SELECT {columns} FROM {_RECORDS} WHERE {where} {later} "
             f"ORDER BY {order}, call_id LIMIT {_PAGE_ROWS}",
             *values,
             *((after[order], after["call_id"]) if after else ()),
@@ -133,6 +196,21 @@ def _pages(
         after = rows[-1]
 
 
-def _record(row: Row) -> Row:
-    documents = {name: read_document(row[name]) for name in JSON_COLUMNS if row[name] is not None}
-    return row | documents | {"read_only": bool(row["read_only"])}
+def _record(db: Registry, row: Row) -> Row:
+    row |= {name: read_document(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+    if row.pop("part") == "start":
+        row["actions"] = _actions_so_far(db, row["call_id"])
+    if row["duration_ms"] is not None:
+        row["duration_ms"] /= 1000
+    return row | {"read_only": bool(row["read_only"]), "call_count": row["call_count"] or 1}
+
+
+def _actions_so_far(db: Registry, call_id: str) -> list[Row]:
+    latest: dict[str, Row] = {}
+    for step in db.rows(
+        "SELECT actions FROM skillc_log WHERE call_id = ? AND part IN ('start', 'action') "
+        "ORDER BY writer, number",
+        call_id,
+    ):
+        latest |= read_document(step["actions"])
+    return [latest[position] for position in sorted(latest, key=int)]

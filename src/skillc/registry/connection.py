@@ -38,9 +38,13 @@ class Registry:
 
     def rows(self, sql: str, *values: object) -> list[Row]:
         bound = [storable(value) if isinstance(value, str) else value for value in values]
-        with self._translating():
-            rows = self.connection.execute(sql, *bound)
+        rows = self.raw_rows(sql, *bound)
         return list(map(_with_text_times, rows)) if self._is_postgres else rows
+
+    def raw_rows(self, sql: str, *values: object) -> list[Row]:
+        """Faster than `rows`, for storable values and a result that has no times."""
+        with self._translating():
+            return self.connection.execute(sql, *values)
 
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
@@ -92,6 +96,17 @@ class Registry:
             with suppress(SkillcError):
                 self.rows("ROLLBACK")
             raise
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads one state of the registry, whatever is written meanwhile."""
+        mode = " ISOLATION LEVEL REPEATABLE READ READ ONLY" if self._is_postgres else ""
+        self.rows(f"BEGIN{mode}")
+        try:
+            yield
+        finally:
+            with suppress(SkillcError):
+                self.rows("ROLLBACK")
 
     def close(self) -> None:
         self.connection.close()

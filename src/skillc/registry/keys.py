@@ -12,6 +12,7 @@ from skillc.db.connection import Row
 from skillc.errors import RefusedError, SkillcError
 from skillc.jsonvalue import Json, dumps, loads
 from skillc.project import id_error
+from skillc.registry import history
 from skillc.registry.connection import Registry, timestamp
 
 PREFIX = "skc_"
@@ -46,6 +47,7 @@ def create(
     *,
     claims: Mapping[str, Json] | None = None,
     rate_limit: RateLimit | None = None,
+    actor: str | None = None,
 ) -> str:
     """Returns the new key. Only its hash is stored, so it cannot be shown again."""
     check_name("USER", user_id)
@@ -60,7 +62,9 @@ def create(
         raise SkillcError("--expires must lie in the future")
     key_id = secrets.token_hex(6)
     key = f"{PREFIX}{key_id}_{secrets.token_hex(32)}"
-    db.rows(
+    _change(
+        db,
+        actor,
         "INSERT INTO skillc_keys "
         "(key_id, key_hash, user_id, scopes, expires_at, claims, rate_limit) "
         "VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -93,11 +97,15 @@ def list_all(db: Registry) -> list[Key]:
     return list(map(_key, rows))
 
 
-def revoke(db: Registry, *, key: str | None = None, user_id: str | None = None) -> list[Key]:
+def revoke(
+    db: Registry, *, key: str | None = None, user_id: str | None = None, actor: str | None = None
+) -> list[Key]:
     """Revokes one key, given whole or by its id, or all of a user's keys. Returns them."""
     whole = _KEY.fullmatch(key or "")
     column, value = ("key_id", whole[1] if whole else key) if key else ("user_id", user_id)
-    rows = db.rows(
+    rows = _change(
+        db,
+        actor,
         f"UPDATE skillc_keys SET revoked_at = coalesce(revoked_at, ?) WHERE {column} = ? "
         f"RETURNING {_COLUMNS}",
         *(timestamp(db.now()), value),
@@ -107,6 +115,11 @@ def revoke(db: Registry, *, key: str | None = None, user_id: str | None = None) 
         what = "there is no such key" if key else f"the user {user_id!r} has no key"
         raise RefusedError(f"{what}; `skillc keys list` shows their ids and users")
     return list(map(_key, rows))
+
+
+def _change(db: Registry, actor: str | None, sql: str, *values: object) -> list[Row]:
+    with history.change(db, actor):
+        return db.rows(sql, *values)
 
 
 def _hash(key: str) -> str:

@@ -10,6 +10,7 @@ from skillc.db.pool import ConnectionThread
 from skillc.errors import RefusedError, SkillcError
 from skillc.formats import registry as formats
 from skillc.project import Project
+from skillc.registry import chain
 from skillc.registry.connection import Registry, RegistryUnavailable
 
 
@@ -49,6 +50,8 @@ def connect(url: str, *, create: bool = True, timeout: float = 30) -> Registry:
         ) from None
     try:
         _migrate(registry, create=create)
+        if path:  # Otherwise an erased link could stay in the file's free space.
+            registry.rows("PRAGMA secure_delete = ON")
     except BaseException:
         registry.close()
         raise
@@ -92,7 +95,7 @@ def _migrate(registry: Registry, *, create: bool) -> None:
         try:
             with registry.transaction():
                 for number in range(_stored_format(registry) + 1, current + 1):
-                    registry.script(formats.migration_sql(number, registry.connection.dialect))
+                    _apply(registry, number)
         except RegistryUnavailable as error:
             raise RegistryUnavailable(
                 f"{error} (while creating the tables of format {current}, "
@@ -103,6 +106,16 @@ def _migrate(registry: Registry, *, create: bool) -> None:
             f"the registry in {registry.address} has format {found}, "
             f"and this skillc knows formats up to {current}: upgrade skillc"
         )
+
+
+def _apply(registry: Registry, number: int) -> None:
+    dialect = registry.connection.dialect
+    if dialect == "postgres":
+        registry.script("SET LOCAL statement_timeout = 0")  # A large log takes minutes.
+    registry.script(formats.migration_sql(number, dialect))
+    if (number, dialect) == (2, "sqlite"):
+        for writer in (chain.FORMAT_1, chain.HISTORY):
+            chain.seal_stored(registry, writer, chain.stored_entries(registry, writer))
 
 
 def _stored_format(registry: Registry) -> int:

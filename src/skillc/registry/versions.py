@@ -7,6 +7,7 @@ from skillc.diagnostics import suggestion
 from skillc.errors import RefusedError
 from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps
+from skillc.registry import history
 from skillc.registry.bundle import BadBundle, Bundle, read_document
 from skillc.registry.connection import MAX_VERSION, Registry
 
@@ -23,7 +24,7 @@ class Switch:
 def store(db: Registry, bundle: Bundle, actor: str) -> str:
     """Stores the row and the bundle where they are missing, and returns the stored digest."""
     key = bundle.skill_id, bundle.version
-    with db.transaction(actor):
+    with history.change(db, actor):
         if digest := check_storable(db, bundle):
             return digest
         if not db.rows(f"SELECT 1 FROM skills WHERE {_ONE_VERSION}", *key):
@@ -111,7 +112,7 @@ def approvers(db: Registry, bundle: Bundle) -> list[str]:
 
 
 def approve(db: Registry, bundle: Bundle, by: str, note: str | None = None) -> None:
-    with db.transaction(by, note):
+    with history.change(db, by, note):
         db.rows(
             "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
             "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -130,13 +131,13 @@ def activate(
     db: Registry, skill_id: str, version: int, actor: str, note: str | None = None
 ) -> Switch:
     require(db, skill_id, version, approved=True)
-    with db.transaction(actor, note):
+    with history.change(db, actor, note):
         return _switch(db, skill_id, version)
 
 
 def rollback(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
     """Activates the most recently active version other than the current one."""
-    with db.transaction(actor, f"rollback: {note}" if note else "rollback"):
+    with history.change(db, actor, f"rollback: {note}" if note else "rollback"):
         _released(db, skill_id)
         earlier = db.value(
             "SELECT version FROM skillc_history JOIN skills USING (skill_id, version) "
@@ -154,7 +155,7 @@ def rollback(db: Registry, skill_id: str, actor: str, note: str | None = None) -
 
 
 def disable(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
-    with db.transaction(actor, note):
+    with history.change(db, actor, note):
         _released(db, skill_id)
         return _switch(db, skill_id, None)
 

@@ -1,0 +1,292 @@
+"""The commands for the log: `logs`, with `verify`, `checkpoint`, `prune` and `erase`."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skillc.cli.shared import (
+    OPERATORS,
+    ByOption,
+    Format,
+    FormatOption,
+    NoteOption,
+    Table,
+    actor,
+    empty_without_registry,
+    note,
+    parse_time,
+    print_json,
+    registry,
+    registry_url,
+)
+from skillc.diagnostics import counted, printable, printable_lines
+from skillc.errors import SkillcError
+from skillc.jsonvalue import Json, dumps
+
+if TYPE_CHECKING:
+    from skillc.registry.calls import Filter
+    from skillc.registry.signers import AllowedSigners
+    from skillc.registry.verify import Checkpoint
+
+app = typer.Typer()
+_logs = typer.Typer()
+app.add_typer(_logs, name="logs", rich_help_panel=OPERATORS)
+
+_TABLE_ROWS = 100
+_MAX_INTEGER = 2**31 - 1
+_WHEN = "A time, or a span back from now such as 15m."
+
+_SkillOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this skill's calls.")]
+
+
+@_logs.callback(invoke_without_command=True)
+def logs(
+    context: typer.Context,
+    skill: _SkillOption = None,
+    version: Annotated[int | None, typer.Option(min=0, max=_MAX_INTEGER, metavar="N")] = None,
+    operation: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    status: Annotated[str | None, typer.Option(help="Such as 422, 5xx or unfinished.")] = None,
+    call: Annotated[str | None, typer.Option(metavar="ID", help="One call, in full.")] = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="ID", help="A trace's id, or a whole traceparent.")
+    ] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Calls about the person with this value.")
+    ] = None,
+    staging: Annotated[bool, typer.Option("--staging", help="Only staging calls.")] = False,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=_MAX_INTEGER, metavar="N", help="The latest N. Default: 100, in JSON all."
+        ),
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show the log of calls, oldest first. JSON has one object per line."""
+    from skillc.registry import calls
+
+    wanted = calls.Filter(
+        skill_id=skill,
+        version=version,
+        operation=operation,
+        user_id=user,
+        call_id=call,
+        trace_id=None if trace is None else _trace_id(trace),
+        subject=None if subject is None else _pseudonym(subject),
+        statuses=_statuses(status),
+        unfinished=status == "unfinished",
+        staging=staging,
+        since=None if since is None else parse_time("--since", since),
+        until=None if until is None else parse_time("--until", until),
+    )
+    if context.invoked_subcommand:
+        if wanted != calls.Filter() or limit is not None or follow:
+            name = context.invoked_subcommand
+            raise SkillcError(f"`logs {name}` takes only its own options, after the word {name}")
+        return
+    printer = _LogPrinter(output, whole=call is not None)
+    is_search = trace is not None or subject is not None
+    latest = _TABLE_ROWS if limit is None and output == Format.TEXT and not is_search else limit
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(wanted, latest, printer)
+        return
+    with empty_without_registry(), registry() as db:
+        if printer.print(calls.read(db, wanted, latest)) == latest and limit is None:
+            note(f"these are the latest {latest}; --limit shows more")
+
+
+@_logs.command()
+def prune(
+    before: Annotated[str, typer.Option("--before", "--older-than", metavar="WHEN", help=_WHEN)],
+    skill: _SkillOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    by: ByOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Delete the records of old calls permanently."""
+    from skillc.registry import calls
+
+    old = calls.Filter(skill_id=skill, until=parse_time("--before", before))
+    with registry() as db:
+        if dry_run:
+            count = sum(calls.count_by_status(db, old).values())
+        else:
+            count = calls.prune(db, old, actor(by))
+    if output == Format.JSON:
+        print_json({"records": count, "deleted": not dry_run})
+    else:
+        print(f"{'would delete' if dry_run else 'deleted'} {counted(count, 'record')}")
+
+
+@_logs.command()
+def erase(
+    subject: Annotated[str, typer.Option(metavar="VALUE", help="What identifies the person.")],
+    by: ByOption = None,
+    reason: NoteOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Remove the links between a person and calls permanently. The calls stay."""
+    from skillc.registry import calls
+
+    pseudonym = _pseudonym(subject)
+    if reason and subject.strip().casefold() in reason.casefold():
+        raise SkillcError("--note stays in the history, so it must not name the person")
+    with registry() as db:
+        count = calls.erase(db, pseudonym, actor(by), reason)
+    if output == Format.JSON:
+        print_json({"calls": count})
+    else:
+        print(f"unlinked {counted(count, 'call')}")
+
+
+SignersOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="An allowed-signers file with the gateways' public keys."),
+]
+CheckpointOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The output of an earlier `logs checkpoint`.")
+]
+
+
+@_logs.command()
+def verify(
+    signers: SignersOption = None,
+    checkpoint: CheckpointOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Find records and events that were edited, removed, added or reordered. Exit 1 if any."""
+    from skillc.registry import verify
+
+    trusted = read_trust(signers, checkpoint)
+    with registry() as db:
+        result = verify.verify(db, *trusted)
+    if output == Format.JSON:
+        print_json(result.as_json())
+    else:
+        for line in (*(finding.message for finding in result.findings), *result.summary()):
+            print(printable(line))
+    if result.problems:
+        raise typer.Exit(1)
+
+
+def read_trust(
+    signers: Path | None, checkpoint: Path | None
+) -> "tuple[AllowedSigners | None, Checkpoint | None]":
+    from skillc.registry.signers import AllowedSigners
+    from skillc.registry.verify import read_checkpoint
+
+    return (
+        AllowedSigners(signers) if signers else None,
+        read_checkpoint(checkpoint.read_bytes(), str(checkpoint)) if checkpoint else None,
+    )
+
+
+@_logs.command()
+def checkpoint() -> None:
+    """Print the head of each chain as JSON, to keep where the database's owner cannot write."""
+    from msgspec import to_builtins
+
+    from skillc.registry import verify
+
+    with registry() as db:
+        print_json(to_builtins(verify.checkpoint(db)))
+
+
+def _pseudonym(value: str) -> str:
+    from skillc.audit.subjects import KEY_VARIABLE, Pseudonyms
+
+    if (pseudonyms := Pseudonyms.configured(os.environ)) is None:
+        raise SkillcError(f"--subject needs {KEY_VARIABLE}, with the value that the servers have")
+    return pseudonyms.of(value)
+
+
+def _trace_id(text: str) -> str:
+    found = re.fullmatch("(?:[0-9a-f]{2}-)?([0-9a-f]{32})(?:-.*)?", text.strip().lower())
+    if not found:
+        raise SkillcError(f"--trace takes 32 hexadecimal digits or a traceparent, not {text!r}")
+    return found[1]
+
+
+def _statuses(text: str | None) -> range | None:
+    if text is None or text == "unfinished":
+        return None
+    if not re.fullmatch("[1-5](?:[0-9]{2}|xx)", text.lower()):
+        raise SkillcError(f"--status takes a code such as 422, 5xx or unfinished, not {text!r}")
+    return range(int(text.lower().replace("x", "0")), int(text.lower().replace("x", "9")) + 1)
+
+
+class _LogPrinter:
+    def __init__(self, output: Format, *, whole: bool) -> None:
+        self._output, self._whole = output, whole
+        self._table = Table(
+            "TIME", "CALL", "USER", "SKILL", "VERSION", "OPERATION", "STATUS", "MS", "NOTES"
+        )
+
+    def print(self, records: Iterable[Json]) -> int:
+        count, pending = 0, iter(records)
+        while page := list(islice(pending, 1000)):
+            count += len(page)
+            if self._output == Format.JSON:
+                print("\n".join(map(_json_line, page)))
+            elif self._whole:
+                print(printable_lines(dumps(page[0], indent=2)))
+            else:
+                self._table.print(map(_cells, page))
+            sys.stdout.flush()
+        return count
+
+
+def _json_line(record: Json) -> str:
+    """Also escapes the characters that JSON allows but that end a line or control a terminal."""
+    risky = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+    return re.sub(risky, lambda found: f"\\u{ord(found[0]):04x}", dumps(record))
+
+
+def _cells(record: Json) -> list[object]:
+    error, actions, duration = record["error"], len(record["actions"] or ()), record["duration_ms"]
+    notes = (
+        record["read_only"] and "staging",
+        isinstance(error, dict) and error.get("code"),
+        record["replay_of"] and "repeated answer",
+        record["call_count"] > 1 and counted(record["call_count"], "call"),
+        actions and counted(actions, "action"),
+    )
+    return [
+        *(record[k] for k in ("time", "call_id", "user_id", "skill_id", "version", "operation")),
+        record["status"] or "unfinished",
+        None if duration is None else f"{duration:.1f}",
+        ", ".join(map(str, filter(None, notes))),
+    ]
+
+
+def _follow(wanted: "Filter", latest: int | None, printer: _LogPrinter) -> None:
+    from skillc.registry import calls
+    from skillc.registry.connection import Registry, RegistryUnavailable
+    from skillc.registry.location import connection_thread
+
+    with registry(create=True) as db:
+        follower = calls.Follower(db, wanted)
+        printer.print(map(follower.mark_seen, calls.read(db, wanted, latest)))
+    thread, is_down = connection_thread(registry_url()), False
+    while True:
+        try:
+            printer.print(thread.submit(lambda raw: follower.wait(Registry(raw))).result())
+            is_down = False
+        except RegistryUnavailable as error:
+            if not is_down:
+                note(f"{error}; trying again")
+            is_down = True
+            time.sleep(1)
