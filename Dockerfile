@@ -5,7 +5,7 @@ COPY . .
 # The libraries that your handlers import, as in --build-arg LIBRARIES="phonenumbers==9.0.1".
 ARG LIBRARIES=""
 RUN python -m venv /opt/skillc \
-    && /opt/skillc/bin/pip install --no-cache-dir '.[gateway,postgres,mcp,otel]' $LIBRARIES
+    && /opt/skillc/bin/pip install --no-cache-dir '.[gateway,postgres,mcp,oauth,otel]' $LIBRARIES
 
 FROM python:3.13-slim
 # The base image has no bytecode for the standard library, and the sandbox cannot write any.

@@ -189,10 +189,13 @@ def _proxy_handlers(project: Project, spec: Spec) -> dict[Path, bytes]:
     text = _render(
         project, "new/proxy.py", id=skill_id, handlers=proxy.handler_views(spec.contract)
     )
+    # In a project, unlike in generated code, `generated` is first-party and so comes last.
+    own_first = r"(?m)^(from generated\..*\n)(from skillc\..*\n)"
+    text = re.sub(own_first, r"\2\n\1", tidied({HANDLERS: text})[HANDLERS])
     folder = project.handlers / skill_id
     return {
         folder / "__init__.py": b"",
-        folder / HANDLERS: tidied({HANDLERS: text})[HANDLERS].encode(),
+        folder / HANDLERS: text.encode(),
     }
 
 

@@ -59,6 +59,9 @@ SCHEMAS = {
         links={"type": "array", "items": {"anyOf": [INTEGER, formatted("uri")]}},
         contact={"oneOf": [formatted("email"), formatted("ipv4")]},
         made=formatted("date-time"),
+        source={
+            "anyOf": [record(["id"], id=INTEGER), record(["id"], id=TEXT, at=formatted("uri"))]
+        },
         coded=formatted("uuid", pattern="^[a-z]+$"),
         count=INTEGER | {"format": "int32"},
     ),
@@ -258,6 +261,8 @@ async def test_a_string_may_miss_its_format(skill, server):
     slips = {"link": "/next", "links": [1, "/a"], "contact": "a@b.test", "made": "Mon, 1 May"}
     server.script = [(200, slips)]
     assert (await skill.vendor.formats()).dump() == slips
+    server.script = [(200, {"source": {"id": "a", "at": "/a"}})]
+    assert (await skill.vendor.formats()).source.at == "/a"
     for wrong in ({"link": 1}, {"link": "/far/too/long"}, {"count": 2**31}, {"links": [None]}):
         server.script = [(200, slips | wrong)]
         with pytest.raises(UpstreamContractViolation):

@@ -8,9 +8,10 @@ from skillc.audit.masking import mask_issues
 from skillc.contract.model import Api, Operation
 from skillc.effects.port import UpstreamContractViolation, UpstreamError, UpstreamRefused
 from skillc.jsonvalue import Json, dumps
-from skillc.schema.model import JsonSchema, Schema, Schemas
+from skillc.schema.lenient import WithoutFormats
+from skillc.schema.model import Schema
 from skillc.schema.patterns import TimeBudget
-from skillc.schema.sets import INTEGER_FORMATS, applicable
+from skillc.schema.sets import applicable
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import Reply
 from skillc.wire.problems import Problem
@@ -22,7 +23,6 @@ _CREDENTIAL_PROBLEMS = {
     401: "it does not accept the skill's credentials",
     403: "the skill's credentials do not allow this",
 }
-_RICH_FORMATS = ("date", "date-time", "uuid")
 # A shorter secret could be part of any answer by chance.
 _MIN_REDACTED_LENGTH = 8
 
@@ -55,7 +55,7 @@ class AnswerValidator:
 
     def __init__(self, api: Api, *, rich: bool) -> None:
         self._api = api
-        self._lenient = _WithoutFormats(api.schemas, _RICH_FORMATS if rich else ())
+        self._lenient = WithoutFormats(api.schemas, rich=rich)
 
     def checked(self, operation: Operation, reply: Reply) -> Reply:
         """Raises Problem."""
@@ -79,33 +79,6 @@ class AnswerValidator:
             headers=tuple(replace(one, schema=copy(one.schema)) for one in response.headers),
         )
         return check_reply(self._api, replace(operation, responses=(lenient,)), reply)
-
-
-class _WithoutFormats(Schemas):
-    """The same schemas without the formats of strings, except those that a rich type needs."""
-
-    def __init__(self, original: Schemas, kept: Collection[str]) -> None:
-        super().__init__(original.definitions, original.pattern_timeout)
-        self._original, self._kept = original, {*kept, *INTEGER_FORMATS, "binary"}
-
-    def copy(self, schema: Schema) -> Schema:
-        return self.compile(schema.source, schema.pointer)
-
-    def compile(self, source: JsonSchema | Schema, at: str = "") -> Schema:
-        if isinstance(source, dict):
-            original = self._original.compile(source, at)
-            source = dict(source)
-            if self._loses_format(original):
-                del source["format"]
-            # Branches that differed only by their formats now overlap.
-            if not original.any_of and any(map(self._loses_format, applicable(*original.one_of))):
-                source["anyOf"] = source.pop("oneOf")
-        return super().compile(source, at)
-
-    def _loses_format(self, schema: Schema) -> bool:
-        # Beside a pattern, a handler gets a time or a UUID as text even with rich types.
-        is_text = schema.has(Schema.pattern) and schema.format in ("date-time", "uuid")
-        return schema.has(Schema.format) and (schema.format not in self._kept or is_text)
 
 
 def split_headers(

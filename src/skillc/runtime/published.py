@@ -8,6 +8,7 @@ from skillc.contract.model import Api, Contract
 from skillc.contract.reader import load_contract
 from skillc.jsonvalue import Json, descendants, lookup, pointer, split_pointer
 from skillc.schema.issues import ValidationIssue
+from skillc.schema.lenient import WithoutFormats
 from skillc.schema.model import Schema
 from skillc.schema.validator import validator_for
 
@@ -39,6 +40,10 @@ class SchemaAt:
         validator = partial(validator_for, self._schema)
         return validator("request").accepts(value) or validator("response").accepts(value)
 
+    def accepts_loosely(self, value: Json) -> bool:
+        """As an upstream's answer, whose strings may miss their formats."""
+        return validator_for(self._without_formats, "response").accepts(value)
+
     def issues(self, value: Json) -> list[ValidationIssue]:
         validator = validator_for(self._schema, "request")
         return [] if self.accepts(value) else validator.issues(value, self.api.limits.errors)
@@ -64,6 +69,11 @@ class SchemaAt:
         return schemas.compile(
             {"allOf": [lookup(document, split_pointer(at)) for at in self.pointers]}
         )
+
+    @cached_property
+    def _without_formats(self) -> Schema:
+        rich = self.published.contract.types == "rich"
+        return WithoutFormats(self.api.schemas, rich=rich).copy(self._schema)
 
     @cached_property
     def _tags(self) -> set[tuple[str, str]]:

@@ -136,7 +136,10 @@ class _UnionReader:
         fitting = [reader for reader in self._readers.values() if reader.may_fit(value)]
         if len(fitting) == 1 and self._read_dict is None:
             return fitting[0].read(value)
-        if valid := [reader for reader in fitting if reader.accepts(value)]:
+        valid = [reader for reader in fitting if reader.accepts(value)]
+        if not valid and read_dict is None:
+            valid = [reader for reader in fitting if reader.accepts_loosely(value)]
+        if valid:
             return max(valid, key=lambda reader: reader.closeness(value)).read(value)
         return self._read_dict(value) if self._read_dict else value
 
@@ -234,6 +237,9 @@ class _ModelReader:
 
     def accepts(self, value: dict[str, Json]) -> bool:
         return self._schema is None or self._schema.accepts(value)
+
+    def accepts_loosely(self, value: dict[str, Json]) -> bool:
+        return self._schema is not None and self._schema.accepts_loosely(value)
 
     def closeness(self, value: dict[str, Json]) -> tuple[bool, int]:
         is_tagged = self._schema is not None and self._schema.is_tagged_by(value)
