@@ -67,8 +67,7 @@ def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAUL
 
 def quick_loads(data: bytes, depth: int, digits: int) -> Json:
     """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that."""
-    is_small = len(data) <= digits and data.count(b"{") + data.count(b"[") <= depth
-    if not is_small and not _is_within_limits(data, depth, digits):
+    if not is_within_limits(data, depth, digits):
         return ABSENT
     _exponents.set(0)
     try:
@@ -191,8 +190,10 @@ def _ensure_number(value: object, digits: int) -> None:
         raise _too_long(digits)
 
 
-def _is_within_limits(data: bytes, depth: int, digits: int) -> bool:
+def is_within_limits(data: bytes, depth: int, digits: int) -> bool:
     """False, too, for some documents that are. It says nothing about the syntax."""
+    if len(data) <= digits and data.count(b"{") + data.count(b"[") <= depth:
+        return True
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     outline = data.translate(_ALIKE, _NOT_IN_OUTLINE)

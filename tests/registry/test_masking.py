@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skillc.audit import masking
 from skillc.audit.masking import mask, mask_arguments, mask_exception, mask_issues, mask_reply
+from skillc.audit.policy import policy_for
 from skillc.contract.reader import read_api
 from skillc.effects.port import UpstreamError
 from skillc.jsonvalue import dumps, ensure_plain
@@ -132,6 +134,17 @@ def test_no_schema_lets_a_value_through_that_it_does_not_allow(schema, value):
     masked = mask(SCHEMAS.compile(schema), value)
     ensure_plain(masked)
     assert MARK not in dumps(masked)
+
+
+@settings(max_examples=300)
+@given(st.recursive(st.sampled_from([*LEAVES, PUBLIC_BUT_NOT_FOR_THE_MARK]), around), VALUES)
+def test_the_usual_cases_are_masked_as_any_other(schema, value):
+    class General(masking._Masker):
+        def _by_one(self, policy, public, value, depth):
+            return self._by_all([(policy, public)], value, depth)
+
+    compiled = SCHEMAS.compile(schema)
+    assert mask(compiled, value) == General().value([(policy_for(compiled), False)], value, 0)
 
 
 def content(schema):

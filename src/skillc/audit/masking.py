@@ -35,7 +35,10 @@ def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
     """`pii` is an `x-pii` from outside the schema."""
     if pii:
         return summary(value)
-    return _Masker().value([(policy_for(schema), pii is False)], value, 0)
+    policy = policy_for(schema)
+    if type(value) is str and pii is None and policy.is_plain:
+        return f"<string:{len(value)}>"
+    return _Masker().value([(policy, pii is False)], value, 0)
 
 
 def summary(value: object) -> str | None:
@@ -140,21 +143,43 @@ class _Masker:
     def _by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
         """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
         kind = type(value)
-        if policy.is_plain and not public:
-            if kind in SCALARS:
+        if public or not policy.is_unmarked:
+            return self._by_all([(policy, public)], value, depth)
+        if kind in SCALARS and (policy.is_plain or not policy.lists(value)):
+            self._left -= 1
+            return summary(value)
+        if kind is str and len(value) <= MAX_CHARACTERS:
+            self._left -= 1
+            return value
+        if policy.is_plain and depth < MAX_DEPTH and _KINDS.get(kind) in policy.types:
+            if kind is list and policy.has_one_item_schema and self._left > 0:
                 self._left -= 1
-                return f"<string:{len(value)}>" if kind is str else summary(value)
-            if (
-                kind is dict
-                and "object" in policy.types
-                and 0 < len(value) < min(self._left, MAX_MEMBERS)
-                and depth < MAX_DEPTH
-                and policy.names.issuperset(value)
-            ):
-                self._left -= 1
-                by_one, member, depth = self._by_one, policy.member, depth + 1
-                return {k: by_one(member(k), False, inner, depth) for k, inner in value.items()}
+                item, shown = policy.item(0), value[:MAX_ITEMS]
+                items = [
+                    self._by_one(item, False, one, depth + 1) for one in shown if self._left > 0
+                ]
+                return _with_count(items, value)
+            is_small = kind is dict and 0 < len(value) < min(self._left, MAX_MEMBERS)
+            if is_small and policy.names.issuperset(value):
+                return self._declared_members(policy, value, depth + 1)
         return self._by_all([(policy, public)], value, depth)
+
+    def _declared_members(self, policy: RedactionPolicy, value: Json, depth: int) -> Json:
+        masked, plain_names, plain_count = {}, policy.plain_names, 0
+        for key, member in value.items():
+            kind = type(member)
+            if kind is str and key in plain_names:
+                masked[key] = f"<string:{len(member)}>"
+            elif kind is int and key in plain_names:
+                masked[key] = "<integer>"
+            elif kind is float and key in plain_names and member % 1 > 0:
+                masked[key] = "<number>"
+            else:
+                masked[key] = self._by_one(policy.member(key), False, member, depth)
+                continue
+            plain_count += 1
+        self._left -= 1 + plain_count
+        return masked
 
     def _by_all(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         self._left -= 1
@@ -182,7 +207,7 @@ class _Masker:
             for index, item in enumerate(value[:MAX_ITEMS])
             if self._left > 0
         ]
-        return [*items, f"<{more} more>"] if (more := len(value) - len(items)) else items
+        return _with_count(items, value)
 
     def _members(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         masked: dict[str, Json] = {}
@@ -196,6 +221,10 @@ class _Masker:
             name = key if is_shown else f"<key {number}:{len(key)}>"
             masked[name] = self.value(allowed or below, member, depth)
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
+
+
+def _with_count(items: list[Json], whole: list[Json]) -> list[Json]:
+    return [*items, f"<{more} more>"] if (more := len(whole) - len(items)) else items
 
 
 def _resolve_unions(candidates: _Candidates, value: Json, kind: str) -> _Candidates | None:
@@ -248,6 +277,8 @@ def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Jso
     if not isinstance(given, dict):
         return summary(given)
     known = {parameter.name: parameter for parameter in declared}
+    if given.keys() <= known.keys() and len(given) <= MAX_MEMBERS:
+        return {key: mask(known[key].schema, given[key], known[key].pii) for key in given}
     known |= {
         name.lower(): parameter
         for name, parameter in known.items()
@@ -264,6 +295,8 @@ def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Jso
 
 
 def _body(content: Sequence[Media], media_type: str | None, body: Json) -> Json:
+    if len(content) == 1:
+        return mask(content[0].schema, body)
     wanted = essence(media_type) if isinstance(media_type, str) else None
     named = [media for media in content if essence(media.media_type) == wanted]
     candidates = [(policy_for(media.schema), False) for media in named or content]

@@ -48,9 +48,9 @@ class RedactionPolicy:
         self._values = [] if self.impossible else certain.values
         self._scalars = {_key(value) for value in self._values or () if type(value) in SCALARS}
         self._is_boolean = "boolean" in self.types and certain.has(Schema.type)
-        self.is_plain = self._values is None and not (
-            self.private or self.public or self.unions or self._is_boolean
-        )
+        self.is_unmarked = not (self.private or self.public or self.unions)
+        self.is_plain = self.is_unmarked and self._values is None and not self._is_boolean
+        self.has_one_item_schema = self.describes_members and not possible.prefix_length
 
     def lists(self, value: Json) -> bool:
         """Whether the value is one of the few that the schema itself lists."""
@@ -107,6 +107,11 @@ class RedactionPolicy:
     def keys(self) -> "RedactionPolicy":
         names = Schema.property_names
         return _policy(self._cache, self._certain.all(names), self._possible.all(names))
+
+    @cached_property
+    def plain_names(self) -> frozenset[str]:
+        """The properties whose scalars are hidden for no other reason than the default."""
+        return frozenset(name for name in self.names if self.member(name).is_plain)
 
     def may_apply(self, value: Json, kind: str) -> bool:
         """A cheap test by type, listed values and tags, which rules out most branches."""

@@ -203,7 +203,7 @@ class _CallRunner(protocol.Channel):
     """Runs the calls that the gateway sends, one at a time."""
 
     def __init__(self, skill: Skill, handlers: object, descriptor: int, loop: _CallLoop) -> None:
-        super().__init__(sys.maxsize)
+        super().__init__(sys.maxsize, None)
         self._loop = loop
         self._descriptor = descriptor
         self._skill = skill
@@ -241,10 +241,11 @@ class _CallRunner(protocol.Channel):
     async def _answer(self, name: str, call: Call, arguments: Arguments) -> bytes:
         operation = self._skill.contract.operations[name]
         try:
+            arguments.typed_body = self._skill.typed_body(operation, arguments)
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = protocol.pack_reply(reply)
             try:
-                return protocol.encode(["reply", packed, self._loop.end_call()], blob)
+                return protocol.encode_plain(["reply", packed, self._loop.end_call()], blob)
             except ValueError:
                 issue = ValidationIssue(("body",), "json", "is not JSON: a value cannot be encoded")
                 raise Problem("invalid_response", issues=[issue]) from None

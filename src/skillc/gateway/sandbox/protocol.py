@@ -8,18 +8,26 @@ what looks like a name or a source location, and only error messages that it wro
 """
 
 import asyncio
-import json
-import os
 import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
-from typing import NoReturn, cast
+from typing import cast
+
+import msgspec
 
 from skillc.audit import masking
 from skillc.contract.model import LOCATIONS, Contract
 from skillc.effects import port
-from skillc.jsonvalue import ABSENT, Json, lookup
+from skillc.jsonvalue import (
+    ABSENT,
+    DEFAULT_DEPTH,
+    Json,
+    MalformedJsonError,
+    ensure_plain,
+    is_within_limits,
+    lookup,
+)
 from skillc.runtime.scalars import FORMATTED, InvalidValue
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.forms import files_in, has_files, without_files
@@ -32,8 +40,8 @@ TEMP_NAME_BYTES = 16
 EFFECTS_IN_FLIGHT = 64
 
 _HEADER = struct.Struct("!II")
-# Marks the quotes to remove around a Decimal. Valid strings never hold a lone surrogate.
-_MARK = f"\udc00{os.urandom(8).hex()}"
+_MAX_DEPTH = 10_000
+_MAX_DIGITS = 4300  # Python refuses to read longer integers.
 
 _RULE_MESSAGES = {
     "network": "the skill tried to use the network",
@@ -66,16 +74,25 @@ class FrameTooLarge(BadFrame):
 
 
 def encode(message: list[Json], blob: bytes = b"") -> bytes:
-    text = _ENCODER.encode(message)
-    if _MARK in text:
-        text = text.replace(f'"{_MARK}', "").replace(f'{_MARK}"', "")
-    data = text.encode()
-    return _HEADER.pack(len(data), len(blob)) + data + blob
+    """Raises ValueError or TypeError for what is not JSON, which msgspec would convert."""
+    ensure_plain(message, depth=_MAX_DEPTH, digits=_MAX_DIGITS)
+    return encode_plain(message, blob)
 
 
-def decode(data: bytes | bytearray) -> list[Json]:
+def encode_plain(message: list[Json], blob: bytes = b"") -> bytes:
+    """For a message that is known to be plain JSON."""
+    data = _ENCODER.encode(message)
+    return b"".join((_HEADER.pack(len(data), len(blob)), data, blob))
+
+
+def decode(data: bytes, depth: int | None) -> list[Json]:
+    """`depth` limits a message that is not trusted."""
     try:
-        message = _DECODER.decode(data.decode())
+        message = _DECODER.decode(data)
+        if depth and not is_within_limits(data, depth, _MAX_DIGITS):
+            ensure_plain(message, depth=depth, digits=_MAX_DIGITS)
+    except MalformedJsonError as error:
+        raise BadFrame(str(error)) from None
     except (ValueError, ArithmeticError, RecursionError):
         raise BadFrame("a message is not JSON") from None
     if type(message) is not list:
@@ -125,8 +142,8 @@ def unpack_reply(packed: Json, blob: bytes) -> Reply:
 class Channel(asyncio.Protocol):
     """One end of a stream of frames. A frame over `limit` bytes is refused unread."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, depth: int | None = DEFAULT_DEPTH) -> None:
+        self._limit, self._depth = limit, depth
         self._unread = bytearray()
         self._transport: asyncio.Transport | None = None
 
@@ -149,22 +166,30 @@ class Channel(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        unread = self._unread
-        unread += data
+        """Most reads are one whole frame, which then needs no buffer."""
+        if self._unread:
+            self._unread += data
+        unread, start = self._unread or data, 0
         try:
-            while len(unread) >= _HEADER.size and self._transport:
-                text_size, blob_size = _HEADER.unpack_from(unread)
+            while len(unread) - start >= _HEADER.size and self._transport:
+                text_size, blob_size = _HEADER.unpack_from(unread, start)
                 if text_size + blob_size > self._limit:
                     raise FrameTooLarge(f"a message has more than {self._limit} bytes")
-                text_end = _HEADER.size + text_size
-                end = text_end + blob_size
-                if len(unread) < end:
-                    return
-                text, blob = unread[_HEADER.size : text_end], bytes(unread[text_end:end])
-                del unread[:end]
-                self.frame_received(decode(text), blob)
+                text_end = start + _HEADER.size + text_size
+                if len(unread) < (end := text_end + blob_size):
+                    break
+                text, blob = (
+                    bytes(unread[start + _HEADER.size : text_end]),
+                    bytes(unread[text_end:end]),
+                )
+                start = end
+                self.frame_received(decode(text, self._depth), blob)
         except BadFrame as error:
             self.frame_refused(error)
+        if unread is self._unread:
+            del self._unread[:start]
+        elif start < len(data):
+            self._unread += data[start:]
 
 
 def pack_payload(payload: port.Payload) -> tuple[Json, bytes]:
@@ -228,28 +253,21 @@ def _unpack_form(form: dict[str, Json], files: list[Json], blob: bytes) -> dict[
     return form
 
 
-def _mark_decimal(value: object) -> str:
-    if not isinstance(value, Decimal) or not value.is_finite():
-        raise TypeError(f"a value of type {type(value).__name__} is not JSON")
+def _write_decimal(value: Decimal) -> msgspec.Raw:
     text = str(value).upper()
-    return f"{_MARK}{text}{'' if 'E' in text else 'E0'}{_MARK}"
+    return msgspec.Raw(text if "E" in text else f"{text}E0")
 
 
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _read_fraction(text: str) -> float | Decimal:
+    if "E" not in text and "e" not in text and len(text) < 100:
+        return float(text)
+    number = Decimal(text) if "E" in text else float(text)
+    ensure_plain(number, digits=_MAX_DIGITS)
+    return number
 
 
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False,
-    check_circular=False,
-    allow_nan=False,
-    separators=(",", ":"),
-    default=_mark_decimal,
-)
-_DECODER = json.JSONDecoder(
-    parse_float=lambda text: Decimal(text) if "E" in text else float(text),
-    parse_constant=_no_constant,
-)
+_ENCODER = msgspec.json.Encoder(decimal_format=_write_decimal)
+_DECODER = msgspec.json.Decoder(float_hook=_read_fraction)
 
 
 def pack_effect_error(error: port.EffectError | Problem) -> tuple[list[Json], bytes]:

@@ -9,23 +9,22 @@ from contextlib import suppress
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
 from skillc.gateway.sandbox import protocol, temp
-from skillc.jsonvalue import DEFAULT_DEPTH, Json, MalformedJsonError, ensure_plain
+from skillc.jsonvalue import DEFAULT_DEPTH, Json
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
 
 _ENVELOPE_BYTES = 256 * 1024
 _ENVELOPE_DEPTH = 8
-_MAX_DIGITS = 4300  # Python refuses to read longer integers.
 
 
 class WorkerProcess(protocol.Channel):
     def __init__(
         self, group: int, contract: Contract, on_end: Callable[["WorkerProcess"], None]
     ) -> None:
-        super().__init__(contract.limits.reply_bytes + _ENVELOPE_BYTES)
+        depth = max(contract.limits.depth, DEFAULT_DEPTH) + _ENVELOPE_DEPTH
+        super().__init__(contract.limits.reply_bytes + _ENVELOPE_BYTES, depth)
         self._contract = contract
-        self._depth = max(contract.limits.depth, DEFAULT_DEPTH) + _ENVELOPE_DEPTH
         self.alive = True
         self.temp_folder: temp.TempFolder | None = None
         self._group = group
@@ -49,7 +48,7 @@ class WorkerProcess(protocol.Channel):
         packed, blob = protocol.pack_arguments(arguments)
         context = [call.call_id, call.user_id, call.read_only, dict(call.settings)]
         caller = [None if call.scopes is None else list(call.scopes), dict(call.claims or ())]
-        self.send(protocol.encode(["call", operation.name, context, caller, packed], blob))
+        self.send(protocol.encode_plain(["call", operation.name, context, caller, packed], blob))
         self._effects, self._arguments = call.effects, arguments
         self._answer = self._loop.create_future()
         try:
@@ -85,10 +84,6 @@ class WorkerProcess(protocol.Channel):
         self.fail(protocol.violation_problem(violation))
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
-        try:
-            ensure_plain(message, depth=self._depth, digits=_MAX_DIGITS)
-        except MalformedJsonError as error:
-            raise protocol.BadFrame(str(error)) from None
         answer = self._answer if self._answer and not self._answer.done() else None
         is_last = message[:1] in (["reply"], ["failed"])
         if self.temp_folder and is_last and self.temp_folder.is_overfull(self.process_id):
@@ -167,7 +162,7 @@ class WorkerProcess(protocol.Channel):
     async def _perform(self, effect_id: int, kind: str, name: str, arguments: Payload) -> None:
         try:
             result, blob = protocol.pack_payload(await self._effects.invoke(kind, name, arguments))
-            frame = protocol.encode(["result", effect_id, result], blob)
+            frame = protocol.encode_plain(["result", effect_id, result], blob)
         except (EffectError, Problem) as error:
             self._sent_messages.add(error.detail if isinstance(error, Problem) else str(error))
             packed, blob = protocol.pack_effect_error(error)
