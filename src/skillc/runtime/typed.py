@@ -137,7 +137,7 @@ class _UnionReader:
         if len(fitting) == 1 and self._read_dict is None:
             return fitting[0].read(value)
         valid = [reader for reader in fitting if reader.accepts(value)]
-        if not valid and read_dict is None:
+        if not valid and self._read_dict is None:
             valid = [reader for reader in fitting if reader.accepts_loosely(value)]
         if valid:
             return max(valid, key=lambda reader: reader.closeness(value)).read(value)
