@@ -4,10 +4,11 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, serving, uploading, vendor
+from benchmarks import generating, router, serving, uploading, vendor
 
 PARTS = {
     "generating": generating.main,
+    "router": router.main,
     "serving": serving.main,
     "uploading": uploading.main,
     "vendor": vendor.main,

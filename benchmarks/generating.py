@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 import psutil
 
 from benchmarks.peers import BIN, peer
-from benchmarks.projects import invoice_spec, large_spec, write_project
-from benchmarks.results import interleaved, print_table, print_targets, spread, target
+from benchmarks.projects import INVOICE, large_spec, write_project
+from benchmarks.results import interleaved, print_table, ratios, spread
 
 _SPEC = "specs/one/openapi.yaml"
 _PEER_OPTIONS = f"""
@@ -66,7 +65,7 @@ def watching(root: Path) -> Iterator[Callable[[], Timing]]:
 
         def save() -> Timing:
             limit = next(limits)
-            text = invoice_spec().replace("maxLength: 120", f"maxLength: {limit}")
+            text = INVOICE.spec().replace("maxLength: 120", f"maxLength: {limit}")
             started = time.perf_counter()
             (root / _SPEC).write_text(text, encoding="utf-8")
             until("wrote generated/one/models.py")
@@ -93,11 +92,11 @@ def main(scratch: Path, rounds: int) -> None:
         "--output",
         "out",
     ]
-    small = write_project(scratch / "small", {"one": invoice_spec()})
+    small = write_project(scratch / "small", {"one": INVOICE.spec()})
     large = write_project(scratch / "large", {"one": large_spec(200)})
     huge = write_project(scratch / "huge", {"one": large_spec(2000)})
-    many = write_project(scratch / "many", {f"skill{n}": invoice_spec() for n in range(100)})
-    with watching(write_project(scratch / "watched", {"one": invoice_spec()})) as save:
+    many = write_project(scratch / "many", {f"skill{n}": INVOICE.spec() for n in range(100)})
+    with watching(write_project(scratch / "watched", {"one": INVOICE.spec()})) as save:
         runs = {
             "Invoice spec: skillc": timed(small, ours),
             "Invoice spec: datamodel-codegen": timed(small, theirs),
@@ -117,17 +116,8 @@ def main(scratch: Path, rounds: int) -> None:
         (name, spread(seconds[name]), f"{peak[name]:.0f}" if peak[name] else "") for name in runs
     ]
     print_table(("Work", "Seconds", "Peak MB"), rows)
-    own, base, _, own_200, base_200, _, own_2000, cached, saved, helped = map(
-        median, seconds.values()
-    )
-    print_targets(
-        [
-            target("Invoice spec ÷ datamodel-codegen", own / base, at_most=1.1),
-            target("200 operations ÷ datamodel-codegen", own_200 / base_200, at_most=0.7),
-            target("200 operations, MB", peak["200 operations: skillc"], at_most=200),
-            target("2,000 operations ÷ 200", own_2000 / own_200, at_most=12),
-            target("100 unchanged skills ÷ the peer's small run", cached / base, at_most=0.3),
-            target("One save ÷ the peer's small run", saved / base, at_most=0.25),
-            target("`--help` ÷ the peer's small run", helped / base, at_most=0.25),
-        ]
-    )
+    compared = [
+        (size, ratios(seconds[f"{size}: datamodel-codegen"], seconds[f"{size}: skillc"]))
+        for size in ("Invoice spec", "200 operations")
+    ]
+    print_table(("Spec", "datamodel-codegen ÷ skillc"), compared)

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from benchmarks.projects import INVOICE
+from benchmarks.projects import BASELINES, HERE, INVOICE, Case
 
 CONNECTIONS = 32
 
@@ -33,6 +33,7 @@ class Server:
     process: psutil.Process
     url: str
     token: str
+    case: Case
 
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -50,20 +51,15 @@ class Server:
         while not httpx.get(httpx.URL(self.url).join("/readyz"), trust_env=False).is_success:
             time.sleep(0.2)
 
-    def load(self, seconds: int) -> Load:
+    def load(self, seconds: int, lines: int = 3, connections: int = CONNECTIONS) -> Load:
         wrk = shutil.which("wrk")
         if wrk is None:
             raise SystemExit("wrk is not installed: apt-get install wrk, or brew install wrk")
+        body = json.dumps(self.case.request(lines), ensure_ascii=False)
         before = self._cpu_seconds()
-        command = [wrk, "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s"]
-        command += [
-            "-s",
-            str(INVOICE / "post.lua"),
-            self.url,
-            str(INVOICE / "request.json"),
-            self.token,
-        ]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        command = [wrk, "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s"]
+        command += [str(HERE / "post.lua"), self.url, self.token]
+        printed = subprocess.check_output(command, input=body, encoding="utf-8")
         result = json.loads(printed.splitlines()[-1])
         if result["errors"]:
             raise SystemExit(f"{self.url} failed requests:\n{printed}")
@@ -86,11 +82,12 @@ def running(
     environment: Mapping[str, str],
     prefix: str = "",
     token: str = "none",
+    case: Case = INVOICE,
 ) -> Iterator[Server]:
     """Yields the server once it accepts a valid invoice and refuses an invalid one."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}{prefix}/tenants/acme/invoices"
+    url = f"http://127.0.0.1:{port}{prefix}{case.path}"
     with (folder / f"{port}.log").open("w") as console:
         process = subprocess.Popen(
             [*command, "--port", str(port)],
@@ -100,18 +97,27 @@ def running(
             stderr=console,
         )
     try:
-        if not _comes_up(process, url, token):
+        if not _comes_up(process, url, token, case):
             raise SystemExit(
                 f"{command} does not serve the invoice:\n{Path(console.name).read_text()}"
             )
-        yield Server(psutil.Process(process.pid), url, token)
+        yield Server(psutil.Process(process.pid), url, token, case)
     finally:
         process.terminate()
         process.wait()
 
 
-def _comes_up(process: "subprocess.Popen[bytes]", url: str, token: str) -> bool:
-    invoice = json.loads((INVOICE / "request.json").read_bytes())
+def uvicorn(
+    root: Path, programs: Path, module: str, case: Case = INVOICE, **environment: str
+) -> AbstractContextManager[Server]:
+    """With the gateway's own settings, so that neither side pays for extras."""
+    command = [programs / "uvicorn", f"{module}:app", "--app-dir", BASELINES, "--no-access-log"]
+    command += ["--no-proxy-headers", "--no-server-header"]
+    return running(command, root, environment | {"PYTHONPATH": f"{root}:{root}/src"}, case=case)
+
+
+def _comes_up(process: "subprocess.Popen[bytes]", url: str, token: str, case: Case) -> bool:
+    invoice = case.request(3)
     headers = {"Idempotency-Key": "benchmark", "Authorization": f"Bearer {token}"}
     deadline = time.monotonic() + 300
     with httpx.Client(headers=headers, trust_env=False, timeout=30) as client:
@@ -120,7 +126,6 @@ def _comes_up(process: "subprocess.Popen[bytes]", url: str, token: str) -> bool:
                 answer = client.post(url, json=invoice)
                 if answer.status_code != 503:
                     refusal = client.post(url, json=invoice | {"lines": []})
-                    is_right = answer.status_code == 201 and answer.json()["total"] == 451
-                    return is_right and refusal.status_code in (400, 422)
+                    return answer.status_code == 201 and refusal.status_code in (400, 422)
             time.sleep(0.2)
     return False

@@ -1,12 +1,60 @@
 """The specs and projects that are measured."""
 
 import json
+import subprocess
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-INVOICE = Path(__file__).parent / "invoice"
+from benchmarks.peers import BIN
+
+HERE = Path(__file__).parent
+BASELINES = HERE / "baselines"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A POST with invoice lines. Its folder has the spec, the handler and a request."""
+
+    name: str
+    path: str
+    baseline: str
+    """The module with the same route by hand."""
+
+    def spec(self) -> str:
+        if self.name != "create_invoice":
+            return (HERE / self.name / "openapi.yaml").read_text(encoding="utf-8")
+        shipped = yaml.safe_load((HERE.parent / "specs/create_invoice/openapi.yaml").read_bytes())
+        post = shipped["paths"][self.path]["post"]
+        post = {key: value for key, value in post.items() if not key.startswith("x-")}
+        post["responses"]["201"].pop("links")
+        for name in ("NewInvoice", "Invoice"):
+            shipped["components"]["schemas"][name]["properties"]["lines"]["maxItems"] = 1000
+        without_effects = {"x-skill": {"types": "rich"}, "paths": {self.path: {"post": post}}}
+        return json.dumps(shipped | without_effects)
+
+    def request(self, lines: int) -> dict[str, Any]:
+        body: dict[str, Any] = json.loads((HERE / self.name / "request.json").read_bytes())
+        return body | {"lines": list(islice(cycle(body["lines"]), lines))}
+
+    def write_handlers(self, root: Path, skill_ids: Iterable[str], effects: str = "") -> None:
+        template = (HERE / self.name / "handlers.py.txt").read_text()
+        for skill_id in skill_ids:
+            path = root / "src" / "skills" / skill_id / "handlers.py"
+            path.parent.mkdir(parents=True)
+            path.write_text(template.format(skill_id=skill_id, effects=effects))
+
+
+INVOICE = Case("invoice", "/tenants/acme/invoices", "plain_fastapi")
+CASES = (
+    INVOICE,
+    Case("create_invoice", "/invoices", "create_invoice_fastapi"),
+    Case("unions", "/invoices", "unions_fastapi"),
+)
 
 
 def write_project(root: Path, specs: dict[str, str]) -> Path:
@@ -17,15 +65,8 @@ def write_project(root: Path, specs: dict[str, str]) -> Path:
     return root
 
 
-def invoice_spec() -> str:
-    return (INVOICE / "openapi.yaml").read_text(encoding="utf-8")
-
-
-def write_invoice_handlers(root: Path, skill_ids: Iterable[str], wait: float = 0) -> None:
-    for skill_id in skill_ids:
-        text = (INVOICE / "handlers.py.txt").read_text().format(skill_id=skill_id, wait=wait)
-        (root / "src" / "skills" / skill_id).mkdir(parents=True)
-        (root / "src" / "skills" / skill_id / "handlers.py").write_text(text)
+def generate(root: Path) -> None:
+    subprocess.run([BIN / "skillc", "generate"], cwd=root, check=True, stdout=subprocess.DEVNULL)
 
 
 def large_spec(size: int) -> str:

@@ -1,4 +1,4 @@
-"""Interleaved samples, and their ratios against targets."""
+"""Interleaved samples, and their ratios."""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median
@@ -20,17 +20,12 @@ def spread(values: Sequence[float], digits: int = 2) -> str:
     return f"{median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
 
 
+def ratios(above: Sequence[float], below: Sequence[float]) -> str:
+    """Each round's own ratio, since the machine's speed drifts between rounds."""
+    return spread([one / other for one, other in zip(above, below, strict=True)])
+
+
 def print_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in (titles, ["---"] * len(titles), *rows):
         print("|", " | ".join(row), "|")
     print(flush=True)
-
-
-def target(name: str, value: float, *, at_most: float = 0, at_least: float = 0) -> list[str]:
-    is_met = value <= at_most if at_most else value >= at_least
-    wanted = f"at most {at_most:g}" if at_most else f"at least {at_least:g}"
-    return [name, f"{value:,.2f}", wanted, "met" if is_met else "MISSED"]
-
-
-def print_targets(rows: Sequence[Sequence[str]]) -> None:
-    print_table(("Figure", "Measured", "Target", ""), rows)

@@ -1,86 +1,117 @@
-"""Measures requests per second on the invoice POST."""
+"""Compares the CPU that the invoice POST costs on the gateway, under `serve`, and by hand."""
 
-import subprocess
+import sqlite3
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.load import Server, running
+import yaml
+
+from benchmarks.load import Load, Server, running, uvicorn
 from benchmarks.peers import BIN, peer
-from benchmarks.projects import invoice_spec, write_invoice_handlers, write_project
-from benchmarks.results import interleaved, print_table, print_targets, spread, target
+from benchmarks.projects import INVOICE, generate, write_project
+from benchmarks.results import interleaved, print_table, ratios, spread
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.project import Project
 from skillc.registry import keys, location, versions
 from skillc.release.bundling import build_bundle
 from skillc.spec.load import load_spec
 
-_BASELINES = Path(__file__).parent / "baselines"
-_SECONDS = 5
+_SECONDS = 3
 _CALLS_TO_WARM = 20_000
 _CALLS_FOR_MEMORY = 100_000
-_IDLE_SKILLS = 99
+_IDLE_SKILLS = [f"idle{n}" for n in range(99)]
+
+_LEDGER_SCHEMA = """
+CREATE TABLE rates (country TEXT PRIMARY KEY, percent INTEGER NOT NULL);
+CREATE TABLE invoices (id TEXT PRIMARY KEY, currency TEXT NOT NULL);
+"""
+_LEDGER = """
+schema: schema.sql
+queries:
+  find_rate:
+    sql: SELECT percent FROM rates WHERE country = :country
+    params: {country: {type: string}}
+    rows: one
+    columns: {percent: {type: integer}}
+  add_invoice:
+    sql: INSERT INTO invoices (id, currency) VALUES (:id, :currency)
+    params: {id: {type: string}, currency: {type: string}}
+"""
+_READ_AND_WRITE = """await ctx.db.find_rate(country=new.customer.address.country)
+    await ctx.db.add_invoice(id=str(uuid4()), currency=new.currency)"""
+
+# Each is a title, the hand-written server, skillc's, and the number of invoice lines.
+COMPARISONS = (
+    ("Gateway on SQLite, against no log", "plain", "sqlite", 3),
+    ("The same with 100 lines", "plain", "sqlite", 100),
+    ("Gateway on PostgreSQL, against one INSERT", "inserting", "postgres", 3),
+    ("The same with 100 active skills", "inserting", "crowded", 3),
+    ("One read and one write, against no log", "plain ledger", "ledger", 3),
+    ("`serve`, against no log", "plain", "serve", 3),
+)
 
 
 def main(scratch: Path, rounds: int) -> None:
-    idle = [f"idle{n}" for n in range(_IDLE_SKILLS)]
-    root = write_project(
-        scratch / "served", dict.fromkeys(["invoice", "waiting", *idle], invoice_spec())
-    )
-    write_invoice_handlers(root, ["invoice", *idle])
-    write_invoice_handlers(root, ["waiting"], wait=0.05)
-    subprocess.run([BIN / "skillc", "generate"], cwd=root, check=True, stdout=subprocess.DEVNULL)
+    root = served_project(scratch / "served", _IDLE_SKILLS)
     with ScratchPostgres(durable=True) as postgres, ExitStack() as stack:
-        plain = partial(_uvicorn, root, peer("fastapi"), "plain_fastapi")
-        setups = {
-            "Hand-written FastAPI": plain(),
-            "Connexion": _uvicorn(root, peer("connexion"), "with_connexion"),
-            "Generated router": _uvicorn(root, BIN, "with_router", PYTHONPATH=f"{root}:{root}/src"),
-            "Hand-written FastAPI, one INSERT a request": plain(LOG_URL=postgres.create_database()),
-            "Gateway": _gateway(root, postgres, ["invoice"]),
-            "Gateway, 100 active skills": _gateway(root, postgres, ["invoice", *idle]),
-            "Gateway, handler waits 50 ms": _gateway(root, postgres, ["waiting"]),
+        servers = {
+            name: stack.enter_context(setup)
+            for name, setup in setups(root, postgres, _IDLE_SKILLS).items()
         }
-        servers = {name: stack.enter_context(setup) for name, setup in setups.items()}
-        samples = interleaved(
-            {k: partial(server.load, _SECONDS) for k, server in servers.items()}, rounds
-        )
         rows = [
-            (
-                name,
-                *(
-                    spread([getattr(sample, field) for sample in taken], 0)
-                    for field in ("rate", "p99_ms", "cpu_us")
-                ),
-            )
-            for name, taken in samples.items()
+            (title, *compare(servers[by_hand], servers[ours], lines, rounds))
+            for title, by_hand, ours, lines in COMPARISONS
         ]
-        print_table(("Set-up", "Requests a second", "p99, ms", "CPU a request, µs"), rows)
-        memory = _memory_over_calls(servers["Gateway"])
+        print_table(("CPU a request", "By hand, µs", "skillc, µs", "By hand ÷ skillc"), rows)
+        alone = {name: partial(servers[name].load, 1, 3, 1) for name in ("plain", "sqlite")}
+        rows = [
+            (name, spread([1000 / load.rate for load in loads]))
+            for name, loads in interleaved(alone, rounds).items()
+        ]
+        print_table(("One call at a time", "Milliseconds"), rows)
+        memory = _memory_over_calls(servers["postgres"])
         print_table(("After calls", "Gateway, MB", "Each sandbox process, MB"), memory)
-        idle_megabytes = _idle_megabytes(root, postgres, idle)
-    print(f"An idle skill takes {idle_megabytes:.1f} MB just after its start.\n")
-    rates = (median(sample.rate for sample in taken) for taken in samples.values())
-    fastapi, connexion, router, inserting, gateway, crowded, waiting = rates
-    print_targets(
-        [
-            target("Router ÷ hand-written FastAPI", router / fastapi, at_least=1.2),
-            target("Router ÷ Connexion", router / connexion, at_least=3),
-            target("Gateway ÷ FastAPI with one INSERT", gateway / inserting, at_least=2),
-            target("Gateway ÷ FastAPI with no log", gateway / fastapi, at_least=0.4),
-            target("Waiting handler, requests a second", waiting, at_least=450),
-            target("100 skills ÷ one", crowded / gateway, at_least=0.9),
-        ]
+
+
+def served_project(root: Path, idle: Sequence[str]) -> Path:
+    ledger = yaml.safe_load(INVOICE.spec()) | {"x-skill": {"database": yaml.safe_load(_LEDGER)}}
+    specs = dict.fromkeys(["invoice", *idle], INVOICE.spec())
+    write_project(root, specs | {"ledger": yaml.safe_dump(ledger)})
+    (root / "specs/ledger/schema.sql").write_text(_LEDGER_SCHEMA)
+    INVOICE.write_handlers(root, specs)
+    INVOICE.write_handlers(root, ["ledger"], _READ_AND_WRITE)
+    generate(root)
+    with closing(sqlite3.connect(root / "by_hand.db")) as database:
+        database.executescript(f"PRAGMA journal_mode = WAL; {_LEDGER_SCHEMA}")
+    return root
+
+
+def setups(
+    root: Path, postgres: ScratchPostgres, idle: Sequence[str]
+) -> dict[str, AbstractContextManager[Server]]:
+    by_hand = partial(uvicorn, root, peer("fastapi"), INVOICE.baseline)
+    return {
+        "plain": by_hand(),
+        "inserting": by_hand(LOG_URL=postgres.create_database()),
+        "plain ledger": by_hand(LEDGER=str(root / "by_hand.db")),
+        "sqlite": _gateway(root, f"sqlite:///{root}/invoice.db", ["invoice"]),
+        "postgres": _gateway(root, postgres.create_database(), ["invoice"]),
+        "crowded": _gateway(root, postgres.create_database(), ["invoice", *idle]),
+        "ledger": _gateway(root, f"sqlite:///{root}/ledger.db", ["ledger"]),
+        "serve": running([BIN / "skillc", "serve", "invoice"], root, {}, "/skills/invoice"),
+    }
+
+
+def compare(by_hand: Server, ours: Server, lines: int, rounds: int) -> tuple[str, str, str]:
+    runs = {"by hand": by_hand, "skillc": ours}
+    samples: dict[str, list[Load]] = interleaved(
+        {name: partial(server.load, _SECONDS, lines) for name, server in runs.items()}, rounds
     )
-
-
-def _uvicorn(
-    root: Path, programs: Path, module: str, **environment: str
-) -> AbstractContextManager[Server]:
-    command = [programs / "uvicorn", f"{module}:app", "--app-dir", _BASELINES, "--no-access-log"]
-    return running(command, root, environment)
+    theirs, own = ([load.cpu_us for load in loads] for loads in samples.values())
+    return f"{median(theirs):,.0f}", f"{median(own):,.0f}", ratios(theirs, own)
 
 
 def deploy(root: Path, url: str, ids: Sequence[str]) -> str:
@@ -95,11 +126,8 @@ def deploy(root: Path, url: str, ids: Sequence[str]) -> str:
         return keys.create(registry, "benchmark", ids[:1])
 
 
-def _gateway(
-    root: Path, postgres: ScratchPostgres, ids: Sequence[str]
-) -> AbstractContextManager[Server]:
+def _gateway(root: Path, url: str, ids: Sequence[str]) -> AbstractContextManager[Server]:
     """Serves the first skill's POST."""
-    url = postgres.create_database()
     command, key = [BIN / "skillc", "gateway"], deploy(root, url, ids)
     return running(command, root, {"SKILLC_DATABASE_URL": url}, f"/skills/{ids[0]}", key)
 
@@ -113,13 +141,3 @@ def _memory_over_calls(gateway: Server) -> list[tuple[str, str, str]]:
         own, *others = gateway.megabytes()
         rows.append((f"{calls:,}", f"{own:.1f}", f"{median(others):.1f}, times {len(others)}"))
     return rows
-
-
-def _idle_megabytes(root: Path, postgres: ScratchPostgres, idle: Sequence[str]) -> float:
-    """Measures without load, so that no workers are counted."""
-    totals = []
-    for ids in (idle[:1], idle):
-        with _gateway(root, postgres, ids) as gateway:
-            gateway.wait_until_ready()
-            totals.append(sum(gateway.megabytes()))
-    return (totals[1] - totals[0]) / (len(idle) - 1)

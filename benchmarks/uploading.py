@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import subprocess
 from pathlib import Path
 from random import Random
 
@@ -12,7 +11,7 @@ import yaml
 
 from benchmarks.load import running
 from benchmarks.peers import BIN
-from benchmarks.projects import invoice_spec, write_invoice_handlers, write_project
+from benchmarks.projects import INVOICE, generate, write_project
 from benchmarks.results import print_table, spread
 from benchmarks.serving import deploy
 
@@ -34,14 +33,14 @@ async def upload(request, ctx):
 
 
 def main(scratch: Path, rounds: int) -> None:
-    spec = yaml.safe_load(invoice_spec())
+    spec = yaml.safe_load(INVOICE.spec())
     spec["paths"]["/upload"] = {"post": _UPLOAD}
     spec["x-skill"] = spec.get("x-skill", {}) | {"limits": {"body_bytes": _SIZE + 1000}}
     root = write_project(scratch / "uploaded", {"invoice": yaml.safe_dump(spec)})
-    write_invoice_handlers(root, ["invoice"])
+    INVOICE.write_handlers(root, ["invoice"])
     with (root / "src/skills/invoice/handlers.py").open("a") as handlers:
         handlers.write(_HANDLER)
-    subprocess.run([BIN / "skillc", "generate"], cwd=root, check=True, stdout=subprocess.DEVNULL)
+    generate(root)
     url = f"sqlite:///{root}/registry.db"
     key, content = deploy(root, url, ["invoice"]), Random(0).randbytes(_SIZE)
     gateway, worker = [], []

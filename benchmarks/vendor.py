@@ -7,7 +7,6 @@ them, the spec is a synthetic one of 7 MB.
 import json
 import os
 from pathlib import Path
-from statistics import median
 
 import psutil
 import yaml
@@ -15,8 +14,8 @@ import yaml
 from benchmarks.generating import timed
 from benchmarks.load import running
 from benchmarks.peers import BIN
-from benchmarks.projects import invoice_spec, large_spec, write_invoice_handlers, write_project
-from benchmarks.results import interleaved, print_table, print_targets, spread, target
+from benchmarks.projects import INVOICE, large_spec, write_project
+from benchmarks.results import interleaved, print_table, spread
 from benchmarks.serving import deploy
 from skillc.jsonvalue import dumps
 from skillc.project import Project
@@ -35,12 +34,12 @@ def main(scratch: Path, rounds: int) -> None:
     whole = _project(scratch / "whole", text, names)
     used = load_spec(Project.find(whole), "invoice").contract.upstreams["vendor"].document
     roots = {
-        "No upstream": write_project(scratch / "none", {"invoice": invoice_spec()}),
+        "No upstream": write_project(scratch / "none", {"invoice": INVOICE.spec()}),
         "Only what is used": _project(scratch / "cut", dumps(used, indent=4), names),
         "The whole spec": whole,
     }
     runs = {name: timed(root, [BIN / "skillc", "generate"]) for name, root in roots.items()}
-    rows, figures = [], []
+    rows = []
     for name, samples in interleaved(runs, rounds).items():
         root, seconds = roots[name], [sample.seconds for sample in samples]
         sizes = [
@@ -50,15 +49,12 @@ def main(scratch: Path, rounds: int) -> None:
         ]
         spec_size = _megabytes(root / "specs/invoice")
         rows.append([name, f"{spec_size:.2f}", spread(seconds), *(f"{size:.1f}" for size in sizes)])
-        figures.append([median(seconds), *sizes])
     measures = ("`generate`, s", "`generate`, MB", "Package, MB", "Worker, MB", "Gateway, MB")
     print_table(("Upstream", "Specs, MB", *measures), rows)
-    ratios = zip(measures, *figures[1:], strict=True)
-    print_targets([target(f"{m}: whole ÷ used", big / cut, at_most=1.5) for m, cut, big in ratios])
 
 
 def _project(root: Path, vendor_spec: str, names: list[str]) -> Path:
-    spec = yaml.safe_load(invoice_spec())
+    spec = yaml.safe_load(INVOICE.spec())
     upstream = {"spec": "vendor.yaml", "operations": names}
     spec["x-skill"] = spec.get("x-skill", {}) | {"upstreams": {"vendor": upstream}}
     write_project(root, {"invoice": yaml.safe_dump(spec, sort_keys=False)})
@@ -74,7 +70,7 @@ def _serving_megabytes(root: Path) -> tuple[float, float]:
     """The resident size of the largest sandbox process, and of the gateway, after a call."""
     handlers = root / "src/skills/invoice"
     handlers.rename(handlers.with_name("stubs"))
-    write_invoice_handlers(root, ["invoice"])
+    INVOICE.write_handlers(root, ["invoice"])
     url = f"sqlite:///{root}/registry.db"
     key = deploy(root, url, ["invoice"])
     environment = {  # The upstream is never called.

@@ -1,7 +1,14 @@
-"""The invoice POST by hand. With LOG_URL set, it also inserts one log row for each request."""
+"""The invoice POST by hand.
 
+With LOG_URL set, it also inserts one log row for each request. With LEDGER, the path of an SQLite
+file, it reads one row there and writes one.
+"""
+
+import asyncio
 import os
+import sqlite3
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal, Self
@@ -54,7 +61,7 @@ class NewInvoice(Closed):
     currency: Currency
     issue_date: date
     send_at: AwareDatetime | None = None
-    lines: list[Line] = Field(min_length=1, max_length=50)
+    lines: list[Line] = Field(min_length=1, max_length=1000)
     payment: Sepa | Card = Field(discriminator="method")
     tags: list[Annotated[str, Field(min_length=1, max_length=20)]] = Field([], max_length=10)
     note: str | None = Field(max_length=500)
@@ -82,6 +89,18 @@ TABLE = """CREATE TABLE IF NOT EXISTS calls
 INSERT = "INSERT INTO calls (id, tenant, input, output) VALUES (%s, %s, %s, %s)"
 url = os.environ.get("LOG_URL")
 pool = url and AsyncConnectionPool(url, min_size=10, kwargs={"autocommit": True}, open=False)
+
+
+ledger = "LEDGER" in os.environ and sqlite3.connect(
+    os.environ["LEDGER"], isolation_level=None, check_same_thread=False
+)
+ledger_thread = ThreadPoolExecutor(1)
+
+
+async def query(sql: str, *values: object) -> list[tuple[object, ...]]:
+    return await asyncio.get_running_loop().run_in_executor(
+        ledger_thread, lambda: ledger.execute(sql, values).fetchall()
+    )
 
 
 @asynccontextmanager
@@ -113,6 +132,9 @@ async def create_invoice(
         created_at=datetime.now(UTC),
         note=new.note,
     )
+    if ledger:
+        await query("SELECT percent FROM rates WHERE country = ?", new.customer.address.country)
+        await query("INSERT INTO invoices (id, currency) VALUES (?, ?)", str(uuid4()), new.currency)
     if pool:
         row = (invoice.id, tenant_id, new.model_dump_json(), invoice.model_dump_json())
         async with pool.connection() as connection:

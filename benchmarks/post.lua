@@ -1,10 +1,10 @@
--- For wrk. Arguments: the file with the body, and a bearer token.
+-- For wrk. The body is on standard input, and the argument is a bearer token.
 function init(arguments)
   wrk.method = "POST"
-  wrk.body = io.open(arguments[1], "rb"):read("*a")
+  wrk.body = io.read("*a")
   wrk.headers["Content-Type"] = "application/json"
   wrk.headers["Idempotency-Key"] = "benchmark"
-  wrk.headers["Authorization"] = "Bearer " .. arguments[2]
+  wrk.headers["Authorization"] = "Bearer " .. arguments[1]
 end
 
 function done(summary, latency)
