@@ -41,7 +41,6 @@ class Database(BaseDatabase):
         self,
         *,
         invoice_id: models.InvoiceId,
-        user_id: str,
         idempotency_key: str | None,
         request_digest: str,
         invoice_number: models.InvoiceNumber,
@@ -63,7 +62,6 @@ class Database(BaseDatabase):
             "add_invoice",
             {
                 "invoice_id": invoice_id,
-                "user_id": user_id,
                 "idempotency_key": idempotency_key,
                 "request_digest": request_digest,
                 "invoice_number": invoice_number,
@@ -86,8 +84,11 @@ class Database(BaseDatabase):
         unit_price_cents: int,
         vat_rate: models.VatRate,
     ) -> int:
-        """INSERT INTO invoice_lines (invoice_id, line_number, description, quantity,
-        unit_price_cents, vat_rate) VALUES (:invoice_id, :line_number, :description,
+        """Another user's invoice gives a null invoice_id, which the table refuses.
+
+        INSERT INTO invoice_lines (invoice_id, line_number, description, quantity,
+        unit_price_cents, vat_rate) VALUES ( (SELECT invoice_id FROM invoices WHERE
+        invoice_id = :invoice_id AND user_id = :user_id), :line_number, :description,
         :quantity, :unit_price_cents, :vat_rate)
         """
         return await self._count(
@@ -102,36 +103,31 @@ class Database(BaseDatabase):
             },
         )
 
-    async def find_by_key(
-        self, *, user_id: str, idempotency_key: str
-    ) -> models.FindByKeyRow | None:
+    async def find_by_key(self, *, idempotency_key: str) -> models.FindByKeyRow | None:
         """SELECT invoice_id, request_digest FROM invoices WHERE user_id = :user_id AND
         idempotency_key = :idempotency_key
         """
         return await self._one(
-            "find_by_key",
-            models.FindByKeyRow,
-            {"user_id": user_id, "idempotency_key": idempotency_key},
+            "find_by_key", models.FindByKeyRow, {"idempotency_key": idempotency_key}
         )
 
     async def find_invoice(
-        self, *, invoice_id: models.InvoiceId, user_id: str
+        self, *, invoice_id: models.InvoiceId
     ) -> models.FindInvoiceRow | None:
         """SELECT invoice_number, customer, order_reference, issue_date, service_date,
         due_date, api_status FROM invoices WHERE invoice_id = :invoice_id AND user_id
         = :user_id
         """
         return await self._one(
-            "find_invoice",
-            models.FindInvoiceRow,
-            {"invoice_id": invoice_id, "user_id": user_id},
+            "find_invoice", models.FindInvoiceRow, {"invoice_id": invoice_id}
         )
 
     async def list_lines(
         self, *, invoice_id: models.InvoiceId
     ) -> list[models.ListLinesRow]:
         """SELECT description, quantity, unit_price_cents, vat_rate FROM invoice_lines
-        WHERE invoice_id = :invoice_id ORDER BY line_number
+        JOIN invoices USING (invoice_id) WHERE invoice_id = :invoice_id AND user_id =
+        :user_id ORDER BY line_number
         """
         return await self._many(
             "list_lines", models.ListLinesRow, {"invoice_id": invoice_id}
@@ -145,7 +141,7 @@ class Database(BaseDatabase):
         charge_id: str | None,
     ) -> int:
         """UPDATE invoices SET api_status = :api_status, charge_id = :charge_id WHERE
-        invoice_id = :invoice_id AND api_status = 'pending'
+        invoice_id = :invoice_id AND user_id = :user_id AND api_status = 'pending'
         """
         return await self._count(
             "settle_invoice",

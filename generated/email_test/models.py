@@ -187,6 +187,18 @@ class Failure(Model):
     """Must have at most 200 characters."""
 
 
+class CreateRunHeaders(Fields):
+    """The headers of create_run."""
+
+    idempotency_key: Annotated[str | None, Field(alias="Idempotency-Key")] = None
+    """A new random value, such as a UUID, for each intended action. Repeating a request
+    with the same value within 24 hours returns the first answer and does nothing
+    again.
+
+    Must have at least 1 character; must have at most 255 characters.
+    """
+
+
 class GetRunPath(Fields):
     """The path of get_run."""
 
@@ -213,6 +225,18 @@ class RecordDecisionPath(Fields):
 
     run_id: RunId
     """The run_id that createRun returned."""
+
+
+class RecordDecisionHeaders(Fields):
+    """The headers of record_decision."""
+
+    idempotency_key: Annotated[str | None, Field(alias="Idempotency-Key")] = None
+    """A new random value, such as a UUID, for each intended action. Repeating a request
+    with the same value within 24 hours returns the first answer and does nothing
+    again.
+
+    Must have at least 1 character; must have at most 255 characters.
+    """
 
 
 class RevealLinkPath(Fields):
@@ -326,7 +350,9 @@ class MailpitSummary(Model):
 
     id: Annotated[MailpitId, Field(alias="ID")]
     created: Annotated[datetime, Field(alias="Created")]
-    """When Mailpit received it, cut to the millisecond. The sender has no say in it."""
+    """When Mailpit received it, cut to the millisecond. With --use-message-dates it is
+    the Date header instead, which the sender chooses.
+    """
     subject: Annotated[str, Field(alias="Subject")]
     size: Annotated[int, Field(alias="Size")]
     """Must be at least 0."""

@@ -29,7 +29,6 @@ class Database(BaseDatabase):
         self,
         *,
         run_id: models.RunId,
-        user_id: str,
         contract: models.Contract,
         fingerprints: models.Fingerprints,
         keep_until: models.Time,
@@ -41,7 +40,6 @@ class Database(BaseDatabase):
             "add_run",
             {
                 "run_id": run_id,
-                "user_id": user_id,
                 "contract": contract,
                 "fingerprints": fingerprints,
                 "keep_until": keep_until,
@@ -49,7 +47,7 @@ class Database(BaseDatabase):
         )
 
     async def find_run(
-        self, *, run_id: models.RunId, user_id: str, now: models.Time
+        self, *, run_id: models.RunId, now: models.Time
     ) -> models.FindRunRow | None:
         """With its latest observation, in one statement so that the two agree.
 
@@ -59,9 +57,7 @@ class Database(BaseDatabase):
         r.user_id = :user_id AND r.keep_until > :now
         """
         return await self._one(
-            "find_run",
-            models.FindRunRow,
-            {"run_id": run_id, "user_id": user_id, "now": now},
+            "find_run", models.FindRunRow, {"run_id": run_id, "now": now}
         )
 
     async def count_attempt(
@@ -71,21 +67,21 @@ class Database(BaseDatabase):
         ended.
 
         UPDATE email_runs SET attempts = attempts + 1 WHERE run_id = :run_id AND
-        ended_by IS NULL RETURNING attempts
+        user_id = :user_id AND ended_by IS NULL RETURNING attempts
         """
         return await self._one(
             "count_attempt", models.CountAttemptRow, {"run_id": run_id}
         )
 
     async def end_run(self, *, run_id: models.RunId, ended_by: models.EndedBy) -> int:
-        """UPDATE email_runs SET ended_by = :ended_by WHERE run_id = :run_id AND
-        ended_by IS NULL
+        """UPDATE email_runs SET ended_by = :ended_by WHERE run_id = :run_id AND user_id
+        = :user_id AND ended_by IS NULL
         """
         return await self._count("end_run", {"run_id": run_id, "ended_by": ended_by})
 
     async def retire_run(self, *, run_id: models.RunId, cleanup: models.Cleanup) -> int:
         """UPDATE email_runs SET ended_by = coalesce(ended_by, 'retired'), cleanup =
-        :cleanup WHERE run_id = :run_id
+        :cleanup WHERE run_id = :run_id AND user_id = :user_id
         """
         return await self._count("retire_run", {"run_id": run_id, "cleanup": cleanup})
 
@@ -96,8 +92,9 @@ class Database(BaseDatabase):
         attempt: models.Count,
         observation: models.Observation,
     ) -> int:
-        """INSERT INTO email_observations (run_id, attempt, observation) VALUES
-        (:run_id, :attempt, :observation)
+        """INSERT INTO email_observations (run_id, attempt, observation) VALUES ((SELECT
+        run_id FROM email_runs WHERE run_id = :run_id AND user_id = :user_id),
+        :attempt, :observation)
         """
         return await self._count(
             "add_observation",
@@ -107,8 +104,9 @@ class Database(BaseDatabase):
     async def list_observations(
         self, *, run_id: models.RunId, attempt: models.Count
     ) -> list[models.ListObservationsRow]:
-        """SELECT observation FROM email_observations WHERE run_id = :run_id AND attempt
-        <= :attempt ORDER BY attempt
+        """SELECT observation FROM email_observations JOIN email_runs USING (run_id)
+        WHERE run_id = :run_id AND user_id = :user_id AND attempt <= :attempt ORDER
+        BY attempt
         """
         return await self._many(
             "list_observations",
@@ -122,7 +120,7 @@ class Database(BaseDatabase):
         """No row means that the run has all the receipts that it may have.
 
         UPDATE email_runs SET decisions = decisions + 1 WHERE run_id = :run_id AND
-        decisions < 200 RETURNING decisions
+        user_id = :user_id AND decisions < 200 RETURNING decisions
         """
         return await self._one(
             "count_decision", models.CountDecisionRow, {"run_id": run_id}
@@ -135,7 +133,8 @@ class Database(BaseDatabase):
         receipt_number: models.Count,
         receipt: models.Receipt,
     ) -> int:
-        """INSERT INTO email_receipts (run_id, receipt_number, receipt) VALUES (:run_id,
+        """INSERT INTO email_receipts (run_id, receipt_number, receipt) VALUES ((SELECT
+        run_id FROM email_runs WHERE run_id = :run_id AND user_id = :user_id),
         :receipt_number, :receipt)
         """
         return await self._count(
@@ -146,8 +145,8 @@ class Database(BaseDatabase):
     async def list_receipts(
         self, *, run_id: models.RunId
     ) -> list[models.ListReceiptsRow]:
-        """SELECT receipt FROM email_receipts WHERE run_id = :run_id ORDER BY
-        receipt_number
+        """SELECT receipt FROM email_receipts JOIN email_runs USING (run_id) WHERE
+        run_id = :run_id AND user_id = :user_id ORDER BY receipt_number
         """
         return await self._many(
             "list_receipts", models.ListReceiptsRow, {"run_id": run_id}
@@ -299,7 +298,7 @@ class CreateRunRequest:
     body: models.NewRun
     path: Fields
     query: Fields
-    headers: Fields
+    headers: models.CreateRunHeaders
     cookies: Fields
     media_type: str | None
     accept: str = "application/json"
@@ -444,7 +443,7 @@ class RecordDecisionRequest:
     body: models.NewDecision
     path: models.RecordDecisionPath
     query: Fields
-    headers: Fields
+    headers: models.RecordDecisionHeaders
     cookies: Fields
     media_type: str | None
     accept: str = "application/json"

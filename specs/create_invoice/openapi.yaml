@@ -7,7 +7,7 @@ info:
     them to the billing service. The skill computes VAT and totals; callers give only net prices.
 
 x-skill:
-  version: 1
+  version: 2
   types: rich
   settings:
     payment_term_days:
@@ -51,7 +51,7 @@ x-skill:
             :gross_cents, 'pending')
         params:
           invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string}
+          user_id: {type: string, x-from: user_id}
           idempotency_key: {type: [string, 'null']}
           request_digest: {type: string}
           invoice_number: {$ref: '#/components/schemas/InvoiceNumber'}
@@ -62,12 +62,16 @@ x-skill:
           due_date: {type: string, format: date}
           gross_cents: {type: integer}
       add_line:
+        description: Another user's invoice gives a null invoice_id, which the table refuses.
         sql: >-
           INSERT INTO invoice_lines (invoice_id, line_number, description, quantity,
             unit_price_cents, vat_rate)
-          VALUES (:invoice_id, :line_number, :description, :quantity, :unit_price_cents, :vat_rate)
+          VALUES (
+            (SELECT invoice_id FROM invoices WHERE invoice_id = :invoice_id AND user_id = :user_id),
+            :line_number, :description, :quantity, :unit_price_cents, :vat_rate)
         params:
           invoice_id: {$ref: '#/components/schemas/InvoiceId'}
+          user_id: {type: string, x-from: user_id}
           line_number: {type: integer, x-pii: false}
           description: {type: string}
           quantity: {type: integer}
@@ -78,7 +82,7 @@ x-skill:
           SELECT invoice_id, request_digest FROM invoices
           WHERE user_id = :user_id AND idempotency_key = :idempotency_key
         params:
-          user_id: {type: string}
+          user_id: {type: string, x-from: user_id}
           idempotency_key: {type: string}
         rows: one
         columns:
@@ -91,7 +95,7 @@ x-skill:
           FROM invoices WHERE invoice_id = :invoice_id AND user_id = :user_id
         params:
           invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string}
+          user_id: {type: string, x-from: user_id}
         rows: one
         columns:
           invoice_number: {$ref: '#/components/schemas/InvoiceNumber'}
@@ -103,10 +107,12 @@ x-skill:
           api_status: {$ref: '#/components/schemas/ApiStatus'}
       list_lines:
         sql: >-
-          SELECT description, quantity, unit_price_cents, vat_rate FROM invoice_lines
-          WHERE invoice_id = :invoice_id ORDER BY line_number
+          SELECT description, quantity, unit_price_cents, vat_rate
+          FROM invoice_lines JOIN invoices USING (invoice_id)
+          WHERE invoice_id = :invoice_id AND user_id = :user_id ORDER BY line_number
         params:
           invoice_id: {$ref: '#/components/schemas/InvoiceId'}
+          user_id: {type: string, x-from: user_id}
         rows: many
         columns:
           description: {type: string}
@@ -116,9 +122,10 @@ x-skill:
       settle_invoice:
         sql: >-
           UPDATE invoices SET api_status = :api_status, charge_id = :charge_id
-          WHERE invoice_id = :invoice_id AND api_status = 'pending'
+          WHERE invoice_id = :invoice_id AND user_id = :user_id AND api_status = 'pending'
         params:
           invoice_id: {$ref: '#/components/schemas/InvoiceId'}
+          user_id: {type: string, x-from: user_id}
           api_status: {$ref: '#/components/schemas/ApiStatus'}
           charge_id: {type: [string, 'null'], x-pii: false}
 
@@ -132,6 +139,9 @@ paths:
         the number, VAT and totals are computed. Send an Idempotency-Key so that repeating the
         call cannot invoice the customer twice.
       x-timeout: 15
+      x-effects:
+        [find_by_key, next_number, add_invoice, add_line, find_invoice, list_lines,
+         billing.sendInvoice, settle_invoice]
       parameters:
         - name: Idempotency-Key
           in: header
@@ -184,6 +194,7 @@ paths:
       operationId: getInvoice
       summary: Read an invoice
       description: Returns an invoice that this user created, with its totals and billing status.
+      x-effects: [find_invoice, list_lines]
       responses:
         '200':
           description: The invoice.
@@ -202,6 +213,7 @@ paths:
         Hands an invoice whose api_status is pending to the billing service again. It is safe to
         repeat: an invoice is never charged twice, and any other invoice is returned unchanged.
       x-timeout: 15
+      x-effects: [find_invoice, list_lines, billing.sendInvoice, settle_invoice]
       responses:
         '200':
           description: The invoice, with its billing status after this attempt.

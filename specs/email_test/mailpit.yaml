@@ -102,7 +102,9 @@ components:
         Created:
           type: string
           format: date-time
-          description: When Mailpit received it, cut to the millisecond. The sender has no say in it.
+          description: >-
+            When Mailpit received it, cut to the millisecond. With --use-message-dates it is the
+            Date header instead, which the sender chooses.
         Subject: {type: string}
         Size: {type: integer, minimum: 0}
         To: {$ref: '#/components/schemas/Addresses'}

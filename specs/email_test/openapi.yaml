@@ -9,7 +9,7 @@ info:
     never its text or its tokens.
 
 x-skill:
-  version: 1
+  version: 2
   types: rich
   settings:
     mail_domain:
@@ -49,7 +49,7 @@ x-skill:
           VALUES (:run_id, :user_id, :contract, :fingerprints, :keep_until)
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
-          user_id: {type: string}
+          user_id: {type: string, x-from: user_id}
           contract: {$ref: '#/components/schemas/Contract'}
           fingerprints: {$ref: '#/components/schemas/Fingerprints'}
           keep_until: {$ref: '#/components/schemas/Time'}
@@ -62,7 +62,7 @@ x-skill:
           WHERE r.run_id = :run_id AND r.user_id = :user_id AND r.keep_until > :now
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
-          user_id: {type: string}
+          user_id: {type: string, x-from: user_id}
           now: {$ref: '#/components/schemas/Time'}
         rows: one
         columns:
@@ -77,38 +77,46 @@ x-skill:
         description: Locks the run until the transaction ends. No row means that the run has ended.
         sql: >-
           UPDATE email_runs SET attempts = attempts + 1
-          WHERE run_id = :run_id AND ended_by IS NULL RETURNING attempts
+          WHERE run_id = :run_id AND user_id = :user_id AND ended_by IS NULL RETURNING attempts
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
         rows: one
         columns:
           attempts: {$ref: '#/components/schemas/Count'}
       end_run:
-        sql: UPDATE email_runs SET ended_by = :ended_by WHERE run_id = :run_id AND ended_by IS NULL
+        sql: >-
+          UPDATE email_runs SET ended_by = :ended_by
+          WHERE run_id = :run_id AND user_id = :user_id AND ended_by IS NULL
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
           ended_by: {$ref: '#/components/schemas/EndedBy'}
       retire_run:
         sql: >-
           UPDATE email_runs SET ended_by = coalesce(ended_by, 'retired'), cleanup = :cleanup
-          WHERE run_id = :run_id
+          WHERE run_id = :run_id AND user_id = :user_id
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
           cleanup: {$ref: '#/components/schemas/Cleanup'}
       add_observation:
         sql: >-
           INSERT INTO email_observations (run_id, attempt, observation)
-          VALUES (:run_id, :attempt, :observation)
+          VALUES ((SELECT run_id FROM email_runs WHERE run_id = :run_id AND user_id = :user_id),
+            :attempt, :observation)
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
           attempt: {$ref: '#/components/schemas/Count'}
           observation: {$ref: '#/components/schemas/Observation'}
       list_observations:
         sql: >-
-          SELECT observation FROM email_observations
-          WHERE run_id = :run_id AND attempt <= :attempt ORDER BY attempt
+          SELECT observation FROM email_observations JOIN email_runs USING (run_id)
+          WHERE run_id = :run_id AND user_id = :user_id AND attempt <= :attempt ORDER BY attempt
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
           attempt: {$ref: '#/components/schemas/Count'}
         rows: many
         columns:
@@ -117,24 +125,30 @@ x-skill:
         description: No row means that the run has all the receipts that it may have.
         sql: >-
           UPDATE email_runs SET decisions = decisions + 1
-          WHERE run_id = :run_id AND decisions < 200 RETURNING decisions
+          WHERE run_id = :run_id AND user_id = :user_id AND decisions < 200 RETURNING decisions
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
         rows: one
         columns:
           decisions: {$ref: '#/components/schemas/Count'}
       add_receipt:
         sql: >-
           INSERT INTO email_receipts (run_id, receipt_number, receipt)
-          VALUES (:run_id, :receipt_number, :receipt)
+          VALUES ((SELECT run_id FROM email_runs WHERE run_id = :run_id AND user_id = :user_id),
+            :receipt_number, :receipt)
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
           receipt_number: {$ref: '#/components/schemas/Count'}
           receipt: {$ref: '#/components/schemas/Receipt'}
       list_receipts:
-        sql: SELECT receipt FROM email_receipts WHERE run_id = :run_id ORDER BY receipt_number
+        sql: >-
+          SELECT receipt FROM email_receipts JOIN email_runs USING (run_id)
+          WHERE run_id = :run_id AND user_id = :user_id ORDER BY receipt_number
         params:
           run_id: {$ref: '#/components/schemas/RunId'}
+          user_id: {type: string, x-from: user_id}
         rows: many
         columns:
           receipt: {$ref: '#/components/schemas/Receipt'}
@@ -177,6 +191,11 @@ paths:
         the mail. Give the application the recipient as the address, and the run_id to repeat in an
         X-Run-Id header or in the body.
       x-timeout: 20
+      x-idempotent: true
+      x-effects:
+        [add_run, add_mailbox, drop_old_runs, claim_old_mailboxes, drop_mailbox, mailpit.search,
+         mailpit.deleteMessages]
+      x-destructive: false  # It removes only runs and mail whose time is up.
       requestBody:
         required: true
         content:
@@ -219,6 +238,7 @@ paths:
       description: >-
         Returns what was expected, every observation and every decision. It does not look at the
         mailbox and uses no attempt.
+      x-effects: [find_run, list_observations, list_receipts]
       responses:
         '200':
           description: The run.
@@ -233,6 +253,9 @@ paths:
         Removes the run's mail and retires its recipient. Call it last. The result and the history
         stay readable, whether or not the mail could be removed. It is safe to repeat.
       x-timeout: 30
+      x-effects:
+        [find_run, retire_run, list_observations, list_receipts, mailpit.search,
+         mailpit.deleteMessages]
       responses:
         '200':
           description: The run, retired. Its cleanup says whether the mail is gone.
@@ -252,6 +275,9 @@ paths:
         pending or invalid you may call it again for the same run. found and expired are final, and
         further calls repeat them.
       x-timeout: 60
+      x-effects:
+        [find_run, count_attempt, add_observation, end_run, mailpit.search, mailpit.getSource]
+      x-destructive: false  # Its updates only count the attempt and note the result.
       requestBody:
         content:
           application/json:
@@ -273,6 +299,9 @@ paths:
       description: >-
         Keeps a receipt of your decision with the evidence that it rests on. Call it after each
         observation. continue is refused unless an observation was found.
+      x-idempotent: true
+      x-effects: [find_run, count_decision, add_receipt]
+      x-destructive: false  # Its update only numbers the receipt.
       requestBody:
         required: true
         content:
@@ -302,6 +331,7 @@ paths:
         Reads the link of the found message from the provider, token included, so that an
         orchestrator can complete the flow. Never pass it to a model.
       x-agent: false
+      x-effects: [find_run, mailpit.getSource]
       security:
         - bearer: [link]
       responses:

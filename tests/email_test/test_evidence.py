@@ -3,8 +3,9 @@
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email import message_from_bytes
+from email.utils import format_datetime
 
 import pytest
 
@@ -97,6 +98,23 @@ def test_a_forged_date_does_not_spoil_timely_mail(lab, year):
     run = lab.run()
     run.send(Date=datetime(year, 1, 1, tzinfo=UTC))
     assert verdict(run.observe()) == ["found"]
+
+
+def test_the_sender_has_no_say_where_mailpit_lists_message_dates(lab):
+    with lab.mailpit.started_with("--use-message-dates"):
+        honest, wrong_clock, late = lab.run(), lab.run(), lab.run(ttl_seconds=2)
+        honest.send(Date=datetime.now(UTC))
+        wrong_clock.send(Date=datetime(2001, 1, 1, tzinfo=UTC))
+        wrong_clock.send(Date=datetime.now(UTC), body="A newer mail without the link.")
+        assert lab.mailpit.search(wrong_clock.recipient)[-1]["Created"].startswith("200")
+        for run in (honest, wrong_clock):
+            seen = run.observe()
+            assert verdict(seen) == ["found"]
+            assert seen["received_at"][:19] >= run.contract["started_at"][:19]
+        in_time = datetime.fromisoformat(late.contract["started_at"]) + timedelta(seconds=1)
+        eventually(lambda: datetime.now(UTC) > in_time + timedelta(seconds=2))
+        late.send(Date=in_time, Received=f"by mail (Mailpit); {format_datetime(in_time)}")
+        assert verdict(late.observe()) == ["expired", "received_in_time"]
 
 
 def test_mail_for_an_address_that_contains_ours_is_neither_read_nor_removed(lab):

@@ -10,7 +10,7 @@ from support.invoices import TOKEN, billing_service, new_invoice
 from support.projects import Workspace
 from support.registries import sql
 
-LIVE, STAGING = "/skills/create_invoice", "/staging/create_invoice/1"
+LIVE, STAGING = "/skills/create_invoice", "/staging/create_invoice/2"
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,12 @@ class Mailpit:
         self.url = f"http://127.0.0.1:{self._http_port}"
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
 
-    def start(self):
+    def start(self, *flags):
         command = [self._program, "--database", self._database, "--max", "0", "--quiet"]
         command += ["--listen", f"127.0.0.1:{self._http_port}"]
         command += ["--smtp", f"127.0.0.1:{self.smtp_port}"]
         self.process = subprocess.Popen(
-            [*command, "--disable-version-check", "--smtp-disable-rdns"]
+            [*command, *flags, "--disable-version-check", "--smtp-disable-rdns"]
         )
         eventually(self._is_up)
 
@@ -46,6 +46,16 @@ class Mailpit:
         try:
             yield
         finally:
+            self.start()
+
+    @contextmanager
+    def started_with(self, *flags):
+        self.stop()
+        self.start(*flags)
+        try:
+            yield
+        finally:
+            self.stop()
             self.start()
 
     def send(self, *messages, envelope=None):

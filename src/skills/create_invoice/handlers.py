@@ -60,7 +60,7 @@ async def retry_billing(
 
 
 async def _earlier(ctx: operations.Context, key: str | None) -> models.FindByKeyRow | None:
-    return await ctx.db.find_by_key(user_id=ctx.user_id, idempotency_key=key) if key else None
+    return await ctx.db.find_by_key(idempotency_key=key) if key else None
 
 
 async def _billed(ctx: operations.Context, invoice: models.Invoice) -> models.Invoice:

@@ -1,13 +1,15 @@
-"""What matters in the source of a message: its links, and the run that it names."""
+"""What matters in the source of a message: its links, the run that it names, and its times."""
 
 import html
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from email import message_from_bytes
 from email.errors import MessageError
 from email.message import Message
+from email.utils import parsedate_to_datetime
 from html.parser import HTMLParser
 from urllib.parse import unquote
 from uuid import UUID
@@ -22,11 +24,14 @@ _PUNCTUATION = ".,;:!?'*“”»«。"
 _OPENERS = {")": "(", "]": "["}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Content:
     run_id_headers: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     urls: list[str] = field(default_factory=list)
+    date_header: str = ""
+    stamped_at: datetime | None = None
+    """From the Received header that Mailpit puts above the sender's, to the second."""
 
     def names(self, run_id: UUID) -> bool:
         whole = re.compile(rf"(?<![\w-]){run_id}(?![\w-])", re.IGNORECASE | re.ASCII)
@@ -39,10 +44,14 @@ def read_content(source: bytes) -> Content:
     """Of a broken message, it gives what could be read."""
     content = Content()
     # HTMLParser refuses some declarations with AssertionError.
-    with suppress(MessageError, ValueError, TypeError, RecursionError, AssertionError):
+    with suppress(
+        MessageError, ValueError, OverflowError, TypeError, RecursionError, AssertionError
+    ):
         message = message_from_bytes(source)
         headers = message.get_all("X-Run-Id", [])
-        content.run_id_headers.extend(str(each).strip().lower() for each in headers)
+        content.run_id_headers.extend(str(header).strip().lower() for header in headers)
+        content.date_header = str(message.get("Date", ""))
+        content.stamped_at = _stamp(str(message.get("Received", "")))
         for part in _bodies(message):
             text = _decoded(part)
             if part.get_content_subtype() == "html":
@@ -53,6 +62,11 @@ def read_content(source: bytes) -> Content:
                 content.urls.extend(_urls_in(text))
     content.urls[:] = dict.fromkeys(filter(_WEB.match, content.urls))
     return content
+
+
+def _stamp(received: str) -> datetime | None:
+    route, _, when = received.rpartition(";")
+    return parsedate_to_datetime(when).astimezone(UTC) if "(Mailpit)" in route else None
 
 
 def _bodies(part: Message) -> Iterator[Message]:

@@ -1,6 +1,7 @@
 """Looks for the message that a run expects."""
 
 import asyncio
+import re
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,12 +11,13 @@ from skillc.runtime import UpstreamError
 
 from .content import Content
 from .expectations import subject_fits
-from .links import judge_link
+from .links import check_link
 from .mailbox import Mailbox
 
 _LOOK_SECONDS = 15
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0
 _SHOWN_LINKS = 10
+_FRACTION = re.compile(r"[0-9][.,][0-9]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Checks:
     """Of one message, or all false where there is none."""
 
     message: models.MailpitSummary | None = None
+    received_at: datetime | None = None
     in_time: bool = False
     subject: bool = False
     correlation: bool = False
@@ -51,7 +54,7 @@ def now() -> datetime:
 
 def matching_urls(run: models.FindRunRow, content: Content) -> list[str]:
     """In the message's order, but a link to the home page, such as a logo's, comes last."""
-    urls = [url for url in content.urls if _fits(judge_link(url, run.contract, run.fingerprints))]
+    urls = [url for url in content.urls if _fits(check_link(url, run.contract, run.fingerprints))]
     return sorted(urls, key=lambda url: not url.partition("://")[2].partition("/")[2])
 
 
@@ -103,9 +106,21 @@ class Watch:
         return Look(began_at, "invalid_message", len(messages), closest)
 
     def _listed_checks(self, message: models.MailpitSummary) -> tuple[bool, bool]:
-        contract = self._run.contract
-        in_time = contract.started_at <= message.created < contract.expires_at
-        return subject_fits(self._run.fingerprints, message.subject), in_time
+        """Whether the subject fits, and whether it may have come in time."""
+        may_be_in_time = not message.created.microsecond or self._is_in_time(message.created)
+        return subject_fits(self._run.fingerprints, message.subject), may_be_in_time
+
+    def _is_in_time(self, received_at: datetime) -> bool:
+        return self._run.contract.started_at <= received_at < self._run.contract.expires_at
+
+    def _received_at(self, message: models.MailpitSummary, content: Content) -> datetime:
+        """With --use-message-dates, Mailpit lists the sender's Date. Then its own stamp counts."""
+        may_be_date = not message.created.microsecond or _FRACTION.search(content.date_header)
+        if not (content.date_header and content.stamped_at and may_be_date):
+            return message.created
+        started_at = self._run.contract.started_at
+        is_first_second = content.stamped_at == started_at.replace(microsecond=0)
+        return started_at if is_first_second else content.stamped_at
 
     async def _check(self, mailbox: Mailbox, message: models.MailpitSummary) -> Checks | None:
         if message.id not in self._checked:
@@ -113,12 +128,13 @@ class Watch:
             if content is None:
                 return None
             contract = self._run.contract
-            links = [judge_link(url, contract, self._run.fingerprints) for url in content.urls]
-            subject, in_time = self._listed_checks(message)
+            links = [check_link(url, contract, self._run.fingerprints) for url in content.urls]
+            received_at = self._received_at(message, content)
             self._checked[message.id] = Checks(
                 message,
-                in_time=in_time,
-                subject=subject,
+                received_at,
+                in_time=self._is_in_time(received_at),
+                subject=subject_fits(self._run.fingerprints, message.subject),
                 correlation=content.names(contract.run_id),
                 link=any(map(_fits, links)),
                 links=sorted(links, key=_fits, reverse=True)[:_SHOWN_LINKS],

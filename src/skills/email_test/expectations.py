@@ -29,7 +29,7 @@ def fingerprints(subject: str, path_prefix: str) -> models.Fingerprints:
     return models.Fingerprints(
         salt=salt,
         subject=[
-            None if each == _PLACEHOLDER else _digest(salt, each) for each in _pieces(subject)
+            None if piece == _PLACEHOLDER else _digest(salt, piece) for piece in _pieces(subject)
         ],
         path=[_digest(salt, segment) for segment in path_prefix.split("/") if segment],
     )

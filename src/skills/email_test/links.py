@@ -1,4 +1,4 @@
-"""Judges a link, and shows only what the run's contract says of it.
+"""Checks a link, and shows only what the run's contract says of it.
 
 Browsers and HTTP libraries disagree about odd URLs. So only a narrow form can match, one that
 all of them read alike: no user name, backslash, white space, escaped host or dot segment.
@@ -22,7 +22,7 @@ _AMBIGUOUS = re.compile(r"[\x00-\x20\x7f\\]")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def judge_link(url: str, contract: models.Contract, expected: models.Fingerprints) -> models.Link:
+def check_link(url: str, contract: models.Contract, expected: models.Fingerprints) -> models.Link:
     parts = _URL.fullmatch(url)
     if parts is None:
         return models.Link(url=REDACTED, host_matches=False, purpose_matches=False)

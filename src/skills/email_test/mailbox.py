@@ -61,7 +61,7 @@ class Mailbox:
     def _is_own(self, message: models.MailpitSummary) -> bool:
         """Mailpit lists under Bcc whoever is only on the envelope."""
         recipients = (*(message.to or ()), *(message.cc or ()), *(message.bcc or ()))
-        return any(each.address.lower() == self._recipient for each in recipients)
+        return any(recipient.address.lower() == self._recipient for recipient in recipients)
 
     def _ensure_time(self) -> None:
         if time.monotonic() > self._deadline:

@@ -30,7 +30,6 @@ async def start(ctx: operations.Context, new: models.NewRun) -> models.Contract:
     async with ctx.db.transaction():
         await ctx.db.add_run(
             run_id=contract.run_id,
-            user_id=ctx.user_id,
             contract=contract,
             fingerprints=fingerprints(new.expected_subject, path_prefix),
             keep_until=keep_until,
@@ -41,7 +40,7 @@ async def start(ctx: operations.Context, new: models.NewRun) -> models.Contract:
 
 async def load(ctx: operations.Context, run_id: UUID) -> models.FindRunRow | None:
     """None also for another user's run, and for one that only waits to be swept."""
-    return await ctx.db.find_run(run_id=run_id, user_id=ctx.user_id, now=now())
+    return await ctx.db.find_run(run_id=run_id, now=now())
 
 
 async def record(
@@ -119,7 +118,7 @@ def _observation(
         observed_at=look.began_at,
         messages_seen=look.messages_seen,
         message_id=message.id if message else None,
-        received_at=message.created if message else None,
+        received_at=checks.received_at,
         recipient_matches=message is not None,  # A mailbox lists no other mail.
         correlation_matches=checks.correlation,
         received_in_time=checks.in_time,
