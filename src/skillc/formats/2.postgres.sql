@@ -3,7 +3,7 @@ DECLARE
     outer_path text := current_setting('search_path');
     new_tables text[] := ARRAY[
         'skillc_rate_limits', 'skillc_idempotency', 'skillc_log', 'skillc_commits',
-        'skillc_signatures', 'skillc_checks'
+        'skillc_signatures', 'skillc_checks', 'skillc_shadow_runs', 'skillc_shadow_results'
     ];
     -- From PostgreSQL 15 on, a view can apply the row-level security of whoever reads it.
     has_invoker boolean := current_setting('server_version_num')::integer >= 150000;
@@ -293,6 +293,26 @@ BEGIN
     );
     CREATE INDEX ON skillc_idempotency (expires_at);
 
+    -- Stopping a shadow run sets its end to the present.
+    CREATE TABLE skillc_shadow_runs (
+        run_id integer PRIMARY KEY,
+        skill_id text NOT NULL,
+        version integer NOT NULL,
+        live_version integer NOT NULL,
+        percent float8 NOT NULL CHECK (percent > 0 AND percent <= 100),
+        started_by text NOT NULL,
+        started_at timestamptz(3) NOT NULL,
+        ends_at timestamptz(3) NOT NULL
+    );
+    CREATE INDEX ON skillc_shadow_runs (ends_at);
+    -- Each gateway keeps its own totals up to date, as JSON.
+    CREATE TABLE skillc_shadow_results (
+        run_id integer NOT NULL REFERENCES skillc_shadow_runs ON DELETE CASCADE,
+        reporter text NOT NULL,
+        results text NOT NULL,
+        PRIMARY KEY (run_id, reporter)
+    );
+
     CREATE OR REPLACE FUNCTION skillc_grant_gateway(gateway name) RETURNS void
     LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
     DECLARE
@@ -310,6 +330,8 @@ BEGIN
             ('skillc_log', 'INSERT', 'writer NOT IN (''history'', ''format-1'')'),
             ('skillc_commits', 'SELECT, INSERT', 'true'),
             ('skillc_gateways', 'SELECT, INSERT, UPDATE, DELETE', 'true'),
+            ('skillc_shadow_runs', 'SELECT', 'true'),
+            ('skillc_shadow_results', 'SELECT, INSERT, UPDATE', 'true'),
             ('skillc_rate_limits', 'SELECT, INSERT, DELETE', 'true'),
             ('skillc_idempotency', 'SELECT, INSERT, UPDATE, DELETE', 'true')
         ) AS listed (on_table, privileges, visible) LOOP

@@ -195,4 +195,24 @@ CREATE TABLE skillc_idempotency (
 );
 CREATE INDEX skillc_idempotency_by_expiry ON skillc_idempotency (expires_at);
 
+-- Stopping a shadow run sets its end to the present.
+CREATE TABLE skillc_shadow_runs (
+    run_id INTEGER PRIMARY KEY,
+    skill_id TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    live_version INTEGER NOT NULL,
+    percent REAL NOT NULL CHECK (percent > 0 AND percent <= 100),
+    started_by TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    ends_at TEXT NOT NULL
+);
+CREATE INDEX skillc_shadow_runs_by_end ON skillc_shadow_runs (ends_at);
+-- Each gateway keeps its own totals up to date, as JSON.
+CREATE TABLE skillc_shadow_results (
+    run_id INTEGER NOT NULL,
+    reporter TEXT NOT NULL,
+    results TEXT NOT NULL,
+    PRIMARY KEY (run_id, reporter)
+);
+
 INSERT INTO skillc_format (format) VALUES (2);

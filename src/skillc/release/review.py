@@ -9,7 +9,7 @@ from skillc.db.connection import Row
 from skillc.diagnostics import printable
 from skillc.diff import Change, Impact, compare
 from skillc.jsonvalue import Json, dumps, pointer
-from skillc.registry import calls, versions
+from skillc.registry import calls, shadows, versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
 from skillc.registry.connection import Registry
 from skillc.scan.waivers import find_waivers
@@ -43,6 +43,8 @@ class Review:
     attempts: Counter[str]
     """The actions of the latest staging calls."""
     calls: list[Row]
+    shadow_runs: list[shadows.ShadowRun]
+    """The latest that tried this version, newest first."""
 
 
 def review(db: Registry, skill_id: str, version: int) -> Review:
@@ -76,6 +78,7 @@ def review(db: Registry, skill_id: str, version: int) -> Review:
             _describe_action(action) for record in records for action in record["actions"]
         ),
         calls=_calls_to_show(records),
+        shadow_runs=shadows.runs(db, skill_id, version),
     )
 
 
@@ -147,6 +150,7 @@ def as_text(review: Review, *, generated: bool) -> str:
         ),
         "Strictness": [_strictness(review)],
         "Staging calls": _staging(review),
+        "Shadow runs": (line for run in review.shadow_runs for line in run.lines()),
     }
     lines = [
         f"{bundle.skill_id} version {bundle.version}, {_baseline(review)}",
@@ -184,6 +188,7 @@ def as_json(review: Review) -> dict[str, Json]:
             "actions": dict(review.attempts),
             "latest": review.calls,
         },
+        "shadow": [run.as_json() for run in review.shadow_runs],
     }
 
 
