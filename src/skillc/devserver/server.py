@@ -22,12 +22,11 @@ from skillc.errors import SkillcError
 from skillc.mcp.http import McpEndpoint
 from skillc.project import Project
 from skillc.runtime.http import Identify, answer_response, identified
-from skillc.runtime.pages import docs_page, spec_page
+from skillc.runtime.listening import is_local
+from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.routing import SkillRouter
 from skillc.runtime.service import Service, refuse
 from skillc.wire.problems import Problem
-
-_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
 
 @dataclass(frozen=True)
@@ -94,22 +93,13 @@ class _LocalOnlyMiddleware:
         self._log = log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            named = (headers.get("host"), headers.get("origin"))
-            if not all(_is_loopback(header) for header in named if header is not None):
-                problem = Problem(
-                    "forbidden", "`skillc serve` answers only to 127.0.0.1 and localhost."
-                )
-                await answer_response(await refuse(self._log, problem))(scope, receive, send)
-                return
-        await self._app(scope, receive, send)
-
-
-def _is_loopback(host_or_origin: str) -> bool:
-    authority = host_or_origin.rpartition("://")[2].lower()
-    name, _, port = authority.rpartition(":")
-    return (name if port.isdigit() else authority) in _LOOPBACK_NAMES
+        if scope["type"] == "http" and not is_local(Headers(scope=scope)):
+            problem = Problem(
+                "forbidden", "`skillc serve` answers only to 127.0.0.1 and localhost."
+            )
+            await answer_response(await refuse(self._log, problem))(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
 
 
 def create_app(
@@ -139,6 +129,9 @@ def create_app(
     @app.get("/docs")
     async def docs(skill: str | None = None) -> Response:
         return docs_page(services, skill)
+
+    for path in DOCS_FILES:
+        app.add_route(path, lambda request: docs_file(request.url.path))
 
     @app.get("/specs/{skill_id}.json")
     async def contract(skill_id: str, request: Request) -> Response:

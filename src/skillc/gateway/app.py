@@ -19,7 +19,7 @@ from skillc.mcp.http import McpEndpoint
 from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import as_problem
 from skillc.runtime.http import answer_response, raw_path
-from skillc.runtime.pages import docs_page, spec_page
+from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.service import refuse
 from skillc.runtime.tracing import traced_by_headers
 from skillc.wire.problems import Problem, missing_scopes
@@ -109,6 +109,8 @@ class Gateway:
         if path == "/docs":
             visible = [name for name in self._manager.serving if has_scope(caller, name)]
             return docs_page(visible, request.query_params.get("skill"))
+        if path in DOCS_FILES:
+            return docs_file(path)
         if path == "/metrics":
             shown = metrics.Metrics(self._log.registry, self.host, self._manager, caller)
             return Response(shown.text(), media_type=metrics.MEDIA_TYPE)

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import os
 import resource
 import signal
 import socket
@@ -32,6 +31,7 @@ from skillc.registry.client import RegistryClient
 from skillc.registry.location import database_url
 from skillc.registry.log import open_log
 from skillc.runtime.guards import Guards
+from skillc.runtime.listening import bind
 from skillc.runtime.telemetry import exporting_spans
 
 _FIRST_WARMING_SECONDS = 20
@@ -63,7 +63,7 @@ def run(options: GatewayOptions, environ: Mapping[str, str]) -> None:
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with _bind(options.host, options.port) as listener, suppress(KeyboardInterrupt):
+    with bind(options.host, options.port) as listener, suppress(KeyboardInterrupt):
         uvloop.run(_serve(options, environ, listener))
 
 
@@ -150,19 +150,6 @@ async def _test_sandbox(fork_server: ForkServer) -> None:
             f"the sandbox does not work here: {error}. "
             "To run handlers without it, pass --unsafe-no-sandbox"
         ) from None
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    """Binds without listening, so that a taken port is reported before versions are warmed."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((host, port))
-    except (OSError, TypeError) as error:
-        listener.close()
-        why = os.strerror(code) if (code := getattr(error, "errno", 0)) > 0 else "no such address"
-        raise SkillcError(f"cannot listen on {host!r}, port {port}: {why}") from None
-    return listener
 
 
 def _state_dir() -> Path:

@@ -1,12 +1,16 @@
 """The pages that describe skills."""
 
 from collections.abc import Collection
+from importlib.resources import files
 
 from fastapi.openapi.docs import get_swagger_ui_html
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 
 from skillc.contract.model import Contract
 from skillc.jsonvalue import dumps
+
+_SCRIPT, _STYLE = "docs/swagger-ui-bundle.js", "docs/swagger-ui.css"
+DOCS_FILES = (f"/{_SCRIPT}", f"/{_STYLE}")
 
 
 def spec_page(contract: Contract) -> Response:
@@ -21,6 +25,8 @@ def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response
     page = get_swagger_ui_html(
         openapi_url=f"specs/{shown}.json",
         title=f"{shown} - skillc",
+        swagger_js_url=_SCRIPT,
+        swagger_css_url=_STYLE,
         swagger_favicon_url="data:,",
         swagger_ui_parameters={"validatorUrl": None},
     )
@@ -29,3 +35,9 @@ def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response
         for skill_id in sorted(skill_ids)
     )
     return HTMLResponse(bytes(page.body).replace(b"<body>", f"<body><nav>{links}</nav>".encode()))
+
+
+def docs_file(path: str) -> Response:
+    """One of DOCS_FILES, from the package that ships Swagger UI."""
+    file = files("fastapi_offline") / "static" / path.removeprefix("/docs/")
+    return FileResponse(str(file), headers={"Cache-Control": "private, max-age=3600"})

@@ -1,0 +1,35 @@
+"""Binds a server's socket, and tells requests for this machine from those for another."""
+
+import os
+import socket
+
+from starlette.datastructures import Headers
+
+from skillc.errors import SkillcError
+
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Binds without listening, so that a taken port is reported before anything else starts."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except (OSError, TypeError) as error:
+        listener.close()
+        why = os.strerror(code) if (code := getattr(error, "errno", 0)) > 0 else "no such address"
+        raise SkillcError(f"cannot listen on {host!r}, port {port}: {why}") from None
+    return listener
+
+
+def is_local(headers: Headers) -> bool:
+    """False for a foreign Host or Origin, as when a web page calls in through a browser."""
+    named = (headers.get("host"), headers.get("origin"))
+    return all(_is_loopback(header) for header in named if header is not None)
+
+
+def _is_loopback(host_or_origin: str) -> bool:
+    authority = host_or_origin.rpartition("://")[2].lower()
+    name, _, port = authority.rpartition(":")
+    return (name if port.isdigit() else authority) in _LOOPBACK_NAMES
