@@ -17,10 +17,10 @@ from skillc.codegen.operations_view import (
     MethodView,
     OperationView,
     ResponseView,
+    client_views,
     operation_view,
     shapes_in_effects,
     shapes_in_operations,
-    upstream_views,
 )
 from skillc.codegen.signatures import OperationSignature, project_contract
 from skillc.contract.model import LOCATIONS, Api, Contract, Response
@@ -137,7 +137,7 @@ def handler_views(contract: Contract) -> list[HandlerView]:
     signatures = project_contract(contract)
     shapes = chain(shapes_in_operations(signatures.operations), shapes_in_effects(signatures))
     hints = Hints(shapes, {})
-    (upstream,) = upstream_views(signatures, hints)
+    (upstream,) = client_views(signatures.upstreams, "Upstream", hints)
     calls = zip(
         signatures.operations, signatures.upstreams[UPSTREAM], upstream.methods, strict=True
     )

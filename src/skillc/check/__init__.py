@@ -93,9 +93,8 @@ class Stages:
                 StageStatus.SKIPPED, unchanged if self.ids else "there are no skills"
             )
         ready, gaps = self._generated(chosen)
-        runs = list(
-            fuzz_each(self._project, ready, FuzzOptions(self._options.seed), lambda _: None)
-        )
+        options = FuzzOptions(self._options.seed, sandbox=self._project.gateway)
+        runs = list(fuzz_each(self._project, ready, options, lambda _: None))
         for run in runs:
             if run.error:
                 gaps += _left_out([run.skill], "it does not start" if run.findings else run.error)
@@ -104,7 +103,14 @@ class Stages:
         found = [
             diagnostic for run in runs for diagnostic in (*run.findings, *self._at_handlers(run))
         ]
-        return StageOutcome.of(found, f"{calls} to {fuzzed}", [*self._broken, *gaps])
+        found += (warning for run in runs for warning in self._untested(run))
+        summary = f"{calls} to {fuzzed}"
+        if reasons := {run.no_sandbox_because for run in runs} - {""}:
+            summary += ", not in the sandbox"
+            message = f"the handlers did not run in the gateway's sandbox: {min(reasons)}"
+            hint = "a gateway may refuse what passed here, so run `check` where the sandbox works"
+            found.append(Diagnostic("fuzz-no-sandbox", message, severity="warning", hint=hint))
+        return StageOutcome.of(found, summary, [*self._broken, *gaps])
 
     @cached_property
     def _loaded(self) -> dict[str, Spec | DiagnosticError]:
@@ -155,6 +161,19 @@ class Stages:
         for (operation, _), found in zip(run.failures, run.diagnostics, strict=True):
             place = found.location or handler_place(self._project, run.skill, operation.name)
             yield replace(found, location=place)
+
+    def _untested(self, run: SkillReport) -> Iterator[Diagnostic]:
+        for operation in run.operations:
+            if operation.reached and not operation.succeeded and not operation.failures:
+                yield Diagnostic(
+                    "fuzz-never-succeeded",
+                    f"{operation.label} never succeeded in {counted(operation.calls, 'call')}, "
+                    "so its main path is untested",
+                    handler_place(self._project, run.skill, operation.name),
+                    severity="warning",
+                    hint="add its rows to database.seed, or give it `examples` or `links`",
+                    skill=run.skill,
+                )
 
     def _skills_to_fuzz(self) -> list[str]:
         if self._options.base is None:

@@ -63,6 +63,9 @@ def fuzz(
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="With --url, also send writing calls.")
     ] = False,
+    sandbox: Annotated[
+        bool, typer.Option("--sandbox", help="Run the handlers in the sandbox, as `check` does.")
+    ] = False,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Default: a new one each run.")
     ] = None,
@@ -86,9 +89,11 @@ def fuzz(
     from skillc.fuzz.results import FuzzOptions
     from skillc.junit import as_junit
 
+    if sandbox and (url or mock):
+        raise SkillcError("--sandbox runs the working tree's handlers, so not with --url or --mock")
     seed = secrets.randbelow(_SEEDS) if seed is None else seed
     project, skills, url = select_skills(ids, url)
-    options = FuzzOptions(seed, examples, mock, url, allow_writes, tuple(operation or ()))
+    options = FuzzOptions(seed, examples, mock, url, allow_writes, tuple(operation or ()), sandbox)
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
     print(f"seed {seed}", file=sys.stderr if output is Format.JSON else sys.stdout, flush=True)

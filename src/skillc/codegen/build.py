@@ -13,11 +13,11 @@ from skillc.codegen.literals import docstring
 from skillc.codegen.models_view import ModelsView, class_names, shapes_in_models
 from skillc.codegen.operations_view import (
     OperationView,
+    client_views,
     operation_view,
     query_views,
     shapes_in_effects,
     shapes_in_operations,
-    upstream_views,
 )
 from skillc.codegen.rendering import Renderer, tidied
 from skillc.codegen.signatures import project_contract
@@ -83,7 +83,8 @@ def build(project: Project, spec: Spec) -> Build:
         "models": ModelsView(definitions, names, hints),
         "operations": operations,
         "queries": query_views(signatures, hints),
-        "upstreams": upstream_views(signatures, hints),
+        "upstreams": client_views(signatures.upstreams, "Upstream", hints),
+        "skills": client_views(signatures.skills, "SkillClient", hints),
         "settings": signatures.settings and hints.of(signatures.settings, module="models"),
     }
     renderer = Renderer(project)

@@ -1,6 +1,6 @@
 """What the operations, wrappers, routes and handlers templates print."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from skillc.codegen.hints import Hints
@@ -163,6 +163,7 @@ class UpstreamView:
     name: str
     attribute: str
     class_name: str
+    base: str
     methods: list[MethodView]
     response_attribute: str
     """`with_response`, unless an operation has that name."""
@@ -174,7 +175,7 @@ def shapes_in_effects(signatures: Signatures) -> Iterator[Shape]:
         yield from (member.shape for member in query.params)
     groups = (signatures.settings, *(query.row for query in signatures.queries))
     yield from filter(None, groups)
-    for operations in signatures.upstreams.values():
+    for operations in (*signatures.upstreams.values(), *signatures.skills.values()):
         yield from shapes_in_operations(operations)
 
 
@@ -186,17 +187,25 @@ def query_views(signatures: Signatures, hints: Hints) -> list[MethodView]:
     ]
 
 
-def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
-    classes = deduplicate(
-        {name: class_name(name) + "Upstream" for name in signatures.upstreams}, {"BaseUpstream"}
-    )
+def client_views(
+    apis: Mapping[str, list[OperationSignature]], suffix: str, hints: Hints
+) -> list[UpstreamView]:
+    """`suffix` is Upstream or SkillClient. It ends the name of each class, and of their base."""
+    base = f"Base{suffix}"
+    classes = deduplicate({name: class_name(name) + suffix for name in apis}, {base})
     views = []
-    for upstream, operations in signatures.upstreams.items():
+    for upstream, operations in apis.items():
         preferred = {signature.operation.name: signature.operation.name for signature in operations}
         names = deduplicate(preferred, _NAMES_IN_SIGNATURES)
         methods, response_methods = (
             [
-                _upstream_call(signature, names[signature.operation.name], hints, with_response)
+                _upstream_call(
+                    signature,
+                    names[signature.operation.name],
+                    hints,
+                    with_response,
+                    suffix == "Upstream",
+                )
                 for signature in operations
             ]
             for with_response in (False, True)
@@ -204,7 +213,13 @@ def upstream_views(signatures: Signatures, hints: Hints) -> list[UpstreamView]:
         attribute = "with_response" + "_" * ("with_response" in names.values())
         views.append(
             UpstreamView(
-                literal(upstream), upstream, classes[upstream], methods, attribute, response_methods
+                literal(upstream),
+                upstream,
+                classes[upstream],
+                base,
+                methods,
+                attribute,
+                response_methods,
             )
         )
     return views
@@ -233,7 +248,7 @@ def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
 
 
 def _upstream_call(
-    signature: OperationSignature, name: str, hints: Hints, with_response: bool
+    signature: OperationSignature, name: str, hints: Hints, with_response: bool, is_upstream: bool
 ) -> MethodView:
     operation = signature.operation
     keywords = {}
@@ -254,7 +269,8 @@ def _upstream_call(
         keywords[location] = hint if is_required else f"{hint} | None = None"
     if len(operation.success_media_types) > 1:
         keywords["accept"] = "str | None = None"
-    if operation.writes:
+    # Vendors honour the header without declaring it. A skill would never see it.
+    if operation.writes if is_upstream else idempotency_header(operation):
         keywords["idempotency_key"] = "str | None = None"
     successes = [
         response for response in signature.responses if response.response.status.startswith("2")

@@ -68,6 +68,7 @@ class Signatures:
     queries: list[QuerySignature]
     upstreams: dict[str, list[OperationSignature]]
     settings: Shape | None
+    skills: dict[str, list[OperationSignature]]
 
 
 def project_contract(contract: Contract) -> Signatures:
@@ -92,7 +93,15 @@ def project_contract(contract: Contract) -> Signatures:
             theirs.share(own, shared_schemas(contract, api))
         upstreams[name] = _operations(theirs, api)
         theirs.finish()
-    return Signatures(definitions, operations, queries, upstreams, settings)
+    skills = {}
+    for name, api in contract.skills.items():
+        at = pointer("x-skill", "called", name, "document")
+        theirs = Projection(
+            definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
+        )
+        skills[name] = _operations(theirs, api)
+        theirs.finish()
+    return Signatures(definitions, operations, queries, upstreams, settings, skills)
 
 
 def _operations(projection: Projection, api: Api) -> list[OperationSignature]:

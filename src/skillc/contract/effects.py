@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from skillc.contract.model import Contract, Operation
+from skillc.contract.model import READING_METHODS, Contract, Operation
 from skillc.sql import is_plain_insert
+
+_SAFE_METHODS = (*READING_METHODS, "OPTIONS", "TRACE")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def declared_effects(contract: Contract) -> list[Effect]:
 def effects_by_name(contract: Contract) -> Mapping[str, Effect]:
     """The names that `x-effects` accepts: each effect's title, and its name in handlers."""
     if contract not in _by_name:
-        effects = [*_queries(contract), *_upstream_calls(contract)]
+        effects = [*_queries(contract), *_calls(contract)]
         aliases = {effect.name: effect for effect in effects}
         _by_name[contract] = aliases | {effect.title: effect for effect in effects}
     return _by_name[contract]
@@ -44,15 +46,35 @@ def effects_of(contract: Contract, operation: Operation) -> list[Effect]:
     return list(dict.fromkeys(known[name] for name in operation.effects if name in known))
 
 
+def writes_and_destroys(contract: Contract, operation: Operation) -> tuple[bool, bool]:
+    """Whether the operation can change anything, and whether it can do more than add."""
+    effects = effects_of(contract, operation)
+    if any(effect.writes for effect in effects):
+        writes, destroys = True, any(effect.is_destructive for effect in effects)
+    elif effects or operation.effects is not None:
+        writes = destroys = operation.declares_writes
+    else:
+        # The spec says nothing about effects, so the handler may well use its own libraries.
+        writes = operation.method not in _SAFE_METHODS or operation.declares_writes
+        destroys = writes and operation.method != "POST"
+    return writes, destroys if operation.destructive is None else operation.destructive
+
+
+def listed_name(operation: Operation) -> str:
+    """How a spec names an operation of an upstream or of another skill."""
+    return operation.operation_id or f"{operation.method} {operation.path}"
+
+
 def _queries(contract: Contract) -> Iterator[Effect]:
     for name, query in contract.database.queries.items() if contract.database else ():
         is_destructive = query.writes and not is_plain_insert(query.sql)
         yield Effect("query", name, name, query.writes, is_destructive)
 
 
-def _upstream_calls(contract: Contract) -> Iterator[Effect]:
-    for upstream, api in contract.upstreams.items():
-        for call in api.operations.values():
-            title = call.operation_id or f"{call.method} {call.path}"
-            name = f"{upstream}.{call.name}"
-            yield Effect("upstream", name, f"{upstream}.{title}", call.writes, call.writes)
+def _calls(contract: Contract) -> Iterator[Effect]:
+    for kind, apis in (("upstream", contract.upstreams), ("skill", contract.skills)):
+        for owner, api in apis.items():
+            for call in api.operations.values():
+                destroys = bool(call.destructive) if kind == "skill" else call.writes
+                title = f"{owner}.{listed_name(call)}"
+                yield Effect(kind, f"{owner}.{call.name}", title, call.writes, destroys)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from random import Random
 
 from skillc.contract.model import Contract
@@ -16,12 +17,12 @@ DEFAULT_UUID = "00000000-0000-4000-8000-000000000001"
 """The default user where `auth.uid()` or a parameter's schema needs a UUID."""
 
 
-def sample_caller(contract: Contract) -> Caller:
+def sample_caller(*contracts: Contract) -> Caller:
     """A caller with every scope, and with a value for every `x-from`."""
-    has_policies = bool(contract.database and contract.database.role)
+    has_policies = any(contract.database and contract.database.role for contract in contracts)
     users = [DEFAULT_UUID] if has_policies else [DEFAULT_USER, DEFAULT_UUID]
     claims: dict[str, Json] = {}
-    for source, schema in _sources(contract):
+    for source, schema in chain.from_iterable(map(_sources, contracts)):
         with suppress(NoSampleError):
             value = sample(schema, "request", Random(source), name=source.rpartition(".")[2])
             if source == "user_id":

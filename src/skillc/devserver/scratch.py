@@ -5,22 +5,27 @@ import json
 import threading
 from collections.abc import Collection, Coroutine, Mapping
 from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 import uvicorn
 from starlette.requests import Request
 
 from skillc.audit.records import CallRecord
+from skillc.contract.model import Contract
 from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
-from skillc.devserver.working_tree import generated_contract, load_skill
+from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
 from skillc.diagnostics import Diagnostic, DiagnosticError
 from skillc.effects.resources import Resources
 from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.runtime.caller import Caller
+from skillc.runtime.calls import Run
 from skillc.runtime.guards import Guards
 from skillc.runtime.memory_store import MemoryStore
+from skillc.runtime.routing import link_skills
 from skillc.spec.load import load_spec
 
 T = TypeVar("T")
@@ -50,27 +55,33 @@ class ScratchServer:
         failure_rate: float = 0,
         settings: Mapping[str, Json] | None = None,
         guarded: bool = True,
+        runner: AbstractAsyncContextManager[Run] | None = None,
     ) -> None:
-        """Without `guarded`, rate limits and idempotency keys have no effect."""
-        self.contract = generated_contract(project, project.select([skill])[0])
-        spec = load_spec(project, skill, validate=False)
-        if spec.contract.document != self.contract.document:
-            message = f"the spec of {skill} has changed since its code was generated"
-            hint = "run `skillc generate`"
-            raise DiagnosticError(
-                [Diagnostic("drift", message, spec.locate(""), hint=hint, skill=skill)]
-            )
-        self.caller = sample_caller(self.contract)
-        """Makes the calls that name no caller."""
+        """Without `guarded`, rate limits and idempotency keys have no effect.
+
+        `runner` takes the place of the skill's handlers. The skills that it calls run here too,
+        each with scratch resources of its own.
+        """
+        self.contract = _current_contract(project, project.select([skill])[0])
         self.records: dict[str, CallRecord] = {}
         self.resources = Resources.scratch(
             self.contract, seed=seed, failure_rate=failure_rate, settings=settings
         )
-        router = load_skill(
-            project, skill, mock=mock, resources=self.resources, log=self, identify=self._identify
-        )
-        router.service.guards = Guards(MemoryStore()) if guarded else None
-        app = create_app([router], log=self, identify=self._identify)
+        self.called = {
+            name: Resources.scratch(_current_contract(project, name), seed=seed)
+            for name in ([] if mock else with_called_skills(project, [skill])[1:])
+        }
+        self.all_resources = [self.resources, *self.called.values()]
+        self.caller = sample_caller(*(resources.contract for resources in self.all_resources))
+        """Makes the calls that name no caller."""
+        load = partial(load_skill, project, mock=mock, log=self, identify=self._identify)
+        routers = [load(one.contract.skill_id, resources=one) for one in self.all_resources]
+        for router in routers:
+            router.service.guards = Guards(MemoryStore()) if guarded else None
+        if not mock:
+            link_skills(*routers)
+        self._router, self._runner = routers[0], runner
+        app = create_app([self._router], log=self, identify=self._identify)
         config = uvicorn.Config(
             app, lifespan="off", log_config=None, log_level="error", timeout_graceful_shutdown=2
         )
@@ -102,15 +113,28 @@ class ScratchServer:
         return Caller(*json.loads(stated)) if stated else self.caller
 
     async def _serve(self) -> None:
-        try:
+        async with AsyncExitStack() as stack:
+            stack.callback(self._listener.close)
             try:
-                if not self._mock:
-                    await self.resources.prepare()
+                for resources in self.all_resources:
+                    stack.push_async_callback(resources.aclose)
+                    if not self._mock:
+                        await resources.prepare()
+                if self._runner:
+                    self._router.run_handlers_with(await stack.enter_async_context(self._runner))
             except Exception as error:  # noqa: BLE001 - `start` raises it
                 self._loop.set_exception(error)
                 return
             self._loop.set_result(asyncio.get_running_loop())
             await self._server.serve([self._listener])
-        finally:
-            self._listener.close()
-            await self.resources.aclose()
+
+
+def _current_contract(project: Project, skill: str) -> Contract:
+    contract, spec = generated_contract(project, skill), load_spec(project, skill, validate=False)
+    if spec.contract.document != contract.document:
+        message = f"the spec of {skill} has changed since its code was generated"
+        hint = "run `skillc generate`"
+        raise DiagnosticError(
+            [Diagnostic("drift", message, spec.locate(""), hint=hint, skill=skill)]
+        )
+    return contract

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from skillc.runtime import BaseResponse
 from skillc.runtime.caller import NO_CLAIMS, Caller
 from skillc.runtime.guards import Guards
 from skillc.runtime.http import Identify
-from skillc.runtime.routing import SkillRouter
+from skillc.runtime.routing import SkillRouter, link_skills
 from skillc.runtime.service import Service
 from skillc.runtime.telemetry import exporting_spans
 from skillc.spec.code_hash import code_hash
@@ -42,6 +42,17 @@ def generated_contract(project: Project, skill_id: str) -> Contract:
     module = import_from(project, skill_id, f"generated.{skill_id}.operations")
     contract: Contract = module.SKILL.contract
     return contract
+
+
+def with_called_skills(project: Project, ids: Sequence[str]) -> list[str]:
+    """These skills, and then those that they call, directly or not."""
+    found = list(ids)
+    for skill_id in found:
+        with suppress(DiagnosticError):  # Loading the skill reports it.
+            found += [
+                name for name in generated_contract(project, skill_id).skills if name not in found
+            ]
+    return found
 
 
 def load_skill(
@@ -98,13 +109,18 @@ class WorkingTree:
         self.routers: dict[str, SkillRouter] = {}
         self.notices: list[str] = []
         issues: list[Diagnostic] = []
-        for skill_id in project.select(ids):
+        selected = project.select(ids)
+        for skill_id in with_called_skills(project, selected):
             try:
                 self._add(project, skill_id)
             except DiagnosticError as error:
                 issues += error.diagnostics
         if issues:
             raise DiagnosticError(issues)
+        link_skills(*self.routers.values())
+        self._resources = [router.service.resources for router in self.routers.values()]
+        # A skill that is only called gets no routes and no tools.
+        self.routers = {skill_id: self.routers[skill_id] for skill_id in selected}
         self.services: dict[str, Service] = {
             k: router.service for k, router in self.routers.items()
         }
@@ -116,10 +132,10 @@ class WorkingTree:
             stack.enter_context(exporting_spans(os.environ))
             stack.push_async_callback(self._database_log.aclose)
             await stack.enter_async_context(self._database_log.store.sweeping())
-            for service in () if self._mock else self.services.values():
-                stack.push_async_callback(service.resources.aclose)
-                await service.resources.prepare()
-                self.notices += service.resources.notices
+            for resources in () if self._mock else self._resources:
+                stack.push_async_callback(resources.aclose)
+                await resources.prepare()
+                self.notices += resources.notices
             yield self
 
     def _add(self, project: Project, skill_id: str) -> None:

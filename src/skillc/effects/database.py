@@ -136,6 +136,8 @@ class SkillDatabase:
         """Replaces a scratch database with one that holds only its seed."""
         await self._close_pools()
         self._opening = None
+        if self._seeded_postgres is None:
+            self._cleanup.close()
         await self._pools()
 
     async def aclose(self) -> None:

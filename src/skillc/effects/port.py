@@ -136,3 +136,15 @@ class UpstreamTimeout(UpstreamError):
 
 class UpstreamContractViolation(UpstreamError):
     code = "upstream_contract_violation"
+
+
+class SkillForbidden(UpstreamRefused):
+    """The caller may not use the operation of another skill that the handler called."""
+
+    code = "forbidden"
+
+
+class SkillTimeout(UpstreamTimeout):
+    """Another skill used up its own time, or the time that this call had left."""
+
+    code = "timeout"

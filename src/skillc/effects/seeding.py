@@ -1,7 +1,6 @@
 """Fills a scratch database from `database.seed`, and reads its rows back for the fuzzer."""
 
 from contextlib import closing
-from secrets import token_hex
 
 from skillc import db
 from skillc.db.connection import Row, SqlError
@@ -36,12 +35,12 @@ def apply_seed(url: str, seed: str) -> None:
 
 
 def copy_postgres(url: str) -> str:
-    """Copies a scratch cluster's database that nobody is connected to. Returns the copy's URL."""
+    """Copies a scratch cluster's database over the previous copy, and returns the copy's URL."""
     server, _, original = url.rpartition("/")
-    name = f"scratch_{token_hex(6)}"
     with closing(db.connect(f"{server}/template1")) as connection:
-        connection.script(f"CREATE DATABASE {name} TEMPLATE {original}")
-    return f"{server}/{name}"
+        connection.script("DROP DATABASE IF EXISTS seeded WITH (FORCE)")
+        connection.script(f"CREATE DATABASE seeded TEMPLATE {original}")
+    return f"{server}/seeded"
 
 
 def table_rows(url: str, limit: int) -> dict[str, list[Row]]:

@@ -78,6 +78,10 @@ class Session:
             self._executors[factory] = factory(self)
         return await self._executors[factory].invoke(kind, name, arguments)
 
+    def offer(self, kind: str, factory: ExecutorFactory) -> None:
+        """Adds a kind of effect whose executor needs more than the skill's resources."""
+        self._factories = {**self._factories, kind: factory}
+
     async def close(self) -> None:
         """Ends the call. Whatever its leftover tasks ask for later is refused."""
         for executor in list(self._executors.values()):

@@ -122,7 +122,7 @@ class Upstream:
                 raise EffectRefused(f"the spec allows no operation of that name on {self.name}")
             action.name = f"{self.name}.{operation.name}"
             action.input = mask_arguments(operation, arguments)
-            arguments, request = self._check_request(action.name, operation, arguments)
+            arguments, request = check_request(self.api, action.name, operation, arguments)
         except EffectRefused as error:
             await session.refuse(action, error)
         action.writes = operation.writes
@@ -137,34 +137,6 @@ class Upstream:
         has_key = bool(header and arguments.headers.get(header.name))
         retries = RetryPolicy(writes=operation.writes, has_key=has_key, deadline=deadline)
         return await self._send_with_retries(session, action, operation, request, retries, deadline)
-
-    def _check_request(
-        self, title: str, operation: Operation, given: Arguments
-    ) -> tuple[Arguments, EncodedRequest]:
-        limits = self.api.limits
-        try:
-            body = json_in_body(operation, given)
-            for value in (body, *map(given.at, LOCATIONS)):
-                ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
-            if not all(type(given.at(place)) is dict for place in LOCATIONS):
-                raise MalformedJsonError("parameters must be given by name")
-            media_type = "" if given.media_type is None else given.media_type
-            if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
-                raise MalformedJsonError("the media type must be printable ASCII")
-            rules = _with_unchecked_forms(operation) if type(given.body) is bytes else operation
-            arguments = check_arguments(self.api, rules, _as_sent(operation, given))
-            request = encode_request(operation, arguments)
-            if given.accept:
-                if given.accept not in map(concrete, operation.success_media_types):
-                    raise MalformedJsonError("`accept` must be a media type that it answers with")
-                request.headers["Accept"] = given.accept
-        except MalformedJsonError as error:
-            raise EffectRefused(f"{title}: {error}") from None
-        except Problem as problem:
-            raise EffectRefused(f"{title}: {described(self.api, operation, problem)}") from None
-        if _DOT_SEGMENT.search(unquote(request.target.partition("?")[0])):
-            raise EffectRefused(f"{title}: a path parameter must not lead to another path")
-        return arguments, request
 
     async def _ask_mock(
         self, operation: Operation, arguments: Arguments, read_only: bool, deadline: float
@@ -256,6 +228,35 @@ class Upstream:
 
     def _timeout_error(self, operation: Operation) -> UpstreamTimeout:
         return UpstreamTimeout(f"{self.name}.{operation.name} did not answer in {self.seconds:g} s")
+
+
+def check_request(
+    api: Api, title: str, operation: Operation, given: Arguments
+) -> tuple[Arguments, EncodedRequest]:
+    limits = api.limits
+    try:
+        body = json_in_body(operation, given)
+        for value in (body, *map(given.at, LOCATIONS)):
+            ensure_plain(value, depth=limits.depth, digits=limits.number_digits)
+        if not all(type(given.at(place)) is dict for place in LOCATIONS):
+            raise MalformedJsonError("parameters must be given by name")
+        media_type = "" if given.media_type is None else given.media_type
+        if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
+            raise MalformedJsonError("the media type must be printable ASCII")
+        rules = _with_unchecked_forms(operation) if type(given.body) is bytes else operation
+        arguments = check_arguments(api, rules, _as_sent(operation, given))
+        request = encode_request(operation, arguments)
+        if given.accept:
+            if given.accept not in map(concrete, operation.success_media_types):
+                raise MalformedJsonError("`accept` must be a media type that it answers with")
+            request.headers["Accept"] = given.accept
+    except MalformedJsonError as error:
+        raise EffectRefused(f"{title}: {error}") from None
+    except Problem as problem:
+        raise EffectRefused(f"{title}: {described(api, operation, problem)}") from None
+    if _DOT_SEGMENT.search(unquote(request.target.partition("?")[0])):
+        raise EffectRefused(f"{title}: a path parameter must not lead to another path")
+    return arguments, request
 
 
 def _with_optional_credentials(api: Api, operation: Operation) -> Operation:

@@ -1,10 +1,10 @@
 """Requests on each side of every constraint, one keyword at a time. No seed changes them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from random import Random
 
 import httpx
@@ -12,6 +12,7 @@ import httpx
 from skillc.contract.model import Contract, Media, Operation, Parameter
 from skillc.fuzz.checks import CONNECTION_HEADERS, FuzzExchange, is_ordinary_http
 from skillc.fuzz.run import FuzzRun
+from skillc.fuzz.seeded import SeedData, seeded_arguments
 from skillc.jsonvalue import ABSENT, Json
 from skillc.samples import NoSampleError, boundaries, sample, sample_arguments
 from skillc.schema.validator import validator_for
@@ -21,6 +22,7 @@ from skillc.wire.media import default_media_type
 from skillc.wire.messages import Arguments, File
 from skillc.wire.problems import Problem
 
+_MAX_RESTORES = 25
 _MALFORMED_JSON = (b'{"a":', b"NaN", b'{"a":1,"a":2}')
 _AWKWARD_FILES = (
     File(b"", "empty"),
@@ -34,18 +36,60 @@ def probe(tally: FuzzRun) -> None:
     target, operations = tally.target, tally.operations
     with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
         for done, operation in enumerate(operations, 1):
-            requests = filter(tally.may_send, _requests(target.contract, operation))
             try:
+                if target.seed_data:
+                    _probe_seeded(tally, client, operation, target.seed_data)
+                arguments = _arguments(target.contract, operation)
+                requests = filter(tally.may_send, _requests(target.contract, operation, arguments))
                 for request in tally.limited(requests, "Probes", operation):
                     _send(tally, client, operation, request)
             except NoSampleError:
                 tally.note("Not probed, because no valid request could be built", operation)
             tally.progress("probes", done, len(operations))
+    if target.seed_data:
+        target.seed_data.restore()
+
+
+def _probe_seeded(
+    tally: FuzzRun, client: httpx.Client, operation: Operation, seed: SeedData
+) -> None:
+    """Sends the seeded values, and then the boundaries of the first request that succeeds."""
+    contract, rng = tally.target.contract, Random(operation.name)
+    samples = [sample_arguments(contract, operation, rng, optional=full) for full in (False, True)]
+    succeeded: list[tuple[Arguments, dict[str, str]]] = []
+
+    def candidates() -> Iterator[tuple[Arguments, dict[str, str]]]:
+        seeded = seeded_arguments(contract, operation, samples, seed.rows)
+        for arguments, row in islice(seeded, tally.options.max_listed // 4):
+            yield arguments, seed.caller_of(row)
+        for base, caller in succeeded[:1]:
+            yield from ((varied, caller) for varied in _varied(operation, base, rng))
+
+    seed.restore()
+    seen: set[str] = set()
+    has_written, restores = False, 0
+    for number, (arguments, caller) in enumerate(tally.limited(candidates(), "Probes", operation)):
+        if (key := repr((arguments, caller))) in seen:
+            continue
+        seen.add(key)
+        renewed = _with_new_key(operation, arguments, arguments, number)
+        for request in _requests(contract, operation, [renewed]):
+            request = replace(request, headers=request.headers | caller)
+            exchange = _send(tally, client, operation, request)
+            is_declined = exchange and 400 <= exchange.status < 500 and not exchange.was_refused
+            # An earlier request may have used the row up, as a refund or a deletion does.
+            if is_declined and has_written and restores < _MAX_RESTORES:
+                seed.restore()
+                has_written, restores = False, restores + 1
+                exchange = _send(tally, client, operation, request)
+            if exchange and exchange.status < 400:
+                has_written = operation.writes
+                succeeded.append((arguments, caller))
 
 
 def _send(
     tally: FuzzRun, client: httpx.Client, operation: Operation, request: EncodedRequest
-) -> None:
+) -> FuzzExchange | None:
     headers = {
         name.encode(): text.encode("latin-1")
         for name, text in request.headers.items()
@@ -60,7 +104,7 @@ def _send(
             content=request.body,
         )
     except (httpx.LocalProtocolError, httpx.InvalidURL):
-        return  # HTTP cannot carry it.
+        return None  # HTTP cannot carry it.
     except httpx.HTTPError as error:
         raise tally.unanswered(operation, request, type(error).__name__) from None
     client.cookies.clear()
@@ -73,11 +117,14 @@ def _send(
     tally.count(exchange, time.perf_counter() - started)
     for check in tally.checks.all:
         tally.record_failure(exchange, check(exchange))
+    return exchange
 
 
-def _requests(contract: Contract, operation: Operation) -> Iterator[EncodedRequest]:
+def _requests(
+    contract: Contract, operation: Operation, listed: Iterable[Arguments]
+) -> Iterator[EncodedRequest]:
     seen: set[int] = set()
-    for arguments in _arguments(contract, operation):
+    for arguments in listed:
         with suppress(Problem):  # HTTP cannot carry it.
             request = encode_request(operation, arguments)
             is_too_large = len(request.body or b"") > contract.limits.body_bytes
@@ -91,6 +138,10 @@ def _arguments(contract: Contract, operation: Operation) -> Iterator[Arguments]:
     base = sample_arguments(contract, operation, rng)
     yield base
     yield sample_arguments(contract, operation, rng, optional=True)
+    yield from _varied(operation, base, rng)
+
+
+def _varied(operation: Operation, base: Arguments, rng: Random) -> Iterator[Arguments]:
     series = [_of_parameter(base, parameter, rng) for parameter in operation.parameters]
     series += [_of_body(base, media, rng) for media in operation.body_content]
     # In turns, so that a limit on their number leaves out no parameter.

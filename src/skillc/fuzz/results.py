@@ -28,6 +28,8 @@ class FuzzOptions:
     allow_writes: bool = False
     operations: tuple[str, ...] = ()
     """Handler names or operationIds. If it is empty, all operations are fuzzed."""
+    sandbox: bool = False
+    """Whether to run the handlers in the gateway's sandbox, where it is available."""
 
     @property
     def max_listed(self) -> int:
@@ -39,7 +41,7 @@ class FuzzOptions:
         words = ["skillc", "fuzz", skill, "--seed", str(self.seed)]
         words += ["--examples", str(self.examples)] * (self.examples != DEFAULT_EXAMPLES)
         words += ["--mock"] * self.mock + (["--url", self.url] if self.url else [])
-        words += ["--allow-writes"] * self.allow_writes
+        words += ["--allow-writes"] * self.allow_writes + ["--sandbox"] * self.sandbox
         return shlex.join(words + [w for name in self.operations for w in ("--operation", name)])
 
 
@@ -80,6 +82,7 @@ class SkillReport:
     """Why the skill could not be fuzzed at all."""
     findings: list[Diagnostic] = field(default_factory=list)
     """Set if the error is in the project, such as handlers that cannot be imported."""
+    no_sandbox_because: str = ""
 
     @property
     def calls(self) -> int:

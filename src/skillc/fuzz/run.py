@@ -157,7 +157,9 @@ class FuzzRun:
                     operation, FuzzFailure("not_reached", message, f"Not tested: {why}."), None
                 )
             elif not report.succeeded:
-                self.note("Never answered with success; `examples` or `links` help", operation)
+                self.note(
+                    "Never answered with success; `examples`, `links` or a seed help", operation
+                )
         for text, names in self._notes.items():
             listed = ", ".join(list(names)[:_MAX_NAMES_IN_NOTE])
             more = len(names) - _MAX_NAMES_IN_NOTE

@@ -10,9 +10,14 @@ import httpx
 
 from skillc.contract.model import Contract
 from skillc.contract.reader import load_contract
+from skillc.devserver.scratch import ScratchServer, caller_headers
+from skillc.devserver.working_tree import generated_contract
+from skillc.effects.seeding import table_rows
 from skillc.errors import SkillcError
 from skillc.fuzz.checks import FindRecord
 from skillc.fuzz.results import STAGING_URL, TOKEN_VARIABLE, FuzzOptions
+from skillc.fuzz.sandbox import sandboxed, why_unavailable
+from skillc.fuzz.seeded import ROWS_PER_TABLE, SeedData, SeedRow, in_turns
 from skillc.jsonvalue import Json
 from skillc.project import Project
 
@@ -34,6 +39,9 @@ class FuzzTarget:
     stateless_because: str = ""
     needs_credentials: bool = False
     find_record: FindRecord = lambda _: None
+    seed_data: SeedData | None = None
+    no_sandbox_because: str = ""
+    """Why the handlers are not in the sandbox, although that was asked for."""
 
     @property
     def headers(self) -> dict[str, str]:
@@ -56,9 +64,7 @@ def _fuzz_settings(contract: Contract) -> Json:
 
 @contextmanager
 def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator[FuzzTarget]:
-    from skillc.devserver.scratch import ScratchServer
-    from skillc.devserver.working_tree import generated_contract
-
+    no_sandbox_because = why_unavailable() if options.sandbox else ""
     server = ScratchServer(
         project,
         skill,
@@ -67,6 +73,7 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
         failure_rate=_UPSTREAM_FAILURE_RATE,
         settings=_fuzz_settings(generated_contract(project, skill)).get("settings"),
         guarded=False,
+        runner=sandboxed(project, skill) if options.sandbox and not no_sandbox_because else None,
     )
     try:
         server.start()
@@ -76,9 +83,36 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
             f"{_USUAL_SERVE_URL}/skills/{skill}",
             stateless_because=_MOCKED * options.mock,
             find_record=lambda call_id: server.records.get(call_id or ""),
+            seed_data=None if options.mock else _seed_data(server),
+            no_sandbox_because=no_sandbox_because,
         )
     finally:
         server.stop()
+
+
+def _seed_data(server: ScratchServer) -> SeedData | None:
+    databases = [
+        one.database
+        for one in server.all_resources
+        if one.database and one.contract.database and one.contract.database.seed_sql
+    ]
+    tables = [
+        [SeedRow.of(table, row) for row in rows]
+        for database in databases
+        for table, rows in table_rows(database.url or "", ROWS_PER_TABLE).items()
+    ]
+
+    def restore() -> None:
+        for database in databases:
+            server.run(database.reseed())
+
+    def caller_of(row: SeedRow) -> dict[str, str]:
+        usual = server.caller
+        claims = {name: row.claims.get(name, value) for name, value in usual.claims.items()}
+        is_usual = row.owner in (None, usual.user_id) and claims == usual.claims
+        return {} if is_usual else caller_headers(row.owner or usual.user_id, None, claims)
+
+    return SeedData(in_turns(tables), restore, caller_of) if databases else None
 
 
 def running_server(

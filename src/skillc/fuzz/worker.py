@@ -26,6 +26,9 @@ def fuzz_skill(
         else:
             target = stack.enter_context(working_tree(project or Project.find(), skill, options))
         run = FuzzRun(target, options, show)
+        if reason := target.no_sandbox_because:
+            run.report.no_sandbox_because = reason
+            run.note(f"The handlers did not run in the sandbox: {reason}")
         if reason := target.stateless_because:
             run.note(f"The resource life-cycle checks are left out, because {reason}")
         for check, reason in target.skipped_checks.items():

@@ -19,10 +19,11 @@ from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.status import SkillState
 from skillc.runtime.caller import Caller
+from skillc.runtime.calls import Answer
 from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
 from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Answer, Service
+from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
@@ -49,6 +50,7 @@ class VersionHost:
     state_dir: Path
     max_calls: int
     calls: int = 0
+    serving: dict[str, "RunningVersion"] = field(default_factory=dict)
     versions: set["RunningVersion"] = field(default_factory=set)
     """Every version that has not ended: warming, serving, staged or draining."""
     _retiring: set[asyncio.Task[None]] = field(default_factory=set)
@@ -106,6 +108,7 @@ class RunningVersion(Service):
             code_hash=bundle.code_hash,
         )
         self.guards = host.guards
+        self.find_skill = host.serving.get
         self.digest = bundle.digest
         self.other_libraries = bundle.other_libraries()
         self.endpoint = Endpoint(self)
@@ -122,17 +125,19 @@ class RunningVersion(Service):
         read_only: bool = False,
     ) -> Answer:
         host = self._host
-        if host.calls >= host.max_calls:
+        # A skill's call runs in its caller's slot. Callers could otherwise take every slot.
+        slots = 0 if caller.parent else 1
+        if slots and host.calls >= host.max_calls:
             problem = Problem("unavailable", "The gateway is running as many calls as it may.")
             return await self.refuse(problem, caller, operation, read_only)
         if operation.body and not isinstance(arguments, Arguments):
             arguments = _with_body_timeout(arguments)
-        host.calls += 1
+        host.calls += slots
         self.calls += 1
         try:
             return await super().call(operation, caller, arguments, read_only)
         finally:
-            host.calls -= 1
+            host.calls -= slots
             self.calls -= 1
             if self.is_retired and not self.calls:
                 self._drained.set()
@@ -168,7 +173,7 @@ class VersionManager:
     """Polls the registry's active flags. It warms a new version, switches, and drains the old."""
 
     def __init__(self, host: VersionHost, name: str) -> None:
-        self.serving: dict[str, RunningVersion] = {}
+        self.serving = host.serving
         self.wanted: dict[str, ActiveVersion] = {}
         self.errors: dict[str, str] = {}
         """Why a wanted version does not start."""

@@ -18,7 +18,8 @@ from skillc.mcp.messages import (
     reply_result,
 )
 from skillc.runtime.caller import Caller
-from skillc.runtime.service import Answer, Service, forbidden, may_call, refuse
+from skillc.runtime.calls import Answer
+from skillc.runtime.service import Service, forbidden, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem

@@ -10,6 +10,8 @@ from skillc.effects.port import (
     EffectError,
     EffectRefused,
     QueryTimeout,
+    SkillForbidden,
+    SkillTimeout,
     UpstreamContractViolation,
     UpstreamError,
     UpstreamRefused,
@@ -17,7 +19,7 @@ from skillc.effects.port import (
     UpstreamTimeout,
 )
 from skillc.runtime.binding import BaseResponse, Parameters, Skill
-from skillc.runtime.context import OMITTED, BaseContext, BaseDatabase, BaseUpstream
+from skillc.runtime.context import OMITTED, BaseContext, BaseDatabase, BaseSkillClient, BaseUpstream
 from skillc.runtime.members import Nullable
 from skillc.runtime.models import Fields, Model
 from skillc.runtime.published import Published
@@ -31,6 +33,7 @@ __all__ = [
     "BaseContext",
     "BaseDatabase",
     "BaseResponse",
+    "BaseSkillClient",
     "BaseUpstream",
     "ConstraintViolation",
     "DatabaseError",
@@ -49,6 +52,8 @@ __all__ = [
     "QueryTimeout",
     "Reply",
     "Skill",
+    "SkillForbidden",
+    "SkillTimeout",
     "UpstreamContractViolation",
     "UpstreamError",
     "UpstreamRefused",

@@ -10,6 +10,14 @@ from skillc.jsonvalue import Json
 NO_CLAIMS: Mapping[str, Json] = MappingProxyType({})
 
 
+class ParentCall(NamedTuple):
+    """The call whose handler calls another skill."""
+
+    call_id: str
+    deadline: float
+    """When its time is up, on the clock of `time.monotonic`."""
+
+
 class Caller(NamedTuple):
     user_id: str
     scopes: Collection[str] | None
@@ -21,6 +29,7 @@ class Caller(NamedTuple):
     """The limit of the API key."""
     traceparent: str | None = None
     """Of this call. `tracing.traced` sets it."""
+    parent: ParentCall | None = None
 
 
 ANONYMOUS = Caller("", ())

@@ -1,9 +1,10 @@
-"""What the pipeline gives to whatever runs a handler."""
+"""What the pipeline gives to whatever runs a handler, and what it answers."""
 
 import os
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from skillc.audit.records import Action
 from skillc.contract.model import Operation
 from skillc.effects.port import EffectError, Effects
 from skillc.jsonvalue import Json
@@ -21,6 +22,18 @@ class Call:
     scopes: Collection[str] | None = None
     """None stands for every scope of the skill."""
     claims: Mapping[str, Json] | None = None
+    is_nested: bool = False
+    """Whether another skill's handler made the call."""
+
+
+@dataclass(slots=True)
+class Answer:
+    """Holds either a reply or a problem."""
+
+    call_id: str
+    reply: Reply | None = None
+    problem: Problem | None = None
+    actions: Collection[Action] = ()
 
 
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]

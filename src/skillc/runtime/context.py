@@ -1,4 +1,4 @@
-"""The base classes of a handler's `ctx`, and of `ctx.db` and `ctx.upstreams`."""
+"""The base classes of a handler's `ctx`, and of `ctx.db`, `ctx.upstreams` and `ctx.skills`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -94,6 +94,8 @@ class BaseDatabase:
 
 
 class BaseUpstream:
+    _kind = "upstream"
+
     def __init__(self, effects: Effects, name: str) -> None:
         self._effects = effects
         self._name = name
@@ -122,7 +124,7 @@ class BaseUpstream:
             arguments.headers.pop(IDEMPOTENCY_KEY, None)
             arguments.headers[IDEMPOTENCY_KEY] = to_plain(idempotency_key)
         title = f"{self._name}.{operation}"
-        reply = cast(Reply, await self._effects.invoke("upstream", title, arguments))
+        reply = cast(Reply, await self._effects.invoke(self._kind, title, arguments))
         status, headers = reply.status, reply.headers
         if not 200 <= status < 300:
             message = f"{title} answered {status}"
@@ -135,6 +137,10 @@ class BaseUpstream:
         return UpstreamResponse(
             status, ResponseHeaders(headers), typed, media_type=reply.media_type
         )
+
+
+class BaseSkillClient(BaseUpstream):
+    _kind = "skill"
 
 
 @dataclass(eq=False)

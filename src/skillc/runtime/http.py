@@ -12,7 +12,8 @@ from starlette.types import Scope
 from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.jsonvalue import ABSENT, MalformedJsonError, dumps, quick_loads
 from skillc.runtime.caller import ANONYMOUS, Caller
-from skillc.runtime.service import Answer, Service
+from skillc.runtime.calls import Answer
+from skillc.runtime.service import Service
 from skillc.runtime.tracing import traced_by_headers
 from skillc.wire import problems
 from skillc.wire.codecs import codec_for

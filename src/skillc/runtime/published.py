@@ -55,7 +55,12 @@ class SchemaAt:
     @cached_property
     def api(self) -> Api:
         path, contract = split_pointer(self.pointers[0]), self.published.contract
-        return contract.upstreams[path[2]] if path[:2] == ["x-skill", "upstreams"] else contract
+        match path:
+            case ["x-skill", "upstreams", name, *_]:
+                return contract.upstreams[name]
+            case ["x-skill", "called", name, *_]:
+                return contract.skills[name]
+        return contract
 
     @cached_property
     def described(self) -> Schema:

@@ -31,14 +31,14 @@ from skillc.effects.resources import Resources
 from skillc.names import deduplicate
 from skillc.runtime.api_docs import OperationDocs
 from skillc.runtime.binding import Skill
-from skillc.runtime.calls import Call
+from skillc.runtime.calls import Call, Run
 from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
 from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER, PathItem, PathTable
 from skillc.wire.problems import Problem
 
-__all__ = ["Dependencies", "Identify", "Log", "Route", "SkillRouter", "World"]
+__all__ = ["Dependencies", "Identify", "Log", "Route", "SkillRouter", "World", "link_skills"]
 
 World: TypeAlias = Resources
 """The name that generated `routes.py` modules import."""
@@ -123,7 +123,7 @@ class SkillRouter(APIRouter):
         for name in dependencies.keys() - names:
             raise ValueError(f"dependencies: there is no route {name!r}; {suggestion(name, names)}")
         world = world or Resources.configured(contract, os.environ, Path(".skillc"))
-        self.service = _LocalService(skill, handlers, listed, world, log)
+        self.service: Service = _LocalService(skill, handlers, listed, world, log)
         self._endpoint, self._identify = Endpoint(self.service), identify
         self._routes: dict[Operation, _OperationRoute] = {}
         paths = self._endpoint.paths
@@ -136,6 +136,15 @@ class SkillRouter(APIRouter):
             # A 405 belongs to no operation, so it should not wait for one's dependencies.
             siblings = (self._routes[operation] for operation, _ in item.operations.values())
             min(siblings, key=lambda route: bool(route.dependencies)).refuses_other_methods = True
+
+    def run_handlers_with(self, run: Run) -> None:
+        """Has the handlers run elsewhere, as in a sandbox."""
+        old = self.service
+        new = Service(
+            old.contract, run, resources=old.resources, log=old.log, code_hash=old.code_hash
+        )
+        new.guards, new.find_skill = old.guards, old.find_skill
+        self.service = self._endpoint.service = new
 
     def _add(
         self, name: str, operation: Operation, dependencies: Sequence[params.Depends] | None
@@ -189,6 +198,15 @@ class SkillRouter(APIRouter):
         scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
         answer = await self._endpoint.answer(Request(scope, receive, send), found, self._identify)
         return await answer_response(*answer)(scope, receive, send)
+
+
+def link_skills(*routers: SkillRouter) -> None:
+    """Lets the handlers of these routers call each other through `ctx.skills`."""
+    by_id = {router.service.contract.skill_id: router for router in routers}
+    for skill_id, router in by_id.items():
+        for name in router.service.contract.skills.keys() - by_id.keys():
+            raise ValueError(f"link_skills: {skill_id} calls {name}, whose router is not given")
+        router.service.find_skill = lambda name: by_id[name].service if name in by_id else None
 
 
 class _OperationRoute(APIRoute):

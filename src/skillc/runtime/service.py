@@ -6,17 +6,17 @@ Routes, the gateway and MCP differ only in how a call arrives and in where its h
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.audit.records import Action, CallRecord, Log
 from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
+from skillc.effects.session import Session
 from skillc.errors import SkillcError
-from skillc.runtime.caller import ANONYMOUS, Caller
-from skillc.runtime.calls import Call, Run, as_problem, new_call_id
+from skillc.runtime.caller import ANONYMOUS, Caller, ParentCall
+from skillc.runtime.calls import Answer, Call, Run, as_problem, new_call_id
 from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
 from skillc.runtime.tracing import CallTrace
@@ -26,16 +26,8 @@ from skillc.wire.validation import run_validated
 
 _console = logging.getLogger("skillc")
 _CANCELLED_STATUS = 499
-
-
-@dataclass(slots=True)
-class Answer:
-    """Holds either a reply or a problem."""
-
-    call_id: str
-    reply: Reply | None = None
-    problem: Problem | None = None
-    actions: Collection[Action] = ()
+_HANDOVER_SECONDS = 0.05
+"""A called skill's time ends this much before its caller's, so that it is logged as a timeout."""
 
 
 def may_call(caller: Caller, operation: Operation) -> bool:
@@ -69,6 +61,8 @@ class Service:
         self.log = log
         self.code_hash = code_hash
         self.guards: Guards | None = Guards.for_log(log)
+        self.find_skill: Callable[[str], Service | None] = lambda _: None
+        """Gives the service of a skill that this one calls."""
         self._run = run
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
@@ -155,10 +149,18 @@ class Service:
             caller.scopes,
             caller.claims,
         )
+        timeout = operation.timeout
+        if caller.parent:
+            call.is_nested = True
+            timeout = min(timeout, round(caller.parent.deadline - time.monotonic(), 3))
+            if timeout <= 0:
+                raise Problem("timeout", "The calling skill had no time left.")
+        if self.contract.skills:
+            self._offer_skills(session, caller, record.call_id, timeout)
         try:
-            reply = await within(operation.timeout, self.execute(operation, call, arguments))
+            reply = await within(timeout, self.execute(operation, call, arguments))
         except DeadlineExceededError:
-            raise Problem("timeout", f"The call took more than {operation.timeout:g} s.") from None
+            raise Problem("timeout", f"The call took more than {timeout:g} s.") from None
         except Exception:
             if not session.refusal:
                 raise
@@ -167,6 +169,13 @@ class Service:
         if session.refusal:
             raise session.refusal
         return reply
+
+    def _offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
+        from skillc.runtime.skill_calls import SkillExecutor
+
+        parent = ParentCall(call_id, time.monotonic() + seconds - _HANDOVER_SECONDS)
+        nested = caller._replace(parent=parent)
+        session.offer("skill", partial(SkillExecutor, self.contract, self.find_skill, nested))
 
     def _record_cancelled(self, recording: "_Recording") -> None:
         """The caller has gone, and this task may not wait for anything more."""

@@ -4,15 +4,11 @@ from collections.abc import Collection, Iterator
 from copy import deepcopy
 from typing import Any
 
+from skillc.contract.effects import listed_name, writes_and_destroys
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, Contract, Operation
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, lookup, pointer, split_pointer
 from skillc.spec.grammar import walk
-
-
-def listed_name(operation: Operation) -> str:
-    """How `x-skill.skills` names an operation."""
-    return operation.operation_id or f"{operation.method} {operation.path}"
 
 
 def called_document(callee: Contract, names: Collection[str]) -> Json:
@@ -30,7 +26,7 @@ def called_document(callee: Contract, names: Collection[str]) -> Json:
             *steps, method = split_pointer(operation.pointer.removeprefix(at))
             for step in steps:
                 owner = owner.setdefault(step, {})
-            owner[method] = _operation(source, operation)
+            owner[method] = _operation(callee, operation)
     components: dict[str, dict[str, Json]] = {}
     document = {"openapi": source["openapi"], "paths": paths, "components": components}
     while missing := {
@@ -43,7 +39,8 @@ def called_document(callee: Contract, names: Collection[str]) -> Json:
     return document
 
 
-def _operation(source: Json, operation: Operation) -> Json:
+def _operation(callee: Contract, operation: Operation) -> Json:
+    source = callee.document
     node = lookup(source, split_pointer(operation.pointer))
     responses = {}
     for status, listed in node["responses"].items():
@@ -52,7 +49,8 @@ def _operation(source: Json, operation: Operation) -> Json:
             if not response.get(ADDED_MARK):
                 responses[status] = response.get(AUTHORED_MARK, listed)
     kept = {key: value for key, value in node.items() if key not in ("x-effects", "callbacks")}
-    return deepcopy(kept | {"responses": responses, "x-writes": operation.writes})
+    writes, destroys = writes_and_destroys(callee, operation)
+    return deepcopy(kept | {"responses": responses, "x-writes": writes, "x-destructive": destroys})
 
 
 def _references(document: Json) -> Iterator[tuple[str, str]]:

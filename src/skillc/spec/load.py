@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from skillc.contract.effects import listed_name
 from skillc.contract.model import BEARER_SCHEME
 from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
@@ -14,7 +15,7 @@ from skillc.jsonvalue import Json, pointer
 from skillc.project import SPEC_NAMES, Project, id_error
 from skillc.spec import drafts, nullable, openapi32, postgrest, swagger, validation
 from skillc.spec.bundler import Bundler
-from skillc.spec.called import called_document, listed_name
+from skillc.spec.called import called_document
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.model import Spec

@@ -48,6 +48,7 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
     value["servers"] = [{"url": f"/skills/{skill_id}"}]
     value["security"] = [{BEARER_SCHEME: [skill_id]}]
     errors = _ErrorResponses(value, origins)
+    makes_calls = any(map(value["x-skill"].get, ("upstreams", "skills")))
     for operation in operations:
         node = lookup(value, split_pointer(operation.pointer))
         node["security"] = _security(operation, skill_id)
@@ -59,7 +60,7 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
         if not operation.responses:  # 3.1 allows this, and then any response is valid.
             anything = {"description": "Any JSON value.", "content": {"application/json": {}}}
             node.setdefault("responses", {})["default"] = anything
-        for status in _statuses(operation, is_idempotent, bool(value["x-skill"].get("upstreams"))):
+        for status in _statuses(operation, is_idempotent, makes_calls):
             errors.add(node.setdefault("responses", {}), operation.pointer + "/responses", status)
     return in_order("document", value)
 
@@ -74,14 +75,14 @@ def _security(operation: Operation, skill_id: str) -> list[Json]:
     return [{BEARER_SCHEME: [skill_id, *scopes]} for scopes in alternatives]
 
 
-def _statuses(operation: Operation, is_idempotent: bool, has_upstreams: bool) -> list[int]:
+def _statuses(operation: Operation, is_idempotent: bool, makes_calls: bool) -> list[int]:
     # A key's own rate limit can refuse a call to any operation.
     statuses = {400, 401, 403, 404, 422, 429, 500, 501, 503, 504}
     if is_idempotent:
         statuses.add(409)
     if operation.body:
         statuses |= {413, 415}
-    if has_upstreams:
+    if makes_calls:
         statuses.add(502)
     return sorted(statuses)
 

@@ -16,6 +16,17 @@ from skillc.project import Project
 from skillc.testing.session import project_root
 
 
+class CalledSkill:
+    """The scratch database and the mocks of a skill that the tested one calls."""
+
+    def __init__(self, server: ScratchServer, skill: str) -> None:
+        self._server, self._resources = server, server.called[skill]
+        self.upstreams: Mapping[str, MockUpstream] = self._resources.mocks
+
+    def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
+        return self._server.run(self._resources.sql(sql, **params))
+
+
 class SkillClient(httpx.Client):
     """An HTTP client for one skill that runs on a scratch database with mocked upstreams.
 
@@ -41,6 +52,11 @@ class SkillClient(httpx.Client):
     def upstreams(self) -> Mapping[str, MockUpstream]:
         """The mocks, by name. Script one with `.answer(operation, *outcomes)`; read `.calls`."""
         return self._server.resources.mocks
+
+    @property
+    def skills(self) -> Mapping[str, CalledSkill]:
+        """The skills that it calls, by id. They run their own handlers."""
+        return {skill: CalledSkill(self._server, skill) for skill in self._server.called}
 
     @property
     def records(self) -> list[CallRecord]:

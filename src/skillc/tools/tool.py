@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-from skillc.contract.effects import effects_of
-from skillc.contract.model import READING_METHODS, Contract, Operation
+from skillc.contract.effects import effects_of, writes_and_destroys
+from skillc.contract.model import Contract, Operation
 from skillc.jsonvalue import Json
 from skillc.names import snake_case
 from skillc.samples import NoSampleError, sample_arguments
@@ -19,7 +19,6 @@ from skillc.wire.messages import Arguments
 _MAX_NAME_LENGTH = 64
 # An operationId that ends like a digest gets one too, so that it cannot equal a made name.
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]+(?<!-[0-9a-f]{8})")
-_SAFE_METHODS = (*READING_METHODS, "OPTIONS", "TRACE")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +49,10 @@ class Tool:
     def annotations(self) -> dict[str, bool]:
         operation, key = self.operation, self.operation.idempotency_key
         effects = effects_of(self.contract, operation)
-        if any(effect.writes for effect in effects):
-            writes, destroys = True, any(effect.is_destructive for effect in effects)
-        elif effects or operation.effects is not None:
-            writes = destroys = operation.declares_writes
-        else:
-            # The spec says nothing about effects, so the handler may well use its own libraries.
-            writes = operation.method not in _SAFE_METHODS or operation.declares_writes
-            destroys = writes and operation.method != "POST"
+        writes, destroys = writes_and_destroys(self.contract, operation)
         return {
             "readOnlyHint": not writes,
-            "destructiveHint": destroys if operation.destructive is None else operation.destructive,
+            "destructiveHint": destroys,
             "idempotentHint": not writes
             or operation.method in ("PUT", "DELETE")
             or bool(key and key.required),

@@ -45,7 +45,7 @@ class WorkerPool:
 
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         """Runs one call in a worker. Cancelling this kills the worker."""
-        worker = self._take() or await self._wait(operation.timeout)
+        worker = self._take() or await self._wait(operation.timeout, call.is_nested)
         try:
             return await worker.run(operation, call, arguments)
         finally:
@@ -70,14 +70,16 @@ class WorkerPool:
                 return worker
         return None
 
-    async def _wait(self, seconds: float) -> WorkerProcess:
+    async def _wait(self, seconds: float, is_nested: bool) -> WorkerProcess:
+        """A nested call is never shed: its caller may have written already, and has a deadline."""
         limit = self._options.workers
         if self._is_closed:
             raise Problem("unavailable", _STOPPED)
-        if self._busy + len(self._waiting) >= 2 * limit:
+        load = 0 if is_nested else self._busy + len(self._waiting)
+        if load >= 2 * limit:
             raise _overloaded()
         # A call that would have little time left is better refused before it has done anything.
-        timeout = seconds / 2 if self._busy + len(self._waiting) >= limit else None
+        timeout = seconds / 2 if load >= limit else None
         waiter: asyncio.Future[WorkerProcess] = self._loop.create_future()
         self._waiting.append(waiter)
         self._grow()
