@@ -159,6 +159,7 @@ def test_the_call_has_the_same_caller_and_its_own_record(refunds):
     assert refunds.get("/refunds/seeded").json() == {"cents": 7, "seen_by": "ann"}
     inner, outer = refunds.records
     assert (inner.skill_id, inner.user_id) == ("orders", "ann")
+    assert (inner.parent_call_id, outer.parent_call_id) == (outer.call_id, None)
     [action] = outer.actions
     assert (action.kind, action.name, action.writes) == ("skill", "orders.get_order", False)
     assert action.output == {"status": 200, "call_id": inner.call_id}
@@ -270,6 +271,10 @@ def test_on_a_gateway(workspace):
         deploy_orders(client, next_orders(2))
         answer = client.get("/skills/refunds/refunds/a")
         assert answer.json() == {"cents": 5, "seen_by": "tester"}  # Staging removed nothing.
+        with site.database() as db:
+            query = "SELECT skill_id, version FROM skillc_calls WHERE parent_call_id = ?"
+            inner = db.rows(query, answer.headers["x-call-id"])
+        assert inner == [{"skill_id": "orders", "version": 2}]
 
         writing = next_orders(3)
         writing["paths"]["/orders/{id}"]["get"] |= {"x-writes": True, "x-effects": ["remove"]}

@@ -194,6 +194,8 @@ class _Recording:
         caller = caller or ANONYMOUS
         record = self.record = CallRecord(new_call_id(), time.time(), caller.user_id or None)
         record.key_id, record.client_id = caller.key_id, caller.client_id
+        if caller.parent:
+            record.parent_call_id = caller.parent.call_id
         if caller.traceparent or CallTrace.with_spans:
             self.trace = (CallTrace.with_spans or CallTrace)(record, caller.traceparent)
         self._log = log
