@@ -14,6 +14,7 @@ from skillc.errors import SkillcError
 from skillc.runtime.caller import Caller
 from skillc.runtime.memory_store import MemoryStore
 from skillc.wire.messages import Arguments, Reply
+from skillc.wire.offload import offload_if_slow
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments
 
@@ -63,7 +64,9 @@ class Guards:
         """Runs a call to an idempotent operation, or answers for the first one with its key."""
         record = call.record
         try:
-            request = None if record.read_only else _keyed(contract, operation, caller, arguments)
+            request = (
+                None if record.read_only else await _keyed(contract, operation, caller, arguments)
+            )
         except Problem:
             await self._limit_operation(operation, record)
             raise
@@ -116,7 +119,7 @@ class Guards:
             raise Problem("rate_limited", detail, headers={"Retry-After": str(seconds)})
 
 
-def _keyed(
+async def _keyed(
     contract: Contract, operation: Operation, caller: Caller, arguments: Arguments
 ) -> "KeyedRequest | None":
     """None for a request without a key. Raises Problem for an invalid one."""
@@ -126,8 +129,12 @@ def _keyed(
     name = operation.idempotency_key.name
     if (key := arguments.headers.get(name)) in (None, ""):
         return None
-    checked = check_arguments(contract, operation, arguments)
-    return KeyedRequest(contract.skill_id, caller, key, operation, checked)
+
+    def checked_request() -> KeyedRequest:
+        checked = check_arguments(contract, operation, arguments)
+        return KeyedRequest(contract.skill_id, caller, key, operation, checked)
+
+    return await offload_if_slow(contract, checked_request, arguments.is_large)
 
 
 def _first_answer(request: "KeyedRequest", first: KeyUse) -> Reply:

@@ -13,6 +13,7 @@ from typing import Any
 from jsonschema_rs import Draft202012Validator, ValidationError
 
 from skillc.jsonvalue import Json, descendants
+from skillc.schema.allowance import time_left
 from skillc.schema.issues import FAILED_REFERENCE, FAILED_UNION, ValidationIssue, explain
 from skillc.schema.model import JsonSchema, referenced_name, subschemas, unrolled, with_subschemas
 
@@ -42,6 +43,7 @@ class Explainer:
             if depth > _MAX_REFERENCE_DEPTH:
                 return [_UNEXPLAINED]
             if (key := (name, id(part))) not in known:
+                time_left()  # Each level of a deep value is validated again.
                 known[key] = []  # A parent may list, in a union, the children that extend it.
                 holder = {name: part}
                 found = (

@@ -1,15 +1,15 @@
 """Validates values against schemas, with jsonschema-rs."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from skillc.jsonvalue import Json, as_decimal, descendants
+from skillc.schema.allowance import AllowanceExceededError, time_left
 from skillc.schema.explainer import Explainer
 from skillc.schema.issues import SOURCE_PATTERN, TIMED_PATTERN, UNIQUE_ITEMS, ValidationIssue
 from skillc.schema.model import (
@@ -21,6 +21,7 @@ from skillc.schema.model import (
     with_subschemas,
 )
 from skillc.schema.patterns import TimeBudget, compile_pattern, literal
+from skillc.schema.unique import UniqueItems
 from skillc.schema.views import Direction, standalone, view
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
@@ -57,7 +58,7 @@ class Validator:
     def issues(self, value: Json, limit: int = 100) -> list[ValidationIssue]:
         if not self._timed:
             return [] if self._compiled.is_valid(value) else self._explainer.issues(value, limit)
-        budget = TimeBudget(self._pattern_timeout)
+        budget = TimeBudget(seconds := min(self._pattern_timeout, time_left()))
         _budget.set(budget)
         explainer, compiled = self._explainer, self._compiled
         if self._timed_keys:
@@ -70,6 +71,8 @@ class Validator:
         found = [] if compiled.is_valid(value) else explainer.issues(value, limit)
         if budget.left > 0:
             return found
+        if seconds < self._pattern_timeout:
+            raise AllowanceExceededError
         path = next((issue.path for issue in found if issue.rule == "pattern"), ())
         return [ValidationIssue(path, "pattern", "takes too long to match; send less text")]
 
@@ -156,7 +159,7 @@ def _compile(schema: JsonSchema) -> jsonschema_rs.Draft202012Validator:
         pattern_options=jsonschema_rs.RegexOptions(),
         keywords={
             TIMED_PATTERN: _TimedPattern,
-            UNIQUE_ITEMS: _UniqueItems,
+            UNIQUE_ITEMS: UniqueItems,
             _MULTIPLE_OF: _MultipleOf,
         },
     )
@@ -201,31 +204,3 @@ class _MultipleOf:
             self._quick(instance)
         except (ValueError, TypeError):
             self._exact.validate(instance)
-
-
-class _UniqueItems:
-    """`uniqueItems` in linear time.
-
-    jsonschema-rs hashes a number by its nearest float, so a list of long numbers that share one
-    takes quadratic time: minutes for a few kilobytes.
-    """
-
-    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
-        pass
-
-    def validate(self, instance: Json) -> None:
-        if isinstance(instance, list) and len(set(map(_key, instance))) < len(instance):
-            raise ValueError("not unique")
-
-
-def _key(value: Json) -> Hashable:
-    """Equal for equal JSON values. Numbers become bytes, whose hash a caller cannot choose."""
-    kind = type(value)
-    if kind is dict:
-        return frozenset(zip(value, map(_key, value.values()), strict=True))
-    if kind is list:
-        return tuple(map(_key, value))
-    if kind is int or kind is float or kind is Decimal:
-        return b"%x/%x" % (value if kind is int else as_decimal(value)).as_integer_ratio()
-    scalar: Hashable = value
-    return scalar

@@ -40,6 +40,8 @@ class Arguments:
     """The caller's Accept header."""
     typed_body: object = field(default=ABSENT, compare=False)
     """The body as a handler gets it, where validating it has built that already."""
+    is_large: bool = field(default=False, repr=False, compare=False)
+    """Whether validating it would hold up an event loop."""
 
     def at(self, location: ParameterLocation) -> dict[str, Json]:
         values: dict[str, Json] = getattr(self, location)
@@ -56,3 +58,5 @@ class Reply:
     """Once checked, None means that there is no body."""
     content: bytes = field(default=b"", repr=False, compare=False)
     """Once checked, the body as it is sent."""
+    is_large: bool = field(default=False, repr=False, compare=False)
+    """Whether validating it would hold up an event loop."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 
 from skillc.contract.model import (
     LOCATIONS,
@@ -23,6 +24,7 @@ from skillc.wire.fastpath import fast_path
 from skillc.wire.forms import has_files, without_files
 from skillc.wire.media import accepted_media_type, default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
+from skillc.wire.offload import offload_if_slow
 from skillc.wire.problems import Problem
 
 UNSENDABLE = "must not hold control characters, or start or end with a space"
@@ -37,12 +39,15 @@ async def run_validated(
 ) -> Reply:
     """Validates the arguments, runs the handler and validates its reply. Raises Problem."""
     fast = fast_path(api, operation)
-    if not fast.accepts(arguments):
-        arguments = check_arguments(api, operation, arguments)
+    if arguments.is_large or not fast.accepts(arguments):
+        arguments = await offload_if_slow(
+            api, partial(_check_declined_arguments, api, operation, arguments), arguments.is_large
+        )
     reply = await run(arguments)
-    if arguments.accept and reply.media_type is None and isinstance(reply.body, list):
-        reply.media_type = _preferred_framing(api, operation, reply, arguments.accept)
-    return fast.reply(reply) or check_reply(api, operation, reply)
+    if not (reply.is_large or arguments.accept) and (checked := fast.reply(reply)):
+        return checked
+    check = partial(_check_framed_reply, api, operation, reply, arguments.accept)
+    return await offload_if_slow(api, check, reply.is_large)
 
 
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
@@ -227,6 +232,20 @@ def _reply_headers(
 
 def is_sendable(header_text: str) -> bool:
     return _UNSENDABLE_HEADER.search(header_text) is None
+
+
+def _check_declined_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
+    if given.is_large and fast_path(api, operation).accepts(given):
+        return given
+    return check_arguments(api, operation, given)
+
+
+def _check_framed_reply(api: Api, operation: Operation, reply: Reply, accept: str) -> Reply:
+    if accept and reply.media_type is None and isinstance(reply.body, list):
+        reply.media_type = _preferred_framing(api, operation, reply, accept)
+    is_untried = accept or reply.is_large
+    checked = fast_path(api, operation).reply(reply) if is_untried else None
+    return checked or check_reply(api, operation, reply)
 
 
 def _preferred_framing(api: Api, operation: Operation, reply: Reply, accept: str) -> str | None:
