@@ -2,6 +2,17 @@
 -- skillc's registry, format 2, for PostgreSQL 13 or later and for Supabase.
 -- It creates the tables in the current schema. Applying it again changes nothing.
 
+-- A restore of the schema alone leaves the tables without the rows that name their format.
+DO $restored$
+BEGIN
+    IF to_regclass('skillc_format') IS NOT NULL THEN
+        INSERT INTO skillc_format (format)
+        SELECT number FROM (VALUES (1, 'skillc_bundles'), (2, 'skillc_log')) AS known (number, name)
+        WHERE to_regclass(name) IS NOT NULL AND NOT EXISTS (SELECT FROM skillc_format)
+        ON CONFLICT DO NOTHING;
+    END IF;
+END $restored$;
+
 DO $format_1$
 DECLARE
     outer_path text := current_setting('search_path');

@@ -14,6 +14,20 @@ _HEADER = """\
 -- skillc's registry, format {format}, for PostgreSQL 13 or later and for Supabase.
 -- It creates the tables in the current schema. Applying it again changes nothing.
 """
+FIRST_TABLES = {1: "skillc_bundles", 2: "skillc_log"}
+"""A table that each format adds. They tell the format after a restore without the rows."""
+_RESTORED = """\
+-- A restore of the schema alone leaves the tables without the rows that name their format.
+DO $restored$
+BEGIN
+    IF to_regclass('skillc_format') IS NOT NULL THEN
+        INSERT INTO skillc_format (format)
+        SELECT number FROM (VALUES {tables}) AS known (number, name)
+        WHERE to_regclass(name) IS NOT NULL AND NOT EXISTS (SELECT FROM skillc_format)
+        ON CONFLICT DO NOTHING;
+    END IF;
+END $restored$;
+"""
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
@@ -26,7 +40,8 @@ def migration_sql(number: int, dialect: str) -> str:
 def registry_sql() -> str:
     """The script that brings a PostgreSQL database, empty or of any format, up to date."""
     scripts = (migration_sql(number, "postgres") for number in range(1, FORMAT + 1))
-    return "\n".join((_HEADER.format(format=FORMAT), *scripts))
+    restored = _RESTORED.format(tables=", ".join(map(str, FIRST_TABLES.items())))
+    return "\n".join((_HEADER.format(format=FORMAT), restored, *scripts))
 
 
 def storable(text: str) -> str:

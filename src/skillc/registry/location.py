@@ -122,9 +122,21 @@ def _stored_format(registry: Registry) -> int:
     if not registry.has_table("skillc_format"):
         return 0
     found = registry.value("SELECT max(format) FROM skillc_format")
-    if found is None:
+    return _restored_format(registry) if found is None else int(found)
+
+
+def _restored_format(registry: Registry) -> int:
+    """Puts back the rows that a restore of the schema alone leaves out."""
+    is_postgres = registry.connection.dialect == "postgres"
+    if is_postgres and registry.value("SELECT row_security_active('skillc_format')"):
         raise SkillcError(
             f"row-level security hides the registry in {registry.address} from this role; "
-            "use the tables' owner, or for a gateway run SELECT skillc_grant_gateway('<role>')"
+            "use the tables' owner, or for a gateway run SELECT skillc_grant_gateway('<role>'). "
+            "After a restore without data, the owner must first apply registry.sql"
         )
-    return int(found)
+    found = [number for number, table in formats.FIRST_TABLES.items() if registry.has_table(table)]
+    for number in found:
+        registry.rows(
+            "INSERT INTO skillc_format (format) VALUES (?) ON CONFLICT DO NOTHING", number
+        )
+    return max(found, default=0)
