@@ -90,6 +90,8 @@ class Connection(ABC):
         self.completed = 0
         """The number of statements that have succeeded."""
         self.is_aborted = False
+        self.keeps_server = False
+        """Whether `execute_with_timeout` keeps the server connection that a pooler has lent."""
 
     @property
     @abstractmethod
@@ -99,6 +101,14 @@ class Connection(ABC):
     def is_lost(self) -> bool:
         """Whether the last statement found that the server has gone."""
         return False
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a pooler stands between this connection and the server."""
+        return False
+
+    def commit_kept(self) -> None:  # noqa: B027 - only PostgreSQL has poolers
+        """Commits what ran on a kept server connection, and applies `keeps_server`."""
 
     @abstractmethod
     def execute(self, sql: str, *values: object) -> list[Row]:

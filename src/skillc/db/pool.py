@@ -17,6 +17,7 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 _IDLE_SECONDS = 30
+_POOL_IDLE_SECONDS = 10
 
 
 class ConnectionThread:
@@ -27,9 +28,15 @@ class ConnectionThread:
     be safe to repeat.
     """
 
-    def __init__(self, connect: Callable[[], Connection], *, close_when_idle: bool = False) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], Connection],
+        *,
+        close_when_idle: bool = False,
+        idle_seconds: float | None = None,
+    ) -> None:
         self._connect = connect
-        self._close_when_idle = close_when_idle
+        self._close_when_idle, self._idle_seconds = close_when_idle, idle_seconds
         self._queue: SimpleQueue[tuple[Future[Any], Work[Any] | None]] = SimpleQueue()
         self._mutex = threading.Lock()
         self._has_thread = False
@@ -85,7 +92,7 @@ class ConnectionThread:
         """The thread ends when it is idle or disconnected, and the next job starts another."""
         while True:
             try:
-                job, work = self._queue.get(timeout=_IDLE_SECONDS)
+                job, work = self._queue.get(timeout=self._idle_seconds or _IDLE_SECONDS)
             except Empty:
                 if self._close_when_idle and not self._in_transaction:
                     self._close()
@@ -152,7 +159,10 @@ class ConnectionThread:
 
 
 class ConnectionPool:
-    """Lends out up to `size` connections, first come first served, within one event loop."""
+    """Lends out up to `size` connections, first come first served, within one event loop.
+
+    The one used last is lent first, so that those which a burst opened become idle and close.
+    """
 
     def __init__(self, connect: Callable[[], Connection], size: int) -> None:
         self._connect = connect
@@ -165,7 +175,12 @@ class ConnectionPool:
         if self._is_closed:
             raise SqlError("connect", "the database is closed")
         await self._slots.acquire()
-        return Lease(self, self._idle.pop() if self._idle else ConnectionThread(self._connect))
+        if self._idle:
+            return Lease(self, self._idle.pop())
+        return Lease(
+            self,
+            ConnectionThread(self._connect, close_when_idle=True, idle_seconds=_POOL_IDLE_SECONDS),
+        )
 
     def release(self, thread: ConnectionThread) -> None:
         if self._is_closed:

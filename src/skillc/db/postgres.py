@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, islice, product
 from typing import Any, cast
 from weakref import WeakKeyDictionary
@@ -62,6 +63,8 @@ _CHUNK_ROWS = 500 if psycopg.capabilities.has_stream_chunked() else 1
 _CANCEL_SECONDS = 1
 # With 0, which Supabase sets, the server rounds doubles to 15 digits.
 _EXACT_DOUBLES = "SET LOCAL extra_float_digits = 3"
+# A pooler takes a server connection back only when it sees it outside a transaction.
+_KEEP_SERVER = "; BEGIN; SET LOCAL idle_in_transaction_session_timeout = '60s'"
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class PostgresConnection(Connection):
 
     def __init__(self, url: str, timeout: float, json_loads: Callable[[str | bytes], Json]) -> None:
         super().__init__(url, timeout)
-        self._is_portable = False
+        self._is_portable = self._has_server = False
         self._statement_seconds: float | None = None
         self._deferred = ""
         """RELEASE statements, which wait to share the next round trip."""
@@ -107,11 +110,22 @@ class PostgresConnection(Connection):
 
     @property
     def in_transaction(self) -> bool:
-        return self._raw.pgconn.transaction_status != TransactionStatus.IDLE
+        is_idle = self._raw.pgconn.transaction_status == TransactionStatus.IDLE
+        return not (is_idle or self._has_server)
 
     @property
     def is_lost(self) -> bool:
         return self._raw.broken
+
+    @cached_property
+    def is_pooled(self) -> bool:
+        # A pooler makes up the process id that it gives to a client.
+        [row] = self.execute("SELECT pg_backend_pid() AS pid")
+        return bool(row["pid"] != self._raw.info.backend_pid)
+
+    def commit_kept(self) -> None:
+        if self._has_server or (self.keeps_server and self.is_pooled):
+            self.execute_with_timeout("SELECT 1")
 
     def execute(self, sql: str, *values: object) -> list[Row]:
         if values:
@@ -123,8 +137,13 @@ class PostgresConnection(Connection):
     def execute_with_timeout(self, sql: str, *values: object) -> None:
         # Binding on the client lets both statements go in one message, and so one transaction.
         both = f"{_set_timeout_sql(self.timeout)}; {sql.replace('?', '%s')}"
+        keeps_server = self.keeps_server and self.is_pooled
+        if keeps_server or self._has_server:
+            start = "" if self._has_server else "BEGIN; "
+            both = f"{start}{both}; COMMIT{_KEEP_SERVER if keeps_server else ''}"
         with self._statement():
             psycopg.ClientCursor(self._raw).execute(both.encode(), values)
+        self._has_server = keeps_server
 
     def script(self, sql: str) -> None:
         with self._statement():

@@ -61,6 +61,10 @@ class Registry:
         with self._translating():
             self.connection.execute_with_timeout(sql, *values)
 
+    def commit_kept(self) -> None:
+        with self._translating():
+            self.connection.commit_kept()
+
     def script(self, sql: str) -> None:
         with self._translating():
             self.connection.script(sql)
@@ -78,7 +82,7 @@ class Registry:
     def now(self) -> datetime:
         """The current time, by the clock that sets the times in the tables."""
         if self._is_postgres:
-            return datetime.fromisoformat(self.value("SELECT now()"))
+            return datetime.fromisoformat(self.value("SELECT statement_timestamp()"))
         return datetime.now(UTC)
 
     @contextmanager

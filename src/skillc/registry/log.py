@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillc.audit.records import CallRecord
+from skillc.db import is_postgres
 from skillc.db.connection import Connection
 from skillc.errors import SkillcError
 from skillc.registry.appender import Appender
@@ -63,30 +64,28 @@ class _Batch:
 
 class DatabaseLog:
     def __init__(self, url: str, seconds: float, key: "SigningKey | None" = None) -> None:
-        self.store = DatabaseStore(url, seconds)
-        """A router with this log keeps its rate limits and idempotency keys here."""
         self._seconds = seconds
         # A log that nobody closes must not hold its connection for ever.
         self._thread = connection_thread(url, timeout=seconds * 0.8, close_when_idle=True)
+        self.store = DatabaseStore(url, seconds, self._thread)
+        """A router with this log keeps its rate limits and idempotency keys here."""
         self._mutex = threading.Lock()
         self._batch: _Batch | None = None
         """The batch that takes new records, until its write starts."""
         self._appender = Appender(key)
+        self._may_be_pooled = is_postgres(url)
+        self._reserving: set[str] = set()
+        """The running calls that have called `reserve`."""
+        self._is_reserved = False
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
         has_ended = record.status is not None
-        loop = asyncio.get_running_loop()
-        committed: asyncio.Future[None] = loop.create_future()
         with self._mutex:
-            batch = self._batch
-            if batch is None or batch.job.done():
-                batch = self._batch = _Batch()
-                batch.job = self._thread.submit(partial(self._flush, batch))
+            batch, committed = self._join_batch()
             batch.records[record.call_id] = record, has_ended
-            if loop not in batch.waiters:
-                batch.waiters[loop] = self._watch(batch.job, loop)
-            batch.waiters[loop].append(committed)
+            if has_ended:
+                self._reserving.discard(record.call_id)
         try:
             await committed
         except RegistryUnavailable:
@@ -94,17 +93,55 @@ class DatabaseLog:
                 self._appender.forget(record.call_id)
             raise
 
+    async def reserve(self, call_id: str) -> None:
+        """Behind a pooler, makes the log keep a server connection until this call has ended.
+
+        A call that holds a row lock waits for the log. Calls that wait for that lock could
+        otherwise take every server connection, and the log would wait for them.
+        """
+        if not self._may_be_pooled:
+            return
+        with self._mutex:
+            self._reserving.add(call_id)
+            if self._is_reserved:
+                return
+            _, reserved = self._join_batch()
+        await reserved
+
     async def aclose(self) -> None:
         """Finishes the pending writes and disconnects. A later write connects again."""
         with suppress(TimeoutError):
             closing = asyncio.gather(self._thread.aclose(), self.store.aclose())
             await asyncio.wait_for(closing, 2 * self._seconds)
 
+    def _join_batch(self) -> tuple[_Batch, asyncio.Future[None]]:
+        """The open batch, and a future for its commit. The caller holds the mutex."""
+        loop, batch = asyncio.get_running_loop(), self._batch
+        if batch is None or batch.job.done():
+            batch = self._batch = _Batch()
+            batch.job = self._thread.submit(partial(self._flush, batch))
+        if loop not in batch.waiters:
+            batch.waiters[loop] = self._watch(batch.job, loop)
+        batch.waiters[loop].append(committed := loop.create_future())
+        return batch, committed
+
     def _flush(self, batch: _Batch, connection: Connection) -> None:
         with self._mutex:
             if self._batch is batch:
                 self._batch = None
-        self._appender.append(Registry(connection), batch.records)
+            connection.keeps_server = bool(self._reserving)
+            self._is_reserved &= connection.keeps_server
+        db = Registry(connection)
+        try:
+            if batch.records:
+                self._appender.append(db, batch.records)
+            else:
+                db.commit_kept()
+        except BaseException:
+            self._is_reserved = False
+            raise
+        if connection.keeps_server:
+            self._may_be_pooled = self._is_reserved = connection.is_pooled
 
     def _watch(
         self, job: Future[None], loop: asyncio.AbstractEventLoop

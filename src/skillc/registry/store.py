@@ -42,8 +42,10 @@ class _Batch:
 
 
 class DatabaseStore:
-    def __init__(self, url: str, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(
+        self, url: str, seconds: float, log_thread: ConnectionThread | None = None
+    ) -> None:
+        self._seconds, self._log_thread = seconds, log_thread
         self._threads = [
             connection_thread(url, timeout=seconds * 0.8, close_when_idle=True)
             for _ in range(_POSTGRES_CONNECTIONS if is_postgres(url) else 1)
@@ -71,8 +73,17 @@ class DatabaseStore:
         return await self._run(use, lambda db: _claim(db, use, seconds))
 
     async def mark_written(self, use: KeyUse) -> bool:
-        sql = f"UPDATE skillc_idempotency SET wrote = true {_HELD} RETURNING call_id"
-        return bool(await self._run(use, lambda db: db.rows(sql, use.key_hash, use.call_id)))
+        """The call may hold row locks, so this uses the connection that the log has reserved."""
+
+        def update(connection: Connection) -> bool:
+            db = Registry(connection)
+            sql = f"UPDATE skillc_idempotency SET wrote = true {_HELD} RETURNING call_id"
+            rows = db.rows(sql, use.key_hash, use.call_id)
+            db.commit_kept()
+            return bool(rows)
+
+        thread = self._log_thread or self._thread_for(use.key_hash)
+        return await self._result(thread, thread.submit(update))
 
     async def finish(self, use: KeyUse, answer: bytes | None) -> None:
         def update(db: Registry) -> list[Row]:
