@@ -231,3 +231,14 @@ def test_an_unknown_operation_writes_nothing(workspace):
         )
     assert not workspace.project.specs.exists()
     assert "need --from" in workspace.run("new", "desk", "--proxy", expect=2).stderr
+
+
+def test_passing_on_a_mocks_503_is_no_fuzzing_failure(workspace):
+    responses = {"200": answering(INTEGER), "default": {"description": "A failure."}}
+    parameters = [{"name": "n", "in": "query", "schema": INTEGER}]
+    document = vendor_spec({"GET count": {"parameters": parameters, "responses": responses}})
+    new_skill(
+        workspace.project, "desk", document=workspace.write("a.json", document), is_proxy=True
+    )
+    workspace.run("generate")
+    workspace.run("fuzz", "--seed", "1", "--examples", "100")

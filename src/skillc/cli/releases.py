@@ -156,6 +156,7 @@ def _status_json(skill: "SkillStatus") -> Json:
                 "serving": state.serving,
                 "error": state.error,
                 **({"libraries": _libraries_json(state)} if state.libraries else {}),
+                **({"warnings": list(state.warnings)} if state.warnings else {}),
             }
             for name, state in skill.gateways.items()
         ],
@@ -177,6 +178,8 @@ def _print_status(skill: "SkillStatus") -> None:
         serves = "nothing" if state.serving is None else f"version {state.serving}"
         error = f"; version {state.wanted} does not start: {state.error}" if state.error else ""
         print(printable(f"  gateway {name} serves {serves}{error}"))
+        for warning in state.warnings:
+            print(printable(f"    warning: {warning}"))
         for library, (released, installed) in state.libraries.items():
             has = f"has {library} {installed}" if installed else f"lacks {library}"
             print(printable(f"    it {has}, and the bundle was released with {released}"))

@@ -159,7 +159,11 @@ class Checks:
         record = self._find_record(exchange.call_id)
         # Passing on a failure that a mock injected is what a handler should do.
         is_passed_on = exchange.status in (502, 504) and exchange.code in (None, "upstream_failed")
-        if is_passed_on and record and any(map(_is_injected_failure, record.actions)):
+        injected = list(filter(_is_injected_failure, record.actions if record else ()))
+        if is_passed_on and injected:
+            return None
+        statuses = [(action.output or {}).get("status") for action in injected]
+        if record and not record.error and exchange.status in statuses:
             return None
         message = f"answered {exchange.status} {exchange.code or ''}".strip()
         if record is None or not record.error:

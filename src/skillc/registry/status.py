@@ -24,6 +24,8 @@ class SkillState:
     """Why `wanted` does not start."""
     libraries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """Where the gateway differs from the serving bundle: the bundle's version, and its own."""
+    warnings: Sequence[str] = ()
+    """Where the database did not quite fit the serving version when that started."""
 
 
 _STATE_KEYS = frozenset(known.name for known in fields(SkillState))
