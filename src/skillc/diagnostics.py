@@ -115,6 +115,8 @@ _EXCERPT_WIDTH = 100
 
 def printable(text: str) -> str:
     """Escapes control characters, so that text from a spec or a log cannot control a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -58,6 +58,8 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
         _LocalOnlyMiddleware(app, tree.log),
         log_level="warning",
         access_log=False,
+        proxy_headers=False,
+        server_header=False,
         timeout_graceful_shutdown=5,
     )
 

@@ -185,11 +185,18 @@ class ConsoleLog:
 
     def __init__(self, log: Log) -> None:
         self._log = log
+        self._lines: list[str] = []
 
     async def write(self, record: CallRecord) -> None:
         await self._log.write(record)
         if record.status is not None:
-            print(*map(printable, _record_lines(record)), sep="\n", file=sys.stderr, flush=True)
+            if not self._lines:  # The calls of one commit are printed together.
+                asyncio.get_running_loop().call_soon(self._print)
+            self._lines += map(printable, _record_lines(record))
+
+    def _print(self) -> None:
+        lines, self._lines = self._lines, []
+        print("\n".join(lines), file=sys.stderr, flush=True)
 
 
 def _report_task_error(loop: object, context: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """What the pipeline gives to whatever runs a handler, and what it answers."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
@@ -39,10 +40,23 @@ class Answer:
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]
 
 
+_IDS_A_READ = 64
+_random: list[str] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.clear)
+
+
 def new_call_id() -> str:
-    """A random UUID, at a third of the cost of `str(uuid4())`."""
-    digits = os.urandom(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+    """A version 7 UUID. These sort by time, so that the log's index grows only at its end."""
+    try:
+        random = _random.pop()
+    except IndexError:
+        # Each system call lets other threads take the interpreter, so one serves many ids.
+        digits = os.urandom(9 * _IDS_A_READ).hex()
+        random, *rest = (digits[at : at + 18] for at in range(0, len(digits), 18))
+        _random.extend(rest)
+    now = f"{time.time_ns() // 1_000_000:012x}"
+    return f"{now[:8]}-{now[8:]}-7{random[:3]}-8{random[3:6]}-{random[6:]}"
 
 
 def as_problem(error: BaseException) -> Problem:
