@@ -66,7 +66,7 @@ class Skill:
         return frozenset().union(*(held for operation in operations for held in operation.scopes))
 
     def context(self, call: Call) -> BaseContext:
-        return self._context(
+        ctx = self._context(
             user_id=call.user_id,
             call_id=call.call_id,
             read_only=call.read_only,
@@ -75,6 +75,9 @@ class Skill:
             scopes=self._every_scope if call.scopes is None else call.scopes,
             claims=call.claims,
         )
+        if call.pinned:
+            ctx._started, ctx._uuid_seed = call.pinned
+        return ctx
 
     async def call(
         self,

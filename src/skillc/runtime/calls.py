@@ -25,6 +25,8 @@ class Call:
     claims: Mapping[str, Json] | None = None
     is_nested: bool = False
     """Whether another skill's handler made the call."""
+    pinned: tuple[float, str] | None = None
+    """For a shadow run and its live call: `ctx.now`, and the seed of `ctx.new_uuid`."""
 
 
 @dataclass(slots=True)

@@ -1,13 +1,17 @@
 """The base classes of a handler's `ctx`, and of `ctx.db`, `ctx.upstreams` and `ctx.skills`."""
 
 import asyncio
+import hmac
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypeVar, cast
+from uuid import UUID, uuid4
 
 from skillc.contract.model import LOCATIONS
 from skillc.contract.upstreams import IDEMPOTENCY_KEY
@@ -35,6 +39,9 @@ OMITTED: Any = ABSENT
 
 
 class BaseContext:
+    _uuid_seed: str | None = None
+    _uuid_count = 0
+
     def __init__(
         self,
         *,
@@ -52,6 +59,20 @@ class BaseContext:
         self._settings = dict(settings or {})
         self._given_effects = effects
         self._scopes, self._claims = scopes, claims
+        self._started = time.time()
+
+    @cached_property
+    def now(self) -> datetime:
+        """When the call began, in UTC. A shadow run gets the live call's value."""
+        return datetime.fromtimestamp(self._started, UTC)
+
+    def new_uuid(self) -> UUID:
+        """A random UUID. A shadow run gets the live call's values, in the same order."""
+        if self._uuid_seed is None:
+            return uuid4()
+        self._uuid_count += 1
+        digest = hmac.digest(self._uuid_seed.encode(), b"%d" % self._uuid_count, "sha256")
+        return UUID(bytes=digest[:16], version=4)
 
     @cached_property
     def scopes(self) -> frozenset[str]:
