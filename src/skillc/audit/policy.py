@@ -38,7 +38,7 @@ class RedactionPolicy:
         self._decided, self._cache = decided, cache
         self._children: dict[str | int | tuple[str, ...], RedactionPolicy] = {}
         self._branches: dict[tuple[Schema, ...], RedactionPolicy] = {}
-        self.private = True in possible.all(Schema.pii)
+        self.private = True in possible.all(Schema.pii, Schema.subject)
         self.public = False in certain.all(Schema.pii)
         self.impossible = any(part.is_false for part in certain)
         self.types = certain.types

@@ -143,6 +143,8 @@ class Parameter:
     pii: bool | None
     allows_empty: bool = False
     """`allowEmptyValue`."""
+    subject: bool = False
+    """`x-subject`, which also sets `pii`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -194,7 +194,8 @@ class _Reader:
             explode=raw.get("explode", style == "form"),
             media_type=media.media_type if media else None,
             description=raw.get("description", ""),
-            pii=raw.get("x-pii"),
+            pii=raw.get("x-subject") is True or raw.get("x-pii"),
+            subject=raw.get("x-subject") is True,
             allows_empty=location == "query" and raw.get("allowEmptyValue", False),
         )
 

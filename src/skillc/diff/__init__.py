@@ -14,6 +14,7 @@ __all__ = ["RULES", "Change", "Impact", "Witness", "compare"]
 def compare(old: Contract | None, new: Contract) -> list[Change]:
     """The most severe first. Without `old`, what a first version may touch or log."""
     from skillc.diff.callbacks import callback_changes
+    from skillc.diff.datamap import personal_data_changes
     from skillc.diff.effects import effect_changes
     from skillc.diff.exposure import exposure_changes
     from skillc.diff.operations import operation_changes
@@ -26,5 +27,6 @@ def compare(old: Contract | None, new: Contract) -> list[Change]:
             *permission_changes(old, new),
             *effect_changes(old, new),
             *exposure_changes(old, new),
+            *personal_data_changes(old, new),
         ]
     )

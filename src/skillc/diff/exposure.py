@@ -21,7 +21,8 @@ Slots = dict[object, tuple[str, list[Schema]]]
 def exposure_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
     documents = [contract.document for contract in (old, new) if contract]
     if not any(
-        isinstance(node, dict) and Schema.pii.name in node for node in descendants(documents)
+        isinstance(node, dict) and (Schema.pii.name in node or Schema.subject.name in node)
+        for node in descendants(documents)
     ):
         return
     yield from _api(old, new, "", "")
@@ -89,11 +90,13 @@ def _exposed(
         path, old_entries, new_entries, was_public = pending.popleft()
         before, after = applicable(*old_entries), applicable(*new_entries)
         key = (*(tuple(part.pointer for part in parts) for parts in (before, after)), was_public)
-        if key in seen or not new_entries or True in after.all(Schema.pii):
+        if key in seen or not new_entries or True in after.all(Schema.pii, Schema.subject):
             continue
         seen.add(key)
-        if True in before.all(Schema.pii):
-            yield path, "x-pii: true was removed, so the log may show more", new_entries[0].pointer
+        if True in before.all(Schema.pii, Schema.subject):
+            mark = Schema.pii if True in before.all(Schema.pii) else Schema.subject
+            what = f"{mark.name}: true was removed, so the log may show more"
+            yield path, what, new_entries[0].pointer
             before, was_public = applicable(), False
         was_public_here = False in before.all(Schema.pii)
         has_spread = (
@@ -110,8 +113,8 @@ def _exposed(
             )
             continue
         stays_public = was_public or (was_public_here and bool(marks))
-        earlier = _children(before)
-        for segment, schemas in _children(after).items():
+        earlier = members_of(before)
+        for segment, schemas in members_of(after).items():
             pending.append((path + segment, earlier.get(segment, []), schemas, stays_public))
 
 
@@ -119,7 +122,7 @@ def _all_public(schemas: list[Schema]) -> bool:
     return all(False in applicable(schema).all(Schema.pii) for schema in schemas)
 
 
-def _children(parts: SchemaSet) -> dict[str, list[Schema]]:
+def members_of(parts: SchemaSet) -> dict[str, list[Schema]]:
     """By the segment that leads to them in a value, with `*` for any item or other key."""
     found: dict[str, list[Schema]] = {}
     for path, child in (item for part in parts for item in part.children()):

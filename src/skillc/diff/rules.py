@@ -116,3 +116,7 @@ SETTING = _note("setting-changed", "A setting is new, changed or gone.")
 PII = _note(
     "pii-exposed", "A new `x-pii: false` or a removed `x-pii: true`: the log may show more."
 )
+PERSONAL_DATA = _note(
+    "personal-data-changed",
+    "A new recipient or table for personal data, a lost `x-subject`, or another `purpose`.",
+)

@@ -27,13 +27,15 @@ from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions, StartError
 from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
 from skillc.project import Project
+from skillc.registry.approvals import Policy
 from skillc.registry.client import RegistryClient
-from skillc.registry.location import database_url
+from skillc.registry.location import connect, database_url
 from skillc.registry.log import open_log
 from skillc.runtime.guards import Guards
 from skillc.runtime.listening import bind
 from skillc.runtime.telemetry import exporting_spans
 
+_CONNECT_SECONDS = 5
 _FIRST_WARMING_SECONDS = 20
 _SHUTDOWN_GRACE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # Load balancers commonly keep a connection for 60.
@@ -98,6 +100,7 @@ async def _open_gateway(
     options: GatewayOptions, environ: Mapping[str, str], name: str
 ) -> AsyncIterator[Gateway]:
     url, public = database_url(environ), public_url(environ)
+    policy = Policy.configured(environ)
     tokens = TokenVerifier.configured(environ, *resource_urls(public))
     metadata = ResourceMetadata(public, tokens, environ) if public else None
     async with AsyncExitStack() as stack:
@@ -105,7 +108,7 @@ async def _open_gateway(
         fork_server = ForkServer(options.sandbox)
         stack.callback(fork_server.close)
         await _test_sandbox(fork_server)
-        registry, database_log = RegistryClient(url), open_log(url)
+        registry, database_log = RegistryClient(url, policy=policy), open_log(url)
         log, guards = MeteredLog(database_log), Guards(database_log.store)
         host = VersionHost(
             registry, fork_server, log, guards, environ, _state_dir(), options.max_calls
@@ -113,6 +116,8 @@ async def _open_gateway(
         manager, staging = VersionManager(host, name), Staging(host)
         for part in (registry, database_log, host, staging, manager):
             stack.push_async_callback(part.aclose)
+        # A migration can take longer than any poll may.
+        connect(url, timeout=_CONNECT_SECONDS).close()
         await manager.start(_FIRST_WARMING_SECONDS)
         gateway = Gateway(host, Authenticator(registry, tokens), manager, staging, log, metadata)
         async with gateway.mcp.lifespan(), database_log.store.sweeping():

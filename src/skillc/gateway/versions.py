@@ -230,6 +230,7 @@ class VersionManager:
             await asyncio.sleep(_POLL_SECONDS)
             try:
                 self._reconcile(await self._host.registry.active(), nullcontext())
+                await self._stop_unapproved()
                 await self._report()
             except Exception as error:  # noqa: BLE001 - polling must outlive any failure
                 if self.is_connected:
@@ -239,6 +240,16 @@ class VersionManager:
                 if not self.is_connected:
                     _console.info("the registry is back")
                 self.is_connected = True
+
+    async def _stop_unapproved(self) -> None:
+        """A version serves on while its successor does not start, but not without its approvals."""
+        for skill_id, current in list(self.serving.items()):
+            number, digest = current.contract.version, current.digest
+            if self.wanted.get(skill_id) != ActiveVersion(number, digest, True):
+                reason = await self._host.registry.refusal(skill_id, number, digest)
+                if reason and self.serving.get(skill_id) is current:
+                    _console.error("%s v%d is no longer served: %s", skill_id, number, reason)
+                    self._switch(skill_id, None)
 
     async def _report(self) -> None:
         states = self.states()

@@ -62,7 +62,7 @@ def nullable_ignored(spec: Spec) -> Iterator[Finding]:
 @warning(
     "ref-siblings",
     "OpenAPI 3.0 ignores whatever is written beside `$ref`, and so does 3.1 outside schemas. "
-    "skillc keeps `description`, and in a schema `x-pii` and `x-lint-ignore`.",
+    "skillc keeps `description`, and in a schema `x-pii`, `x-subject` and `x-lint-ignore`.",
     "move the $ref into an allOf, or use OpenAPI 3.1",
 )
 def ref_siblings(spec: Spec) -> Iterator[Finding]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from skillc.registry import keys, status, versions
+from skillc.errors import RefusedError
+from skillc.registry import approvals, keys, status, versions
+from skillc.registry.approvals import Policy
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.registry.location import connection_thread
@@ -28,7 +30,8 @@ class RegistryClient:
     Polls, keys and bundles each have a connection, so that none of them waits for another.
     """
 
-    def __init__(self, url: str, *, seconds: float = 5) -> None:
+    def __init__(self, url: str, *, seconds: float = 5, policy: Policy | None = None) -> None:
+        self._policy = policy
         self._polls, self._keys = _TimedConnection(url, seconds), _TimedConnection(url, seconds)
         self._bundles = _TimedConnection(url, _BUNDLE_SECONDS)
         self._tokens: set[str] = set()
@@ -37,17 +40,26 @@ class RegistryClient:
 
     async def active(self) -> dict[str, ActiveVersion]:
         """The active version of each skill, by skill id."""
-        rows = await self._polls.run(lambda db: db.rows(_ACTIVE))
-        return {
-            row["skill_id"]: ActiveVersion(row["version"], row["digest"], bool(row["approved"]))
-            for row in rows
-        }
+        return await self._polls.run(self._active)
+
+    async def refusal(self, skill_id: str, version: int, digest: str) -> str | None:
+        """Why this bundle must not be served, or None."""
+        return await self._polls.run(
+            lambda db: approvals.refusal(db, skill_id, version, digest, self._policy)
+        )
 
     async def bundle(self, skill_id: str, version: int, *, approved: bool) -> Bundle | None:
         """None if there is no such version. Raises RefusedError if the version must not run."""
-        return await self._bundles.run(
-            lambda db: versions.load(db, skill_id, version, approved=approved)
-        )
+
+        def load(db: Registry) -> Bundle | None:
+            bundle = versions.load(db, skill_id, version, approved=approved)
+            if bundle and self._policy:
+                signed = approvals.signatures(db, skill_id, version, bundle.digest)
+                if reason := self._policy.refusal(signed, staging=not approved):
+                    raise RefusedError(reason)
+            return bundle
+
+        return await self._bundles.run(load)
 
     async def key(self, token: str) -> keys.Key | None:
         """None for a key that is unknown, revoked or expired."""
@@ -67,6 +79,16 @@ class RegistryClient:
 
     async def aclose(self) -> None:
         await asyncio.gather(self._polls.aclose(), self._keys.aclose(), self._bundles.aclose())
+
+    def _active(self, db: Registry) -> dict[str, ActiveVersion]:
+        active = {}
+        for row in db.rows(_ACTIVE):
+            skill_id, version, digest, approved = row.values()
+            if approved and self._policy:
+                signed = approvals.signatures(db, skill_id, version, digest)
+                approved = self._policy.refusal(signed) is None
+            active[skill_id] = ActiveVersion(version, digest, bool(approved))
+        return active
 
     async def _look_up(self) -> dict[str, keys.Key]:
         """Looks up all waiting tokens at once, so that many bad ones cannot delay a good one."""

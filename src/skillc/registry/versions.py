@@ -113,11 +113,15 @@ def approvers(db: Registry, bundle: Bundle) -> list[str]:
 
 def approve(db: Registry, bundle: Bundle, by: str, note: str | None = None) -> None:
     with history.change(db, by, note):
-        db.rows(
-            "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
-            "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            *(bundle.skill_id, bundle.version, bundle.digest, by),
-        )
+        add_approval(db, bundle, by)
+
+
+def add_approval(db: Registry, bundle: Bundle, by: str) -> None:
+    db.rows(
+        "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
+        "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        *(bundle.skill_id, bundle.version, bundle.digest, by),
+    )
 
 
 def active_version(db: Registry, skill_id: str) -> int | None:

@@ -5,6 +5,7 @@ Every check runs first, so that a refused release changes nothing.
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,8 +18,10 @@ from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails,
 from skillc.errors import RefusedError
 from skillc.formats.registry import FORMAT, registry_sql
 from skillc.project import Project
-from skillc.registry import versions
+from skillc.registry import approvals, checks, history, versions
+from skillc.registry.approvals import Key, Policy, Signature
 from skillc.registry.bundle import Bundle
+from skillc.registry.checks import CheckReport
 from skillc.registry.location import NoRegistry, database_url, opened
 from skillc.release.bundling import build_bundle, outside_imports
 from skillc.scan import scan
@@ -39,14 +42,61 @@ class Release:
     diagnostics: list[Diagnostic]
 
 
-def release(project: Project, skill_id: str, url: str, actor: str) -> Release:
+def release(
+    project: Project,
+    skill_id: str,
+    url: str,
+    actor: str,
+    *,
+    key: Key | None = None,
+    policy: Policy | None = None,
+    run_check: Callable[[], CheckReport] | None = None,
+) -> Release:
+    """With `key`, it signs as `actor`. `run_check` gives the report to store, or refuses."""
     bundle, diagnostics = _checked_bundle(project, skill_id)
     _check_migrations(project, bundle)
+    report = run_check() if run_check else None
+    if (
+        report
+        and code_hash(project, load_spec(project, skill_id, validate=False)) != bundle.code_hash
+    ):
+        raise _changed_meanwhile(skill_id)
     with opened(url) as db:
-        was_stored = versions.check_storable(db, bundle) is not None
+        stored = versions.check_storable(db, bundle)
+        if (key or report) and stored not in (None, bundle.digest):
+            raise RefusedError(
+                f"the stored bundle of {skill_id} version {bundle.version} has other generated "
+                "code or libraries than yours, so it cannot be signed or checked here; "
+                "release a new version"
+            )
+        earlier = approvals.signatures(db, skill_id, bundle.version, bundle.digest)
+        if checks.load(db, skill_id, bundle.version):
+            report = None  # The first report stays.
+        signature = None
+        if key and (report or not _has_signed(earlier, key, actor)):
+            checked = report.digest if report else None
+            signature = approvals.sign(key, "release", bundle, actor, check=checked, policy=policy)
         digest = versions.store(db, bundle, actor)
+        if report or signature:
+            with history.change(db, actor):
+                if report:
+                    checks.store(db, bundle, report, actor)
+                if signature:
+                    approvals.store(db, signature)
     # This comes last, since a migration is permanent. If it fails, releasing again writes it.
-    return Release(bundle, digest, was_stored, _write_migrations(project, bundle), diagnostics)
+    return Release(bundle, digest, bool(stored), _write_migrations(project, bundle), diagnostics)
+
+
+def _has_signed(signatures: list[Signature], key: Key, person: str) -> bool:
+    return any(
+        (found.statement.action, found.statement.person, found.public_key)
+        == ("release", person, key.public_key)
+        for found in signatures
+    )
+
+
+def _changed_meanwhile(skill_id: str) -> RefusedError:
+    return RefusedError(f"the sources of {skill_id} changed while they were checked; release again")
 
 
 def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagnostic]]:
@@ -63,9 +113,7 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
         raise DiagnosticError(found)
     checked = (project.generated / skill_id / "migration.sql").read_bytes()
     if bundle.code_hash != scanned or scanned.encode() not in checked:
-        raise RefusedError(
-            f"the sources of {skill_id} changed while they were checked; release again"
-        )
+        raise _changed_meanwhile(skill_id)
     return bundle, found
 
 

@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass
 from difflib import unified_diff
 
 from skillc.db.connection import Row
-from skillc.diagnostics import printable
+from skillc.diagnostics import counted, printable
 from skillc.diff import Change, Impact, compare
 from skillc.jsonvalue import Json, dumps, pointer
-from skillc.registry import calls, shadows, versions
+from skillc.registry import approvals, calls, checks, shadows, versions
+from skillc.registry.approvals import Signature
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
+from skillc.registry.checks import StoredCheck
 from skillc.registry.connection import Registry
 from skillc.scan.waivers import find_waivers
 
@@ -33,6 +35,8 @@ class Review:
     baseline: Bundle | None
     """The active version's bundle, unless there is none or it cannot be read."""
     approved_by: list[str]
+    signatures: list[Signature]
+    check: StoredCheck | None
     contract: list[Change]
     effects: list[Change]
     code: list[FileChange]
@@ -46,6 +50,11 @@ class Review:
     shadow_runs: list[shadows.ShadowRun]
     """The latest that tried this version, newest first."""
 
+    @property
+    def failed_calls(self) -> int:
+        """The staging calls that got a 5xx, or no answer."""
+        return sum(count for status, count in self.statuses.items() if (status or 500) >= 500)
+
 
 def review(db: Registry, skill_id: str, version: int) -> Review:
     bundle = versions.require(db, skill_id, version)
@@ -56,14 +65,17 @@ def review(db: Registry, skill_id: str, version: int) -> Review:
         baseline = None
     changes = compare(baseline.contract if baseline else None, bundle.contract)
     files = list(_file_changes(baseline.files if baseline else {}, bundle.files))
-    before, after = _waivers(baseline) if baseline else Counter[str](), _waivers(bundle)
+    before, after = waivers_in(baseline) if baseline else Counter[str](), waivers_in(bundle)
     staged = calls.Filter(skill_id=skill_id, version=version, staging=True)
     records = list(calls.read(db, staged, _CALLS_COUNTED))
+    signatures = approvals.signatures(db, skill_id, version, bundle.digest)
     return Review(
         bundle=bundle,
         active=active,
         baseline=baseline,
         approved_by=versions.approvers(db, bundle),
+        signatures=signatures,
+        check=checks.load(db, skill_id, version, signatures),
         contract=[change for change in changes if change.impact != Impact.REVIEW],
         effects=[change for change in changes if change.impact == Impact.REVIEW],
         code=[change for change in files if not change.file.startswith("generated/")],
@@ -110,7 +122,7 @@ def _lines(data: bytes) -> list[str]:
     return [line.decode(errors="backslashreplace") for line in data.splitlines()]
 
 
-def _waivers(bundle: Bundle) -> Counter[str]:
+def waivers_in(bundle: Bundle) -> Counter[str]:
     """Lists waivers without line numbers, so that one that only moved does not count as new."""
     written = {
         k: v for k, v in bundle.files.items() if k.startswith(("skills/", "shared/", "sources/"))
@@ -119,7 +131,8 @@ def _waivers(bundle: Bundle) -> Counter[str]:
         f"scan {', '.join(waiver.rules)} in {waiver.file or waiver.location.path}: {waiver.reason}"
         for waiver in find_waivers(written)
     )
-    found.update(_lint_waivers(bundle.parsed, ""))
+    for file, document in bundle.parsed.items():
+        found.update(_lint_waivers(document, f"{file}#" if file else ""))
     found.update(
         f"pyproject.toml {table}.{key} = {dumps(value)}"
         for table, settings in bundle.settings.items()
@@ -130,7 +143,7 @@ def _waivers(bundle: Bundle) -> Counter[str]:
 
 def _lint_waivers(node: Json, at: str) -> Iterator[str]:
     if isinstance(node, dict) and isinstance(ignored := node.get("x-lint-ignore"), dict):
-        yield from (f"lint {rule} at {at}: {reason}" for rule, reason in ignored.items())
+        yield from (f"lint {rule} at {at or '/'}: {reason}" for rule, reason in ignored.items())
     if isinstance(node, dict | list):
         for step, inner in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _lint_waivers(inner, at + pointer(step))
@@ -141,7 +154,7 @@ def as_text(review: Review, *, generated: bool) -> str:
     bundle = review.bundle
     sections = {
         "Contract": _contract(review),
-        "Effects": map(_change, review.effects),
+        "Effects": (change.message for change in review.effects),
         "Code": _diffs(review.code, full=True),
         "Generated code": _diffs(review.generated, full=generated),
         "Libraries": _libraries(review),
@@ -149,6 +162,7 @@ def as_text(review: Review, *, generated: bool) -> str:
             f"{how}: {waiver}" for how, found in review.waivers.items() for waiver in found
         ),
         "Strictness": [_strictness(review)],
+        "Checks": _check(review.check),
         "Staging calls": _staging(review),
         "Shadow runs": (line for run in review.shadow_runs for line in run.lines()),
     }
@@ -156,7 +170,7 @@ def as_text(review: Review, *, generated: bool) -> str:
         f"{bundle.skill_id} version {bundle.version}, {_baseline(review)}",
         f"bundle {bundle.digest}",
         f"code_hash {bundle.code_hash}",
-        *(f"already approved by {name}" for name in review.approved_by),
+        *_signers(review),
     ]
     for title, content in sections.items():
         lines += ["", title, *(f"  {line}" for line in list(content) or ["none"])]
@@ -176,6 +190,8 @@ def as_json(review: Review) -> dict[str, Json]:
         "active": review.active,
         "compared_with": baseline and baseline.version,
         "approved_by": review.approved_by,
+        "signatures": [signature.as_json() for signature in review.signatures],
+        "check": review.check and asdict(review.check),
         "contract": changes(review.contract),
         "effects": changes(review.effects),
         "code": list(map(asdict, review.code)),
@@ -185,6 +201,7 @@ def as_json(review: Review) -> dict[str, Json]:
         "strict": {"before": baseline and baseline.contract.strict, "now": bundle.contract.strict},
         "staging": {
             "statuses": {str(status or "unfinished"): n for status, n in review.statuses.items()},
+            "failed": review.failed_calls,
             "actions": dict(review.attempts),
             "latest": review.calls,
         },
@@ -207,11 +224,34 @@ def _contract(review: Review) -> Iterator[str]:
             f"new: {operation.name}, {operation.method} {operation.path}"
             for operation in operations
         )
-    yield from map(_change, review.contract)
+    yield from (change.message for change in review.contract)
 
 
-def _change(change: Change) -> str:
-    return f"{change.impact.value}: {change.message}"
+def _signers(review: Review) -> Iterator[str]:
+    releases = [found for found in review.signatures if found.statement.action == "release"]
+    yield from (f"release signed as {s.statement.person}, key {s.fingerprint}" for s in releases)
+    if not releases:
+        yield "release not signed"
+    for name in review.approved_by:
+        keys = [
+            s.fingerprint
+            for s in review.signatures
+            if s not in releases and s.statement.person == name
+        ]
+        yield f"already approved by {name}, {'key ' + ', '.join(keys) if keys else 'unsigned'}"
+
+
+def _check(stored: StoredCheck | None) -> Iterator[str]:
+    if stored is None:
+        yield "NO REPORT: this version was released without --check"
+    elif stored.report is None:
+        yield "NO REPORT: the stored one was changed after the release"
+    else:
+        signed = "signed with the release" if stored.is_signed else "unsigned"
+        yield f"{stored.report.summary}, at {stored.time}, {signed}"
+        yield from (f"  {s.name}: {s.status}; {s.summary}" for s in stored.report.stages)
+        for found in stored.report.diagnostics:
+            yield f"  {found['severity']}: {found['message']} [{found['rule']}]"
 
 
 def _diffs(files: Iterable[FileChange], *, full: bool) -> Iterator[str]:
@@ -242,6 +282,11 @@ def _strictness(review: Review) -> str:
 def _staging(review: Review) -> Iterator[str]:
     if not review.calls:
         return
+    total = counted(sum(review.statuses.values()), "staging call")
+    if review.failed_calls:
+        yield f"FAILED: {review.failed_calls} of {total} got a server error or no answer"
+    elif min(status or 0 for status in review.statuses) >= 400:
+        yield f"FAILED: none of {total} succeeded"
     counts = (f"{n} with status {status or 'unknown'}" for status, n in review.statuses.items())
     yield ", ".join(counts)
     yield from (f"{count} times {action}" for action, count in sorted(review.attempts.items()))

@@ -19,6 +19,7 @@ from skillc.runtime.caller import ANONYMOUS, Caller, ParentCall
 from skillc.runtime.calls import Answer, Call, Run, as_problem, new_call_id
 from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
+from skillc.runtime.links import Linker, LinkingEffects
 from skillc.runtime.tracing import CallTrace
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem, missing_scopes
@@ -64,6 +65,7 @@ class Service:
         self.find_skill: Callable[[str], Service | None] = lambda _: None
         """Gives the service of a skill that this one calls."""
         self._run = run
+        self._linker = Linker.for_contract(contract) if log else None
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
     async def call(
@@ -85,6 +87,8 @@ class Service:
                 arguments = await arguments()
             if self.log:
                 record.input = mask_arguments(operation, arguments)
+                if self._linker:
+                    self._linker.request(record, operation, arguments)
             if operation.idempotency_key and self.guards:
                 run = partial(self._attempt, operation, caller, recording, arguments)
                 reply = await self.guards.run_once(
@@ -105,6 +109,8 @@ class Service:
             return Answer(record.call_id, reply, None, record.actions)
         if self.log and reply:
             record.output = mask_reply(operation, reply)
+            if self._linker:
+                self._linker.reply(record, operation, reply)
         if self.log and problem and problem.issues:
             record.error = {"errors": mask_issues(self.contract, problem.issues)}
         return await recording.finish(reply, problem)
@@ -145,7 +151,7 @@ class Service:
             caller.user_id,
             record.read_only,
             settings,
-            session,
+            LinkingEffects(self._linker, record, session) if self._linker else session,
             caller.scopes,
             caller.claims,
         )

@@ -155,6 +155,7 @@ class Schema:
     content_media_type = Keyword("contentMediaType", "", role="annotation")
 
     pii = Keyword[bool | None]("x-pii", None, role="metadata")
+    subject = Keyword[bool | None]("x-subject", None, role="metadata")
     discriminator = Keyword[Mapping[str, Json]]("discriminator", {}, role="metadata")
     example = Keyword[Json]("example", ABSENT, role="metadata")
     content_schema = _one("contentSchema", role="metadata")

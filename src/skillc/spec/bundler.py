@@ -12,6 +12,7 @@ from skillc.jsonvalue import Json, lookup, pointer
 from skillc.spec import drafts
 from skillc.spec.files import Files, Origin, Origins, References, Unresolved
 from skillc.spec.grammar import (
+    PRIVACY_MARKS,
     SECTIONS,
     SWAGGER_SECTIONS,
     children,
@@ -168,9 +169,10 @@ class Bundler:
         elif kind == "schema" and self.version == "2.0":
             node = drafts.with_prefix_items(node)
         if kind in SECTIONS and "$ref" in node and (self.is_30 or kind != "schema"):
-            if "x-pii" in node and kind != "schema":
-                message, hint = "x-pii has no effect here", "move it into what $ref refers to"
-                self._files.report(origin.below("x-pii"), "extension", message, hint)
+            for mark in PRIVACY_MARKS:
+                if mark in node and kind != "schema":
+                    message, hint = f"{mark} has no effect here", "move it into what $ref refers to"
+                    self._files.report(origin.below(mark), "extension", message, hint)
             is_upstream_schema = kind == "schema" and self._only is not None
             kept = (*kept_beside_reference(kind), *["nullable"] * is_upstream_schema)
             node = {key: node[key] for key in kept if key in node}

@@ -105,9 +105,12 @@ def children(kind: str, node: dict[str, Any]) -> Iterator[tuple[JsonPath, str, J
             yield (key,), inner, value
 
 
+PRIVACY_MARKS = ("x-pii", "x-subject")
+
+
 def kept_beside_reference(kind: str) -> tuple[str, ...]:
     """The annotations that are kept where OpenAPI ignores the siblings of `$ref`."""
-    own = ("x-pii", "x-from", "x-lint-ignore") if kind == "schema" else ("summary",)
+    own = (*PRIVACY_MARKS, "x-from", "x-lint-ignore") if kind == "schema" else ("summary",)
     return ("$ref", "description", *own)
 
 

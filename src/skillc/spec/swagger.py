@@ -12,7 +12,7 @@ from skillc.jsonvalue import Json, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
 from skillc.spec.explain import Checker, meta_schema
 from skillc.spec.files import Finding, Origins
-from skillc.spec.grammar import in_order, walk
+from skillc.spec.grammar import PRIVACY_MARKS, in_order, walk
 
 _JSON, _MULTIPART = "application/json", "multipart/form-data"
 _FORMS = ("application/x-www-form-urlencoded", _MULTIPART)
@@ -172,12 +172,14 @@ class SwaggerConverter:
         if len(parts) > 1:
             message = "an operation cannot have both a body and formData"
             self._errors.append(Finding(body.at, message, "keep one of them"))
-        own = {k: v for k, v in body.node.items() if k not in ("name", "in", "schema", "x-pii")}
+        own = {
+            k: v for k, v in body.node.items() if k not in ("name", "in", "schema", *PRIVACY_MARKS)
+        }
         content = self._content(body, consumes, at)
-        if "x-pii" in body.node:
+        for mark in filter(body.node.__contains__, PRIVACY_MARKS):
             for name, media in content.items():
-                media["schema"]["x-pii"] = body.node["x-pii"]
-                self._moved(at + pointer("content", name, "schema", "x-pii"), body.at + "/x-pii")
+                media["schema"][mark] = body.node[mark]
+                self._moved(at + pointer("content", name, "schema", mark), f"{body.at}/{mark}")
         return in_order("body", own | {"content": content})
 
     def _form(self, fields: list[_Placed], consumes: list[str], at: str) -> Json:

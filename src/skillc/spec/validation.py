@@ -30,10 +30,11 @@ EXTENSIONS = {
     "x-effects": _ON_OPERATIONS,
     "x-destructive": _ON_OPERATIONS,
     "x-pii": ("schema", "parameter", "header"),
+    "x-subject": ("schema", "parameter", "header"),
     "x-lint-ignore": (),
 }
 """The kinds of object that each extension applies to. An empty tuple means every kind."""
-_ONLY_IN_SKILLS = ("x-effects", "x-destructive")
+_ONLY_IN_SKILLS = ("x-subject", "x-effects", "x-destructive")
 _INSIDE_SKILL = ("skill", "database", "query", "upstream")
 _TEXT = {"type": "string"}
 _SCHEMA_OBJECT = {

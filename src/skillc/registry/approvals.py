@@ -1,0 +1,274 @@
+"""Signed releases and approvals, and the four-eyes rule that gateways apply to them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+
+from skillc.diagnostics import counted
+from skillc.errors import RefusedError, SkillcError
+from skillc.registry import history, versions
+from skillc.registry.bundle import Bundle
+from skillc.registry.connection import MAX_VERSION, Registry, timestamp
+from skillc.registry.signers import AllowedSigners
+from skillc.registry.ssh import fingerprint, signer_of
+
+SIGNERS_VARIABLE = "SKILLC_APPROVERS"
+COUNT_VARIABLE = "SKILLC_APPROVALS"
+
+Action = Literal["release", "approval"]
+
+_ONE_VERSION = "skill_id = ? AND version = ?"
+
+
+class Key(Protocol):
+    public_key: bytes
+
+    def sign(self, namespace: str, message: str) -> str: ...
+
+
+class Statement(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is signed, as JSON, in the namespace skillc-release or skillc-approval."""
+
+    action: Action
+    skill: str
+    version: int
+    digest: str
+    person: str
+    time: datetime
+    check: str | None = None
+    """The SHA-256 of the report of `release --check`."""
+
+    @property
+    def namespace(self) -> str:
+        return f"skillc-{self.action}"
+
+
+class Signature(NamedTuple):
+    """A signature that is valid. `Policy` says whether its key counts."""
+
+    statement: Statement
+    public_key: bytes
+    text: str
+    """The bytes of the statement that were signed."""
+    value: str
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.public_key)
+
+    def as_json(self) -> dict[str, str]:
+        said = self.statement
+        return {
+            "action": said.action,
+            "person": said.person,
+            "key": self.fingerprint,
+            "time": timestamp(said.time),
+        }
+
+
+@dataclass(frozen=True)
+class Policy:
+    signers: AllowedSigners
+    required: int = 1
+
+    @classmethod
+    def configured(cls, environ: Mapping[str, str]) -> "Policy | None":
+        path, count = (environ.get(name, "").strip() for name in (SIGNERS_VARIABLE, COUNT_VARIABLE))
+        if count and not re.fullmatch("[1-9][0-9]{0,2}", count):
+            raise SkillcError(f"{COUNT_VARIABLE} must be a number from 1 to 999, not {count!r}")
+        if count and not path:
+            raise SkillcError(f"{COUNT_VARIABLE} needs {SIGNERS_VARIABLE}, which says who counts")
+        return cls(AllowedSigners(Path(path)), int(count or 1)) if path else None
+
+    def names(self, signature: Signature) -> list[str]:
+        """The signer's names in the file. Empty if it does not list the signer."""
+        said = signature.statement
+        return self.signers.names(signature.public_key, said.namespace, said.time, said.person)
+
+    def approvers(self, signatures: Sequence[Signature]) -> list[str]:
+        """The listed people who approved, each once, without whoever signed the release."""
+        releases = [found for found in signatures if found.statement.action == "release"]
+        seen = {name.casefold() for release in releases for name in self.names(release)}
+        release_keys, people = {release.public_key for release in releases}, []
+        for signature in signatures:
+            names = [] if signature.public_key in release_keys else self.names(signature)
+            if names and seen.isdisjoint(map(str.casefold, names)):
+                people.append(names[0])
+            seen.update(map(str.casefold, names))
+        return people
+
+    def refusal(self, signatures: Sequence[Signature], *, staging: bool = False) -> str | None:
+        """Why a bundle with these signatures must not run. Staging needs only a signed release."""
+        releases = [found for found in signatures if found.statement.action == "release"]
+        if not releases:
+            return "its release is not signed; run `skillc release --key FILE`"
+        if not any(map(self.names, releases)):
+            return (
+                f"its release is signed by {releases[0].fingerprint}, "
+                f"which {SIGNERS_VARIABLE} does not list"
+            )
+        if staging or (count := len(self.approvers(signatures))) >= self.required:
+            return None
+        return (
+            f"it has {counted(count, 'signed approval')} from listed people other than the "
+            f"releaser, and needs {self.required}; run `skillc approve --key FILE`"
+        )
+
+
+def sign(
+    key: Key,
+    action: Action,
+    bundle: Bundle,
+    person: str,
+    *,
+    check: str | None = None,
+    policy: Policy | None = None,
+) -> Signature:
+    """Stores nothing. With a policy, it refuses a signature that would not count."""
+    now = datetime.now(UTC).replace(microsecond=0)
+    said = Statement(action, bundle.skill_id, bundle.version, bundle.digest, person, now, check)
+    if policy and not policy.signers.names(key.public_key, said.namespace, now, person):
+        raise RefusedError(
+            f"{SIGNERS_VARIABLE} does not list the key {fingerprint(key.public_key)} "
+            f"for {person} in the namespace {said.namespace}"
+        )
+    text = msgspec.json.encode(said).decode()
+    return Signature(said, key.public_key, text, key.sign(said.namespace, text))
+
+
+def owner_of(key: Key, action: Action, claimed: str, policy: Policy | None) -> str:
+    """The name to sign with: the approvers file's, else the claimed one, else the fingerprint."""
+    now, namespace = datetime.now(UTC), f"skillc-{action}"
+    listed = policy.signers.names(key.public_key, namespace, now, claimed) if policy else []
+    return next(iter(listed), claimed or fingerprint(key.public_key))
+
+
+def signatures(db: Registry, skill_id: str, version: int, digest: str | None) -> list[Signature]:
+    """The valid signatures of this bundle, oldest first. Only what they sign is trusted."""
+    rows = db.rows(
+        f"SELECT statement, signature FROM skillc_signatures WHERE {_ONE_VERSION}",
+        *(skill_id, version),
+    )
+    valid = filter(None, (_verified(str(row["statement"]), str(row["signature"])) for row in rows))
+    wanted = skill_id, version, digest
+    found = [
+        s for s in valid if (s.statement.skill, s.statement.version, s.statement.digest) == wanted
+    ]
+    return sorted(found, key=lambda signature: (signature.statement.time, signature.text))
+
+
+def refusal(
+    db: Registry, skill_id: str, version: int, digest: str | None, policy: Policy | None
+) -> str | None:
+    """Why a gateway with this policy must not serve the bundle, or None."""
+    if policy and (reason := policy.refusal(signatures(db, skill_id, version, digest))):
+        return reason
+    approved = f"SELECT 1 FROM skillc_approvals WHERE {_ONE_VERSION} AND digest = ?"
+    return None if db.rows(approved, skill_id, version, digest) else "it is not approved"
+
+
+def store(db: Registry, signature: Signature) -> None:
+    """Replaces the same signer's earlier one. Call it inside `history.change`."""
+    said = signature.statement
+    key = said.skill, said.version, said.action, said.person, signature.fingerprint
+    _delete(db, *key)
+    db.rows(
+        "INSERT INTO skillc_signatures "
+        "(skill_id, version, action, signed_by, fingerprint, statement, signature) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(*key, signature.text, signature.value),
+    )
+    detail = {"action": said.action, "key": signature.fingerprint, "digest": said.digest}
+    history.record(db, "signed", said.person, detail, skill_id=said.skill, version=said.version)
+
+
+def approve(
+    db: Registry,
+    bundle: Bundle,
+    person: str,
+    note: str | None = None,
+    *,
+    key: Key | None = None,
+    policy: Policy | None = None,
+) -> None:
+    """Records an approval, signed if there is a key. The releaser cannot sign one."""
+    if key is None:
+        versions.approve(db, bundle, person, note)
+        return
+    signature = sign(key, "approval", bundle, person, policy=policy)
+    with history.change(db, person, note):
+        earlier = signatures(db, bundle.skill_id, bundle.version, bundle.digest)
+        releases = [found for found in earlier if found.statement.action == "release"]
+        if any(found.public_key == key.public_key for found in releases) or (
+            policy and not policy.approvers([*releases, signature])
+        ):
+            raise RefusedError(
+                f"{person} signed the release of {bundle.skill_id} version {bundle.version}, "
+                "so someone else must approve it"
+            )
+        versions.add_approval(db, bundle, person)
+        store(db, signature)
+
+
+def withdraw(
+    db: Registry,
+    skill_id: str,
+    version: int,
+    person: str | None,
+    note: str | None = None,
+    *,
+    key: Key | None = None,
+) -> list[str]:
+    """Takes back the approval of this person, this key, or both. Returns whose it was.
+
+    A signed approval needs its key. The bundle is not read, so it may be damaged.
+    """
+    mine, name = fingerprint(key.public_key) if key else None, f"{skill_id} version {version}"
+    where = f"{_ONE_VERSION} AND approved_by = ?"
+    with history.change(db):
+        rows = db.rows(
+            "SELECT approved_by, fingerprint FROM skillc_approvals AS a "
+            "LEFT JOIN skillc_signatures AS s ON s.action = 'approval' "
+            "AND (s.skill_id, s.version, s.signed_by) = (a.skill_id, a.version, a.approved_by) "
+            "WHERE a.skill_id = ? AND a.version = ?",
+            *(skill_id, version if 0 <= version <= MAX_VERSION else 0),
+        )
+        theirs = [row for row in rows if person in (None, row["approved_by"])]
+        people = [row["approved_by"] for row in theirs if row["fingerprint"] == mine]
+        if not people and theirs and not key:
+            raise RefusedError(f"{person}'s approval of {name} is signed; give its key with --key")
+        if not people:
+            whose = " ".join(filter(None, (person and f"by {person}", mine and f"with {mine}")))
+            raise RefusedError(f"{name} has no approval {whose}")
+        for who in people:
+            history.record(
+                db, "withdrawn", who, {"key": mine}, skill_id=skill_id, version=version, note=note
+            )
+            _delete(db, skill_id, version, "approval", who, mine)
+            if sum(row["approved_by"] == who for row in rows) == 1:
+                db.rows(f"DELETE FROM skillc_approvals WHERE {where}", skill_id, version, who)
+    return people
+
+
+def _delete(db: Registry, *key: object) -> None:
+    db.rows(
+        f"DELETE FROM skillc_signatures WHERE {_ONE_VERSION} "
+        "AND action = ? AND signed_by = ? AND fingerprint = ?",
+        *key,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _verified(text: str, value: str) -> Signature | None:
+    try:
+        said = msgspec.json.decode(text, type=Statement)
+    except ValueError:
+        return None
+    public_key = signer_of(value, said.namespace, text) if said.time.tzinfo else None
+    return Signature(said, public_key, text, value) if public_key else None
