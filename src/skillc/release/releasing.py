@@ -6,14 +6,14 @@ Every check runs first, so that a refused release changes nothing.
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from skillc import resources
 from skillc.codegen.generate import generate
-from skillc.db import sqlite_path
+from skillc.db import connect, sqlite_path
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, any_fails, summarise
 from skillc.errors import RefusedError
 from skillc.formats.registry import FORMAT, registry_sql
@@ -22,7 +22,8 @@ from skillc.registry import approvals, checks, history, versions
 from skillc.registry.approvals import Key, Policy, Signature
 from skillc.registry.bundle import Bundle
 from skillc.registry.checks import CheckReport
-from skillc.registry.location import NoRegistry, database_url, opened
+from skillc.registry.connection import Registry
+from skillc.registry.location import database_url, opened
 from skillc.release.bundling import build_bundle, outside_imports
 from skillc.scan import scan
 from skillc.spec.code_hash import code_hash, template_overrides
@@ -127,13 +128,18 @@ def refusals(project: Project, spec: Spec) -> list[Diagnostic]:
         bundle = build_bundle(project, spec)
         found += outside_imports(project, bundle)
         _check_migrations(project, bundle)
-        url = database_url(os.environ, project.state)
-        if sqlite_path(url):
-            with suppress(NoRegistry), opened(url, create=False) as db:
-                versions.check_storable(db, bundle)
+        _check_local_registry(database_url(os.environ, project.state), bundle)
     except RefusedError as refusal:
         found.append(spec.diagnostic("release-refused", str(refusal), "/x-skill/version"))
     return found
+
+
+def _check_local_registry(url: str, bundle: Bundle) -> None:
+    """Connects directly, since `opened` would upgrade the registry's format."""
+    if (path := sqlite_path(url)) and path.is_file():
+        with closing(Registry(connect(url))) as db:
+            if db.has_table("skillc_bundles"):
+                versions.check_storable(db, bundle)
 
 
 def _replaced_templates(project: Project) -> list[Diagnostic]:
