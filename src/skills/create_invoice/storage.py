@@ -1,7 +1,7 @@
 """Invoices into the database and out of it."""
 
-from datetime import date, datetime, timedelta
-from uuid import UUID, uuid4
+from datetime import date, timedelta
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from generated.create_invoice import models, operations
@@ -15,13 +15,13 @@ async def store(
     ctx: operations.Context, new: models.NewInvoice, key: str | None, digest: str
 ) -> models.Invoice:
     """Raises ConstraintViolation, and keeps nothing, if this user's key is taken."""
-    today = datetime.now(SELLER_ZONE).date()
+    today = ctx.now.astimezone(SELLER_ZONE).date()
     async with ctx.db.transaction():
         counter = await ctx.db.next_number(issue_year=today.year)
         if counter is None:
             raise LookupError("the database gave no invoice number")
         invoice = _with_totals(
-            uuid4(),
+            ctx.new_uuid(),
             f"{ctx.settings.number_prefix}-{today.year}-{counter.last_number:06}",
             new,
             issue_date=today,

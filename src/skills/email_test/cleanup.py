@@ -6,7 +6,6 @@ from datetime import timedelta
 from generated.email_test import models, operations
 from skillc.runtime import DatabaseError, UpstreamError
 
-from .evidence import now
 from .mailbox import Mailbox
 
 _RETIRE_SECONDS = 15
@@ -26,10 +25,9 @@ async def retire(ctx: operations.Context, contract: models.Contract) -> models.C
 
 async def sweep(ctx: operations.Context) -> None:
     """Takes a few runs of any user whose evidence has reached the end of its life."""
-    moment = now()
     with suppress(UpstreamError, DatabaseError):
-        await ctx.db.drop_old_runs(now=moment)
-        due = await ctx.db.claim_old_mailboxes(now=moment, retry_at=moment + _SWEEP_AGAIN_AFTER)
+        await ctx.db.drop_old_runs(now=ctx.now)
+        due = await ctx.db.claim_old_mailboxes(now=ctx.now, retry_at=ctx.now + _SWEEP_AGAIN_AFTER)
         # Made together, so that they share the time.
         mailboxes = {row.recipient: Mailbox(ctx, row.recipient, _SWEEP_SECONDS) for row in due}
         for recipient, mailbox in mailboxes.items():

@@ -46,9 +46,8 @@ class Look:
     closest: Checks = field(default_factory=Checks)
 
 
-def now() -> datetime:
+def cut(moment: datetime) -> datetime:
     """Cut to the millisecond as Mailpit's times are, or the quickest mail would count as old."""
-    moment = datetime.now(UTC)
     return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
 
 
@@ -69,16 +68,17 @@ class Watch:
         """The look that found the message, or the last one."""
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         expires_at = self._run.contract.expires_at
+        look = await self._look(cut(self._ctx.now))
         while True:
-            look = await self._look()
             left = deadline - time.monotonic()
             if look.reason is None or look.began_at >= expires_at or left <= 0:
                 return look
-            await asyncio.sleep(min(pause, left, max((expires_at - now()).total_seconds(), 0)))
+            until_expiry = (expires_at - datetime.now(UTC)).total_seconds()
+            await asyncio.sleep(min(pause, left, max(until_expiry, 0)))
             pause = min(pause * 2, _LONGEST_PAUSE)
+            look = await self._look(cut(datetime.now(UTC)))
 
-    async def _look(self) -> Look:
-        began_at = now()
+    async def _look(self, began_at: datetime) -> Look:
         mailbox = Mailbox(self._ctx, self._run.contract.recipient, _LOOK_SECONDS)
         try:
             messages = await mailbox.messages()

@@ -5,7 +5,6 @@ A run stores the expected texts twice: as digests to compare with, and as plain 
 
 import hashlib
 import re
-import secrets
 import unicodedata
 
 from generated.email_test import models
@@ -24,8 +23,7 @@ def plain_words(text: str) -> str:
     return _WORD.sub(lambda word: word[0] if _PLAIN_WORD.fullmatch(word[0]) else REDACTED, text)
 
 
-def fingerprints(subject: str, path_prefix: str) -> models.Fingerprints:
-    salt = secrets.token_hex(16)
+def fingerprints(subject: str, path_prefix: str, salt: str) -> models.Fingerprints:
     return models.Fingerprints(
         salt=salt,
         subject=[

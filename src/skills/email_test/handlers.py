@@ -5,10 +5,13 @@ No text of a message goes into an answer or the database, except the link that `
 
 from __future__ import annotations
 
+import time
+from datetime import timedelta
+
 from generated.email_test import models, operations
 
 from . import cleanup, runs
-from .evidence import Watch, matching_urls, now
+from .evidence import Watch, cut, matching_urls
 from .mailbox import Mailbox
 
 _READ_SECONDS = 5
@@ -29,8 +32,11 @@ async def create_run(
     request: operations.CreateRunRequest,
     ctx: operations.Context,
 ) -> operations.CreateRunReply:
-    await cleanup.sweep(ctx)  # First, so that it takes none of the run's time.
-    return await runs.start(ctx, request.body)
+    began = time.monotonic()
+    await cleanup.sweep(ctx)
+    # A slow sweep must not use up the run's time. In whole seconds, so that a shadow run agrees.
+    delay = timedelta(seconds=int(time.monotonic() - began))
+    return await runs.start(ctx, request.body, ctx.now + delay)
 
 
 async def get_run(
@@ -66,7 +72,7 @@ async def observe_run(
         if observation := await runs.record(ctx, run.contract, look):
             return observation
         run = await runs.load(ctx, request.path.run_id)
-    return runs.standing(run) if run else operations.ObserveRun404(_NO_RUN)
+    return runs.standing(run, ctx.now) if run else operations.ObserveRun404(_NO_RUN)
 
 
 async def record_decision(
@@ -76,7 +82,7 @@ async def record_decision(
     run = await runs.load(ctx, request.path.run_id)
     if run is None:
         return operations.RecordDecision404(_NO_RUN)
-    state = runs.standing(run)
+    state = runs.standing(run, ctx.now)
     if request.body.decision == "continue" and state.status != "found":
         return operations.RecordDecision409(_NO_EVIDENCE)
     async with ctx.db.transaction():
@@ -88,7 +94,7 @@ async def record_decision(
             number=counted.decisions,
             decision=request.body.decision,
             basis=request.body.basis,
-            decided_at=now(),
+            decided_at=cut(ctx.now),
             attempt=state.attempt,
             status=state.status,
             reason=state.reason,
@@ -109,7 +115,7 @@ async def reveal_link(
         return operations.RevealLink404(_NO_RUN)
     if run.cleanup != "not_requested":
         return operations.RevealLink410(_REMOVED)
-    state = runs.standing(run)
+    state = runs.standing(run, ctx.now)
     if state.status != "found" or state.message_id is None:
         return operations.RevealLink409(_NO_EVIDENCE)
     content = await Mailbox(ctx, run.contract.recipient, _READ_SECONDS).read(state.message_id)

@@ -1,21 +1,20 @@
 """The life of a run: open, then ended once, by whatever comes first."""
 
-import secrets
-from datetime import timedelta
-from uuid import UUID, uuid4
+from datetime import datetime, timedelta
+from uuid import UUID
 
 from generated.email_test import models, operations
 
-from .evidence import Look, now
+from .evidence import Look, cut
 from .expectations import fingerprints, plain_words
 
 
-async def start(ctx: operations.Context, new: models.NewRun) -> models.Contract:
+async def start(ctx: operations.Context, new: models.NewRun, moment: datetime) -> models.Contract:
     # Unrelated to the run's id, or any mail that repeats its own address would name the run.
-    mailbox_id = secrets.token_hex(16)
-    started_at, path_prefix = now(), new.link_path_prefix or "/"
+    mailbox_id = ctx.new_uuid().hex
+    started_at, path_prefix = cut(moment), new.link_path_prefix or "/"
     contract = models.Contract(
-        run_id=uuid4(),
+        run_id=ctx.new_uuid(),
         mailbox_id=mailbox_id,
         recipient=f"run-{mailbox_id}@{ctx.settings.mail_domain}",
         event=new.event,
@@ -31,7 +30,7 @@ async def start(ctx: operations.Context, new: models.NewRun) -> models.Contract:
         await ctx.db.add_run(
             run_id=contract.run_id,
             contract=contract,
-            fingerprints=fingerprints(new.expected_subject, path_prefix),
+            fingerprints=fingerprints(new.expected_subject, path_prefix, ctx.new_uuid().hex),
             keep_until=keep_until,
         )
         await ctx.db.add_mailbox(recipient=contract.recipient, sweep_at=keep_until)
@@ -40,7 +39,7 @@ async def start(ctx: operations.Context, new: models.NewRun) -> models.Contract:
 
 async def load(ctx: operations.Context, run_id: UUID) -> models.FindRunRow | None:
     """None also for another user's run, and for one that only waits to be swept."""
-    return await ctx.db.find_run(run_id=run_id, now=now())
+    return await ctx.db.find_run(run_id=run_id, now=ctx.now)
 
 
 async def record(
@@ -61,13 +60,13 @@ async def record(
     return observation
 
 
-def standing(run: models.FindRunRow) -> models.Observation:
+def standing(run: models.FindRunRow, now: datetime) -> models.Observation:
     """The latest observation, with what has ended the run since."""
     contract = run.contract
     latest = run.observation or _observation(contract, Look(contract.started_at, None), 0, None)
     if run.ended_by == "retired":
         ending = {"ended_by": "retired", "attempts_left": 0}
-    elif run.ended_by is None and now() >= contract.expires_at:
+    elif run.ended_by is None and now >= contract.expires_at:
         ending = {"ended_by": "time_ran_out", "attempts_left": 1}
     else:
         return latest
@@ -75,7 +74,7 @@ def standing(run: models.FindRunRow) -> models.Observation:
 
 
 async def history(ctx: operations.Context, run: models.FindRunRow) -> models.Run:
-    run_id, state = run.contract.run_id, standing(run)
+    run_id, state = run.contract.run_id, standing(run, ctx.now)
     observations = await ctx.db.list_observations(run_id=run_id, attempt=state.attempt)
     return models.Run(
         contract=run.contract,
