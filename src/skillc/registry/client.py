@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from skillc.errors import RefusedError
-from skillc.registry import approvals, keys, status, versions
+from skillc.registry import approvals, keys, shadows, status, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry, RegistryUnavailable
@@ -76,6 +76,12 @@ class RegistryClient:
 
     async def forget(self, gateway_id: str) -> None:
         await self._polls.run(lambda db: status.forget_gateway(db, gateway_id))
+
+    async def shadow_runs(self) -> list[shadows.ShadowRun]:
+        return await self._polls.run(shadows.unfinished)
+
+    async def report_shadow(self, run_id: int, reporter: str, results: str) -> None:
+        await self._polls.run(lambda db: shadows.report(db, run_id, reporter, results))
 
     async def aclose(self) -> None:
         await asyncio.gather(self._polls.aclose(), self._keys.aclose(), self._bundles.aclose())

@@ -16,7 +16,7 @@ _MAX_IN_SENTENCE = 12
 class Difference:
     """One way in which calls differ. It holds no value from any of them."""
 
-    kind: Literal["status", "answer", "write_changed", "write_added", "write_dropped"]
+    kind: Literal["status", "answer", "write_changed", "write_added", "write_dropped", "size"]
     effect: str = ""
     """The write's name."""
     place: str = ""
@@ -112,6 +112,7 @@ _PHRASES = {
     "write_changed": "in `{effect}`'s {places}",
     "write_added": "by adding `{effect}`",
     "write_dropped": "by dropping `{effect}`",
+    "size": "by handling far more data",
 }
 
 
