@@ -16,12 +16,12 @@ from skillc.cli.shared import (
     actor,
     empty_without_registry,
     parse_claims,
-    parse_time,
     print_json,
     registry,
 )
 from skillc.errors import SkillcError, require_extra
 from skillc.jsonvalue import Json
+from skillc.registry.parsing import parse_time
 
 if TYPE_CHECKING:
     from skillc.registry.connection import Registry

@@ -22,7 +22,6 @@ from skillc.cli.shared import (
     actor,
     empty_without_registry,
     note,
-    parse_time,
     print_json,
     registry,
     registry_url,
@@ -30,6 +29,7 @@ from skillc.cli.shared import (
 from skillc.diagnostics import counted, printable, printable_lines
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, dumps
+from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
 
 if TYPE_CHECKING:
     from skillc.registry.calls import Filter
@@ -83,9 +83,9 @@ def logs(
         operation=operation,
         user_id=user,
         call_id=call,
-        trace_id=None if trace is None else _trace_id(trace),
+        trace_id=None if trace is None else parse_trace_id("--trace", trace),
         subject=None if subject is None else _pseudonym(subject),
-        statuses=_statuses(status),
+        statuses=parse_statuses("--status", status),
         unfinished=status == "unfinished",
         staging=staging,
         since=None if since is None else parse_time("--since", since),
@@ -211,21 +211,6 @@ def _pseudonym(value: str) -> str:
     if (pseudonyms := Pseudonyms.configured(os.environ)) is None:
         raise SkillcError(f"--subject needs {KEY_VARIABLE}, with the value that the servers have")
     return pseudonyms.of(value)
-
-
-def _trace_id(text: str) -> str:
-    found = re.fullmatch("(?:[0-9a-f]{2}-)?([0-9a-f]{32})(?:-.*)?", text.strip().lower())
-    if not found:
-        raise SkillcError(f"--trace takes 32 hexadecimal digits or a traceparent, not {text!r}")
-    return found[1]
-
-
-def _statuses(text: str | None) -> range | None:
-    if text is None or text == "unfinished":
-        return None
-    if not re.fullmatch("[1-5](?:[0-9]{2}|xx)", text.lower()):
-        raise SkillcError(f"--status takes a code such as 422, 5xx or unfinished, not {text!r}")
-    return range(int(text.lower().replace("x", "0")), int(text.lower().replace("x", "9")) + 1)
 
 
 class _LogPrinter:

@@ -13,12 +13,12 @@ from skillc.cli.shared import (
     NoteOption,
     SkillId,
     actor,
-    parse_time,
     print_json,
     registry,
 )
 from skillc.diagnostics import printable
 from skillc.errors import SkillcError
+from skillc.registry.parsing import parse_time
 
 app = typer.Typer()
 

@@ -2,12 +2,10 @@
 
 import getpass
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -105,8 +103,6 @@ NoteOption = Annotated[
     str | None, typer.Option("--note", metavar="TEXT", help="A reason, for the history.")
 ]
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
 
 def registry_url() -> str:
     from skillc.registry.location import database_url
@@ -157,21 +153,6 @@ def parse_claims(pairs: Iterable[str] | None) -> dict[str, str]:
             raise SkillcError(f"--claim {name} is given twice")
         claims[name] = value
     return claims
-
-
-def parse_time(option: str, text: str, *, ahead: bool = False) -> datetime:
-    """Parses an ISO 8601 time (UTC by default), or a span from now such as 90d."""
-    try:
-        if span := re.fullmatch(r"([0-9]+)([smhdw])", text):
-            length = timedelta(**{_UNITS[span[2]]: int(span[1])})
-            return datetime.now(UTC) + (length if ahead else -length)
-        given = datetime.fromisoformat(text)
-        return given.replace(tzinfo=given.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise SkillcError(
-            f"{option} takes a time such as 2026-01-31 or 2026-01-31T09:30:00Z, "
-            f"or a span such as 30s, 15m, 12h, 90d or 2w, not {text!r}"
-        ) from None
 
 
 class Table:

@@ -349,6 +349,40 @@ BEGIN
         );
     END $$;
 
+    -- SELECT skillc_grant_console('name') lets a role review and switch, but not release.
+    CREATE FUNCTION skillc_grant_console(console name) RETURNS void
+    LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+    DECLARE
+        allowed record;
+        policy name := 'skillc_console_' || console;
+    BEGIN
+        EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I', current_schema(), console);
+        FOR allowed IN SELECT * FROM (VALUES
+            ('skills', 'SELECT, UPDATE (active_flag)', 'true'),
+            ('skillc_format', 'SELECT', 'false'),
+            ('skillc_bundles', 'SELECT', 'false'),
+            ('skillc_checks', 'SELECT', 'false'),
+            ('skillc_keys', 'SELECT', 'false'),
+            ('skillc_log', 'SELECT', 'false'),
+            ('skillc_gateways', 'SELECT', 'false'),
+            ('skillc_shadow_results', 'SELECT', 'false'),
+            ('skillc_shadow_runs', 'SELECT, INSERT, UPDATE (ends_at)', 'true'),
+            ('skillc_approvals', 'SELECT, INSERT, DELETE', 'true'),
+            ('skillc_signatures', 'SELECT, INSERT, DELETE', 'action = ''approval'''),
+            ('skillc_commits', 'SELECT, INSERT', 'writer = ''history'''),
+            ('skillc_history', 'SELECT, INSERT (skill_id, version, event, actor, note, detail)',
+                'event IN (''signed'', ''withdrawn'', ''shadow_started'', ''shadow_stopped'')')
+        ) AS listed (on_table, privileges, writable) LOOP
+            EXECUTE format('GRANT %s ON %I TO %I', allowed.privileges, allowed.on_table, console);
+            EXECUTE format('DROP POLICY IF EXISTS %I ON %I', policy, allowed.on_table);
+            EXECUTE format(
+                'CREATE POLICY %I ON %I TO %I USING (true) WITH CHECK (%s)',
+                policy, allowed.on_table, console, allowed.writable
+            );
+        END LOOP;
+    END $$;
+    EXECUTE format('ALTER FUNCTION skillc_grant_console OWNER TO %s', registry.owner);
+
     FOREACH new_table IN ARRAY new_tables LOOP
         EXECUTE format(
             'ALTER TABLE %I ENABLE ROW LEVEL SECURITY, OWNER TO %s', new_table, registry.owner
@@ -362,7 +396,8 @@ BEGIN
             'REVOKE ALL ON skillc_calls, %s FROM %s', array_to_string(new_tables, ', '), grantee
         );
         EXECUTE format(
-            'REVOKE ALL ON FUNCTION skillc_check_withdrawal, skillc_record_key FROM %s', grantee
+            'REVOKE ALL ON FUNCTION skillc_check_withdrawal, skillc_record_key, '
+            'skillc_grant_console FROM %s', grantee
         );
     END LOOP;
     -- The roles that were gateways in format 1 stay gateways.

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from skillc.db.connection import Row
 from skillc.errors import RefusedError
@@ -84,6 +85,47 @@ def read(db: Registry, criteria: Filter, latest: int | None = None) -> Iterator[
         )
     rows = _pages(db, _COLUMNS, criteria, "time", start[0] if start else None)
     return (_record(db, row) for row in rows)
+
+
+def newest(db: Registry, criteria: Filter, count: int, before: str | None = None) -> list[Row]:
+    """The matching records, newest first. With `before`, those that are older than that call."""
+    where, values = criteria.sql()
+    if before:
+        moment = db.value(f"SELECT time FROM {_RECORDS} WHERE call_id = ?", before)
+        where += " AND time <= ? AND (time < ? OR call_id < ?)"
+        values += [moment, moment, before]
+    rows = db.rows(
+        f"SELECT {_COLUMNS} FROM {_RECORDS} WHERE {where} ORDER BY time DESC, call_id DESC LIMIT ?",
+        *(*values, count),
+    )
+    return [_record(db, row) for row in rows]
+
+
+class Totals(NamedTuple):
+    calls: int = 0
+    client_errors: int = 0
+    server_errors: int = 0
+    timed_calls: int = 0
+    duration_us: int = 0
+
+    @property
+    def mean_ms(self) -> float | None:
+        return self.duration_us / self.timed_calls / 1000 if self.timed_calls else None
+
+
+def totals_by_skill(db: Registry, since: datetime, until: datetime) -> dict[str, Totals]:
+    """Counts the live calls that began in this time and have ended."""
+    rows = db.rows(
+        "SELECT skill_id, sum(coalesce(call_count, 1)) AS calls, "
+        "sum(CASE WHEN status / 100 = 4 THEN coalesce(call_count, 1) ELSE 0 END) AS client_errors, "
+        "sum(CASE WHEN status >= 500 THEN coalesce(call_count, 1) ELSE 0 END) AS server_errors, "
+        "count(duration_us) AS timed_calls, sum(duration_us) AS duration_us FROM skillc_log "
+        "WHERE time >= ? AND time < ? AND part = 'end' AND NOT read_only GROUP BY skill_id",
+        *(timestamp(since), timestamp(until)),
+    )
+    return {
+        row["skill_id"]: Totals(*(int(row[name] or 0) for name in Totals._fields)) for row in rows
+    }
 
 
 def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:

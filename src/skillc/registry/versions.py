@@ -132,36 +132,62 @@ def active_version(db: Registry, skill_id: str) -> int | None:
 
 
 def activate(
-    db: Registry, skill_id: str, version: int, actor: str, note: str | None = None
+    db: Registry,
+    skill_id: str,
+    version: int,
+    actor: str,
+    note: str | None = None,
+    *,
+    expected: Switch | None = None,
 ) -> Switch:
+    """With `expected`, this and the other switches refuse to make any other change."""
     require(db, skill_id, version, approved=True)
     with history.change(db, actor, note):
-        return _switch(db, skill_id, version)
+        return _switch(db, skill_id, version, expected)
 
 
-def rollback(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
-    """Activates the most recently active version other than the current one."""
+def previous_version(db: Registry, skill_id: str) -> int | None:
+    """The most recently active version other than the current one."""
+    version: int | None = db.value(
+        "SELECT version FROM skillc_history JOIN skills USING (skill_id, version) "
+        "WHERE skill_id = ? AND event = 'deactivated' AND NOT active_flag "
+        "ORDER BY skillc_history.id DESC LIMIT 1",
+        skill_id,
+    )
+    return version
+
+
+def rollback(
+    db: Registry,
+    skill_id: str,
+    actor: str,
+    note: str | None = None,
+    *,
+    expected: Switch | None = None,
+) -> Switch:
+    """Activates the `previous_version`."""
     with history.change(db, actor, f"rollback: {note}" if note else "rollback"):
         _released(db, skill_id)
-        earlier = db.value(
-            "SELECT version FROM skillc_history JOIN skills USING (skill_id, version) "
-            "WHERE skill_id = ? AND event = 'deactivated' AND NOT active_flag "
-            "ORDER BY skillc_history.id DESC LIMIT 1",
-            skill_id,
-        )
-        if earlier is None:
+        if (earlier := previous_version(db, skill_id)) is None:
             raise RefusedError(
                 f"no other version of {skill_id} has been active; "
                 f"`skillc disable {skill_id}` takes it out of service"
             )
         require(db, skill_id, earlier, approved=True)
-        return _switch(db, skill_id, earlier)
+        return _switch(db, skill_id, earlier, expected)
 
 
-def disable(db: Registry, skill_id: str, actor: str, note: str | None = None) -> Switch:
+def disable(
+    db: Registry,
+    skill_id: str,
+    actor: str,
+    note: str | None = None,
+    *,
+    expected: Switch | None = None,
+) -> Switch:
     with history.change(db, actor, note):
         _released(db, skill_id)
-        return _switch(db, skill_id, None)
+        return _switch(db, skill_id, None, expected)
 
 
 def skill_ids(db: Registry) -> list[str]:
@@ -179,8 +205,10 @@ def _released(db: Registry, skill_id: str) -> list[int]:
     return [row["version"] for row in rows]
 
 
-def _switch(db: Registry, skill_id: str, version: int | None) -> Switch:
+def _switch(db: Registry, skill_id: str, version: int | None, expected: Switch | None) -> Switch:
     before = active_version(db, skill_id)
+    if expected not in (None, Switch(skill_id, before, version)):
+        raise RefusedError(f"{skill_id} was switched in the meantime; look at it again")
     if version is None:
         db.rows(
             "UPDATE skills SET active_flag = false WHERE skill_id = ? AND active_flag", skill_id

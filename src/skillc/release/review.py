@@ -55,6 +55,15 @@ class Review:
         """The staging calls that got a 5xx, or no answer."""
         return sum(count for status, count in self.statuses.items() if (status or 500) >= 500)
 
+    @property
+    def staging_failure(self) -> str | None:
+        total = counted(sum(self.statuses.values()), "staging call")
+        if self.failed_calls:
+            return f"{self.failed_calls} of {total} got a server error or no answer"
+        if min((status or 0 for status in self.statuses), default=0) >= 400:
+            return f"none of {total} succeeded"
+        return None
+
 
 def review(db: Registry, skill_id: str, version: int) -> Review:
     bundle = versions.require(db, skill_id, version)
@@ -157,17 +166,17 @@ def as_text(review: Review, *, generated: bool) -> str:
         "Effects": (change.message for change in review.effects),
         "Code": _diffs(review.code, full=True),
         "Generated code": _diffs(review.generated, full=generated),
-        "Libraries": _libraries(review),
+        "Libraries": library_changes(review),
         "Waivers": (
             f"{how}: {waiver}" for how, found in review.waivers.items() for waiver in found
         ),
-        "Strictness": [_strictness(review)],
+        "Strictness": [strictness_text(review)],
         "Checks": _check(review.check),
         "Staging calls": _staging(review),
         "Shadow runs": (line for run in review.shadow_runs for line in run.lines()),
     }
     lines = [
-        f"{bundle.skill_id} version {bundle.version}, {_baseline(review)}",
+        f"{bundle.skill_id} version {bundle.version}, {baseline_text(review)}",
         f"bundle {bundle.digest}",
         f"code_hash {bundle.code_hash}",
         *_signers(review),
@@ -209,7 +218,7 @@ def as_json(review: Review) -> dict[str, Json]:
     }
 
 
-def _baseline(review: Review) -> str:
+def baseline_text(review: Review) -> str:
     if review.baseline:
         return f"compared with the active version {review.active}"
     if review.active is None:
@@ -260,7 +269,7 @@ def _diffs(files: Iterable[FileChange], *, full: bool) -> Iterator[str]:
         yield from (f"  {line.expandtabs(4)}" for line in file.diff if full)
 
 
-def _libraries(review: Review) -> Iterator[str]:
+def library_changes(review: Review) -> Iterator[str]:
     before, now = review.baseline.libraries if review.baseline else {}, review.bundle.libraries
     for name in sorted({*before, *now}):
         if name not in now:
@@ -271,7 +280,7 @@ def _libraries(review: Review) -> Iterator[str]:
             yield f"{'kept' if name in before else 'added'}: {name} {now[name]}"
 
 
-def _strictness(review: Review) -> str:
+def strictness_text(review: Review) -> str:
     now = review.bundle.contract.strict
     words = {True: "strict", False: "NOT strict"}
     if review.baseline and review.baseline.contract.strict != now:
@@ -282,11 +291,8 @@ def _strictness(review: Review) -> str:
 def _staging(review: Review) -> Iterator[str]:
     if not review.calls:
         return
-    total = counted(sum(review.statuses.values()), "staging call")
-    if review.failed_calls:
-        yield f"FAILED: {review.failed_calls} of {total} got a server error or no answer"
-    elif min(status or 0 for status in review.statuses) >= 400:
-        yield f"FAILED: none of {total} succeeded"
+    if review.staging_failure:
+        yield f"FAILED: {review.staging_failure}"
     counts = (f"{n} with status {status or 'unknown'}" for status, n in review.statuses.items())
     yield ", ".join(counts)
     yield from (f"{count} times {action}" for action, count in sorted(review.attempts.items()))
