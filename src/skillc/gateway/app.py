@@ -74,7 +74,8 @@ class Gateway:
         await response(scope, receive, send)
 
     def _health(self, path: str) -> Response:
-        if path == "/healthz" or (self._manager.is_ready and not self.is_stopping):
+        is_ready = self._manager.is_ready and not (self.is_stopping or self._log.is_failing)
+        if path == "/healthz" or is_ready:
             return JSONResponse({"status": "ok"})
         # This is not logged, since the log's database may be what is down.
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})

@@ -9,8 +9,9 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from skillc.audit.records import CallRecord, Log
+from skillc.audit.records import CallRecord
 from skillc.gateway.access import METRICS_SCOPE, has_scope
+from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.versions import VersionHost, VersionManager
 from skillc.runtime.caller import Caller
 
@@ -22,8 +23,9 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 class MeteredLog:
     """Counts calls and refusals on their way into the log, which all of them reach."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: RefusalCountingLog) -> None:
         self._log = log
+        self.reserve = log.reserve
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         labels = ("skill", "operation", "mode")
@@ -47,6 +49,10 @@ class MeteredLog:
         self._failures = prometheus.Counter(
             "skillc_log_failures", "Records that could not be written.", registry=self.registry
         )
+
+    @property
+    def is_failing(self) -> bool:
+        return self._log.is_failing
 
     async def write(self, record: CallRecord) -> None:
         try:

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -16,14 +17,15 @@ from types import FrameType
 
 import uvicorn
 import uvloop
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.errors import SkillcError
 from skillc.gateway.access import Authenticator
 from skillc.gateway.app import Gateway
 from skillc.gateway.metadata import ResourceMetadata, public_url, resource_urls
 from skillc.gateway.metrics import MeteredLog
+from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions, StartError, Zygote
+from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections
 from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
 from skillc.project import Project
@@ -38,8 +40,10 @@ from skillc.runtime.telemetry import exporting_spans
 _CONNECT_SECONDS = 5
 _FIRST_WARMING_SECONDS = 20
 _SHUTDOWN_GRACE_SECONDS = 5
+_TICKS_PER_SECOND = 10
+_SWITCH_SECONDS = 0.001
+"""While a thread validates, the event loop waits this long after each of its system calls."""
 _KEEP_ALIVE_SECONDS = 75  # Load balancers commonly keep a connection for 60.
-_MAX_HEADER_BYTES = 256 * 1024
 
 _console = logging.getLogger("skillc")
 
@@ -79,7 +83,7 @@ async def _serve(
             gateway,
             interface="asgi3",
             lifespan="off",
-            http=_HeaderLimitProtocol,
+            http=LimitedConnection,
             ws="none",
             log_level="error",
             access_log=False,  # A URL can hold personal data.
@@ -90,6 +94,7 @@ async def _serve(
             timeout_graceful_shutdown=options.drain_seconds + _SHUTDOWN_GRACE_SECONDS,
         )
         gc.freeze()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         _console.info("gateway %s is listening on %s, port %d", name, options.host, port)
         await _GatewayServer(config, gateway, options).serve([listener])
         _console.info("the gateway has stopped")
@@ -109,12 +114,13 @@ async def _open_gateway(
         stack.callback(fork_server.close)
         await _test_sandbox(fork_server)
         registry, database_log = RegistryClient(url, policy=policy), open_log(url)
-        log, guards = MeteredLog(database_log), Guards(database_log.store)
+        counting_log = RefusalCountingLog(database_log)
+        log, guards = MeteredLog(counting_log), Guards(database_log.store)
         host = VersionHost(
             registry, fork_server, log, guards, environ, _state_dir(), options.max_calls
         )
         manager, staging = VersionManager(host, name), Staging(host)
-        for part in (registry, database_log, host, staging, manager):
+        for part in (registry, database_log, counting_log, host, staging, manager):
             stack.push_async_callback(part.aclose)
         # A migration can take longer than any poll may.
         connect(url, timeout=_CONNECT_SECONDS).close()
@@ -133,6 +139,11 @@ class _GatewayServer(uvicorn.Server):
         """Unlike uvicorn's own, this does not raise the signal again before cleaning up."""
         self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = self._gateway.is_stopping = True
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SECOND == 0:
+            close_slow_connections(self.server_state.connections, time.monotonic())
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         _console.info("stopping: running calls may finish")
@@ -163,23 +174,3 @@ def _state_dir() -> Path:
         return Project.find().state
     except SkillcError:
         return Path(".skillc").absolute()
-
-
-class _HeaderLimitProtocol(HttpToolsProtocol):
-    """Limits the size of headers, which uvicorn does not. They are read before authentication."""
-
-    _buffered = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._buffered += len(data)
-        super().data_received(data)
-        if self._buffered > _MAX_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers may have at most {_MAX_HEADER_BYTES} bytes.")
-
-    def on_headers_complete(self) -> None:
-        self._buffered = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._buffered = 0
-        super().on_body(body)

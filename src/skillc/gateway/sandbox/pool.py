@@ -1,9 +1,17 @@
-"""One version's workers. The pool grows with the number of calls and shrinks to none when idle."""
+"""One version's workers. The pool grows while that helps, and shrinks to none when idle.
+
+A few warm workers answer quick calls with less CPU than one for each call, so calls queue first.
+"""
 
 import asyncio
+import math
+import os
 from collections import deque
+from pathlib import Path
+from time import monotonic, process_time
 
 from skillc.contract.model import Operation
+from skillc.gateway.sandbox.waiting import FairQueue, Owner
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
 from skillc.registry.bundle import Bundle
@@ -14,6 +22,13 @@ from skillc.wire.problems import Problem
 _IDLE_SECONDS = 5
 _ZYGOTE_IDLE_SECONDS = 60
 _QUICK_START_SECONDS = 0.5
+_TICK_SECONDS = 0.01
+_QUICK_CALL_SECONDS = 0.003
+_MIN_ENDS_PER_SECOND = 200
+_SATURATED_CPU = 0.8
+_MAX_COMPUTING = max(4, 2 * (os.cpu_count() or 1))
+_SPINNING_SECONDS = 1
+_RETRY_SECONDS = 0.1
 _STOPPED = "The gateway is stopping."
 
 
@@ -27,17 +42,24 @@ class WorkerPool:
         self._starts_quickly = False
         self._zygote_timer: asyncio.TimerHandle | None = None
         self._is_closed = False
-        self._busy = 0
+        self._busy: set[WorkerProcess] = set()
         self._idle: deque[WorkerProcess] = deque()
         """The most recently used worker is last, and is reused first."""
-        self._waiting: deque[asyncio.Future[WorkerProcess]] = deque()
+        self._queue = FairQueue[WorkerProcess](self._options.workers)
+        self._ended = self._ended_quickly = 0
+        """Calls since the last tick."""
+        self._progressed_at = 0.0
         self._growing: asyncio.Task[None] | None = None
         self._fewest_idle = 0
         self._trim_timer: asyncio.TimerHandle | None = None
 
     @property
     def size(self) -> int:
-        return self._busy + len(self._idle)
+        return self._queue.running + len(self._idle)
+
+    @property
+    def waiting(self) -> int:
+        return self._queue.waiting
 
     async def start(self) -> None:
         """Imports the handlers and starts one worker, or raises StartError."""
@@ -45,85 +67,111 @@ class WorkerPool:
 
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         """Runs one call in a worker. Cancelling this kills the worker."""
-        worker = self._take() or await self._wait(operation.timeout, call.is_nested)
+        owner = None if call.is_nested else call.user_id
+        worker = self._take(owner) or await self._wait(owner, operation.timeout)
+        self._busy.add(worker)
+        began = monotonic()
         try:
             return await worker.run(operation, call, arguments)
         finally:
-            self._release(worker)
+            self._busy.discard(worker)
+            self._ended += 1
+            self._ended_quickly += monotonic() - began < _QUICK_CALL_SECONDS
+            self._release(owner, worker)
 
     def close(self) -> None:
         for pending in (self._growing, self._trim_timer, self._zygote_timer):
             if pending:
                 pending.cancel()
         self._is_closed = True
-        self._refuse_waiting(_STOPPED)
+        self._queue.refuse_due(math.inf, _STOPPED)
         if self._zygote:
             self._zygote.interrupt("timeout", "The gateway stopped before the call ended.")
             self._zygote.close()
 
-    def _take(self) -> WorkerProcess | None:
-        while self._idle:
+    def _take(self, owner: Owner) -> WorkerProcess | None:
+        while self._idle and self._queue.may_start(owner):
             worker = self._idle.pop()
             self._fewest_idle = min(self._fewest_idle, len(self._idle))
             if worker.alive:
-                self._busy += 1
+                self._queue.start(owner)
                 return worker
         return None
 
-    async def _wait(self, seconds: float, is_nested: bool) -> WorkerProcess:
-        """A nested call is never shed: its caller may have written already, and has a deadline."""
-        limit = self._options.workers
+    async def _wait(self, owner: Owner, seconds: float) -> WorkerProcess:
         if self._is_closed:
             raise Problem("unavailable", _STOPPED)
-        load = 0 if is_nested else self._busy + len(self._waiting)
-        if load >= 2 * limit:
-            raise _overloaded()
-        # A call that would have little time left is better refused before it has done anything.
-        timeout = seconds / 2 if load >= limit else None
         waiter: asyncio.Future[WorkerProcess] = self._loop.create_future()
-        self._waiting.append(waiter)
-        self._grow()
+        # A call that would have little time left is better refused before it has done anything.
+        is_behind_others = owner is not None and (self._queue.running or self.waiting)
+        self._queue.join(owner, waiter, monotonic() + seconds / 2 if is_behind_others else math.inf)
+        if self._growing is None or self._growing.done():
+            self._growing = self._loop.create_task(self._serve_queue())
         try:
-            async with asyncio.timeout(timeout):
-                return await waiter
-        except (TimeoutError, asyncio.CancelledError) as error:
-            if waiter in self._waiting:
-                self._waiting.remove(waiter)
-            elif not waiter.cancelled() and waiter.exception() is None:
-                self._release(waiter.result())
-            if isinstance(error, TimeoutError):
-                raise _overloaded() from None
+            return await waiter
+        except asyncio.CancelledError:
+            self._queue.leave(owner, waiter)
+            if waiter.done() and not waiter.cancelled() and waiter.exception() is None:
+                self._release(owner, waiter.result())
             raise
 
-    def _release(self, worker: WorkerProcess) -> None:
-        self._busy -= 1
+    def _release(self, owner: Owner, worker: WorkerProcess) -> None:
+        self._queue.end(owner)
         if worker.alive:
             self._offer(worker)
-        else:
-            self._grow()
 
     def _offer(self, worker: WorkerProcess) -> None:
-        while self._waiting:
-            waiter = self._waiting.popleft()
-            if not waiter.done():
-                self._busy += 1
-                waiter.set_result(worker)
-                return
-        self._idle.append(worker)
-        if self._trim_timer is None:
-            self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim)
+        if not self._queue.hand_over(worker):
+            self._idle.append(worker)
+            if self._trim_timer is None:
+                self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim)
 
-    def _grow(self) -> None:
-        if self._waiting and (self._growing is None or self._growing.done()):
-            self._growing = self._loop.create_task(self._keep_growing())
+    async def _serve_queue(self) -> None:
+        """Adds workers where that helps, and refuses the calls that have waited too long."""
+        self._progressed_at = monotonic()
+        while self.waiting:
+            wanted = await self._workers_wanted() if self._queue.running else 1
+            self._queue.refuse_due(monotonic())
+            try:
+                for _ in range(wanted):
+                    if not self._queue.count_startable():
+                        break
+                    if not self._idle:
+                        if self.size < self._options.workers:
+                            await self._add_worker()
+                    elif (worker := self._idle.pop()).alive:
+                        self._offer(worker)
+            except StartError as error:
+                if self._queue.running:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                else:
+                    self._queue.refuse_due(math.inf, f"No worker could be started: {error}")
 
-    async def _keep_growing(self) -> None:
-        try:
-            while self._waiting and self.size < self._options.workers:
-                await self._add_worker()
-        except StartError as error:
-            if not self._busy:
-                self._refuse_waiting(f"No worker could be started: {error}")
+    async def _workers_wanted(self) -> int:
+        """Watches one tick. More workers help only while the busy ones wait for something."""
+        self._ended = self._ended_quickly = 0
+        began, cpu = monotonic(), process_time()
+        await asyncio.sleep(_TICK_SECONDS)
+        seconds = (now := monotonic()) - began
+        if self._ended:
+            self._progressed_at = now
+        if self._ended >= seconds * _MIN_ENDS_PER_SECOND:
+            is_saturated = process_time() - cpu > seconds * _SATURATED_CPU
+            if is_saturated or 2 * self._ended_quickly >= self._ended:
+                return 0
+        if self.size >= self._options.workers and not self._idle:
+            return 0
+        if sum(map(_is_computing, self._busy)) < _MAX_COMPUTING:
+            return 1 if self._ended else max(1, self.size)
+        # More would only slow each other down until all time out, unless these never end.
+        if now > self._progressed_at + _SPINNING_SECONDS:
+            self._progressed_at = now
+            return 1
+        return (
+            self._queue.count_newcomers()
+            if now > self._progressed_at + _SPINNING_SECONDS / 4
+            else 0
+        )
 
     async def _add_worker(self) -> None:
         if self._zygote_timer:
@@ -132,7 +180,7 @@ class WorkerPool:
             try:
                 return self._offer(await self._zygote.fork(self._bundle.contract))
             except OSError:
-                if self._busy and self._zygote.alive:  # Its other calls must go on.
+                if self._queue.running and self._zygote.alive:  # Its other calls must go on.
                     raise StartError("the machine has no room for another process") from None
                 self._zygote.close()
         zygote, began = Zygote(self._fork_server), self._loop.time()
@@ -150,7 +198,7 @@ class WorkerPool:
 
     def _trim(self) -> None:
         """Ends as many workers as stayed idle for the whole last period."""
-        for _ in range(self._fewest_idle):
+        for _ in range(min(self._fewest_idle, len(self._idle))):
             self._idle.popleft().kill()
         self._fewest_idle = len(self._idle)
         self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim) if self.size else None
@@ -160,14 +208,14 @@ class WorkerPool:
             )
 
     def _close_idle_zygote(self) -> None:
-        if self._zygote and not self.size and not self._waiting:
+        if self._zygote and not self.size and not self.waiting:
             self._zygote.close()
 
-    def _refuse_waiting(self, reason: str) -> None:
-        while self._waiting:
-            if not (waiter := self._waiting.popleft()).done():
-                waiter.set_exception(Problem("unavailable", reason))
 
-
-def _overloaded() -> Problem:
-    return Problem("unavailable", "Every worker of this version is busy.")
+def _is_computing(worker: WorkerProcess) -> bool:
+    """Whether the process runs or waits for a core. Only Linux tells."""
+    try:
+        status = Path(f"/proc/{worker.process_id}/stat").read_bytes()
+    except OSError:
+        return False
+    return status.rpartition(b") ")[2].startswith(b"R")

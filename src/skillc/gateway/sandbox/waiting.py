@@ -1,0 +1,97 @@
+"""The calls that wait for a version's workers, and whose turn it is."""
+
+import asyncio
+from collections import deque
+from typing import Generic, TypeAlias, TypeVar
+
+from skillc.wire.problems import Problem
+
+T = TypeVar("T")
+Owner: TypeAlias = str | None
+"""A user's id, or None for calls from other skills. Those go first and are never refused: their
+callers may have written already, and have a deadline."""
+
+
+class FairQueue(Generic[T]):
+    """The user with the fewest running calls goes next. A full queue drops from the longest line.
+
+    The last eighth of the `limit` workers is for users who have none.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._shared = limit, limit - limit // 8
+        self.running = self.waiting = 0
+        self._running: dict[Owner, int] = {}
+        self._lines: dict[Owner, deque[tuple[asyncio.Future[T], float]]] = {}
+
+    def may_start(self, owner: Owner) -> bool:
+        return self.running < self._shared or owner is None or owner not in self._running
+
+    def start(self, owner: Owner) -> None:
+        self.running += 1
+        self._running[owner] = self._running.get(owner, 0) + 1
+
+    def end(self, owner: Owner) -> None:
+        self.running -= 1
+        if count := self._running.pop(owner) - 1:
+            self._running[owner] = count
+
+    def join(self, owner: Owner, waiter: asyncio.Future[T], deadline: float) -> None:
+        """The waiter gets a worker or a Problem, perhaps at once."""
+        self._lines.setdefault(owner, deque()).append((waiter, deadline))
+        self.waiting += 1
+        if owner is not None and self.running + self.waiting > 2 * self._limit:
+            users = (owner, *(user for user in self._lines if user is not None))
+            heaviest = max(
+                users, key=lambda user: len(self._lines[user]) + self._running.get(user, 0)
+            )
+            self._refuse(heaviest, self._lines[heaviest][-1][0], _BUSY)
+
+    def leave(self, owner: Owner, waiter: asyncio.Future[T]) -> None:
+        line = self._lines.get(owner, deque())
+        for place in line:
+            if place[0] is waiter:
+                line.remove(place)
+                self.waiting -= 1
+                if not line:
+                    del self._lines[owner]
+                return
+
+    def hand_over(self, worker: T) -> bool:
+        """Starts the next call on the worker. False if none may start."""
+        while lines := self._lines:
+            owner = (
+                None if None in lines else min(lines, key=lambda user: self._running.get(user, 0))
+            )
+            if not self.may_start(owner):
+                break
+            waiter, _ = (line := lines.pop(owner)).popleft()
+            self.waiting -= 1
+            if line:
+                lines[owner] = line  # Among equals, it is now the last.
+            if not waiter.done():
+                self.start(owner)
+                waiter.set_result(worker)
+                return True
+        return False
+
+    def count_newcomers(self) -> int:
+        """The waiting calls from other skills, and the waiting users who have no running call."""
+        users = self._lines.keys() - self._running.keys() - {None}
+        return len(users) + len(self._lines.get(None, ()))
+
+    def count_startable(self) -> int:
+        return max(self.count_newcomers(), min(self.waiting, self._shared - self.running))
+
+    def refuse_due(self, now: float, reason: str = "") -> None:
+        for owner, line in list(self._lines.items()):
+            for waiter in [waiter for waiter, deadline in line if deadline <= now]:
+                self._refuse(owner, waiter, reason or _BUSY)
+
+    def _refuse(self, owner: Owner, waiter: asyncio.Future[T], reason: str) -> None:
+        self.leave(owner, waiter)
+        if not waiter.done():
+            waiter.set_exception(Problem("unavailable", reason))
+
+
+_BUSY = "Every worker of this version is busy."

@@ -1,0 +1,112 @@
+"""Bounds what a client can hold by sending or reading slowly, which uvicorn does not."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from starlette.types import Message, Receive, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from skillc.gateway.admission import Admission
+from skillc.runtime.deadline import DeadlineExceededError, within
+from skillc.wire.problems import Problem
+
+BODY_SECONDS = 30
+BUFFERED_BYTES = 64 * 1024
+"""What a connection buffers before `send` waits."""
+
+_HEADER_SECONDS = 10
+_UNREAD_SECONDS = 30
+_MAX_HEADER_BYTES = 256 * 1024
+_MAX_ALL_HEADER_BYTES = 32 * 1024 * 1024
+_MAX_PIPELINED = 256
+
+
+class LimitedConnection(HttpToolsProtocol):
+    """Headers are read before authentication, so anyone can reach these limits."""
+
+    header_bytes = 0
+    _head_due: float | None = None
+    """When a client that has no running request must have sent the next one's headers."""
+    _unsent = 0
+    _unsent_since = math.inf
+
+    def data_received(self, data: bytes) -> None:
+        self.header_bytes += len(data)
+        super().data_received(data)
+        if len(self.pipeline) > _MAX_PIPELINED:
+            self.transport.abort()
+        elif self.header_bytes > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers may have at most {_MAX_HEADER_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self.header_bytes, self._head_due = 0, None
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self.header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self.cycle.response_complete:  # It was refused before its body ended.
+            self._head_due = time.monotonic() + self.timeout_keep_alive
+        super().on_message_complete()
+
+    def is_overdue(self, now: float) -> bool:
+        """Call this regularly. Timers for each request would cost more."""
+        if (unsent := self.transport.get_write_buffer_size()) != self._unsent:
+            self._unsent, self._unsent_since = unsent, now
+        if unsent:
+            return now > self._unsent_since + _UNREAD_SECONDS
+        is_running = self.cycle is not None and not self.cycle.response_complete
+        if is_running or self.timeout_keep_alive_task:
+            return False
+        if self._head_due is None:
+            self._head_due = now + _HEADER_SECONDS
+        return now > self._head_due
+
+
+def close_slow_connections(connections: Iterable[object], now: float) -> None:
+    limited = [
+        connection for connection in connections if isinstance(connection, LimitedConnection)
+    ]
+    room = _MAX_ALL_HEADER_BYTES
+    for connection in sorted(limited, key=lambda connection: connection.header_bytes):
+        room -= connection.header_bytes
+        if room < 0 or connection.is_overdue(now):
+            connection.transport.abort()
+
+
+def body_too_slow() -> Problem:
+    return Problem("malformed_request", f"The body took more than {BODY_SECONDS} s to arrive.")
+
+
+class Transfer:
+    """One request's `receive` and `send`, which hold a call slot while they wait for the client."""
+
+    def __init__(
+        self, admission: Admission, skill_id: str, user_id: str, receive: Receive, send: Send
+    ) -> None:
+        self._admission, self._owner = admission, (skill_id, user_id)
+        self._receive, self._send = receive, send
+        self._body_due: float | None = time.monotonic() + BODY_SECONDS
+
+    async def receive(self) -> Message:
+        if self._body_due is None:
+            return await self._receive()
+        try:
+            with self._admission.holding(*self._owner):
+                message = await within(self._body_due - time.monotonic(), self._receive())
+        except DeadlineExceededError:
+            raise body_too_slow() from None
+        if not message.get("more_body"):
+            self._body_due = None
+        return message
+
+    async def send(self, message: Message) -> None:
+        with self._admission.holding(*self._owner):
+            if len(message.get("body", b"")) > BUFFERED_BYTES:
+                # Only the next message waits until the client has read this one.
+                await self._send({**message, "more_body": True})
+                message = {**message, "body": b""}
+            await self._send(message)
