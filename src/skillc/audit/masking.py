@@ -13,6 +13,7 @@ from traceback import walk_tb
 from skillc.audit.policy import SCALARS, RedactionPolicy, policy_for
 from skillc.contract.model import LOCATIONS, Api, Media, Operation, Parameter, essence
 from skillc.jsonvalue import ABSENT, Json, descendants, json_type, pointer
+from skillc.schema.allowance import with_allowance
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
 from skillc.wire.messages import Arguments, File, Reply
@@ -26,6 +27,8 @@ MAX_ISSUES = 20
 MAX_FRAMES = 40
 MAX_CAUSES = 8
 
+_PATTERNS_SECONDS = 0.03
+"""After this, text that only a backtracking pattern could show to be public is masked."""
 _KINDS = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
 _SIZED = (str, list, dict, bytes)
 _MAX_SHOWN_NUMBER = 10**MAX_CHARACTERS
@@ -38,7 +41,7 @@ def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
     policy = policy_for(schema)
     if type(value) is str and pii is None and policy.is_plain:
         return f"<string:{len(value)}>"
-    return _Masker().value([(policy, pii is False)], value, 0)
+    return with_allowance(_PATTERNS_SECONDS, _Masker().value, [(policy, pii is False)], value, 0)
 
 
 def summary(value: object) -> str | None:

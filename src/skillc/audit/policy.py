@@ -7,6 +7,7 @@ from itertools import product
 from math import prod
 
 from skillc.jsonvalue import Json
+from skillc.schema.allowance import AllowanceExceededError
 from skillc.schema.model import Keyword, Schema, compile_schema, per_schema
 from skillc.schema.patterns import TimeBudget
 from skillc.schema.sets import SchemaSet, applicable, conjuncts
@@ -62,6 +63,8 @@ class RedactionPolicy:
         try:
             return self._validator is None or self._validator.accepts(scalar)
         except ValueError:  # Such as half of a surrogate pair.
+            return False
+        except AllowanceExceededError:
             return False
 
     def alternatives(self, value: Json, kind: str) -> "list[RedactionPolicy] | None":

@@ -17,7 +17,7 @@ from skillc.db.connection import Connection, Inspection, Row, SqlError
 from skillc.db.pool import ConnectionPool, Lease
 from skillc.db.sqlite import SqliteConnection
 from skillc.effects.callers import row_security_settings
-from skillc.effects.environment import Environment
+from skillc.effects.environment import POOL_SIZE, Environment
 from skillc.effects.port import (
     ConstraintViolation,
     DatabaseError,
@@ -188,13 +188,24 @@ class SkillDatabase:
             self.url = url
         self._is_configured_postgres = self.is_configured and db.is_postgres(url)
         if db.is_postgres(url):
-            pool = ConnectionPool(partial(self._connect, url, True), POSTGRES_CONNECTIONS)
+            pool = ConnectionPool(
+                partial(self._connect, url, True), self._pool_size() or POSTGRES_CONNECTIONS
+            )
             return _Pools(pool, pool)
         # Writers queue for one connection, which is fairer than SQLite's own lock.
         return _Pools(
-            ConnectionPool(partial(self._connect, url, False), SQLITE_READERS),
+            ConnectionPool(partial(self._connect, url, False), self._pool_size() or SQLITE_READERS),
             ConnectionPool(partial(self._connect, url, True), 1),
         )
+
+    def _pool_size(self) -> int | None:
+        text = self._environment.filled(POOL_SIZE)
+        if text is None or POOL_SIZE in self._contract.settings:
+            return None
+        if not re.fullmatch("[1-9][0-9]{0,3}", text):
+            variable = self._environment.name(POOL_SIZE)
+            raise SkillcError(f"{variable} must be a whole number from 1 to 9999")
+        return int(text)
 
     def _connect(self, url: str, writes: bool) -> Connection:
         if self._configured and self._is_configured_postgres:

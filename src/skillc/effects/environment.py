@@ -14,6 +14,8 @@ from skillc.schema.model import Schema
 from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
 
+POOL_SIZE = "database_pool_size"
+
 _MAX_SECRET_BYTES = 65_536
 _UPSTREAM_VARIABLES = ("url", "token_url", "scope", "audience", "ca_file", "spec_url")
 _UPSTREAM_SECRETS = ("secret", "client_id", "client_secret")
@@ -82,6 +84,7 @@ class Environment:
     def unused(self, contract: Contract) -> list[str]:
         """Names that the contract has no use for, which are likely to be misspelled."""
         known, secrets = set(map(self.name, contract.settings)), {self.name("database_url")}
+        known.add(self.name(POOL_SIZE))
         for name, api in contract.upstreams.items():
             known |= {self.name(name, key) for key in _UPSTREAM_VARIABLES}
             secrets |= {self.name(name, key) for key in _UPSTREAM_SECRETS}

@@ -33,7 +33,7 @@ _MAX_INTEGER = 2**63 - 1
 
 class DeclaredQuery:
     def __init__(self, contract: Contract, query: Query) -> None:
-        self._contract, self._query = contract, query
+        self.contract, self._query = contract, query
         self.name, self.writes, self.returns = query.name, query.writes, query.rows
         self.role = contract.database.role if contract.database else None
         self.seconds = seconds_for(contract, query.pointer)
@@ -59,7 +59,7 @@ class DeclaredQuery:
 
     def checked(self, params: Json, filled: dict[str, Json]) -> dict[str, Json]:
         """The values to bind: the handler's `params`, and those `filled` from the caller."""
-        limits = self._contract.limits
+        limits = self.contract.limits
         try:
             ensure_plain(params, depth=limits.depth, digits=limits.number_digits)
         except MalformedJsonError as error:
@@ -121,7 +121,7 @@ class DeclaredQuery:
         return plain
 
     def _described(self, issues: list[ValidationIssue]) -> str:
-        masked = mask_issues(self._contract, issues)
+        masked = mask_issues(self.contract, issues)
         return "; ".join(f"{issue['location']}: {issue['message']}" for issue in masked)
 
 

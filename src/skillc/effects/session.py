@@ -42,6 +42,8 @@ class Session:
 
     refusal: Problem | None = None
     """Set when an effect refuses the caller. It is the call's answer, whatever the handler does."""
+    deadline: float | None = None
+    """When the call's time is up, on the clock of `time.monotonic`."""
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """The executor of queries and transactions."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -24,9 +25,12 @@ from skillc.effects.queries import DeclaredQuery
 from skillc.effects.session import UNDECLARED, Executor, Session
 from skillc.jsonvalue import Json
 from skillc.schema.validator import validator_for
+from skillc.wire.offload import offload_if_slow
 from skillc.wire.problems import Problem
 
 T = TypeVar("T")
+
+_GRACE_SECONDS = 1
 
 
 class DatabaseExecutor(Executor):
@@ -79,7 +83,7 @@ class DatabaseExecutor(Executor):
             filled = query.caller_values(self._session.caller)
             given = filled | params if filled and isinstance(params, dict) else params
             action.input = query.masked_params(given)
-            values = query.checked(params, filled)
+            values = await offload_if_slow(query.contract, partial(query.checked, params, filled))
         except Problem as problem:
             self._session.refusal = problem
             await self._session.refuse(action, EffectRefused(problem.detail))
@@ -98,7 +102,7 @@ class DatabaseExecutor(Executor):
         is_nested = self._depth > 0
         if not is_nested:
             await self._acquire(query.writes)
-        settings = row_security_settings(query.role, self._session.caller)
+        settings = row_security_settings(query.role, self._session.caller) | self._idle_limit()
         outcome = await self._run(partial(_run_query, query, values, settings, is_nested))
         if not is_nested:
             self._release()
@@ -116,7 +120,8 @@ class DatabaseExecutor(Executor):
                 may_write = permissions is None or permissions.writes_rows
                 writes = may_write and not self._session.read_only
                 await self._acquire(writes)
-                await self._run(lambda connection: connection.begin(writes))
+                settings = self._idle_limit()
+                await self._run(lambda connection: connection.begin(writes, None, settings))
                 self._has_written = False
             self._depth += 1
 
@@ -147,6 +152,13 @@ class DatabaseExecutor(Executor):
         if not self._depth:
             await self._session.refuse(_step(step), EffectRefused("no transaction is open"))
         self._depth -= 1
+
+    def _idle_limit(self) -> dict[str, str]:
+        """Has PostgreSQL free the call's locks after its timeout, even if this process freezes."""
+        if self._session.deadline is None:
+            return {}
+        seconds = max(self._session.deadline - time.monotonic(), 0) + _GRACE_SECONDS
+        return {"idle_in_transaction_session_timeout": str(min(int(seconds * 1000), 2**31 - 1))}
 
     @property
     def _savepoint(self) -> str | None:

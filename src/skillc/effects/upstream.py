@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import unquote
 
@@ -33,6 +34,7 @@ from skillc.wire.client import EncodedRequest, decode_reply, encode_request
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.media import concrete
 from skillc.wire.messages import Arguments, Reply
+from skillc.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.wire.problems import Problem
 from skillc.wire.validation import check_arguments, json_in_body
 
@@ -122,7 +124,7 @@ class Upstream:
                 raise EffectRefused(f"the spec allows no operation of that name on {self.name}")
             action.name = f"{self.name}.{operation.name}"
             action.input = mask_arguments(operation, arguments)
-            arguments, request = check_request(self.api, action.name, operation, arguments)
+            arguments, request = await check_request(self.api, action.name, operation, arguments)
         except EffectRefused as error:
             await session.refuse(action, error)
         action.writes = operation.writes
@@ -198,7 +200,8 @@ class Upstream:
         if retries.is_in_doubt:
             action.output = {"status": raw.status}
             raise UpstreamTimeout(f"{action.name} answered {raw.status}{doubt}", raw.status)
-        return self._check_answer(action, operation, raw)
+        check = partial(self._check_answer, action, operation, raw)
+        return await offload_if_slow(self.api, check, len(raw.body) > LARGE_BYTES)
 
     def _check_answer(
         self, action: Action, operation: Operation, answer: RawReply | Reply
@@ -230,7 +233,16 @@ class Upstream:
         return UpstreamTimeout(f"{self.name}.{operation.name} did not answer in {self.seconds:g} s")
 
 
-def check_request(
+async def check_request(
+    api: Api, title: str, operation: Operation, given: Arguments
+) -> tuple[Arguments, EncodedRequest]:
+    check = partial(_check_request, api, title, operation, given)
+    arguments, request = await offload_if_slow(api, check, given.is_large)
+    arguments.is_large = given.is_large
+    return arguments, request
+
+
+def _check_request(
     api: Api, title: str, operation: Operation, given: Arguments
 ) -> tuple[Arguments, EncodedRequest]:
     limits = api.limits

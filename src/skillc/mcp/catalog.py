@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,7 @@ from skillc.runtime.calls import Answer
 from skillc.runtime.service import Service, forbidden, may_call, refuse
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.messages import Arguments
+from skillc.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.wire.problems import Problem
 from skillc.wire.validation import read_form, too_large
 
@@ -72,13 +74,21 @@ class Catalog:
             raise UnknownTool
 
         async def read() -> Arguments:
-            return _arguments(tool, raw_call)
+            is_large = len(raw_call.message) > LARGE_BYTES
+            arguments = await offload_if_slow(
+                tool.contract, partial(_arguments, tool, raw_call), is_large
+            )
+            arguments.is_large = is_large
+            return arguments
 
         answer = await service.call(tool.operation, caller, read)
         if not may_call(caller, tool.operation):
             raise UnknownTool
         if answer.reply:
-            return reply_result(tool, answer.reply, answer.call_id)
+            result = partial(reply_result, tool, answer.reply, answer.call_id)
+            return await offload_if_slow(
+                tool.contract, result, len(answer.reply.content) > LARGE_BYTES
+            )
         return problem_result(tool, answer.problem or Problem("handler_failed"), answer.call_id)
 
     async def challenge(self, caller: Caller, name: str) -> Answer | None:

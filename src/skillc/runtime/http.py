@@ -15,6 +15,7 @@ from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import Answer
 from skillc.runtime.service import Service
 from skillc.runtime.tracing import traced_by_headers
+from skillc.schema.validator import validator_for
 from skillc.wire import problems
 from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
@@ -22,6 +23,7 @@ from skillc.wire.encoding import header_bytes, header_value
 from skillc.wire.fastpath import is_plain_json
 from skillc.wire.media import find_media, offers_a_choice
 from skillc.wire.messages import Arguments, Reply
+from skillc.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.wire.paths import Found, PathTable
 from skillc.wire.problems import Problem
 from skillc.wire.validation import read_form, too_large, unsupported_media_type
@@ -140,12 +142,40 @@ class RequestReader:
             media.media_type for media in filter(is_plain_json, operation.body_content)
         }
         self._has_choice = offers_a_choice(operation)
+        # Decoding text validates it, where a schema allows several readings.
+        texts = [media.schema for media in operation.body_content if not is_plain_json(media)]
+        texts += (parameter.schema for parameter in operation.parameters)
+        self._may_backtrack = any(validator_for(text, "request").may_backtrack for text in texts)
         self._needs_query = any(
             parameter.required for parameter in operation.parameters_in("query")
         )
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
         arguments, scope = Arguments(), request.scope
+        if self._may_backtrack:
+            decode = partial(self._decode_parameters, scope, segments, arguments)
+            await offload_if_slow(self._contract, decode)
+        elif self._operation.parameters:
+            self._decode_parameters(scope, segments, arguments)
+        if self._has_choice:
+            lines = b",".join(line for name, line in scope["headers"] if name == b"accept")
+            arguments.accept = lines.decode("latin-1")
+        if self._operation.body:
+            headers = dict(scope["headers"])
+            content = await read_limited(request, self._contract.limits.body_bytes, headers)
+            if content is None:
+                raise too_large(self._contract)
+            arguments.is_large = len(content) > LARGE_BYTES
+            if arguments.is_large or self._may_backtrack:
+                decode = partial(self._decode_body, content, headers, arguments)
+                await offload_if_slow(self._contract, decode, arguments.is_large)
+            else:
+                self._decode_body(content, headers, arguments)
+        return arguments
+
+    def _decode_parameters(
+        self, scope: Scope, segments: Mapping[str, str], arguments: Arguments
+    ) -> None:
         if self._path:
             arguments.path = self._path.from_path(segments)
         if self._query and (scope["query_string"] or self._needs_query):
@@ -158,16 +188,6 @@ class RequestReader:
             pairs = split_pairs(header_text(lines), ";")
             unquoted = {name: [_unquoted(pair) for pair in pairs[name]] for name in pairs}
             arguments.cookies = self._cookies.from_pairs(unquoted)
-        if self._has_choice:
-            lines = b",".join(line for name, line in scope["headers"] if name == b"accept")
-            arguments.accept = lines.decode("latin-1")
-        if self._operation.body:
-            headers = dict(scope["headers"])
-            content = await read_limited(request, self._contract.limits.body_bytes, headers)
-            if content is None:
-                raise too_large(self._contract)
-            self._decode_body(content, headers, arguments)
-        return arguments
 
     def _decode_body(
         self, content: bytes, headers: Mapping[bytes, bytes], arguments: Arguments

@@ -161,6 +161,8 @@ class Service:
             timeout = min(timeout, round(caller.parent.deadline - time.monotonic(), 3))
             if timeout <= 0:
                 raise Problem("timeout", "The calling skill had no time left.")
+        if self.contract.database:
+            session.deadline = time.monotonic() + timeout
         if self.contract.skills:
             self._offer_skills(session, caller, record.call_id, timeout)
         try:
@@ -215,6 +217,8 @@ class _Recording:
                 await self._write()
                 if self._log_failure:
                     raise self._log_failure
+            elif action.kind == "transaction" and action.name == "begin":
+                await self._reserve_log()
             if action.writes and self.before_write:
                 await self.before_write()
         except Problem:
@@ -245,6 +249,16 @@ class _Recording:
         record.error |= problem.evidence
         if self._log is None and problem.status == 500:
             _console.error("call %s failed: %s", record.call_id, record.error)
+
+    async def _reserve_log(self) -> None:
+        """A transaction waits for the log, so the log must never wait for a transaction."""
+        try:
+            if reserve := getattr(self._log, "reserve", None):
+                await reserve(self.record.call_id)
+        except SkillcError as error:
+            _console.error("call %s: the log failed: %s", self.record.call_id, error)
+            self._log_failure = Problem("unavailable", "The log cannot be written.")
+            raise self._log_failure from None
 
     async def _write(self) -> None:
         if self._log is None:

@@ -57,7 +57,7 @@ class SkillExecutor(Executor):
         # The other skill's record has the values, masked by its own spec.
         action = Action(kind, name, known.writes, simulated=known.writes and session.read_only)
         try:
-            arguments, _ = check_request(api, name, known, arguments)
+            arguments, _ = await check_request(api, name, known, arguments)
         except EffectRefused as error:
             await session.refuse(action, error)
         accept = arguments.accept or ", ".join(known.success_media_types)

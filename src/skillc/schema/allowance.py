@@ -4,9 +4,10 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
@@ -15,11 +16,11 @@ class AllowanceExceededError(Exception):
     """There is no verdict yet. Validate again where it may take longer."""
 
 
-def with_allowance(seconds: float, validate: Callable[[], T]) -> T:
+def with_allowance(seconds: float, validate: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """Raises AllowanceExceededError if patterns or explanations go on after `seconds`."""
     token = _deadline.set(time.monotonic() + seconds)
     try:
-        return validate()
+        return validate(*arguments)
     finally:
         _deadline.reset(token)
 

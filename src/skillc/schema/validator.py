@@ -44,6 +44,10 @@ class Validator:
         self._explainer = Explainer(prepared, _compile)
         self._prepared = prepared
 
+    @property
+    def may_backtrack(self) -> bool:
+        return self._timed
+
     @cached_property
     def quickly_accepts(self) -> Callable[[Json], bool]:
         """True only for a valid value. Where patterns need a time limit, it is never true."""

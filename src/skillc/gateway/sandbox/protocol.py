@@ -145,6 +145,8 @@ class Channel(asyncio.Protocol):
     def __init__(self, limit: int, depth: int | None = DEFAULT_DEPTH) -> None:
         self._limit, self._depth = limit, depth
         self._unread = bytearray()
+        self._frame_bytes = 0
+        """The size of the frame that is being received."""
         self._transport: asyncio.Transport | None = None
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
@@ -182,7 +184,7 @@ class Channel(asyncio.Protocol):
                     bytes(unread[start + _HEADER.size : text_end]),
                     bytes(unread[text_end:end]),
                 )
-                start = end
+                start, self._frame_bytes = end, text_size + blob_size
                 self.frame_received(decode(text, self._depth), blob)
         except BadFrame as error:
             self.frame_refused(error)

@@ -12,6 +12,7 @@ from skillc.gateway.sandbox import protocol, temp
 from skillc.jsonvalue import DEFAULT_DEPTH, Json
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
+from skillc.wire.offload import LARGE_BYTES
 from skillc.wire.problems import Problem
 
 _ENVELOPE_BYTES = 256 * 1024
@@ -91,7 +92,9 @@ class WorkerProcess(protocol.Channel):
             return
         match message:
             case ["reply", packed, bool(has_leftovers)] if answer:
-                answer.set_result(protocol.unpack_reply(packed, blob))
+                reply = protocol.unpack_reply(packed, blob)
+                reply.is_large = self._frame_bytes > LARGE_BYTES
+                answer.set_result(reply)
                 if has_leftovers:
                     self.kill()
             case ["failed", failure, bool(has_leftovers)] if answer and self._arguments:
@@ -109,6 +112,8 @@ class WorkerProcess(protocol.Channel):
                 ):
                     raise protocol.BadFrame("too many effects are in flight")
                 arguments = protocol.unpack_payload(packed, blob)
+                if self._frame_bytes > LARGE_BYTES and isinstance(arguments, Arguments):
+                    arguments.is_large = True
                 task = self._loop.create_task(self._perform(effect_id, kind, name, arguments))
                 task.add_done_callback(lambda _: self._in_flight.pop(effect_id))
                 self._in_flight[effect_id] = task
