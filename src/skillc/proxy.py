@@ -73,6 +73,9 @@ def skill_spec(selected: Json, origin: str | None, names: Sequence[str]) -> str:
         document.get("components", {}).pop("securitySchemes", None)
         upstream = {"spec": origin, "share_models": True, "operations": list(names)}
         document["x-skill"]["upstreams"] = {UPSTREAM: upstream}
+        reason = "the state is in the origin, whose mock keeps none"
+        checks = dict.fromkeys(("use_after_free", "ensure_resource_availability"), reason)
+        document["x-skill"]["fuzz"] = {"skip_checks": checks}
         for operation in api.operations.values():
             listed = operation.operation_id or f"{operation.method} {operation.path}"
             node = lookup(document, split_pointer(operation.pointer))

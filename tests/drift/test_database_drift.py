@@ -11,9 +11,11 @@ from psycopg.conninfo import conninfo_to_dict
 from skillc.drift import drift
 from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
+from skillc.registry.status import status
 from skillc.spec.load import load_spec
 from support.effects import Journal, write_skill
-from support.projects import Workspace, free_port
+from support.gateways import Site
+from support.projects import Workspace, eventually, free_port
 
 VARIABLE = "SKILL_NOTES__DATABASE_URL"
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -37,6 +39,7 @@ QUERIES = {
     },
     "listed": {"sql": "SELECT text FROM texts", "rows": "many", "columns": {"text": TEXT}},
 }
+SKILL = {"database": {"schema": "schema.sql", "queries": QUERIES}}
 GUARDED = "ALTER TABLE notes ENABLE ROW LEVEL SECURITY;"
 NO_POLICY = "row-level security is on for table notes, and no policy allows this role to"
 
@@ -46,8 +49,7 @@ _numbers = count()
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("drift"))
-    skill = {"database": {"schema": "schema.sql", "queries": QUERIES}}
-    write_skill(workspace, skill, {"schema.sql": DDL})
+    write_skill(workspace, SKILL, {"schema.sql": DDL})
     return workspace.project
 
 
@@ -67,6 +69,7 @@ def after(postgres):
         given = conninfo_to_dict(owner) | {"user": name, "password": "pw"}
         return "postgresql://?" + "&".join(f"{key}={value}" for key, value in given.items())
 
+    after.owner = owner
     return after
 
 
@@ -172,3 +175,23 @@ async def test_only_a_certain_failure_keeps_a_skill_from_starting(project, after
     ):
         with pytest.raises(SkillcError, match=f"cannot start: .*{said}"):
             await notices(change)
+
+
+def test_status_shows_what_a_gateway_finds_and_a_grant_needs_no_restart(after, workspace):
+    def reported():
+        with site.database() as registry:
+            return next(iter(status(registry, ["notes"], 0)[0].gateways.values()), None)
+
+    url = after("REVOKE ALL ON notes FROM ROLE; ALTER TABLE notes ALTER cents TYPE REAL")
+    write_skill(workspace, SKILL, {"schema.sql": DDL})
+    workspace.handlers("notes", "async def ping(request, ctx): ...")
+    site = Site(workspace)
+    site.env[VARIABLE] = url
+    site.deploy("notes")
+    with site.gateway():
+        assert "add: permission denied for table notes" in eventually(reported).error
+        role = conninfo_to_dict(url)["user"]
+        with psycopg.connect(after.owner, autocommit=True) as database:
+            database.execute(f"GRANT ALL ON {role}.notes TO {role}")
+        eventually(lambda: reported().serving)
+        assert "warning: query find: column cents is real" in workspace.run("status").stdout

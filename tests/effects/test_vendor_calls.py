@@ -1,11 +1,13 @@
 """Requests and answers, as vendors' APIs have them."""
 
+import gc
 from datetime import UTC, datetime
 from email import message_from_bytes
 from urllib.parse import parse_qsl, unquote
 
 import pytest
 
+from skillc.contract.model import Media
 from skillc.effects.resources import Resources
 from skillc.runtime import (
     EffectRefused,
@@ -334,3 +336,15 @@ async def test_a_mock_can_answer_with_undeclared_headers(caller):
     resources.mocks["vendor"].answer("page", Reply(200, CARD, {"Request-Id": "r"}))
     ctx = caller.operations.Context(user_id="ada", effects=resources.session(Journal()))
     assert (await ctx.upstreams.vendor.with_response.page()).headers == {"request-id": "r"}
+
+
+async def test_tolerated_calls_leave_nothing_behind(skill, server):
+    async def media_objects():
+        for _ in range(3):
+            await skill.vendor.charge(body=b"amount=0")
+            await skill.vendor.formats()
+        gc.collect()
+        return sum(type(value) is Media for value in gc.get_objects())
+
+    server.script = [(200, {"link": "/next"})]
+    assert await media_objects() >= await media_objects()

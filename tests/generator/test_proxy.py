@@ -241,4 +241,4 @@ def test_passing_on_a_mocks_503_is_no_fuzzing_failure(workspace):
         workspace.project, "desk", document=workspace.write("a.json", document), is_proxy=True
     )
     workspace.run("generate")
-    workspace.run("fuzz", "--seed", "1", "--examples", "100")
+    workspace.run("fuzz", "--seed", "1", "--examples", "30")

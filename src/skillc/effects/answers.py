@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from skillc.audit.masking import mask_issues
-from skillc.contract.model import Api, Operation
+from skillc.contract.model import Api, Operation, Response
 from skillc.effects.port import UpstreamContractViolation, UpstreamError, UpstreamRefused
 from skillc.jsonvalue import Json, dumps
 from skillc.schema.lenient import WithoutFormats
@@ -56,6 +56,7 @@ class AnswerValidator:
     def __init__(self, api: Api, *, rich: bool) -> None:
         self._api = api
         self._lenient = WithoutFormats(api.schemas, rich=rich)
+        self._lenient_operations: dict[Response, Operation] = {}
 
     def checked(self, operation: Operation, reply: Reply) -> Reply:
         """Raises Problem."""
@@ -72,13 +73,18 @@ class AnswerValidator:
                 reply = replace(reply, body=_without_additions([media.schema], reply.body, budget))
                 with suppress(Problem):
                     return check_reply(self._api, operation, reply)
+        if response not in self._lenient_operations:
+            self._lenient_operations[response] = self._without_formats(operation, response)
+        return check_reply(self._api, self._lenient_operations[response], reply)
+
+    def _without_formats(self, operation: Operation, response: Response) -> Operation:
         copy = self._lenient.copy
         lenient = replace(
             response,
             content=tuple(replace(media, schema=copy(media.schema)) for media in response.content),
             headers=tuple(replace(one, schema=copy(one.schema)) for one in response.headers),
         )
-        return check_reply(self._api, replace(operation, responses=(lenient,)), reply)
+        return replace(operation, responses=(lenient,))
 
 
 def split_headers(

@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 
 # Some servers decode a path before they resolve it.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
-_ANYTHING = compile_schema(True)
 
 
 @dataclass(frozen=True)
@@ -287,7 +286,7 @@ def _with_unchecked_forms(operation: Operation) -> Operation:
     if operation.body is None:
         return operation
     content = tuple(
-        replace(media, schema=_ANYTHING, encoding={})
+        replace(media, schema=compile_schema(True), encoding={})
         if isinstance(codec_for(media), FormCodec)
         else media
         for media in operation.body.content

@@ -142,6 +142,10 @@ class RunningVersion(Service):
             if self.is_retired and not self.calls:
                 self._drained.set()
 
+    @property
+    def database_warnings(self) -> list[str]:
+        return self.resources.database.warnings if self.resources.database else []
+
     async def drain(self) -> None:
         if self.calls:
             await self._drained.wait()
@@ -221,6 +225,7 @@ class VersionManager:
                 self.serving[skill_id].contract.version if skill_id in self.serving else None,
                 self.errors.get(skill_id),
                 self.serving[skill_id].other_libraries if skill_id in self.serving else {},
+                self.serving[skill_id].database_warnings if skill_id in self.serving else (),
             )
             for skill_id, wanted in sorted(self.wanted.items())
         ]
