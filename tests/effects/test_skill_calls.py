@@ -14,6 +14,7 @@ from skillc.contract.effects import writes_and_destroys
 from skillc.devserver.working_tree import WorkingTree, load_skill
 from skillc.diagnostics import DiagnosticError
 from skillc.diff import compare
+from skillc.jsonvalue import dumps
 from skillc.runtime.routing import link_skills
 from skillc.spec.code_hash import code_hash
 from skillc.spec.load import load_spec
@@ -222,6 +223,12 @@ def test_one_generate_follows_a_change_that_leaves_the_callers_version(workspace
     after = load_spec(project, "refunds")
     assert code_hash(project, after) == code_hash(project, before)
     assert compare(before.contract, after.contract) == []
+    site = Site(workspace)
+    with site.database() as db:  # The row that the earlier migration makes.
+        row = ("refunds", 1, dumps(before.contract.document), code_hash(project, before), False)
+        columns = "skill_id, version, schema, code_hash, active_flag"
+        db.rows(f"INSERT INTO skills ({columns}) VALUES (?, ?, ?, ?, ?)", *row)
+    assert site.release("refunds").version == 1
 
 
 @pytest.mark.parametrize(

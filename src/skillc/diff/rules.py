@@ -111,7 +111,7 @@ IDEMPOTENCY = _rule(
 EFFECTS = _note("effects-changed", "What one operation may use: `x-effects` and `x-destructive`.")
 QUERY = _note("query-changed", "A query is new, changed or gone.")
 DATABASE = _note("database-changed", "The dialect, the schema file or `row_security`.")
-UPSTREAM = _note("upstream-changed", "An upstream operation is newly allowed, changed or gone.")
+UPSTREAM = _note("upstream-changed", "A call of an upstream or a skill is new, changed or gone.")
 SETTING = _note("setting-changed", "A setting is new, changed or gone.")
 PII = _note(
     "pii-exposed", "A new `x-pii: false` or a removed `x-pii: true`: the log may show more."

@@ -226,6 +226,15 @@ def _row_schema(bundle: Bundle) -> str:
 
 def _has_schema(row: Row, bundle: Bundle) -> bool:
     try:
-        return bool(read_document(row["schema"]) == read_document(_row_schema(bundle)))
-    except (ValueError, AttributeError):  # SQLite lets a column hold anything.
+        stored, bundled = read_document(row["schema"]), read_document(_row_schema(bundle))
+        for document in (stored, bundled):
+            # The skills that it calls may have changed since its migration was written.
+            document["x-skill"].pop("called", None)
+        return bool(stored == bundled)
+    except (
+        ValueError,
+        AttributeError,
+        LookupError,
+        TypeError,
+    ):  # SQLite lets a column hold anything.
         return False
