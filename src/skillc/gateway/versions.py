@@ -112,6 +112,8 @@ class RunningVersion(Service):
         self.digest = bundle.digest
         self.other_libraries = bundle.other_libraries()
         self.endpoint = Endpoint(self)
+        self.shadow: Callable[..., Awaitable[Answer]] | None = None
+        """Answers the live calls during a shadow run."""
         self.is_retired = False
         self.calls = 0
         self._host = host
@@ -135,6 +137,8 @@ class RunningVersion(Service):
         host.calls += slots
         self.calls += 1
         try:
+            if self.shadow and not read_only:
+                return await self.shadow(operation, caller, arguments)
             return await super().call(operation, caller, arguments, read_only)
         finally:
             host.calls -= slots
@@ -153,7 +157,7 @@ class RunningVersion(Service):
         await self.resources.aclose()
 
 
-def _failure_reason(error: Exception) -> str:
+def failure_reason(error: Exception) -> str:
     """Describes an error. Only skillc's own messages are known to hold no secret."""
     return str(error) if isinstance(error, SkillcError) else f"unexpected {type(error).__name__}"
 
@@ -239,7 +243,7 @@ class VersionManager:
                 await self._report()
             except Exception as error:  # noqa: BLE001 - polling must outlive any failure
                 if self.is_connected:
-                    _console.warning("the registry cannot be used: %s", _failure_reason(error))
+                    _console.warning("the registry cannot be used: %s", failure_reason(error))
                 self.is_connected = False
             else:
                 if not self.is_connected:
@@ -294,7 +298,7 @@ class VersionManager:
                 if version is None:
                     raise RefusedError("it is no longer in the registry")
             except Exception as error:  # noqa: BLE001 - the old version serves on, whatever it is
-                if self.errors.get(skill_id) != (reason := _failure_reason(error)):
+                if self.errors.get(skill_id) != (reason := failure_reason(error)):
                     _console.error("%s v%d does not start: %s", skill_id, wanted.version, reason)
                 self.errors[skill_id] = reason
                 self._untried.discard(skill_id)
@@ -352,8 +356,8 @@ class Staging:
         try:
             version = await self._host.start(*key, approved=False)
         except Exception as error:  # noqa: BLE001 - it becomes the answer and is logged
-            _console.error("%s v%d does not start on staging: %s", *key, _failure_reason(error))
-            return Problem("unavailable", f"The version does not start: {_failure_reason(error)}")
+            _console.error("%s v%d does not start on staging: %s", *key, failure_reason(error))
+            return Problem("unavailable", f"The version does not start: {failure_reason(error)}")
         finally:
             del self._starting[key]
         if version is None:

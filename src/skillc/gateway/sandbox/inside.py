@@ -213,9 +213,11 @@ class _CallRunner(protocol.Channel):
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
         match message:
-            case ["call", name, [call_id, user_id, read_only, settings], [scopes, claims], packed]:
+            case ["call", name, context, [scopes, claims], packed]:
+                call_id, user_id, read_only, settings, pinned = context
                 self._effects = _RemoteEffects(self.send)
                 call = Call(call_id, user_id, read_only, settings, self._effects, scopes, claims)
+                call.pinned = pinned
                 arguments = protocol.unpack_arguments(packed, blob)
                 self._running = asyncio.create_task(self._serve(name, call, arguments))
             case ["result", effect_id, result]:

@@ -47,7 +47,7 @@ class WorkerProcess(protocol.Channel):
         if not self.alive:
             raise Problem("unavailable", "The worker ended before the call began.")
         packed, blob = protocol.pack_arguments(arguments)
-        context = [call.call_id, call.user_id, call.read_only, dict(call.settings)]
+        context = [call.call_id, call.user_id, call.read_only, dict(call.settings), call.pinned]
         caller = [None if call.scopes is None else list(call.scopes), dict(call.claims or ())]
         self.send(protocol.encode_plain(["call", operation.name, context, caller, packed], blob))
         self._effects, self._arguments = call.effects, arguments
