@@ -49,7 +49,8 @@ paths:
         '200':
           description: The headers and the body.
           content:
-            text/plain: {}
+            text/plain:
+              example: "Subject: Welcome\r\n\r\nhttps://staging.shop.example/verify?token=abc\r\n"
         '404':
           description: There is no such message.
   /api/v1/messages:

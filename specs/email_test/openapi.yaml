@@ -42,6 +42,7 @@ x-skill:
   database:
     dialect: portable
     schema: schema.sql
+    seed: seed.sql
     queries:
       add_run:
         sql: >-

@@ -76,5 +76,10 @@ def test_a_refusal_or_a_changed_api_is_not_an_empty_mailbox(client, run, answer)
     assert observe(client, run)["reason"] == "provider_timeout"
 
 
+def test_the_seeded_run_has_a_link(client, run):
+    link = client.get("/runs/5eed0000-0000-4000-8000-000000000001/link")
+    assert link.json()["url"] == f"https://{HOST}/verify?token=abc"
+
+
 def test_fuzzing_is_clean():
     fuzz("email_test", seed=1, examples=5)

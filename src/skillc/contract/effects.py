@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from skillc.contract.model import READING_METHODS, Contract, Operation
-from skillc.sql import is_plain_insert
 
 _SAFE_METHODS = (*READING_METHODS, "OPTIONS", "TRACE")
 
@@ -66,7 +65,11 @@ def listed_name(operation: Operation) -> str:
 
 
 def _queries(contract: Contract) -> Iterator[Effect]:
-    for name, query in contract.database.queries.items() if contract.database else ():
+    if contract.database is None:
+        return
+    from skillc.sql import is_plain_insert  # It loads SQLite's driver.
+
+    for name, query in contract.database.queries.items():
         is_destructive = query.writes and not is_plain_insert(query.sql)
         yield Effect("query", name, name, query.writes, is_destructive)
 
