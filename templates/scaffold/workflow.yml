@@ -11,6 +11,8 @@
 #   SKILLC_GATEWAY        variable: the gateway's URL
 #   SKILLC_DATABASE_URL   secret of the environments staging and production: the registry
 #   SKILLC_TOKEN          secret of staging: a key with skillc:review and the skill's scopes
+#   SKILLC_RELEASE_KEY    secret of staging, for gateways with SKILLC_APPROVERS: an OpenSSH key that
+#                         signs the release. The reviewer then runs `skillc approve --key` first.
 #   required reviewers    on the environment production
 name: skillc
 
@@ -112,10 +114,16 @@ jobs:
         id: release
         env:
           SKILLC_DATABASE_URL: ${{ secrets.SKILLC_DATABASE_URL }}
+          RELEASE_KEY: ${{ secrets.SKILLC_RELEASE_KEY }}
         run: |
           : "${SKILLC_DATABASE_URL:?set this secret, or the release would go to a registry on the runner}"
           skill=$(cut -d/ -f2 <<<"$GITHUB_REF_NAME")
-          skillc release --by "$GITHUB_ACTOR" --format json -- "$skill" |
+          signing=()
+          if [ -n "$RELEASE_KEY" ]; then
+            (umask 077 && printf '%s\n' "$RELEASE_KEY" >"$RUNNER_TEMP/release-key")
+            signing=(--key "$RUNNER_TEMP/release-key")
+          fi
+          skillc release --check "${signing[@]}" --by "$GITHUB_ACTOR" --format json -- "$skill" |
             jq -r '"skill=\(.skill)", "version=\(.version)", "digest=\(.digest)"' >>"$GITHUB_OUTPUT"
       - name: Keep the migration, to be committed
         uses: actions/upload-artifact@v6

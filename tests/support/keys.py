@@ -1,15 +1,14 @@
 """OpenSSH keys, made by OpenSSH."""
 
-import os
 import shutil
 import subprocess
 
-import pytest
+from support.projects import missing
 
 
 def ssh_keygen(*arguments, **options):
     if not shutil.which("ssh-keygen"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("apt-get install openssh-client")
+        missing("apt-get install openssh-client")
     command = ["ssh-keygen", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
 

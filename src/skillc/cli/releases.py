@@ -1,7 +1,10 @@
 """The commands for versions: `release`, `approve`, `status`, `activate`, `rollback`, `disable`."""
 
+import os
 import sys
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,23 +29,58 @@ from skillc.cli.shared import (
     registry_url,
 )
 from skillc.diagnostics import as_records, printable
-from skillc.errors import RefusedError
+from skillc.errors import RefusedError, SkillcError
 from skillc.jsonvalue import Json
 
 if TYPE_CHECKING:
-    from skillc.registry.status import SkillState, SkillStatus
+    from skillc.registry.approvals import Action, Policy
+    from skillc.registry.ssh import KeyFile
+    from skillc.registry.status import SkillState, SkillStatus, VersionStatus
     from skillc.registry.versions import Switch
 
 app = typer.Typer()
 
+_KeyOption = Annotated[
+    Path | None, typer.Option("--key", metavar="FILE", help="Sign with this OpenSSH key.")
+]
+
+
+def _signer(
+    action: "Action", by: str | None, key: Path | None
+) -> "tuple[str, KeyFile | None, Policy | None]":
+    """Who acts, with their key and this environment's approvers."""
+    if key is None:
+        return actor(by), None, None
+    from skillc.registry.approvals import Policy, owner_of
+    from skillc.registry.ssh import KeyFile
+
+    signer, policy = KeyFile(key), Policy.configured(os.environ)
+    claimed = signer.comment if by is None else actor(by)
+    return actor(owner_of(signer, action, claimed, policy)), signer, policy
+
 
 @app.command(rich_help_panel=OPERATORS)
-def release(skill_id: SkillId, by: ByOption = None, output: FormatOption = Format.TEXT) -> None:
+def release(
+    skill_id: SkillId,
+    by: ByOption = None,
+    key: _KeyOption = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Run `check`, and store its report if it passes.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
     """Check a skill, write its row into migrations/ and store it, inactive, with its bundle."""
     from skillc.release.releasing import release
 
-    project = find_project()
-    done = release(project, skill_id, registry_url(), actor(by))
+    project, run_check = find_project(), None
+    name, signer, policy = _signer("release", by, key)
+    if check:
+        from skillc.check.for_release import check_for_release
+
+        run_check = partial(check_for_release, project, skill_id, lambda stage: note(f"{stage}..."))
+    done = release(
+        project, skill_id, registry_url(), name, key=signer, policy=policy, run_check=run_check
+    )
     bundle, migrations = done.bundle, list(map(project.relative, done.migrations))
     if output == Format.JSON:
         print_json(
@@ -62,10 +100,13 @@ def release(skill_id: SkillId, by: ByOption = None, output: FormatOption = Forma
         print(f"wrote {path}")
     state = "was already released" if done.was_stored else "is released, inactive"
     print(f"{skill_id} version {bundle.version} {state}; bundle {done.digest}")
+    if signer:
+        print(printable(f"signed as {name}"))
     if not done.was_stored:
+        who = "--key FILE" if key else "--by NAME"
         print(
             f"next: try /staging/{skill_id}/{bundle.version}/ on a gateway, "
-            f"then `skillc approve {skill_id} {bundle.version} --by NAME`"
+            f"then `skillc approve {skill_id} {bundle.version} {who}`"
         )
 
 
@@ -73,7 +114,14 @@ def release(skill_id: SkillId, by: ByOption = None, output: FormatOption = Forma
 def approve(
     skill_id: SkillId,
     version: Version,
-    by: Annotated[str, typer.Option("--by", metavar="NAME", help="Who approves.")],
+    by: Annotated[
+        str | None,
+        typer.Option("--by", metavar="NAME", help="Who approves. Not needed with --key."),
+    ] = None,
+    key: _KeyOption = None,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Take your own approval back.")
+    ] = False,
     note: NoteOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the review and record nothing.")
@@ -88,10 +136,22 @@ def approve(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show how a version differs from the active one, and record who approves its bundle."""
-    from skillc.registry import versions
+    from skillc.registry import approvals, versions
     from skillc.release.review import as_json, as_text, review
 
-    name = actor(by)
+    if by is None and key is None and not dry_run:
+        raise SkillcError("say who approves: --key FILE signs, and --by NAME does not")
+    name, signer, policy = _signer("approval", by, key)
+    if withdraw:
+        if dry_run or digest:
+            raise SkillcError("--withdraw takes neither --dry-run nor --digest")
+        with registry() as db:
+            people = approvals.withdraw(db, skill_id, version, by and name, note, key=signer)
+        if output == Format.JSON:
+            print_json({"skill": skill_id, "version": version, "withdrawn": people})
+        else:
+            print(printable(f"{skill_id} version {version}: {', '.join(people)} withdrew"))
+        return
     with registry() as db:
         found = review(db, skill_id, version)
     if digest not in (None, found.bundle.digest):
@@ -106,14 +166,14 @@ def approve(
     if not dry_run:
         # The first connection could have timed out while a person read the review.
         with registry() as db:
-            versions.approve(db, found.bundle, name, note)
+            approvals.approve(db, found.bundle, name, note, key=signer, policy=policy)
             approvers = versions.approvers(db, found.bundle)
     if output == Format.JSON:
         print_json(as_json(found) | ({} if dry_run else {"approved_by": approvers}))
     elif dry_run:
         print("dry run: nothing was approved")
     else:
-        print(f"{skill_id} version {version} is approved by {name}")
+        print(f"{skill_id} version {version} is approved by {name}{'' if key else ', unsigned'}")
         print(f"next: `skillc activate {skill_id} {version}`")
 
 
@@ -129,11 +189,13 @@ def status(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show each skill's versions, what the gateways serve, and the latest changes."""
+    from skillc.registry.approvals import Policy
     from skillc.registry.status import status
 
+    policy = Policy.configured(os.environ)
     skills: list[SkillStatus] = []
     with empty_without_registry(), registry() as db:
-        skills = status(db, ids or (), 2**62 if history else _LATEST_CHANGES)
+        skills = status(db, ids or (), 2**62 if history else _LATEST_CHANGES, policy)
         if not skills:
             note("no skill is released")
     if output == Format.JSON:
@@ -172,6 +234,8 @@ def _libraries_json(state: "SkillState") -> Json:
 
 
 def _print_status(skill: "SkillStatus") -> None:
+    from skillc.registry.history import author
+
     active = "no version" if skill.active is None else f"version {skill.active}"
     print(f"{printable(skill.skill_id)}: {active} is active")
     for name, state in skill.gateways.items():
@@ -185,21 +249,26 @@ def _print_status(skill: "SkillStatus") -> None:
             print(printable(f"    it {has}, and the bundle was released with {released}"))
     if skill.active is not None and not skill.gateways:
         print("  no running gateway has reported it")
+    for version in skill.versions:
+        if version.active and version.not_served:
+            print(printable(f"  version {version.version} is not served: {version.not_served}"))
     print()
     Table("VERSION", "STATE", "CODE HASH", "BUNDLE", "APPROVED BY", indent="  ").print(
-        (v.version, v.state, v.code_hash[:12], (v.digest or "")[:12], ", ".join(v.approved_by))
+        (v.version, v.state, v.code_hash[:12], (v.digest or "")[:12], _approvers(v))
         for v in skill.versions
     )
     print()
     Table("TIME", "VERSION", "EVENT", "BY", "NOTE", indent="  ").print(
-        (row["time"], row["version"], row["event"], _author(row), row["note"])
+        (row["time"], row["version"], row["event"], author(row), row["note"])
         for row in skill.history
     )
 
 
-def _author(change: Json) -> str:
-    role = change["database_role"]
-    return change["actor"] or (f"SQL, as {role}" if role else "SQL")
+def _approvers(version: "VersionStatus") -> str:
+    return ", ".join(
+        f"{name} ({'unsigned' if name in version.unsigned else 'signed'})"
+        for name in version.approved_by
+    )
 
 
 @app.command(rich_help_panel=OPERATORS)

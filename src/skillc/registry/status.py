@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import timedelta
+from itertools import groupby
+from operator import itemgetter
 
 from skillc.db.connection import Row
 from skillc.formats.registry import storable_json
 from skillc.jsonvalue import dumps, loads
-from skillc.registry import versions
+from skillc.registry import approvals, versions
+from skillc.registry.approvals import Policy
 from skillc.registry.connection import Registry, timestamp
 
 _SILENT_AFTER = timedelta(seconds=45)
@@ -65,6 +68,11 @@ class VersionStatus:
     code_hash: str
     digest: str | None
     approved_by: list[str]
+    unsigned: list[str]
+    """Those of `approved_by` without a valid signature."""
+    signatures: list[dict[str, str]]
+    not_served: str | None
+    """Why a gateway with the given policy would not serve it."""
 
     @property
     def state(self) -> str:
@@ -87,7 +95,9 @@ class SkillStatus:
         return next((entry.version for entry in self.versions if entry.active), None)
 
 
-def status(db: Registry, ids: Sequence[str], changes: int) -> list[SkillStatus]:
+def status(
+    db: Registry, ids: Sequence[str], changes: int, policy: Policy | None = None
+) -> list[SkillStatus]:
     """The status of these skills, or of all, with the last `changes` entries of each history."""
     known = versions.skill_ids(db)
     for skill_id in ids:
@@ -97,7 +107,7 @@ def status(db: Registry, ids: Sequence[str], changes: int) -> list[SkillStatus]:
     return [
         SkillStatus(
             skill_id,
-            _versions(db, skill_id),
+            versions_of(db, skill_id, policy),
             {
                 name: state
                 for name, states in running.items()
@@ -110,19 +120,33 @@ def status(db: Registry, ids: Sequence[str], changes: int) -> list[SkillStatus]:
     ]
 
 
-def _versions(db: Registry, skill_id: str) -> list[VersionStatus]:
-    found: dict[int, VersionStatus] = {}
-    for row in db.rows(
+def versions_of(db: Registry, skill_id: str, policy: Policy | None = None) -> list[VersionStatus]:
+    rows = db.rows(
         "SELECT version, active_flag, code_hash, digest, approved_by FROM skills "
         "LEFT JOIN skillc_bundles USING (skill_id, version) "
         "LEFT JOIN skillc_approvals USING (skill_id, version, digest) "
         "WHERE skill_id = ? ORDER BY version, approved_at",
         skill_id,
-    ):
-        version, active = row["version"], bool(row["active_flag"])
-        entry = VersionStatus(version, active, row["code_hash"], row["digest"], [])
-        found.setdefault(version, entry).approved_by.extend(filter(None, [row["approved_by"]]))
-    return list(found.values())
+    )
+    found = []
+    for version, group in groupby(rows, itemgetter("version")):
+        row, *others = group
+        people = [one["approved_by"] for one in (row, *others) if one["approved_by"]]
+        signed = approvals.signatures(db, skill_id, version, row["digest"])
+        signers = {s.statement.person for s in signed if s.statement.action == "approval"}
+        found.append(
+            VersionStatus(
+                version,
+                bool(row["active_flag"]),
+                row["code_hash"],
+                row["digest"],
+                approved_by=people,
+                unsigned=[person for person in people if person not in signers],
+                signatures=[signature.as_json() for signature in signed],
+                not_served=policy.refusal(signed) if policy else None,
+            )
+        )
+    return found
 
 
 def _history(db: Registry, skill_id: str, changes: int) -> list[Row]:
