@@ -39,8 +39,10 @@ DDL = "CREATE TABLE a (id INT, name TEXT);\nCREATE TABLE b (a_id INT, total INT)
         ("UPDATE a SET name = 'x' FROM b WHERE id = a_id", "a: id > name; b: a_id >"),
         ("WITH g AS (DELETE FROM a WHERE id = 1 RETURNING name) SELECT * FROM g", "a: id name > *"),
         (
-            ("MERGE INTO b USING a ON a_id = id WHEN MATCHED THEN UPDATE SET total = 0 "
-            "WHEN NOT MATCHED THEN INSERT (a_id) VALUES (id)"),
+            (
+                "MERGE INTO b USING a ON a_id = id WHEN MATCHED THEN UPDATE SET total = 0 "
+                "WHEN NOT MATCHED THEN INSERT (a_id) VALUES (id)"
+            ),
             "a: id >; b: a_id > a_id total",
         ),
         ("MERGE INTO b USING a ON true WHEN MATCHED THEN DELETE", "a: >; b: > *"),

@@ -1,4 +1,4 @@
-"""The commands for the log: `logs`, with `verify`, `checkpoint`, `prune` and `erase`."""
+"""The commands for the log: `logs`, its subcommands, and `report`."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from enum import StrEnum
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,6 +41,7 @@ app = typer.Typer()
 _logs = typer.Typer()
 app.add_typer(_logs, name="logs", rich_help_panel=OPERATORS)
 
+_REPORT_FILE = "skillc-report.html"
 _TABLE_ROWS = 100
 _MAX_INTEGER = 2**31 - 1
 _WHEN = "A time, or a span back from now such as 15m."
@@ -152,25 +154,25 @@ def erase(
         print(f"unlinked {counted(count, 'call')}")
 
 
-SignersOption = Annotated[
+_SignersOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="An allowed-signers file with the gateways' public keys."),
 ]
-CheckpointOption = Annotated[
+_CheckpointOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The output of an earlier `logs checkpoint`.")
 ]
 
 
 @_logs.command()
 def verify(
-    signers: SignersOption = None,
-    checkpoint: CheckpointOption = None,
+    signers: _SignersOption = None,
+    checkpoint: _CheckpointOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Find records and events that were edited, removed, added or reordered. Exit 1 if any."""
     from skillc.registry import verify
 
-    trusted = read_trust(signers, checkpoint)
+    trusted = _read_trust(signers, checkpoint)
     with registry() as db:
         result = verify.verify(db, *trusted)
     if output == Format.JSON:
@@ -182,7 +184,7 @@ def verify(
         raise typer.Exit(1)
 
 
-def read_trust(
+def _read_trust(
     signers: Path | None, checkpoint: Path | None
 ) -> "tuple[AllowedSigners | None, Checkpoint | None]":
     from skillc.registry.signers import AllowedSigners
@@ -203,6 +205,59 @@ def checkpoint() -> None:
 
     with registry() as db:
         print_json(to_builtins(verify.checkpoint(db)))
+
+
+class _ReportFormat(StrEnum):
+    HTML = "html"
+    JSON = "json"
+
+
+@app.command(rich_help_panel=OPERATORS)
+def report(
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out",
+            "--output",
+            "-o",
+            metavar="FILE",
+            dir_okay=False,
+            help=f"Default: standard output, or {_REPORT_FILE} for HTML at a terminal.",
+        ),
+    ] = None,
+    signers: _SignersOption = None,
+    checkpoint: _CheckpointOption = None,
+    output: Annotated[
+        _ReportFormat | None, typer.Option("--format", help="Default: html, or json for FILE.json.")
+    ] = None,
+) -> None:
+    """Write what an auditor asks about a period: data, versions, approvals, access and calls."""
+    from skillc.registry.approvals import Policy
+    from skillc.registry.verify import verify
+    from skillc.release.report import as_html, build
+
+    start = None if since is None else parse_time("--since", since)
+    end = None if until is None else parse_time("--until", until)
+    trusted, policy = _read_trust(signers, checkpoint), Policy.configured(os.environ)
+    with registry() as db:
+        verification = verify(db, *trusted)
+        found = build(db, verification, since=start, until=end, policy=policy)
+    if output == _ReportFormat.JSON or (output is None and out and out.suffix == ".json"):
+        text = dumps(found, indent=2) + "\n"
+    else:
+        text = as_html(found)
+        out = out or (Path(_REPORT_FILE) if sys.stdout.isatty() else None)
+    data = text.encode(errors="backslashreplace")
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(data)
+        print(f"wrote {out}")
+    else:
+        sys.stdout.buffer.write(data)
+    if verification.problems:
+        note(f"the report lists {counted(verification.problems, 'problem')} in the log")
 
 
 def _pseudonym(value: str) -> str:

@@ -24,7 +24,7 @@ _IS_RECORD = """(part = 'end' OR part = 'start' AND NOT EXISTS (
         later.part = 'end' OR (later.writer, later.number) > (entry.writer, entry.number)
     )
 ))"""
-_RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE {_IS_RECORD}) AS calls"
+RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE {_IS_RECORD}) AS calls"
 _COLUMNS = ", ".join(
     (
         *("part", "call_id", "time", "user_id", "skill_id", "version", "code_hash", "operation"),
@@ -79,7 +79,7 @@ def read(db: Registry, criteria: Filter, latest: int | None = None) -> Iterator[
     start = None
     if latest is not None:
         start = db.rows(
-            f"SELECT time, call_id FROM {_RECORDS} WHERE {where} "
+            f"SELECT time, call_id FROM {RECORDS} WHERE {where} "
             "ORDER BY time DESC, call_id DESC LIMIT 1 OFFSET ?",
             *(*values, latest),
         )
@@ -91,11 +91,11 @@ def newest(db: Registry, criteria: Filter, count: int, before: str | None = None
     """The matching records, newest first. With `before`, those that are older than that call."""
     where, values = criteria.sql()
     if before:
-        moment = db.value(f"SELECT time FROM {_RECORDS} WHERE call_id = ?", before)
+        moment = db.value(f"SELECT time FROM {RECORDS} WHERE call_id = ?", before)
         where += " AND time <= ? AND (time < ? OR call_id < ?)"
         values += [moment, moment, before]
     rows = db.rows(
-        f"SELECT {_COLUMNS} FROM {_RECORDS} WHERE {where} ORDER BY time DESC, call_id DESC LIMIT ?",
+        f"SELECT {_COLUMNS} FROM {RECORDS} WHERE {where} ORDER BY time DESC, call_id DESC LIMIT ?",
         *(*values, count),
     )
     return [_record(db, row) for row in rows]
@@ -131,7 +131,7 @@ def totals_by_skill(db: Registry, since: datetime, until: datetime) -> dict[str,
 def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
     where, values = criteria.sql()
     rows = db.rows(
-        f"SELECT status, sum(coalesce(call_count, 1)) AS total FROM {_RECORDS} WHERE {where} "
+        f"SELECT status, sum(coalesce(call_count, 1)) AS total FROM {RECORDS} WHERE {where} "
         "GROUP BY status ORDER BY status",
         *values,
     )
@@ -157,7 +157,7 @@ class Follower:
         ids = [call_id for call_id, _ in recent - self._seen]
         fresh = [
             _record(db, row)
-            for row in db.rows_among(f"SELECT {_COLUMNS} FROM {_RECORDS}", "call_id", ids)
+            for row in db.rows_among(f"SELECT {_COLUMNS} FROM {RECORDS}", "call_id", ids)
         ]
         self._since, self._seen = since, recent
         return sorted(map(self.mark_seen, fresh), key=lambda record: record["time"])
@@ -227,7 +227,7 @@ def _pages(
     while True:
         later = f"AND ({order}, call_id) > (?, ?)" if after else ""
         rows = db.rows(
-            f"SELECT {columns} FROM {_RECORDS} WHERE {where} {later} "
+            f"SELECT {columns} FROM {RECORDS} WHERE {where} {later} "
             f"ORDER BY {order}, call_id LIMIT {_PAGE_ROWS}",
             *values,
             *((after[order], after["call_id"]) if after else ()),
@@ -241,13 +241,13 @@ def _pages(
 def _record(db: Registry, row: Row) -> Row:
     row |= {name: read_document(row[name]) for name in JSON_COLUMNS if row[name] is not None}
     if row.pop("part") == "start":
-        row["actions"] = _actions_so_far(db, row["call_id"])
+        row["actions"] = actions_so_far(db, row["call_id"])
     if row["duration_ms"] is not None:
         row["duration_ms"] /= 1000
     return row | {"read_only": bool(row["read_only"]), "call_count": row["call_count"] or 1}
 
 
-def _actions_so_far(db: Registry, call_id: str) -> list[Row]:
+def actions_so_far(db: Registry, call_id: str) -> list[Row]:
     latest: dict[str, Row] = {}
     for step in db.rows(
         "SELECT actions FROM skillc_log WHERE call_id = ? AND part IN ('start', 'action') "
