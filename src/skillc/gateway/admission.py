@@ -17,7 +17,7 @@ class Admission:
     """
 
     def __init__(self, size: int) -> None:
-        self._size = self._free = size
+        self.size = self._free = size
         self._by_skill: dict[str, int] = {}
         self._by_user: dict[str, int] = {}
         self._refused_at = -math.inf
@@ -25,7 +25,7 @@ class Admission:
     @property
     def is_calm(self) -> bool:
         """Whether half of the slots are free, and no call was refused in the last second."""
-        return 2 * self._free >= self._size and time.monotonic() > self._refused_at + _CALM_SECONDS
+        return 2 * self._free >= self.size and time.monotonic() > self._refused_at + _CALM_SECONDS
 
     def admits(self, skill_id: str, user_id: str) -> bool:
         if 8 * self._free > self._by_skill.get(skill_id, 0) + 2 * self._by_user.get(user_id, 0):

@@ -13,7 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from skillc.audit.records import Action, CallRecord, Log
 from skillc.gateway import metrics
 from skillc.gateway.access import REVIEW_SCOPE, Authenticator, has_scope, require_scopes
+from skillc.gateway.admission import Admission, no_slot
 from skillc.gateway.metadata import ResourceMetadata
+from skillc.gateway.slow_clients import BUFFERED_BYTES, holding_a_slot
 from skillc.gateway.versions import RunningVersion, Staging, VersionHost, VersionManager
 from skillc.mcp.http import McpEndpoint
 from skillc.runtime.caller import ANONYMOUS, Caller
@@ -29,6 +31,7 @@ _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
 _SPEC = re.compile(r"/specs/([^/]+)\.json")
 _READ_ONLY_HEADER = (b"x-read-only", b"true")
 _EFFECTS_HEADER_BYTES = 3000  # Proxies often allow 4 KB for all headers.
+_MIN_TRANSFERS = 8
 _CALLER = "skillc.gateway.caller"
 
 _console = logging.getLogger("skillc")
@@ -51,6 +54,8 @@ class Gateway:
             lambda: manager.serving, _known_caller, log, challenges=bool(metadata)
         )
         self.is_stopping = False
+        self._transfers = Admission(max(host.admission.size, _MIN_TRANSFERS))
+        """Slots for the slow clients of /mcp and of pages, which must work beside a flood."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path, caller = Request(scope, receive), raw_path(scope), None
@@ -83,7 +88,10 @@ class Gateway:
     async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
         if found := _SKILL.fullmatch(path):
             endpoint = self._serving(found[1], caller).endpoint
-            return await endpoint.respond(request, found[2] or "", _known_caller)
+            response = await endpoint.respond(request, found[2] or "", _known_caller)
+            if len(response.body) <= BUFFERED_BYTES:
+                return response
+            return holding_a_slot(response, self.host.admission, found[1], caller.user_id)
         if found := _STAGED.fullmatch(path):
             if not (has_scope(caller, REVIEW_SCOPE) and has_scope(caller, found[1])):
                 detail = f"This needs the scope {REVIEW_SCOPE}, and the skill's id as a scope."
@@ -94,13 +102,19 @@ class Gateway:
             )
             response = answer_response(answer, operation)
             response.raw_headers += [_READ_ONLY_HEADER, _effects_header(answer.actions)]
-            return response
+            return holding_a_slot(response, self.host.admission, found[1], caller.user_id)
         if path == "/mcp":
-            return self.mcp
+            return self._transfer(self.mcp, path, caller)
         response = self._page(request, path, caller)
         if request.method not in ("GET", "HEAD"):
             raise Problem("method_not_allowed", headers={"Allow": "GET, HEAD"})
-        return response
+        is_small = len(response.body) <= BUFFERED_BYTES
+        return response if is_small else self._transfer(response, "pages", caller)
+
+    def _transfer(self, app: ASGIApp, kind: str, caller: Caller) -> ASGIApp:
+        if not self._transfers.admits(kind, caller.user_id):
+            raise no_slot()
+        return holding_a_slot(app, self._transfers, kind, caller.user_id)
 
     def _page(self, request: Request, path: str, caller: Caller) -> Response:
         if found := _SPEC.fullmatch(path):

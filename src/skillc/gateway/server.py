@@ -20,6 +20,7 @@ import uvloop
 
 from skillc.errors import SkillcError
 from skillc.gateway.access import Authenticator
+from skillc.gateway.admission import Admission
 from skillc.gateway.app import Gateway
 from skillc.gateway.metadata import ResourceMetadata, public_url, resource_urls
 from skillc.gateway.metrics import MeteredLog
@@ -117,7 +118,7 @@ async def _open_gateway(
         counting_log = RefusalCountingLog(database_log)
         log, guards = MeteredLog(counting_log), Guards(database_log.store)
         host = VersionHost(
-            registry, fork_server, log, guards, environ, _state_dir(), options.max_calls
+            registry, fork_server, log, guards, environ, _state_dir(), Admission(options.max_calls)
         )
         manager, staging = VersionManager(host, name), Staging(host)
         for part in (registry, database_log, counting_log, host, staging, manager):

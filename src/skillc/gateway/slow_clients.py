@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 
-from starlette.types import Message, Receive, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.gateway.admission import Admission
@@ -81,9 +81,17 @@ def body_too_slow() -> Problem:
     return Problem("malformed_request", f"The body took more than {BODY_SECONDS} s to arrive.")
 
 
-class Transfer:
-    """One request's `receive` and `send`, which hold a call slot while they wait for the client."""
+def holding_a_slot(app: ASGIApp, admission: Admission, skill_id: str, user_id: str) -> ASGIApp:
+    """Makes the app hold a slot whenever it waits for its client to send or to read."""
 
+    async def held(scope: Scope, receive: Receive, send: Send) -> None:
+        transfer = _Transfer(admission, skill_id, user_id, receive, send)
+        await app(scope, transfer.receive, transfer.send)
+
+    return held
+
+
+class _Transfer:
     def __init__(
         self, admission: Admission, skill_id: str, user_id: str, receive: Receive, send: Send
     ) -> None:

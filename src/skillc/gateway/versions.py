@@ -13,8 +13,10 @@ from skillc.audit.records import Log
 from skillc.contract.model import Operation
 from skillc.effects.resources import Resources
 from skillc.errors import RefusedError, SkillcError
+from skillc.gateway.admission import Admission, no_slot
 from skillc.gateway.sandbox.pool import WorkerPool
 from skillc.gateway.sandbox.zygote import ForkServer
+from skillc.gateway.slow_clients import BODY_SECONDS, body_too_slow
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.status import SkillState
@@ -27,7 +29,6 @@ from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
-_BODY_SECONDS = 30
 _POLL_SECONDS = 0.25
 _REPORT_SECONDS = 10
 _MAX_RETRY_SECONDS = 15
@@ -48,12 +49,17 @@ class VersionHost:
     guards: Guards
     environ: Mapping[str, str]
     state_dir: Path
-    max_calls: int
-    calls: int = 0
+    admission: Admission
     serving: dict[str, "RunningVersion"] = field(default_factory=dict)
     versions: set["RunningVersion"] = field(default_factory=set)
     """Every version that has not ended: warming, serving, staged or draining."""
     _retiring: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def has_spare_capacity(self) -> bool:
+        """Whether optional work may run: no call was refused lately or waits for a worker."""
+        return self.admission.is_calm and not any(
+            version.pool.waiting for version in self.serving.values()
+        )
 
     async def start(self, skill_id: str, number: int, *, approved: bool) -> "RunningVersion | None":
         """Verifies and warms a version, or raises SkillcError. None if it does not exist."""
@@ -126,22 +132,22 @@ class RunningVersion(Service):
         arguments: Arguments | Callable[[], Awaitable[Arguments]],
         read_only: bool = False,
     ) -> Answer:
-        host = self._host
+        admission, skill_id = self._host.admission, self.contract.skill_id
         # A skill's call runs in its caller's slot. Callers could otherwise take every slot.
-        slots = 0 if caller.parent else 1
-        if slots and host.calls >= host.max_calls:
-            problem = Problem("unavailable", "The gateway is running as many calls as it may.")
-            return await self.refuse(problem, caller, operation, read_only)
+        if not caller.parent:
+            if not admission.admits(skill_id, caller.user_id):
+                return await self.refuse(no_slot(), caller, operation, read_only)
+            admission.take(skill_id, caller.user_id)
         if operation.body and not isinstance(arguments, Arguments):
             arguments = _with_body_timeout(arguments)
-        host.calls += slots
         self.calls += 1
         try:
             if self.shadow and not read_only:
                 return await self.shadow(operation, caller, arguments)
             return await super().call(operation, caller, arguments, read_only)
         finally:
-            host.calls -= slots
+            if not caller.parent:
+                admission.release(skill_id, caller.user_id)
             self.calls -= 1
             if self.is_retired and not self.calls:
                 self._drained.set()
@@ -169,10 +175,9 @@ def _with_body_timeout(
 
     async def read_in_time() -> Arguments:
         try:
-            return await within(_BODY_SECONDS, read())
+            return await within(BODY_SECONDS, read())
         except DeadlineExceededError:
-            detail = f"The body took more than {_BODY_SECONDS} s to arrive."
-            raise Problem("malformed_request", detail) from None
+            raise body_too_slow() from None
 
     return read_in_time
 

@@ -32,6 +32,7 @@ from skillc.runtime.scalars import FORMATTED, InvalidValue
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.forms import files_in, has_files, without_files
 from skillc.wire.messages import Arguments, File, Reply
+from skillc.wire.offload import LARGE_BYTES
 from skillc.wire.problems import Problem
 from skillc.wire.validation import validation_failed
 
@@ -147,10 +148,15 @@ class Channel(asyncio.Protocol):
         self._unread = bytearray()
         self._frame_bytes = 0
         """The size of the frame that is being received."""
+        self._decoding: asyncio.Task[None] | None = None
+        """While this is set, later frames wait."""
         self._transport: asyncio.Transport | None = None
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
         raise NotImplementedError
+
+    def large_frame_received(self, text: bytes, blob: bytes) -> None:
+        self.frame_received(decode(text, self._depth), blob)
 
     def frame_refused(self, error: BadFrame) -> None:
         raise NotImplementedError
@@ -173,7 +179,7 @@ class Channel(asyncio.Protocol):
             self._unread += data
         unread, start = self._unread or data, 0
         try:
-            while len(unread) - start >= _HEADER.size and self._transport:
+            while len(unread) - start >= _HEADER.size and self._transport and not self._decoding:
                 text_size, blob_size = _HEADER.unpack_from(unread, start)
                 if text_size + blob_size > self._limit:
                     raise FrameTooLarge(f"a message has more than {self._limit} bytes")
@@ -185,7 +191,10 @@ class Channel(asyncio.Protocol):
                     bytes(unread[text_end:end]),
                 )
                 start, self._frame_bytes = end, text_size + blob_size
-                self.frame_received(decode(text, self._depth), blob)
+                if text_size > LARGE_BYTES:
+                    self.large_frame_received(text, blob)
+                else:
+                    self.frame_received(decode(text, self._depth), blob)
         except BadFrame as error:
             self.frame_refused(error)
         if unread is self._unread:

@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
@@ -12,7 +13,7 @@ from skillc.gateway.sandbox import protocol, temp
 from skillc.jsonvalue import DEFAULT_DEPTH, Json
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
-from skillc.wire.offload import LARGE_BYTES
+from skillc.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.wire.problems import Problem
 
 _ENVELOPE_BYTES = 256 * 1024
@@ -27,6 +28,7 @@ class WorkerProcess(protocol.Channel):
         super().__init__(contract.limits.reply_bytes + _ENVELOPE_BYTES, depth)
         self._contract = contract
         self.alive = True
+        self._is_backed_up = False
         self.temp_folder: temp.TempFolder | None = None
         self._group = group
         self._on_end = on_end
@@ -127,6 +129,10 @@ class WorkerProcess(protocol.Channel):
             case _:
                 raise protocol.BadFrame("a message is not expected")
 
+    def large_frame_received(self, text: bytes, blob: bytes) -> None:
+        self._decoding = self._loop.create_task(self._decode_in_thread(text, blob))
+        self._set_reading()
+
     def frame_refused(self, error: protocol.BadFrame) -> None:
         if isinstance(error, protocol.FrameTooLarge):
             self.fail(Problem("invalid_response", f"From the worker, {error}."))
@@ -139,12 +145,12 @@ class WorkerProcess(protocol.Channel):
 
     def pause_writing(self) -> None:
         """Stops reading from a worker that does not read the results of its effects."""
-        if self._transport:
-            self._transport.pause_reading()
+        self._is_backed_up = True
+        self._set_reading()
 
     def resume_writing(self) -> None:
-        if self._transport:
-            self._transport.resume_reading()
+        self._is_backed_up = False
+        self._set_reading()
 
     @property
     def process_id(self) -> int | None:
@@ -154,6 +160,24 @@ class WorkerProcess(protocol.Channel):
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
         self.kill()
+
+    def _set_reading(self) -> None:
+        if self._transport and (self._is_backed_up or self._decoding):
+            self._transport.pause_reading()
+        elif self._transport:
+            self._transport.resume_reading()
+
+    async def _decode_in_thread(self, text: bytes, blob: bytes) -> None:
+        decode = partial(protocol.decode, text, self._depth)
+        try:
+            message = await offload_if_slow(self._contract, decode, is_large=True)
+            if self.alive:
+                self.frame_received(message, blob)
+        except protocol.BadFrame as error:
+            self.frame_refused(error)
+        self._decoding = None
+        self._set_reading()
+        self.data_received(b"")
 
     def _empty(self, folder: temp.TempFolder) -> None:
         """A file that is still open would be there for the next caller, so the worker must go."""
