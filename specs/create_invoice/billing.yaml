@@ -64,8 +64,8 @@ components:
       required: [invoice_number, customer_name, customer_email, amount_cents, currency, due_date]
       properties:
         invoice_number: {type: string, maxLength: 64, x-pii: false}
-        customer_name: {type: string, maxLength: 200}
-        customer_email: {type: string, format: email, maxLength: 254}
+        customer_name: {type: string, maxLength: 200, x-pii: true}
+        customer_email: {type: string, format: email, maxLength: 254, x-pii: true}
         amount_cents: {type: integer, format: int64, minimum: 0}
         currency: {type: string, enum: [EUR]}
         due_date: {type: string, format: date}

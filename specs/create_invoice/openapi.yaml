@@ -8,6 +8,7 @@ info:
 
 x-skill:
   version: 2
+  purpose: Invoicing business customers, and collecting their payments.
   types: rich
   settings:
     payment_term_days:
@@ -316,6 +317,7 @@ components:
           format: email
           maxLength: 254
           description: Where the invoice is sent.
+          x-subject: true
           examples: [buchhaltung@muster.example]
         vat_id:
           type: string

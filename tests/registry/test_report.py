@@ -173,7 +173,7 @@ def test_the_report_of_a_period(workspace, skillc, configured):
     assert (report["verification"]["ok"], report["history"]) == (True, [])
 
     sql(configured, "DELETE FROM skillc_keys WHERE user_id = 'gone'")
-    tamper(configured, "UPDATE skillc_log SET status = 404 WHERE call_id = 'done'")
+    tamper(configured, "UPDATE skillc_log SET actions = '7' WHERE call_id = 'done'")
     tamper(configured, "UPDATE skillc_bundles SET content = 'x' WHERE version = 1")
     assert "1 problem" in skillc("report", "--out", "out/report.html").stderr
     page = Page((workspace.root / "out/report.html").read_text(encoding="utf-8"))

@@ -319,6 +319,30 @@ def test_changes_in_sql_are_sealed_later_and_forged_events_never(skillc, configu
     assert switched == "notes version 2 is not active, unlike in the history"
 
 
+def test_changes_to_the_tables_without_their_events_are_found(skillc, configured):
+    stock(configured)
+    skillc("activate", "notes", 1)
+    skillc("keys", "create", "agent", "--scope", "notes", "--expires", "9d", "--claim", "a=b")
+    skillc("keys", "revoke", "--user", "agent")
+    edits = {
+        "UPDATE skills SET active_flag = false": "version 1 is not active",
+        "UPDATE skillc_approvals SET approved_by = 'chief'": "version 3 is approved by chief",
+        "DELETE FROM skillc_approvals": "version 2 is not approved by reviewer",
+        "INSERT INTO skillc_signatures VALUES ('notes', 1, 'approval', 'a', 'k', '', '')": "as a",
+        "UPDATE skillc_keys SET revoked_at = NULL": "has the revoked_at None",
+        "UPDATE skillc_keys SET scopes = '[]'": "has the scopes []",
+        "UPDATE skillc_keys SET key_id = 'new'": "the key new exists",
+        "DELETE FROM skillc_keys": "does not exist",
+    }
+    with as_owner(configured) as db:
+        assert verify(db).problems == 0
+        for edit, message in edits.items():
+            db.rows("SAVEPOINT edit")
+            db.rows(edit)
+            assert any(message in finding.message for finding in verify(db).findings), edit
+            db.rows("ROLLBACK TO edit")
+
+
 def test_registry_sql_alone_seals_format_1(empty_supabase):
     fill_format_1(empty_supabase, 2100)
     sql(empty_supabase, registry_sql())

@@ -247,11 +247,13 @@ def withdraw(
             whose = " ".join(filter(None, (person and f"by {person}", mine and f"with {mine}")))
             raise RefusedError(f"{name} has no approval {whose}")
         for who in people:
+            has_other = sum(row["approved_by"] == who for row in rows) > 1
+            detail = {"key": mine, "has_other_signature": has_other}
             history.record(
-                db, "withdrawn", who, {"key": mine}, skill_id=skill_id, version=version, note=note
+                db, "withdrawn", who, detail, skill_id=skill_id, version=version, note=note
             )
             _delete(db, skill_id, version, "approval", who, mine)
-            if sum(row["approved_by"] == who for row in rows) == 1:
+            if not has_other:
                 db.rows(f"DELETE FROM skillc_approvals WHERE {where}", skill_id, version, who)
     return people
 

@@ -11,11 +11,14 @@ _CALLS = "coalesce(call_count, 1)"
 # An action that was simulated, or never sent, wrote nothing. Any other may have.
 _WRITES = {
     "postgres": """(
-        SELECT count(*) FROM json_array_elements(actions) AS action WHERE action->>'writes' = 'true'
+        SELECT count(*) FROM
+        json_array_elements(CASE json_typeof(actions) WHEN 'array' THEN actions END) AS action
+        WHERE action->>'writes' = 'true'
             AND action->>'simulated' IS DISTINCT FROM 'true' AND action->>'outcome' <> 'not_sent'
     )""",
     "sqlite": """(
-        SELECT count(*) FROM json_each(actions) WHERE json_extract(value, '$.writes')
+        SELECT count(*) FROM json_each(CASE WHEN json_valid(actions) THEN actions END)
+        WHERE type = 'object' AND json_extract(value, '$.writes')
             AND json_extract(value, '$.simulated') IS NOT 1
             AND json_extract(value, '$.outcome') <> 'not_sent'
     )""",

@@ -16,6 +16,7 @@ from skillc.jsonvalue import Json
 from skillc.registry import chain, history
 from skillc.registry.chain import FORMAT_1, HISTORY, NAMESPACE, Commit, Entry, Values
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.replay import disagreements
 from skillc.registry.signers import AllowedSigners
 from skillc.registry.ssh import fingerprint, signer_of
 
@@ -142,7 +143,8 @@ class _Verifier:
 
     def run(self) -> None:
         self._check_chain(HISTORY)
-        self._check_active_versions()
+        for message in disagreements(self._db):
+            self._report("edited", f"{message}, unlike in the history", HISTORY)
         erased = self._read_deletions()
         self._rows = 0
         for writer in self._writers():
@@ -177,7 +179,9 @@ class _Verifier:
                     tag = None if skill is None else chain.skill_tag(skill)
                     if tag not in self._prunes or before >= self._prunes[tag].before:
                         with suppress(ValueError, TypeError, OverflowError):
-                            settled = datetime.fromisoformat(event["time"]) - _COMMIT_LAG
+                            settled = (
+                                datetime.fromisoformat(max(event["time"], before)) - _COMMIT_LAG
+                            )
                             self._prunes[tag] = _Prune(before, timestamp(settled))
                             facts = {"by": history.author(event), "time": event["time"]}
                             widest[tag] = {"before": before, "skill": skill, **facts}
@@ -330,22 +334,6 @@ class _Verifier:
                 f"{name} was rewritten at or before entry {head.number}: it differs from {source}"
             )
             self._report("edited", message, writer, head.number)
-
-    def _check_active_versions(self) -> None:
-        """Finds a switch without its event, and an unsealed event without its switch."""
-        expected = {}
-        for event in history.events(self._db, "adopted", "activated", "deactivated"):
-            is_adopted = (event["event"], event["note"]) == ("adopted", "active")
-            expected[event["skill_id"], event["version"]] = (
-                is_adopted or event["event"] == "activated"
-            )
-        for row in self._db.rows("SELECT skill_id, version, active_flag FROM skills"):
-            if bool(row["active_flag"]) != expected.get((row["skill_id"], row["version"]), False):
-                state = "is active" if row["active_flag"] else "is not active"
-                message = (
-                    f"{row['skill_id']} version {row['version']} {state}, unlike in the history"
-                )
-                self._report("edited", message, HISTORY)
 
     def _report_entry(self, kind: str, writer: str, entry: Entry, what: str) -> None:
         subject = _describe(entry.part, entry.name, entry.number)
