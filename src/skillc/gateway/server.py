@@ -26,6 +26,7 @@ from skillc.gateway.metadata import ResourceMetadata, public_url, resource_urls
 from skillc.gateway.metrics import MeteredLog
 from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions, StartError, Zygote
+from skillc.gateway.shadow.runs import ShadowManager
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections
 from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
@@ -126,6 +127,7 @@ async def _open_gateway(
         # A migration can take longer than any poll may.
         connect(url, timeout=_CONNECT_SECONDS).close()
         await manager.start(_FIRST_WARMING_SECONDS)
+        stack.push_async_callback(ShadowManager(host, name).aclose)
         gateway = Gateway(host, Authenticator(registry, tokens), manager, staging, log, metadata)
         async with gateway.mcp.lifespan(), database_log.store.sweeping():
             yield gateway

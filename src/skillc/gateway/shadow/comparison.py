@@ -1,0 +1,189 @@
+"""Finds where two runs of one call differ. What it returns is masked like the log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from skillc.audit.masking import mask_issues, mask_reply, summary
+from skillc.contract.model import Api, Contract, Operation
+from skillc.effects.port import EffectRefused
+from skillc.gateway.shadow.declarations import Declaration, Declarations, EffectKey
+from skillc.gateway.shadow.replay import RecordedEffect, as_plain, hashable
+from skillc.jsonvalue import ABSENT, Json
+from skillc.registry.shadow_results import Difference
+from skillc.schema.issues import ValidationIssue
+from skillc.schema.model import JsonPath
+from skillc.wire.messages import Reply
+from skillc.wire.problems import Problem
+
+_MAX_PLACES = 20
+
+Found = tuple[Difference, tuple[Json, Json]]
+"""A difference, with the live call's masked value and the candidate's."""
+
+
+@dataclass
+class Outcome:
+    """What one version did with a call."""
+
+    contract: Contract
+    operation: Operation
+    answer: Reply | Problem
+    effects: Sequence[RecordedEffect] = ()
+    error: Json = None
+    """As the log would have it."""
+
+
+def compare(
+    live: Outcome, candidate: Outcome, declarations: Declarations
+) -> dict[Difference, tuple[Json, Json]]:
+    found: dict[Difference, tuple[Json, Json]] = {}
+    for difference, values in (*_answers(live, candidate), *_writes(live, candidate, declarations)):
+        found.setdefault(difference, values)
+    return found
+
+
+def _answers(live: Outcome, candidate: Outcome) -> Iterator[Found]:
+    before, after = live.answer, candidate.answer
+    if _status(before) != _status(after):
+        place = f"{_status(before)} to {_status(after)}"
+        yield Difference("status", place=place), (before.status, candidate.error or after.status)
+    elif isinstance(before, Reply) and isinstance(after, Reply):
+        old, new = as_plain(before), as_plain(after)
+        if paths := _differing_paths(old, new):
+            masked = (
+                mask_reply(live.operation, before),
+                mask_reply(live.operation, after),
+                mask_reply(candidate.operation, after),
+            )
+            for path in paths:
+                place = _masked_place(path, live.contract, candidate.contract)
+                yield Difference("answer", place=place), _masked_values(path, old, new, masked)
+
+
+def _status(answer: Reply | Problem) -> str:
+    return f"{answer.status} {answer.code}" if isinstance(answer, Problem) else str(answer.status)
+
+
+def _writes(live: Outcome, candidate: Outcome, declared: Declarations) -> Iterator[Found]:
+    """Equal writes cancel out, in any order. The rest are paired by name and position."""
+    before = _kept_writes(live.effects, declared.live)
+    after = _kept_writes(candidate.effects, declared.candidate)
+    for key in dict.fromkeys([*before, *after]):
+        name = key[1]
+        if before[key] and after[key] and not declared.has_same_statement(key):
+            yield Difference("write_changed", name, "definition"), (None, None)
+        unmatched = _without(before[key], after[key]), _without(after[key], before[key])
+        for old, new in zip_longest(*unmatched):
+            if new is None:
+                shown = declared.live[key].masked(old.arguments)
+                yield Difference("write_dropped", name), (shown, None)
+            elif old is None:
+                yield Difference("write_added", name), (None, summary(as_plain(new.arguments)))
+            else:
+                yield from _changes(old, new, declared.live[key], declared.candidate[key])
+
+
+def _changes(
+    old: RecordedEffect, new: RecordedEffect, live: Declaration, candidate: Declaration
+) -> Iterator[Found]:
+    before, after = as_plain(old.arguments), as_plain(new.arguments)
+    masked = live.masked(old.arguments), live.masked(new.arguments), candidate.masked(new.arguments)
+    for path in _differing_paths(before, after):
+        place = _masked_place(path, live.api, candidate.api)
+        values = _masked_values(path, before, after, masked)
+        yield Difference("write_changed", old.key[1], place), values
+
+
+def _kept_writes(
+    effects: Iterable[RecordedEffect], declared: Mapping[EffectKey, Declaration]
+) -> defaultdict[EffectKey, list[RecordedEffect]]:
+    """Leaves out what was refused, and the queries that failed or were not committed."""
+    levels: list[list[RecordedEffect]] = [[]]
+    for effect in effects:
+        kind, name = effect.key
+        if isinstance(effect.error, EffectRefused):
+            continue
+        if effect.key == ("transaction", "begin"):
+            levels += [] if effect.error else [[]]
+        elif kind == "transaction" and len(levels) > 1:
+            inner = levels.pop()
+            levels[-1] += inner if name == "commit" and not effect.error else []
+        elif effect.key in declared and declared[effect.key].writes:
+            if kind != "query":
+                levels[0].append(effect)
+            elif not effect.error:
+                levels[-1].append(effect)
+    by_key = defaultdict(list)
+    for effect in levels[0]:
+        by_key[effect.key].append(effect)
+    return by_key
+
+
+def _without(
+    effects: Iterable[RecordedEffect], others: Iterable[RecordedEffect]
+) -> Iterator[RecordedEffect]:
+    unmatched = Counter(other.identity for other in others)
+    for effect in effects:
+        unmatched[effect.identity] -= 1
+        if unmatched[effect.identity] < 0:
+            yield effect
+
+
+def _differing_paths(old: Json, new: Json) -> list[JsonPath]:
+    """Of the paths that differ only in their list indices, the first."""
+    seen: set[JsonPath] = set()
+
+    def walk(old: Json, new: Json, path: JsonPath) -> Iterator[JsonPath]:
+        if isinstance(old, dict) and isinstance(new, dict):
+            for name in old | new:
+                yield from walk(old.get(name, ABSENT), new.get(name, ABSENT), (*path, name))
+        elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            for index, pair in enumerate(zip(old, new, strict=True)):
+                yield from walk(*pair, (*path, index))
+        elif hashable(old) != hashable(new):
+            general = tuple(0 if isinstance(step, int) else step for step in path)
+            if general not in seen:
+                seen.add(general)
+                yield path
+
+    return list(islice(walk(old, new, ()), _MAX_PLACES))
+
+
+def _masked_place(path: JsonPath, *specs: Api) -> str:
+    """A key that neither spec names may be personal data, and shows only its length."""
+    steps = []
+    for step in path:
+        issues = [ValidationIssue((step,), "", "")]
+        shown = [mask_issues(api, issues)[0]["location"] for api in specs]
+        known = [text for text in shown if not text.startswith("/<key:")]
+        steps.append("/*" if isinstance(step, int) else (known or shown)[0])
+    return "".join(steps)
+
+
+def _masked_values(
+    path: JsonPath, old: Json, new: Json, masked: tuple[Json, Json, Json]
+) -> tuple[Json, Json]:
+    """`masked` has the old value by the live spec, and the new one by each of the two.
+
+    The candidate's spec is not approved yet, so a value shows only where both specs allow it.
+    """
+    old_shown, new_shown, new_shown_by_own = (_at(document, path) for document in masked)
+    if new_shown != new_shown_by_own:
+        new_shown = ABSENT
+    return _shown(old_shown, _at(old, path)), _shown(new_shown, _at(new, path))
+
+
+def _shown(masked: Json, value: Json) -> Json:
+    if value is ABSENT:
+        return "<absent>"
+    return summary(value) if masked is ABSENT or isinstance(value, dict | list) else masked
+
+
+def _at(document: Json, path: JsonPath) -> Json:
+    """A masked document has text in place of what it hides."""
+    for step in path:
+        members = dict(enumerate(document)) if isinstance(document, list) else document
+        document = members.get(step, ABSENT) if isinstance(members, dict) else ABSENT
+    return document
