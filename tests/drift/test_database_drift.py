@@ -152,7 +152,7 @@ def test_a_database_that_is_not_set_or_not_there_is_not_called_fitting(project):
     assert (absent.exit_code, absent.checks[0].status) == (2, "failed")
 
 
-async def test_only_a_certain_failure_keeps_a_skill_from_starting(project, after, tmp_path):
+async def test_a_skill_starts_unless_its_role_can_run_no_query(project, after, tmp_path):
     async def notices(change):
         (tmp_path / "url").write_text(after(change))
         environ = {f"{VARIABLE}_FILE": str(tmp_path / "url")}
@@ -173,8 +173,9 @@ async def test_only_a_certain_failure_keeps_a_skill_from_starting(project, after
         (GUARDED, NO_POLICY),
         ("ALTER TABLE notes ALTER cents TYPE TEXT", "column cents is text"),
     ):
-        with pytest.raises(SkillcError, match=f"cannot start: .*{said}"):
-            await notices(change)
+        assert said in "; ".join(await notices(change))
+    with pytest.raises(SkillcError, match=r"cannot start: .*add: permission denied"):
+        await notices("REVOKE ALL ON notes, texts FROM ROLE")
 
 
 def test_status_shows_what_a_gateway_finds_and_a_grant_needs_no_restart(after, workspace):
@@ -182,7 +183,7 @@ def test_status_shows_what_a_gateway_finds_and_a_grant_needs_no_restart(after, w
         with site.database() as registry:
             return next(iter(status(registry, ["notes"], 0)[0].gateways.values()), None)
 
-    url = after("REVOKE ALL ON notes FROM ROLE; ALTER TABLE notes ALTER cents TYPE REAL")
+    url = after("REVOKE ALL ON notes, texts FROM ROLE; ALTER TABLE notes ALTER cents TYPE REAL")
     write_skill(workspace, SKILL, {"schema.sql": DDL})
     workspace.handlers("notes", "async def ping(request, ctx): ...")
     site = Site(workspace)

@@ -110,14 +110,17 @@ class SkillDatabase:
         return found
 
     async def problems(self) -> list[str]:
-        """Returns what keeps the skill from starting. Other findings go to `warnings`."""
-        found: list[str] = []
-        self.warnings = []
-        for finding in await self.findings():
-            # In SQLite, a column's type does not limit its values.
-            is_advisory = finding.rule == "column-changed" and not self._is_configured_postgres
-            is_fatal = finding.is_certain and not is_advisory
-            (found if is_fatal else self.warnings).append(finding.message)
+        """Returns what keeps the skill from starting. Other findings go to `warnings`.
+
+        A query that prepares and then fails is no reason to stop the operations that work.
+        """
+        findings = await self.findings()
+        denied = {finding.pointer for finding in findings if finding.rule == "query-denied"}
+        fatal = {"database-unavailable", "query-invalid"}
+        if len(denied) == len(self._declared.queries):
+            fatal.add("query-denied")
+        found = [finding.message for finding in findings if finding.rule in fatal]
+        self.warnings = [finding.message for finding in findings if finding.rule not in fatal]
         self._notices += self.warnings
         return [*found, *self._schema_problems] if found else []
 

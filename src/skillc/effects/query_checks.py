@@ -31,8 +31,6 @@ class DatabaseFinding:
     message: str
     pointer: str
     """Into the skill's contract."""
-    is_certain: bool = True
-    """False where only some values would fail."""
 
 
 def query_findings(
@@ -42,7 +40,7 @@ def query_findings(
         yield DatabaseFinding("query-denied", f"query {query.name}: {obstacle}", query.pointer)
     for name in inspection.unguarded if role else ():
         message = f"query {query.name}: row-level security does not limit {role} in {name}"
-        yield DatabaseFinding("rows-unguarded", message, query.pointer, is_certain=False)
+        yield DatabaseFinding("rows-unguarded", message, query.pointer)
     if inspection.columns is None or not query.rows:
         return
     # PostgreSQL folds unquoted names to lower case.
@@ -58,9 +56,8 @@ def query_findings(
         declared, allows_null = _unmet_declaration(schema, column), "null" in schema.types
         # An expression such as `NULL AS name` has a type that says nothing.
         if declared and (column.is_stored or not allows_null):
-            is_certain = not allows_null and not _may_have_fraction(schema, column)
             what = f"column {name} is {column.sql_type}, but is declared as {declared}"
-            yield DatabaseFinding("column-changed", f"query {query.name}: {what}", at, is_certain)
+            yield DatabaseFinding("column-changed", f"query {query.name}: {what}", at)
 
 
 def _unmet_declaration(schema: Schema, column: Column) -> str:
