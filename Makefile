@@ -4,10 +4,13 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint bench install
+.PHONY: demo console test lint bench install
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
+
+console: $(INSTALLED)
+	$(BIN)/python examples/console_demo.py
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --dist loadfile

@@ -15,6 +15,7 @@ import httpx
 
 SKILL = "create_invoice"
 SKILLC = [sys.executable, "-m", "skillc"]
+GATEWAY = [*SKILLC, "gateway", *([] if sys.platform == "linux" else ["--unsafe-no-sandbox"])]
 BILLING = [sys.executable, str(Path(__file__).resolve().parent / "billing" / "service.py")]
 INVOICE = {
     "customer": {
@@ -112,8 +113,7 @@ def operate() -> None:
     skillc("activate", SKILL, "1")
     create_key = [*SKILLC, "keys", "create", "demo", "--scope", SKILL, "skillc:review"]
     key = subprocess.check_output(create_key, text=True).strip()
-    unlocked = [] if sys.platform == "linux" else ["--unsafe-no-sandbox"]
-    with server(*SKILLC, "gateway", *unlocked) as client:
+    with server(*GATEWAY) as client:
         client.headers["Authorization"] = f"Bearer {key}"
 
         def call_version(number: int) -> None:
@@ -145,13 +145,20 @@ def operate() -> None:
         skillc("status")
 
 
-def main() -> None:
+@contextmanager
+def demo_project() -> Iterator[None]:
+    """Enters an empty, temporary project, with a billing service for create_invoice."""
     for name in [name for name in os.environ if name.startswith(("SKILL_", "SKILLC_"))]:
         del os.environ[name]
     os.environ["BILLING_TOKEN"] = os.environ["SKILL_CREATE_INVOICE__BILLING__SECRET"] = "demo"
     with tempfile.TemporaryDirectory() as project, chdir(project), server(*BILLING) as billing:
         Path("pyproject.toml").write_text("[tool.skillc]\n")
         os.environ["SKILL_CREATE_INVOICE__BILLING__URL"] = str(billing.base_url)
+        yield
+
+
+def main() -> None:
+    with demo_project():
         develop()
         operate()
     print("\nThe demo is done. Next: docs/tutorial.md")

@@ -154,25 +154,25 @@ def erase(
         print(f"unlinked {counted(count, 'call')}")
 
 
-_SignersOption = Annotated[
+SignersOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="An allowed-signers file with the gateways' public keys."),
 ]
-_CheckpointOption = Annotated[
+CheckpointOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The output of an earlier `logs checkpoint`.")
 ]
 
 
 @_logs.command()
 def verify(
-    signers: _SignersOption = None,
-    checkpoint: _CheckpointOption = None,
+    signers: SignersOption = None,
+    checkpoint: CheckpointOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Find records and events that were edited, removed, added or reordered. Exit 1 if any."""
     from skillc.registry import verify
 
-    trusted = _read_trust(signers, checkpoint)
+    trusted = read_trust(signers, checkpoint)
     with registry() as db:
         result = verify.verify(db, *trusted)
     if output == Format.JSON:
@@ -184,7 +184,7 @@ def verify(
         raise typer.Exit(1)
 
 
-def _read_trust(
+def read_trust(
     signers: Path | None, checkpoint: Path | None
 ) -> "tuple[AllowedSigners | None, Checkpoint | None]":
     from skillc.registry.signers import AllowedSigners
@@ -227,8 +227,8 @@ def report(
             help=f"Default: standard output, or {_REPORT_FILE} for HTML at a terminal.",
         ),
     ] = None,
-    signers: _SignersOption = None,
-    checkpoint: _CheckpointOption = None,
+    signers: SignersOption = None,
+    checkpoint: CheckpointOption = None,
     output: Annotated[
         _ReportFormat | None, typer.Option("--format", help="Default: html, or json for FILE.json.")
     ] = None,
@@ -240,7 +240,7 @@ def report(
 
     start = None if since is None else parse_time("--since", since)
     end = None if until is None else parse_time("--until", until)
-    trusted, policy = _read_trust(signers, checkpoint), Policy.configured(os.environ)
+    trusted, policy = read_trust(signers, checkpoint), Policy.configured(os.environ)
     with registry() as db:
         verification = verify(db, *trusted)
         found = build(db, verification, since=start, until=end, policy=policy)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from skillc.cli import agents, ci, develop, gateway, logs, releases, shadow, specs
+from skillc.cli import agents, ci, console, develop, gateway, logs, releases, shadow, specs
 from skillc.cli.shared import report_failure
 from skillc.errors import SkillcError
 
@@ -31,7 +31,7 @@ def _options(
 def create_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
-    for group in (ci, specs, agents, develop, gateway, logs, releases, shadow):
+    for group in (ci, specs, agents, develop, gateway, logs, releases, shadow, console):
         app.add_typer(group.app)
     return app
 

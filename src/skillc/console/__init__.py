@@ -1,0 +1,1 @@
+"""`skillc console`: a web app over the registry. Only that command imports this package."""

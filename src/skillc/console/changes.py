@@ -1,0 +1,258 @@
+"""Everything that the console can change. Each change has a page that asks first.
+
+The form carries what that page showed, and the change is refused if that is no longer true.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+
+from starlette.responses import Response
+
+from skillc.console.rendering import link
+from skillc.console.review import is_among, releasers
+from skillc.console.settings import OPERATE_SCOPE
+from skillc.console.visit import Page, Visit
+from skillc.errors import RefusedError, SkillcError
+from skillc.gateway.access import REVIEW_SCOPE
+from skillc.registry import approvals, shadows, versions
+from skillc.registry.bundle import Bundle
+from skillc.registry.connection import Registry
+from skillc.registry.parsing import parse_time
+from skillc.registry.status import versions_of
+from skillc.registry.versions import Switch
+
+_MAX_NOTE_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    consequence: str
+    button: str
+    version: int | None
+    hidden: dict[str, object] = field(default_factory=dict)
+    inputs: list[tuple[str, str, str]] = field(default_factory=list)
+    """Each one's name, label and default."""
+    warning: str | None = None
+    is_dangerous: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a request is about."""
+
+    visit: Visit
+    db: Registry
+    skill_id: str
+    note: str | None
+
+    @property
+    def version(self) -> int:
+        if (version := self.visit.number("version")) is None:
+            raise SkillcError("The address names no version.")
+        return version
+
+    @property
+    def name(self) -> str:
+        return f"{self.skill_id} version {self.version}"
+
+    @property
+    def expected(self) -> Switch:
+        return Switch(self.skill_id, self.visit.number("active"), self.visit.number("version"))
+
+
+def _bundle_to_approve(target: Target) -> Bundle:
+    bundle = versions.require(target.db, target.skill_id, target.version)
+    if target.visit.text("digest") != bundle.digest:
+        raise RefusedError(f"{target.name} is not the bundle that you reviewed; review it again")
+    # All people share the console's key, so only their names tell them apart.
+    if is_among(target.visit.actor, releasers(target.db, bundle)):
+        raise RefusedError(f"You released {target.name}, so someone else must approve it.")
+    return bundle
+
+
+def _ask_approve(target: Target) -> Question:
+    bundle, settings = _bundle_to_approve(target), target.visit.settings
+    how = "signed with the console's key" if settings.signing_key else "unsigned"
+    unsigned = "Without `SKILLC_CONSOLE_KEY`, gateways with `SKILLC_APPROVERS` will not count it."
+    return Question(
+        f"Approve {target.name}?",
+        f"This records an approval by {target.visit.actor}, {how}, of the bundle "
+        f"`{bundle.digest}`. It does not activate the version.",
+        "Approve",
+        target.version,
+        {"digest": bundle.digest},
+        warning=unsigned if settings.policy() and not settings.signing_key else None,
+    )
+
+
+def _approve(target: Target) -> str:
+    visit, bundle = target.visit, _bundle_to_approve(target)
+    key, policy = visit.settings.signing_key, visit.settings.policy()
+    approvals.approve(target.db, bundle, visit.actor, target.note, key=key, policy=policy)
+    return f"You approved {target.name}."
+
+
+def _ask_withdraw(target: Target) -> Question:
+    is_live = versions.active_version(target.db, target.skill_id) == target.version
+    warning = "This version is live. Gateways stop serving it if too few approvals remain."
+    return Question(
+        f"Withdraw your approval of {target.name}?",
+        "The history keeps both the approval and its withdrawal.",
+        "Withdraw",
+        target.version,
+        warning=warning if is_live else None,
+        is_dangerous=True,
+    )
+
+
+def _withdraw(target: Target) -> str:
+    db, visit = target.db, target.visit
+    is_unsigned = any(
+        entry.version == target.version and visit.actor in entry.unsigned
+        for entry in versions_of(db, target.skill_id)
+    )
+    key = None if is_unsigned else visit.settings.signing_key
+    approvals.withdraw(db, target.skill_id, target.version, visit.actor, target.note, key=key)
+    return f"You withdrew your approval of {target.name}."
+
+
+def _ask_switch(target: Target, version: int, title: str, button: str) -> Question:
+    db, skill_id = target.db, target.skill_id
+    bundle = versions.require(db, skill_id, version, approved=True)
+    active = versions.active_version(db, skill_id)
+    refusal = approvals.refusal(
+        db, skill_id, version, bundle.digest, target.visit.settings.policy()
+    )
+    replaced = f", in place of version {active}" if active not in (None, version) else ""
+    return Question(
+        title,
+        f"Within seconds, gateways answer new calls with version {version}{replaced}.",
+        button,
+        version,
+        {"active": active},
+        warning=refusal and f"Gateways will not serve it: {refusal}",
+    )
+
+
+def _ask_activate(target: Target) -> Question:
+    return _ask_switch(target, target.version, f"Activate {target.name}?", "Activate")
+
+
+def _activate(target: Target) -> str:
+    arguments = target.skill_id, target.version, target.visit.actor, target.note
+    versions.activate(target.db, *arguments, expected=target.expected)
+    return f"{target.name} is active."
+
+
+def _ask_rollback(target: Target) -> Question:
+    if (version := versions.previous_version(target.db, target.skill_id)) is None:
+        raise RefusedError(f"No other version of {target.skill_id} has been active.")
+    title = f"Roll {target.skill_id} back to version {version}?"
+    return _ask_switch(target, version, title, "Roll back")
+
+
+def _rollback(target: Target) -> str:
+    arguments = target.skill_id, target.visit.actor, target.note
+    versions.rollback(target.db, *arguments, expected=target.expected)
+    return f"{target.name} is active again."
+
+
+def _ask_disable(target: Target) -> Question:
+    if (active := versions.active_version(target.db, target.skill_id)) is None:
+        raise RefusedError(f"No version of {target.skill_id} is active.")
+    return Question(
+        f"Disable {target.skill_id}?",
+        f"Within seconds, every call gets 404. A rollback brings version {active} back.",
+        "Disable",
+        None,
+        {"active": active},
+        is_dangerous=True,
+    )
+
+
+def _disable(target: Target) -> str:
+    arguments = target.skill_id, target.visit.actor, target.note
+    versions.disable(target.db, *arguments, expected=target.expected)
+    return f"{target.skill_id} is disabled."
+
+
+def _ask_shadow(target: Target) -> Question:
+    run = shadows.current(target.db, target.skill_id)
+    return Question(
+        f"Start a shadow run of {target.name}?",
+        "After they answer a live call, gateways repeat it on this version and compare the two. "
+        "It reads real data, and writes and sends nothing.",
+        "Start",
+        target.version,
+        inputs=[("percent", "Percent of calls", "100"), ("span", "For, such as 15m or 2d", "1h")],
+        warning=f"This ends the current run, of version {run.version}." if run else None,
+    )
+
+
+def _shadow(target: Target) -> str:
+    visit = target.visit
+    try:
+        percent = float(visit.text("percent"))
+    except ValueError:
+        raise SkillcError("The percentage must be a number, such as 10 or 0.5.") from None
+    duration = parse_time("The length", visit.text("span"), ahead=True) - datetime.now(UTC)
+    arguments = target.skill_id, target.version, visit.actor
+    shadows.start(target.db, *arguments, percent=percent, duration=duration, note=target.note)
+    return f"A shadow run of {target.name} has started."
+
+
+def _ask_stop_shadow(target: Target) -> Question:
+    title = f"Stop the shadow run of {target.name}?"
+    return Question(title, "Its results stay in the review.", "Stop", target.version)
+
+
+def _stop_shadow(target: Target) -> str:
+    arguments = target.skill_id, target.visit.actor
+    shadows.stop(target.db, *arguments, version=target.version, note=target.note)
+    return f"The shadow run of {target.name} has stopped."
+
+
+@dataclass(frozen=True)
+class Command:
+    scope: str
+    ask: Callable[[Target], Question]
+    perform: Callable[[Target], str]
+    """Returns the notice for the next page."""
+    leads_to_skill: bool = False
+
+
+_COMMANDS = {
+    "approve": Command(REVIEW_SCOPE, _ask_approve, _approve),
+    "withdraw": Command(REVIEW_SCOPE, _ask_withdraw, _withdraw),
+    "shadow": Command(OPERATE_SCOPE, _ask_shadow, _shadow),
+    "stop-shadow": Command(OPERATE_SCOPE, _ask_stop_shadow, _stop_shadow),
+    "activate": Command(OPERATE_SCOPE, _ask_activate, _activate, leads_to_skill=True),
+    "rollback": Command(OPERATE_SCOPE, _ask_rollback, _rollback, leads_to_skill=True),
+    "disable": Command(OPERATE_SCOPE, _ask_disable, _disable, leads_to_skill=True),
+}
+
+
+def _respond(command: Command, visit: Visit) -> Response:
+    visit.require(command.scope)
+    skill_id, version, note = visit.text("skill"), visit.number("version"), visit.text("note")
+    if len(note) > _MAX_NOTE_LENGTH:
+        raise SkillcError(f"A note may have {_MAX_NOTE_LENGTH} characters.")
+    skill_page = link("skills", skill_id)
+    back = link("review", skill_id, version) if version else skill_page
+    with visit.registry() as db:
+        target = Target(visit, db, skill_id, note or None)
+        if visit.request.method == "POST":
+            notice = command.perform(target)
+            return visit.redirect(skill_page if command.leads_to_skill else back, notice)
+        question = command.ask(target)
+    return visit.render("confirm", question=question, back=back, max_note=_MAX_NOTE_LENGTH)
+
+
+PAGES = [
+    Page(method, f"/skills/{{skill}}/{name}", partial(_respond, command))
+    for name, command in _COMMANDS.items()
+    for method in ("GET", "POST")
+]

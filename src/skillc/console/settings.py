@@ -1,0 +1,100 @@
+"""What a console is told at its start. Every mistake in it is reported before it listens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from skillc.audit.subjects import Pseudonyms
+from skillc.errors import SkillcError
+from skillc.gateway.access import REVIEW_SCOPE
+from skillc.gateway.metadata import public_url, resource_urls
+from skillc.gateway.tokens import TokenVerifier, is_secure, words
+from skillc.registry.approvals import Policy
+from skillc.registry.location import database_url
+from skillc.registry.signers import AllowedSigners
+from skillc.registry.ssh import SigningKey
+from skillc.registry.verify import Checkpoint
+
+VIEW_SCOPE, OPERATE_SCOPE = "skillc:view", "skillc:operate"
+
+_PREFIX = "SKILLC_CONSOLE_"
+_LOOPBACK_ADDRESSES = ("127.0.0.1", "localhost", "::1")
+_DEFAULT_SCOPES = ("openid", "email", VIEW_SCOPE, REVIEW_SCOPE, OPERATE_SCOPE)
+
+
+@dataclass(frozen=True)
+class ConsoleOptions:
+    host: str
+    port: int
+    local_user: str
+    signers: AllowedSigners | None
+    checkpoint: Checkpoint | None
+
+
+@dataclass(frozen=True)
+class OAuthClient:
+    """The console's registration with the provider."""
+
+    issuer: str
+    client_id: str
+    secret: str
+    scopes: tuple[str, ...]
+    resource: str | None
+    redirect_uri: str
+
+
+class Settings:
+    def __init__(self, options: ConsoleOptions, environ: Mapping[str, str]) -> None:
+        def variable(name: str) -> str:
+            return environ.get(name, "").strip()
+
+        self.options = options
+        self.database_url = database_url(environ)
+        self.origin = _origin(variable(f"{_PREFIX}URL"))
+        # A proxy on this machine connects over loopback too, so a public URL asks for sign-in.
+        self.needs_sign_in = bool(self.origin) or options.host not in _LOOPBACK_ADDRESSES
+        resource = public_url(environ)
+        self.tokens = TokenVerifier.configured(environ, *resource_urls(resource))
+        self.name_claim = variable(f"{_PREFIX}NAME_CLAIM") or "email"
+        self.client = None
+        if client_id := variable(f"{_PREFIX}CLIENT_ID"):
+            if not (self.origin and self.tokens and is_secure(self.tokens.issuer)):
+                raise SkillcError(
+                    f"{_PREFIX}CLIENT_ID needs {_PREFIX}URL and an https:// SKILLC_JWT_ISSUER"
+                )
+            self.client = OAuthClient(
+                self.tokens.issuer,
+                client_id,
+                variable(f"{_PREFIX}CLIENT_SECRET"),
+                words(variable(f"{_PREFIX}SCOPES")) or _DEFAULT_SCOPES,
+                resource,
+                f"{self.origin}/sign-in/callback",
+            )
+        key = variable(f"{_PREFIX}KEY")
+        self.signing_key = SigningKey(key.encode(), f"{_PREFIX}KEY") if key else None
+        self.pseudonyms = Pseudonyms.configured(environ)
+        self.gateway_url = variable("SKILLC_URL").rstrip("/") or resource
+        if self.gateway_url and not self.gateway_url.startswith(("http://", "https://")):
+            raise SkillcError("SKILLC_URL must be a gateway's http:// or https:// address")
+        self.gateway_token = variable("SKILLC_TOKEN")
+        """Used only where nobody signs in."""
+        self._environ = environ
+        self.policy()
+
+    def policy(self) -> Policy | None:
+        """Reads the approvers file again, since it can change while the console runs."""
+        return Policy.configured(self._environ)
+
+
+def _origin(url: str) -> str | None:
+    """The URL as a browser writes it in an Origin header."""
+    if not url:
+        return None
+    parts = urlsplit(url.lower()) if is_secure(url) else None
+    if not parts or parts.path.strip("/") or set(url) & set("?#@ "):
+        raise SkillcError(
+            f"{_PREFIX}URL must be an https:// URL without a path, "
+            "such as https://console.example.com"
+        )
+    default_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(default_port)}"

@@ -1,0 +1,152 @@
+"""Who gets into the console, and what they may do there."""
+
+import subprocess
+import sys
+
+import pytest
+
+from skillc.errors import SkillcError
+from skillc.registry import keys
+from skillc.registry.location import opened
+from support.console import Html, console
+from support.projects import eventually
+from support.registries import active, sql
+
+PUBLIC = {"SKILLC_CONSOLE_URL": "https://Console.example.com:443/"}
+ACTIVATE = "/skills/notes/activate?version=1"
+
+
+def sign_in(client, url, *scopes, **fields):
+    with opened(url) as db:
+        key = keys.create(db, "ana", [f"skillc:{scope}" for scope in scopes])
+    client.submit("/sign-in", key=key, **fields)
+    return key
+
+
+@pytest.mark.parametrize(
+    "variables", [{}, PUBLIC, {"host": "0.0.0.0"}], ids=["loopback", "public", "any address"]
+)
+def test_another_site_is_refused(url, variables):
+    with console(url, **variables) as client:
+        own = str(client.base_url).rstrip("/")
+        assert client.get("/", headers={"Origin": own}).status_code == 200
+        for origin in ("https://other.example", "http://127.0.0.1:8000", "null"):
+            assert client.get("/", headers={"Origin": origin}).status_code == 403
+        answer = client.get("/", headers={"Host": "other.example"})
+        assert "notes" not in answer.text
+        assert answer.status_code == (200 if "host" in variables else 403)
+
+
+def test_every_answer_forbids_scripts_and_frames(url):
+    with console(url) as client:
+        for path in ("/", "/none", "/static/console.css", "/skills/none"):
+            policy = client.get(path).headers["content-security-policy"]
+            assert policy.startswith("default-src 'none'; style-src 'self';")
+            assert "frame-ancestors 'none'" in policy
+
+
+def test_a_form_needs_the_token_of_its_own_browser(url):
+    with console(url) as client:
+        form = client.page(ACTIVATE)
+        assert client.submit(ACTIVATE, form, csrf="").status == 403
+        assert client.submit(ACTIVATE, form, csrf="ü").status == 403
+        client.cookies.clear()
+        assert client.submit(ACTIVATE, form).status == 403
+        assert active(url) == []
+        assert client.submit(ACTIVATE).status == 200
+    assert active(url) == [1]
+
+
+@pytest.mark.parametrize("variables", [PUBLIC, {"host": "0.0.0.0"}])
+def test_nothing_is_shown_or_done_before_sign_in(url, variables):
+    with console(url, **variables) as client:
+        form = client.page("/sign-in")
+        for path in ("/", "/review/notes/3", "/calls", "/audit", "/audit/report", "/api", ACTIVATE):
+            assert client.get(path).url.path == "/sign-in"
+        assert "Sign in" in client.submit(ACTIVATE, form, version="1").text
+        refused = client.submit("/sign-in", key="skc_ü")
+        assert (refused.status, "unknown, revoked or expired" in refused.text) == (401, True)
+        assert client.submit("/sign-in", key="x" * 70_000).status == 413
+    assert active(url) == []
+
+
+@pytest.mark.parametrize(
+    ("scopes", "allowed"),
+    [
+        (["view"], (True, False, False)),
+        (["view", "review"], (True, True, False)),
+        (["view", "operate"], (True, False, True)),
+        (["review", "operate"], (False, False, False)),
+    ],
+)
+def test_viewing_reviewing_and_operating_are_separate(url, scopes, allowed):
+    [(digest,)] = sql(url, "SELECT digest FROM skillc_bundles WHERE version = 3")
+    with console(url, **PUBLIC) as client:
+        sign_in(client, url, *scopes)
+        form = client.page("/sign-in")
+        statuses = (
+            client.get("/calls").status_code,
+            client.submit("/skills/notes/approve", form, version="3", digest=digest).status,
+            client.submit("/skills/notes/activate", form, version="1").status,
+        )
+    assert statuses == tuple(200 if is_allowed else 403 for is_allowed in allowed)
+    approvers = sql(url, "SELECT approved_by FROM skillc_approvals WHERE version = 3")
+    assert (approvers, active(url)) == ([("ana",)] * allowed[1], [1] * allowed[2])
+
+
+def test_a_session_ends_with_sign_out_or_with_its_key(url):
+    with console(url, **PUBLIC) as client:
+        cookie = client.get("/sign-in").headers["set-cookie"]
+        assert cookie.startswith("__Host-")
+        assert {"HttpOnly", "Secure", "SameSite=lax"} <= set(cookie.split("; "))
+        key = sign_in(client, url, "view")
+        [(name, value)] = client.cookies.items()
+        assert value not in cookie
+        assert key not in value
+        client.submit("/sign-out", client.page("/"))
+        assert client.get("/", headers={"Cookie": f"{name}={value}"}).url.path == "/sign-in"
+        key = sign_in(client, url, "view")
+        assert "notes" in client.page("/").text
+        with opened(url) as db:
+            keys.revoke(db, key=key)
+        eventually(lambda: client.get("/").url.path == "/sign-in")
+
+
+@pytest.mark.parametrize(
+    ("target", "reached"),
+    [("/calls?user=a", "/calls?user=a"), ("//other.example", "/"), ("/\\other.example", "/")],
+)
+def test_sign_in_returns_only_to_the_console(url, target, reached):
+    with opened(url) as db:
+        key = keys.create(db, "ana", ["skillc:view"])
+    with console(url, **PUBLIC) as client:
+        fields = client.page("/sign-in").fields | {"key": key, "next": target}
+        answer = client.post("/sign-in", data=fields, follow_redirects=False)
+    assert answer.headers["location"] == reached
+
+
+def test_a_callback_that_this_browser_did_not_ask_for_is_refused(url):
+    provider = {"SKILLC_JWT_ISSUER": "http://127.0.0.1:1", "SKILLC_CONSOLE_CLIENT_ID": "console"}
+    with console(url, **PUBLIC, **provider) as client:
+        page = Html(client.get("/sign-in/callback", params={"code": "c", "state": "0" * 64 + "/"}))
+    assert (page.status, "another browser" in page.text) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("SKILLC_CONSOLE_URL", "http://console.example.com"),
+        ("SKILLC_CONSOLE_URL", "https://example.com/console"),
+        ("SKILLC_CONSOLE_CLIENT_ID", "console"),
+        ("SKILLC_CONSOLE_KEY", "~/.ssh/key"),
+        ("SKILLC_URL", "gateway:8080"),
+    ],
+)
+def test_a_wrong_setting_is_named_at_the_start(url, name, value):
+    with pytest.raises(SkillcError, match=name), console(url, **{name: value}):
+        pass
+
+
+def test_other_commands_do_not_import_the_console():
+    code = "import sys, skillc.cli.main; sys.exit('skillc.console' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

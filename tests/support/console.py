@@ -1,0 +1,56 @@
+"""A console in this process, and its pages as a person without a browser would use them."""
+
+import re
+from contextlib import contextmanager
+from html.parser import HTMLParser
+
+from starlette.testclient import TestClient
+
+from skillc.console.app import create_app
+from skillc.console.settings import ConsoleOptions, Settings
+
+
+class Html(HTMLParser):
+    def __init__(self, response):
+        super().__init__()
+        self.status, self.tags, self._texts = response.status_code, [], []
+        self.feed(response.text)
+        self.text = re.sub(r"\s+", " ", "".join(self._texts))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self._texts.append(data)
+
+    def all(self, tag, attribute):
+        return [found[attribute] for name, found in self.tags if name == tag and attribute in found]
+
+    def link(self, part):
+        return next((href for href in self.all("a", "href") if part in href), None)
+
+    @property
+    def fields(self):
+        inputs = (found for tag, found in self.tags if tag == "input")
+        return {found["name"]: found["value"] for found in inputs if "value" in found}
+
+
+class ConsoleClient(TestClient):
+    def page(self, path, status=200):
+        page = Html(self.get(path))
+        assert page.status == status, page.text
+        return page
+
+    def submit(self, path, page=None, files=None, **fields):
+        """Posts the form at `path`, or one that was loaded earlier."""
+        data = (page or self.page(path)).fields | fields
+        return Html(self.post(path, data=data, files=files))
+
+
+@contextmanager
+def console(url, *, host="127.0.0.1", user="ada", **variables):
+    options = ConsoleOptions(host, 8090, user, None, None)
+    settings = Settings(options, {"SKILLC_DATABASE_URL": url, **variables})
+    address = settings.origin or "http://127.0.0.1:8090"
+    with ConsoleClient(create_app(settings, 8090), base_url=address) as client:
+        yield client
