@@ -45,8 +45,9 @@ class ConnectionThread:
         self._is_aborted = False
         """Whether the running job was aborted."""
 
-    def submit(self, work: Work[T]) -> Future[T]:
-        return self._enqueue(work)
+    def submit(self, work: Work[T], job: Future[T] | None = None) -> Future[T]:
+        """`job` is for a caller that needs the future before it submits the work."""
+        return self._enqueue(work, job or Future())
 
     async def run(self, work: Work[T]) -> T:
         """Cancelling this aborts the job, and does not wait for the database."""
@@ -72,13 +73,12 @@ class ConnectionThread:
 
     def disconnect(self) -> Future[None]:
         """Closes the connection after the jobs submitted so far. A later job opens a new one."""
-        return self._enqueue(None)
+        return self._enqueue(None, Future())
 
     async def aclose(self) -> None:
         await asyncio.wrap_future(self.disconnect())
 
-    def _enqueue(self, work: Work[T] | None) -> Future[T]:
-        job: Future[T] = Future()
+    def _enqueue(self, work: Work[T] | None, job: Future[T]) -> Future[T]:
         with self._mutex:
             if not self._has_thread:
                 threading.Thread(target=self._serve, name="skillc-db", daemon=True).start()

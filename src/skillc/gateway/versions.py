@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skillc.audit.records import Log
+from skillc.audit.records import CallRecord, Log
 from skillc.contract.model import Operation
 from skillc.effects.resources import Resources
 from skillc.errors import RefusedError, SkillcError
@@ -60,6 +60,11 @@ class VersionHost:
         return self.admission.is_calm and not any(
             version.pool.waiting for version in self.serving.values()
         )
+
+    def has_queue_behind(self, record: CallRecord) -> bool:
+        """Whether calls to the record's skill wait for a worker."""
+        version = self.serving.get(record.skill_id or "")
+        return bool(version and version.pool.waiting)
 
     async def start(self, skill_id: str, number: int, *, approved: bool) -> "RunningVersion | None":
         """Verifies and warms a version, or raises SkillcError. None if it does not exist."""

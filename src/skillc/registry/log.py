@@ -1,4 +1,4 @@
-"""Writes the log in batches: the records that arrive during one commit share the next.
+"""Writes the log in batches: records that arrive together, or during a commit, share one.
 
 One thread does the writing, so any number of event loops, one after another or at once, may
 use the same log.
@@ -7,6 +7,7 @@ use the same log.
 import asyncio
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = ["open_log"]
 
 KEY_VARIABLE = "SKILLC_LOG_KEY"
+_GATHER_SECONDS = 0.01
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":
@@ -59,7 +61,10 @@ class _Batch:
     waiters: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = field(
         default_factory=dict
     )
-    job: Future[None] = field(init=False)
+    job: Future[None] = field(default_factory=Future)
+    is_due: bool = False
+    """Whether an event loop is about to submit it."""
+    is_submitted: bool = False
 
 
 class DatabaseLog:
@@ -77,12 +82,14 @@ class DatabaseLog:
         self._reserving: set[str] = set()
         """The running calls that have called `reserve`."""
         self._is_reserved = False
+        self.is_followed: Callable[[CallRecord], bool] = lambda _: False
+        """Whether more calls are about to end after this one. Its commit then waits for theirs."""
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
         has_ended = record.status is not None
         with self._mutex:
-            batch, committed = self._join_batch()
+            batch, committed = self._join_batch(may_wait=has_ended and self.is_followed(record))
             batch.records[record.call_id] = record, has_ended
             if has_ended:
                 self._reserving.discard(record.call_id)
@@ -110,20 +117,33 @@ class DatabaseLog:
 
     async def aclose(self) -> None:
         """Finishes the pending writes and disconnects. A later write connects again."""
+        if batch := self._batch:
+            self._submit(batch)
         with suppress(TimeoutError):
             closing = asyncio.gather(self._thread.aclose(), self.store.aclose())
             await asyncio.wait_for(closing, 2 * self._seconds)
 
-    def _join_batch(self) -> tuple[_Batch, asyncio.Future[None]]:
+    def _join_batch(self, may_wait: bool = False) -> tuple[_Batch, asyncio.Future[None]]:
         """The open batch, and a future for its commit. The caller holds the mutex."""
         loop, batch = asyncio.get_running_loop(), self._batch
         if batch is None or batch.job.done():
             batch = self._batch = _Batch()
-            batch.job = self._thread.submit(partial(self._flush, batch))
-        if loop not in batch.waiters:
+        # Each loop sees to the batch itself, since another may stop before it does.
+        if is_new := loop not in batch.waiters:
             batch.waiters[loop] = self._watch(batch.job, loop)
+        if not may_wait and (is_new or not batch.is_due):
+            batch.is_due = True
+            loop.call_soon(self._submit, batch)
+        elif is_new:
+            loop.call_later(_GATHER_SECONDS, self._submit, batch)
         batch.waiters[loop].append(committed := loop.create_future())
         return batch, committed
+
+    def _submit(self, batch: _Batch) -> None:
+        with self._mutex:
+            if not batch.is_submitted:
+                batch.is_submitted = True
+                self._thread.submit(partial(self._flush, batch), batch.job)
 
     def _flush(self, batch: _Batch, connection: Connection) -> None:
         with self._mutex:
