@@ -10,6 +10,7 @@ info:
 
 x-skill:
   version: 2
+  purpose: Testing that email is delivered as expected.
   types: rich
   settings:
     mail_domain:

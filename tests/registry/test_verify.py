@@ -240,6 +240,21 @@ def test_only_listed_keys_count_and_openssh_agrees(
     assert "call forged) is signed by SHA256:" in shown
 
 
+def test_unsigned_writers_pass_only_as_they_were_accepted(skillc, configured, tmp_path):
+    def verified(*flags, expect):
+        return skillc("logs", "verify", "--signers", "signers", *flags, expect=expect).stdout
+
+    signers_file(tmp_path / "signers", {"gateway": new_key(tmp_path / "key")})
+    fill_format_1(configured, 1)
+    assert "no listed key has signed for the records of format 1" in verified(expect=1)
+    write_calls(configured, ["early"])
+    (tmp_path / "heads").write_text(skillc("logs", "checkpoint").stdout)
+    verified("--accept-unsigned", "heads", expect=0)
+    assert "did not sign" in verified("--checkpoint", "heads", expect=1)
+    write_calls(configured, ["forged"])
+    assert "1 problem" in verified("--accept-unsigned", "heads", expect=1)
+
+
 def test_a_checkpoint_finds_a_cut_off_end_and_a_missing_writer(
     skillc, configured, signed, tmp_path
 ):
@@ -314,9 +329,9 @@ def test_changes_in_sql_are_sealed_later_and_forged_events_never(skillc, configu
     sql(configured, forge.format("'approved', 'eve'"))
     sql(configured, forge.format("'activated', NULL"))
     skillc("disable", "notes")
-    added, switched = findings(configured)
+    added, *others = findings(configured)
     assert added.startswith("the event approved")
-    assert switched == "notes version 2 is not active, unlike in the history"
+    assert "notes version 2 is not active, unlike in the history" in others
 
 
 def test_changes_to_the_tables_without_their_events_are_found(skillc, configured):

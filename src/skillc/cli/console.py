@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from skillc.cli.logs import CheckpointOption, SignersOption, read_trust
+from skillc.cli.logs import CheckpointOption, SignersOption, UnsignedOption, read_trust
 from skillc.cli.shared import OPERATORS, ByOption, actor
 from skillc.errors import require_extra
 
@@ -21,11 +21,14 @@ def console(
     by: ByOption = None,
     signers: SignersOption = None,
     checkpoint: CheckpointOption = None,
+    accept_unsigned: UnsignedOption = None,
 ) -> None:
     """Review, switch and audit the registry's skills in a browser."""
     require_extra("console", "authlib", "jwt")
     from skillc.console.app import run
     from skillc.console.settings import ConsoleOptions, Settings
 
-    options = ConsoleOptions(host, port, actor(by), *read_trust(signers, checkpoint))
+    options = ConsoleOptions(
+        host, port, actor(by), *read_trust(signers, checkpoint, accept_unsigned)
+    )
     run(Settings(options, os.environ))

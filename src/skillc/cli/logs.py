@@ -162,17 +162,23 @@ CheckpointOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The output of an earlier `logs checkpoint`.")
 ]
 
+UnsignedOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A checkpoint whose writers --signers accepts unsigned."),
+]
+
 
 @_logs.command()
 def verify(
     signers: SignersOption = None,
     checkpoint: CheckpointOption = None,
+    accept_unsigned: UnsignedOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Find records and events that were edited, removed, added or reordered. Exit 1 if any."""
     from skillc.registry import verify
 
-    trusted = read_trust(signers, checkpoint)
+    trusted = read_trust(signers, checkpoint, accept_unsigned)
     with registry() as db:
         result = verify.verify(db, *trusted)
     if output == Format.JSON:
@@ -185,15 +191,16 @@ def verify(
 
 
 def read_trust(
-    signers: Path | None, checkpoint: Path | None
-) -> "tuple[AllowedSigners | None, Checkpoint | None]":
+    signers: Path | None, checkpoint: Path | None, accept_unsigned: Path | None
+) -> "tuple[AllowedSigners | None, Checkpoint | None, Checkpoint | None]":
     from skillc.registry.signers import AllowedSigners
     from skillc.registry.verify import read_checkpoint
 
-    return (
-        AllowedSigners(signers) if signers else None,
-        read_checkpoint(checkpoint.read_bytes(), str(checkpoint)) if checkpoint else None,
+    known, accepted = (
+        read_checkpoint(path.read_bytes(), str(path)) if path else None
+        for path in (checkpoint, accept_unsigned)
     )
+    return AllowedSigners(signers) if signers else None, known, accepted
 
 
 @_logs.command()
@@ -229,6 +236,7 @@ def report(
     ] = None,
     signers: SignersOption = None,
     checkpoint: CheckpointOption = None,
+    accept_unsigned: UnsignedOption = None,
     output: Annotated[
         _ReportFormat | None, typer.Option("--format", help="Default: html, or json for FILE.json.")
     ] = None,
@@ -240,7 +248,10 @@ def report(
 
     start = None if since is None else parse_time("--since", since)
     end = None if until is None else parse_time("--until", until)
-    trusted, policy = read_trust(signers, checkpoint), Policy.configured(os.environ)
+    trusted, policy = (
+        read_trust(signers, checkpoint, accept_unsigned),
+        Policy.configured(os.environ),
+    )
     with registry() as db:
         verification = verify(db, *trusted)
         found = build(db, verification, since=start, until=end, policy=policy)

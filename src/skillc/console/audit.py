@@ -56,7 +56,7 @@ class Verifier:
         started, options = timestamp(datetime.now(UTC)), settings.options
         try:
             with opened(settings.database_url, create=False) as db:
-                result = verify(db, options.signers, options.checkpoint)
+                result = verify(db, options.signers, options.checkpoint, options.accepted_unsigned)
             self.latest = FinishedVerification(started, result)
         except SkillcError as error:
             self.latest = FinishedVerification(started, None, str(error))
@@ -87,7 +87,7 @@ def _report(visit: Visit) -> Response:
     )
     options, policy = visit.settings.options, visit.settings.policy()
     with visit.registry() as db:
-        verification = verify(db, options.signers, options.checkpoint)
+        verification = verify(db, options.signers, options.checkpoint, options.accepted_unsigned)
         found = build(db, verification, since=since, until=until, policy=policy)
     if visit.text("format") == "json":
         text, media_type, suffix = dumps(found, indent=2), "application/json", "json"

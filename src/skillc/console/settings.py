@@ -29,6 +29,7 @@ class ConsoleOptions:
     local_user: str
     signers: AllowedSigners | None
     checkpoint: Checkpoint | None
+    accepted_unsigned: Checkpoint | None = None
 
 
 @dataclass(frozen=True)

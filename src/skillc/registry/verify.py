@@ -1,7 +1,7 @@
 """Checks the log and the history against their chains, one page at a time."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
@@ -113,10 +113,17 @@ def read_checkpoint(data: bytes, label: str) -> Checkpoint:
 
 
 def verify(
-    db: Registry, signers: AllowedSigners | None = None, known: Checkpoint | None = None
+    db: Registry,
+    signers: AllowedSigners | None = None,
+    known: Checkpoint | None = None,
+    accepted: Checkpoint | None = None,
 ) -> Verification:
+    """The chains that end as in `accepted` need no signature.
+
+    `known` excuses none, or each new checkpoint would accept a chain that was made up before it.
+    """
     with db.snapshot():
-        verifier = _Verifier(db, signers, known.heads if known else {})
+        verifier = _Verifier(db, signers, known, accepted)
         verifier.run()
     result = verifier.result
     result.checked_signers, result.checked_checkpoint = signers is not None, known is not None
@@ -131,10 +138,16 @@ class _Prune(NamedTuple):
 
 class _Verifier:
     def __init__(
-        self, db: Registry, signers: AllowedSigners | None, heads: Mapping[str, Head]
+        self,
+        db: Registry,
+        signers: AllowedSigners | None,
+        known: Checkpoint | None,
+        accepted: Checkpoint | None,
     ) -> None:
         self.result = Verification()
-        self._db, self._signers, self._heads = db, signers, heads
+        self._db, self._signers = db, signers
+        self._heads, self._accepted = (one.heads if one else {} for one in (known, accepted))
+        self._format_1_needs_anchor = False
         self._prunes: dict[str | None, _Prune] = {}
         self._from_sql = history.from_sql(db)
         self._unsealed: set[int] = set()
@@ -151,6 +164,9 @@ class _Verifier:
             self._check_chain(writer)
         if stray := self._db.value("SELECT count(*) FROM skillc_log") - self._rows:
             self._report("added", f"no chain holds {counted(stray, 'row')} of skillc_log")
+        if self._format_1_needs_anchor and not self.result.signed_writers:
+            message = "no listed key has signed for the records of format 1 yet"
+            self._report("unsigned", message, FORMAT_1)
         self.result.erased_links = min(erased, self._missing_links)
         if self._missing_links > erased:
             links = counted(self._missing_links - erased, "link")
@@ -278,9 +294,12 @@ class _Verifier:
     def _check_signature(self, last: Commit, *, has_rows: bool) -> None:
         """Only the last commit needs checking. The others are read to find where a fault starts."""
         if last.signature is None:
-            known = self._heads.get(last.writer)
-            is_covered = last.writer == FORMAT_1 or (known and known.hash == last.hash)
-            if self._signers and has_rows and not is_covered:
+            accepted = self._accepted.get(last.writer)
+            if not (self._signers and has_rows) or (accepted and accepted.hash == last.hash):
+                return
+            if last.writer == FORMAT_1:
+                self._format_1_needs_anchor = True
+            else:
                 message = f"writer {last.writer} did not sign its records, the last at {last.time}"
                 self._report("unsigned", message, last.writer, last.number)
         elif self._signature_fault(last) is None:
