@@ -214,6 +214,9 @@ def _example_files(project: Project, skill_id: str, name: str) -> dict[Path, byt
         project.specs / skill_id / path.relative_to(EXAMPLE_SPECS / name): path.read_bytes()
         for path in load_spec(examples, name, validate=False).files
     }
+    # The copy is a new skill, so its versions start again.
+    root = project.specs / skill_id / "openapi.yaml"
+    files[root] = re.sub(rb"(?m)^(  version: )[0-9]+(?=\r?$)", rb"\g<1>1", files[root], count=1)
     for relative, content in handler_files(examples, name).items():
         files[project.handlers / skill_id / relative] = content
     return {path: _renamed(content, name, skill_id) for path, content in files.items()}

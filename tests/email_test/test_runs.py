@@ -215,7 +215,7 @@ def test_staging_reads_real_mail_and_changes_nothing(lab):
     before = run.read()
 
     def staged(method, path, body=None):
-        url = f"/staging/email_test/2/runs{path}"
+        url = f"/staging/email_test/1/runs{path}"
         return lab.client.request(method, url, json=body, headers=reviewer).json()
 
     new = {"event": "signup", "expected_subject": SUBJECT, "link_host": HOST}

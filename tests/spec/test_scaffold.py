@@ -166,4 +166,5 @@ def test_an_example_works_under_another_id(workspace):
     assert "generated.billing" in workspace.read("src/skills/billing/handlers.py")
     workspace.run("generate")
     with workspace.serving() as client:
-        assert client.get("/specs/billing.json").json()["x-skill"]["id"] == "billing"
+        skill = client.get("/specs/billing.json").json()["x-skill"]
+    assert (skill["id"], skill["version"]) == ("billing", 1)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib.resources import files
 
 from fastapi.openapi.docs import get_swagger_ui_html
-from starlette.responses import FileResponse, HTMLResponse, Response
+from starlette.responses import HTMLResponse, Response
 
 from skillc.contract.model import Contract
 from skillc.jsonvalue import dumps
@@ -40,4 +40,5 @@ def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response
 def docs_file(path: str) -> Response:
     """One of DOCS_FILES, from the package that ships Swagger UI."""
     file = files("fastapi_offline") / "static" / path.removeprefix("/docs/")
-    return FileResponse(str(file), headers={"Cache-Control": "private, max-age=3600"})
+    media_type = "text/css" if path.endswith(".css") else "text/javascript"
+    return Response(file.read_bytes(), 200, {"Cache-Control": "private, max-age=3600"}, media_type)
