@@ -3,13 +3,16 @@ from datetime import UTC, datetime
 
 import pytest
 
+from skillc.audit.records import CallRecord
 from skillc.errors import RefusedError, SkillcError
 from skillc.registry import approvals, history, versions
+from skillc.registry.appender import Appender
 from skillc.registry.approvals import Policy
 from skillc.registry.location import opened
 from skillc.registry.signers import AllowedSigners
 from skillc.registry.ssh import KeyFile, fingerprint, signer_of
 from skillc.registry.verify import verify
+from skillc.release.review import as_text, review
 from support.gateways import Site, write_skill
 from support.keys import new_key, signers_file, ssh_keygen
 from support.projects import eventually
@@ -191,6 +194,22 @@ def test_approving_and_withdrawing(skillc, configured, keys, monkeypatch):
         assert verify(db).problems == 0
 
 
+@pytest.mark.parametrize(
+    ("statuses", "message"),
+    [
+        ([200, 500, None], "FAILED: 2 of 3 staging calls got a server error or no answer"),
+        ([422, 404], "FAILED: none of 2 staging calls succeeded"),
+    ],
+)
+def test_the_review_says_that_staging_calls_failed(tmp_path, statuses, message):
+    stock(url := f"sqlite:///{tmp_path}/registry.db")
+    facts = {"skill_id": "notes", "version": 1, "read_only": True}
+    batch = {str(s): (CallRecord(str(s), 0, status=s, **facts), bool(s)) for s in statuses}
+    with opened(url) as db:
+        Appender(None).append(db, batch)
+        assert message in as_text(review(db, "notes", 1), generated=False)
+
+
 def test_a_gateway_serves_only_while_the_approvals_hold(workspace, keys):
     site = Site(workspace)
     site.env["SKILLC_APPROVERS"] = str(keys["approvers"])
@@ -240,7 +259,7 @@ def test_release_signs_and_stores_its_check(workspace, skillc, keys, monkeypatch
     skillc("generate")
     url = f"sqlite:///{workspace.root}/.skillc/registry.db"
 
-    def review(*flags):
+    def shown(*flags):
         return skillc("approve", "greeter", 1, "--dry-run", *flags).stdout
 
     with monkeypatch.context() as broken:
@@ -248,13 +267,13 @@ def test_release_signs_and_stores_its_check(workspace, skillc, keys, monkeypatch
         assert "nothing was released" in skillc("release", "greeter", "--check", expect=1).stderr
     assert not list(workspace.root.glob("migrations/*"))
     skillc("release", "greeter")
-    assert "NO REPORT: this version was released without --check" in review()
-    assert "release not signed" in review()
-    assert "operation-description at /paths/~1greetings:" in review()
+    assert "NO REPORT: this version was released without --check" in shown()
+    assert "release not signed" in shown()
+    assert "operation-description at /paths/~1greetings:" in shown()
 
     skillc("release", "greeter", "--check", "--key", keys["dev"])
-    assert "release signed as dev@laptop, key SHA256:" in review()
-    assert "lint: passed; 1 spec" in review()
-    assert json.loads(review("--format", "json"))["check"]["is_signed"]
+    assert "release signed as dev@laptop, key SHA256:" in shown()
+    assert "lint: passed; 1 spec" in shown()
+    assert json.loads(shown("--format", "json"))["check"]["is_signed"]
     tamper(url, "UPDATE skillc_checks SET report = replace(report, '1 spec', '2 specs')")
-    assert "NO REPORT: the stored one was changed" in review()
+    assert "NO REPORT: the stored one was changed" in shown()

@@ -78,6 +78,7 @@ def test_the_life_of_a_version(project, skillc, configured):
     shown = skillc("approve", "greeter", 2, "--by", "ben", "--dry-run").stdout
     sections = {part.split("\n")[0]: part for part in shown.split("\n\n")}
     assert "breaking" in sections["Contract"]
+    assert not re.search("breaking: breaking|review: review|at //|FAILED", shown)
     assert "forget" in sections["Effects"]
     assert re.search(r"-.*Hello.*\n.*\+.*Howdy", sections["Code"])
     for waiver in ("scan dynamic-code", "lint operation-description", "scan.semgrep"):
