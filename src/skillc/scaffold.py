@@ -26,6 +26,7 @@ from skillc.spec.model import Spec
 
 FIRST_SKILL = "greet"
 
+_WORKFLOW = ".github/workflows/skillc.yml"
 _TABLES = ("skillc", "mypy", "pyright", "pytest")
 # If one of these files exists, a table in pyproject.toml would conflict with it.
 _CONFIG_FILES = {
@@ -41,6 +42,7 @@ class InitResult:
     created: list[Path] = field(default_factory=list)
     extended: list[Path] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     has_first_skill: bool = False
 
 
@@ -61,7 +63,7 @@ def init_project(folder: Path) -> InitResult:
         },
     }
     workflow = TEMPLATES / "scaffold" / "workflow.yml"
-    files = {root / ".github/workflows/skillc.yml": workflow.read_text("utf-8")}
+    files = {root / _WORKFLOW: workflow.read_text("utf-8")}
     if not project.skill_ids() and not (project.handlers / FIRST_SKILL).exists():
         files |= _first_skill(project)
         setup.has_first_skill = True
@@ -72,6 +74,13 @@ def init_project(folder: Path) -> InitResult:
                 _append(path, text)
                 setup.extended.append(path)
     setup.created += files
+    repository = next((path for path in (root, *root.parents) if (path / ".git").exists()), root)
+    if root / _WORKFLOW in files and repository != root:
+        setup.warnings.append(
+            f"GitHub ignores {_WORKFLOW} here, below the repository's root. Move it to "
+            f"{repository / _WORKFLOW}, set defaults.run.working-directory to "
+            f"{root.relative_to(repository).as_posix()}, and put that before each artifact's path."
+        )
     return setup
 
 

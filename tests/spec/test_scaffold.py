@@ -42,6 +42,18 @@ def test_init_makes_a_project_that_passes_its_own_checks(elsewhere):
         assert done.returncode == 0, done.stdout.decode()
 
 
+def test_init_warns_of_a_workflow_below_the_repositorys_root(elsewhere):
+    (elsewhere.root / ".git").mkdir()
+    warning = elsewhere.run("init", "apps/skills").stderr
+    assert "GitHub ignores .github/workflows/skillc.yml" in warning
+    assert str(elsewhere.root / ".github/workflows/skillc.yml") in warning
+    assert "working-directory to apps/skills" in warning
+    assert init_project(elsewhere.root / "apps/skills").warnings == []  # It wrote none this time.
+    assert init_project(elsewhere.root).warnings == []
+    elsewhere.write("submodule/.git", "gitdir: ../.git/modules/submodule")
+    assert init_project(elsewhere.root / "submodule").warnings == []
+
+
 def test_init_adds_to_what_is_there(elsewhere):
     own = {
         "pyproject.toml": b"# Ours\r\n[project]\r\nname = 'shop'\r\n[tool.mypy]\r\nstrict = false",

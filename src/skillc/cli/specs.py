@@ -1,6 +1,7 @@
 """The commands for spec authors: `diff`, `init`, `lint` and `new`."""
 
 import shlex
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -66,6 +67,8 @@ def init_command(
     lines = [f"created  {project.relative(path)}" for path in setup.created]
     lines += [f"added to {project.relative(path)}" for path in setup.extended]
     print(*map(printable, [*(lines or ["The project has all it needs."]), *setup.advice]), sep="\n")
+    for warning in setup.warnings:
+        print(printable(f"warning: {warning}"), file=sys.stderr)
     if not setup.has_first_skill:
         return
     report = generate(project, [FIRST_SKILL])
