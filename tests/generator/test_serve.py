@@ -1,11 +1,15 @@
 """`skillc serve` and `generate --watch`, as commands."""
 
+import asyncio
 import socket
 import subprocess
+import sys
 
 import pytest
+from fastapi import FastAPI
 
 from skillc.codegen.generate import generate
+from skillc.devserver.server import server_config
 from support.projects import SKILLC, eventually
 from support.skills import answering, document
 
@@ -23,6 +27,15 @@ def counter(workspace):
     workspace.spec("counter", document(PATHS))
     generate(workspace.project)
     return workspace
+
+
+def test_serve_takes_the_selector_loop_on_windows(monkeypatch):
+    app = FastAPI()
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        windows.setattr("logging.config.dictConfig", lambda config: None)
+        factory = server_config(app).get_loop_factory()
+    assert factory is asyncio.SelectorEventLoop
 
 
 def test_serve_runs_the_working_tree_for_local_callers_only(counter):

@@ -127,10 +127,12 @@ def mcp(
                 print(f"note: {notice}", file=sys.stderr)
             await stdio.serve(Catalog(lambda: tree.services, tree.log), caller)
 
-    with suppress(KeyboardInterrupt):
+    # Handlers get the selector loop on Windows too, as under `serve`.
+    runner = asyncio.Runner(loop_factory=asyncio.SelectorEventLoop)
+    with suppress(KeyboardInterrupt), runner:
         if url is None:
-            asyncio.run(
+            runner.run(
                 serve(WorkingTree(find_project(project), ids, user=caller.user_id, mock=mock))
             )
         else:
-            asyncio.run(relay(url))
+            runner.run(relay(url))

@@ -46,6 +46,19 @@ def listen(port: int) -> socket.socket:
     return listener
 
 
+def server_config(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        # On Windows, uvicorn would take the Proactor loop, which psycopg's async API refuses.
+        loop="asyncio:SelectorEventLoop" if sys.platform == "win32" else "auto",
+        log_level="warning",
+        access_log=False,  # URLs hold personal data.
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
+    )
+
+
 def serve(project: Project, options: ServeOptions, listener: socket.socket) -> None:
     tree = WorkingTree(
         project, options.ids, user=options.user, claims=options.claims, mock=options.mock
@@ -53,15 +66,7 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
     app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
     mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)
     app.router.routes.append(Route("/mcp", mcp))
-    # The access log is off because URLs hold personal data.
-    config = uvicorn.Config(
-        _LocalOnlyMiddleware(app, tree.log),
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=5,
-    )
+    config = server_config(_LocalOnlyMiddleware(app, tree.log))
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -109,8 +109,11 @@ def json_report(
         try:
             output, _ = process.communicate(timeout=job.settings.timeout)
         except subprocess.TimeoutExpired:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
             raise timeout_error(job.settings) from None
     if process.returncode not in exit_codes:
         raise ScannerError(f"it crashed with exit code {process.returncode}")
