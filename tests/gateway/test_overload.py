@@ -3,9 +3,10 @@
 import asyncio
 import math
 import socket
+import sys
 import time
 from collections import Counter
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,7 @@ from starlette.responses import Response
 from skillc.gateway import refusals, slow_clients
 from skillc.gateway.admission import Admission
 from skillc.gateway.refusals import RefusalCountingLog
+from skillc.gateway.sandbox.growth import Activity, GrowthPolicy
 from skillc.gateway.sandbox.waiting import FairQueue
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections, holding_a_slot
 from skillc.registry import verify
@@ -24,7 +26,11 @@ from skillc.registry.log import open_log
 from skillc.runtime.caller import Caller
 from skillc.runtime.service import refuse
 from skillc.wire.problems import Problem
+from support.gateways import Site, bearer, write_skill
+from support.projects import eventually
 from support.registries import sql
+
+NO_ROOM = "CREATE TRIGGER no_room BEFORE INSERT ON skillc_log BEGIN SELECT RAISE(ABORT, '!'); END"
 
 
 def flood(admission, *owners):
@@ -102,6 +108,29 @@ async def test_the_last_workers_are_for_users_who_have_none():
     assert quiet.done()
 
 
+@pytest.mark.parametrize(
+    ("tick", "computing", "newcomers", "wanted"),
+    [
+        pytest.param(Activity(0.01, 0, 0, 0), 0, 0, 200 * 8, id="all wait for an upstream"),
+        pytest.param(Activity(0.01, 0.002, 5, 0), 0, 0, 200, id="slow calls, an idle gateway"),
+        pytest.param(Activity(0.01, 0.009, 1, 0), 0, 0, 200, id="slow calls beside a flood"),
+        pytest.param(Activity(0.01, 0.009, 10, 0), 0, 0, 0, id="the gateway is the limit"),
+        pytest.param(Activity(0.01, 0.002, 10, 10), 0, 0, 0, id="quick calls"),
+        pytest.param(Activity(0.01, 0, 1, 0), 10_000, 1, 0, id="the cores are the limit"),
+        pytest.param(Activity(0.009, 0, 0, 0), 10_000, 0, 1, id="all spin"),
+        pytest.param(
+            Activity(0.002, 0, 0, 0), 10_000, 1, 75, id="all spin, and another user waits"
+        ),
+    ],
+)
+def test_the_pool_grows_only_where_that_helps(tick, computing, newcomers, wanted):
+    policy = GrowthPolicy(Activity(0, 0, 0, 0))
+    totals = (Activity(*(n * change for change in tick)) for n in range(1, 201))
+    assert (
+        sum(policy.workers_wanted(now, 8, newcomers, lambda: computing) for now in totals) == wanted
+    )
+
+
 @pytest.fixture
 async def logged(tmp_path):
     url = f"sqlite:///{tmp_path}/registry.db"
@@ -136,10 +165,7 @@ async def test_a_failing_log_is_noticed_and_recovers_without_a_call(logged, monk
     monkeypatch.setattr(refusals, "_RETRY_SECONDS", 0.01)
     log, url = logged
     await refuse(log, Problem("not_found"))
-    sql(
-        url,
-        "CREATE TRIGGER no_room BEFORE INSERT ON skillc_log BEGIN SELECT RAISE(ABORT, 'full'); END",
-    )
+    sql(url, NO_ROOM)
     for _ in range(3):
         assert (await refuse(log, Problem("not_found"))).problem.status == 503
         assert log.is_failing
@@ -262,3 +288,39 @@ async def test_endless_pipelining_is_cut_off(server):
     writer.write(b"GET / HTTP/1.1\r\n\r\n" * 1000)
     with suppress(ConnectionError):
         assert (await reader.read()).count(b"ok") < 1000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+def test_a_gateway_serves_others_beside_slow_clients_and_reports_a_failing_log(workspace):
+    site = Site(workspace)
+    for skill in ("busy", "quiet"):
+        write_skill(workspace, skill, "async def run(request, ctx): return 'x' * request.body")
+        site.deploy(skill)
+    flooding, other = site.key("busy", user="ada"), site.key("busy", "quiet", user="bob")
+    head = (
+        f"POST /skills/busy/run HTTP/1.1\r\nAuthorization: Bearer {flooding}\r\n"
+        "Content-Type: application/json\r\nContent-Length: 8\r\n\r\n"
+    )
+    with site.gateway(other, "--max-calls", "4") as client:
+
+        def status(skill, key=other):
+            return client.post(f"/skills/{skill}/run", json=1, headers=bearer(key)).status_code
+
+        for body in ("1", "12000000"):  # The first never ends, and nobody reads the second's reply.
+            with ExitStack() as stack:
+                for _ in range(6):
+                    slow = stack.enter_context(
+                        socket.create_connection(("127.0.0.1", client.base_url.port), 60)
+                    )
+                    slow.sendall((head + body).encode())
+                    if body != "1":
+                        slow.recv(1)
+                eventually(lambda: status("busy", flooding) == 503)
+                assert (status("quiet"), status("busy")) == (200, 200)
+            eventually(lambda: 'running{skill="busy"} 0' in client.get("/metrics").text)
+            eventually(lambda: status("busy", flooding) == 200)
+
+        sql(site.url, NO_ROOM)
+        assert (status("quiet"), client.get("/readyz").status_code) == (503, 503)
+        sql(site.url, "DROP TRIGGER no_room")
+        eventually(lambda: client.get("/readyz").status_code == 200)

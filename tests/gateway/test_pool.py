@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from skillc.audit.records import Action
 from skillc.effects.session import Executor, Session
-from skillc.gateway.sandbox import pool
+from skillc.gateway.sandbox import pool, protocol
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions
 from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments
@@ -31,6 +32,10 @@ HANDLERS = """
         elif request.body == "echo":
             for sent in ({"a": [1]}, None, b"\\xff", Reply(200, b"\\0", {"a": "b"}, "image/png")):
                 assert await ctx._effects.invoke("echo", "name", sent) == sent
+        elif request.body == "large":
+            sent = [[n + 0.5 for n in range(60_000)], "small", "x" * 300_000]
+            echoes = (ctx._effects.invoke("echo", "name", value) for value in sent)
+            return await asyncio.gather(*echoes)
         elif request.body:
             await asyncio.sleep(request.body)
         return os.getppid()
@@ -109,3 +114,22 @@ async def test_a_new_kind_of_effect_needs_no_change_to_the_sandbox(run):
 
     await run("echo", Session({"echo": Echo}, journal := Journal(), read_only=False))
     assert journal.steps == [("name", "ok")] * 4
+
+
+async def test_large_messages_are_decoded_in_a_thread_and_keep_their_order(run, monkeypatch):
+    decode, on_loop, heard = protocol.decode, [], []
+
+    def recording(data, depth):
+        if threading.current_thread() is threading.main_thread():
+            on_loop.append(len(data))
+        return decode(data, depth)
+
+    class Echo:
+        async def invoke(self, kind, name, arguments):
+            heard.append(arguments)
+            return arguments
+
+    monkeypatch.setattr(protocol, "decode", recording)
+    assert await run("large", Echo()) == heard
+    assert list(map(len, heard)) == [60_000, 5, 300_000]
+    assert max(on_loop) < 1000

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skillc.audit import masking
 from skillc.contract.reader import read_contract
 from skillc.schema import unique
 from skillc.schema.allowance import AllowanceExceededError, with_allowance
+from skillc.schema.model import compile_schema
 from skillc.schema.patterns import Pattern
 from skillc.schema.validator import Validator
 from skillc.wire import fastpath, offload
@@ -112,3 +114,11 @@ async def test_the_loop_runs_while_large_values_are_validated(monkeypatch):
     waiting_for_the_loop(fastpath.FastPath.reply)
     reply = await call({}, Arguments([1], is_large=True), Reply(200, [2], is_large=True))
     assert (reply.content, steps) == (b"[2]", ["accepts", "reply"])
+
+
+def test_masking_stops_trying_patterns_when_its_time_is_over(monkeypatch):
+    schema = compile_schema({"items": {"type": "string", "pattern": BACKTRACKING}})
+    monkeypatch.setattr(masking, "_PATTERNS_SECONDS", 60)
+    assert masking.mask(schema, ["aa"], pii=False) == ["aa"]
+    monkeypatch.setattr(masking, "_PATTERNS_SECONDS", 0)
+    assert masking.mask(schema, ["aa"], pii=False) == ["<string:2>"]

@@ -22,8 +22,8 @@ _REFUSALS = frozenset(
     )
 )
 _SINGLE_PER_SECOND = 100
-_GROUPED_PER_SECOND = 500
-_MAX_HOLD_SECONDS = 2
+_PACED_PER_SECOND = 250
+_MAX_HOLD_SECONDS = 4
 _RETRY_SECONDS = 1
 _owner = attrgetter(
     "user_id", "key_id", "client_id", "skill_id", "version", "operation", "read_only"
@@ -40,8 +40,8 @@ class _Group:
 class RefusalCountingLog:
     """In a flood, like refusals share one record and its call id.
 
-    Their answers wait for that record, and the more of them there are, the longer. A connection
-    sends nothing while it waits, so this also slows down clients that ignore `Retry-After`.
+    They are also answered at a steady pace. A connection sends nothing while it waits, so this
+    slows down clients that ignore `Retry-After`, whose refusals would crowd out the real work.
     """
 
     def __init__(self, log: DatabaseLog) -> None:
@@ -49,16 +49,16 @@ class RefusalCountingLog:
         self.reserve = log.reserve
         self.is_failing = False
         """Whether the last write failed."""
-        self._second = self._in_second = self._waiting = self._unlogged = 0
+        self._second = self._in_second = self._unlogged = 0
+        self._paced_until = 0.0
         self._seen: set[Hashable] = set()
         self._groups: dict[Hashable, _Group] = {}
         self._retrying: asyncio.Task[None] | None = None
 
     async def write(self, record: CallRecord) -> None:
         try:
-            if record.error and (group := self._group_for(record)):
-                await asyncio.shield(group.written)
-                record.call_id = group.first.call_id
+            if record.error and (key := self._flood_key(record)):
+                await self._write_together(key, record)
             else:
                 await self._log.write(record)
         except SkillcError:
@@ -73,31 +73,36 @@ class RefusalCountingLog:
         if self._retrying:
             self._retrying.cancel()
 
-    def _group_for(self, record: CallRecord) -> _Group | None:
+    def _flood_key(self, record: CallRecord) -> Hashable:
+        """What a refusal has in common with its like. None if it gets a record of its own."""
         if record.actions or record.parent_call_id or record.error["code"] not in _REFUSALS:
             return None
-        if (second := int(time.monotonic())) != self._second:
-            self._second, self._in_second = second, 0
+        now, key = time.monotonic(), (_owner(record), repr(record.error))
+        if int(now) != self._second:
+            self._second, self._in_second = int(now), 0
             self._seen.clear()
         self._in_second += 1
-        key = _owner(record), repr(record.error)
-        if key not in self._groups:
-            if self._in_second <= _SINGLE_PER_SECOND or key not in self._seen:
-                self._seen.add(key)
-                return None
-            self._groups[key] = _Group(record)
-            self._groups[key].written = asyncio.create_task(self._write_group(key))
-        self._groups[key].count += 1
-        self._waiting += 1
-        return self._groups[key]
+        is_flood = self._in_second > _SINGLE_PER_SECOND or now < self._paced_until
+        if key in self._groups or (is_flood and key in self._seen):
+            return key
+        self._seen.add(key)
+        return None
 
-    async def _write_group(self, key: Hashable) -> None:
-        waited = 0.0
-        while waited < (hold := min(self._waiting / _GROUPED_PER_SECOND, _MAX_HOLD_SECONDS)):
-            await asyncio.sleep(hold - waited)
-            waited = hold
+    async def _write_together(self, key: Hashable, record: CallRecord) -> None:
+        now = time.monotonic()
+        hold = min(max(self._paced_until - now, 0) + 1 / _PACED_PER_SECOND, _MAX_HOLD_SECONDS)
+        self._paced_until = now + hold
+        if (group := self._groups.get(key)) is None:
+            group = self._groups[key] = _Group(record)
+            group.written = asyncio.create_task(self._write_group(key, hold))
+        group.count += 1
+        await asyncio.shield(group.written)
+        record.call_id = group.first.call_id
+        await asyncio.sleep(now + hold - time.monotonic())
+
+    async def _write_group(self, key: Hashable, seconds: float) -> None:
+        await asyncio.sleep(seconds)
         group = self._groups.pop(key)
-        self._waiting -= group.count
         record = group.first
         if group.count > 1:
             record = replace(

@@ -5,12 +5,11 @@ A few warm workers answer quick calls with less CPU than one for each call, so c
 
 import asyncio
 import math
-import os
 from collections import deque
-from pathlib import Path
-from time import monotonic, process_time
+from time import monotonic
 
 from skillc.contract.model import Operation
+from skillc.gateway.sandbox.growth import QUICK_CALL_SECONDS, Activity, GrowthPolicy, is_computing
 from skillc.gateway.sandbox.waiting import FairQueue, Owner
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
@@ -23,11 +22,6 @@ _IDLE_SECONDS = 5
 _ZYGOTE_IDLE_SECONDS = 60
 _QUICK_START_SECONDS = 0.5
 _TICK_SECONDS = 0.01
-_QUICK_CALL_SECONDS = 0.003
-_MIN_ENDS_PER_SECOND = 200
-_SATURATED_CPU = 0.8
-_MAX_COMPUTING = max(4, 2 * (os.cpu_count() or 1))
-_SPINNING_SECONDS = 1
 _RETRY_SECONDS = 0.1
 _STOPPED = "The gateway is stopping."
 
@@ -47,8 +41,6 @@ class WorkerPool:
         """The most recently used worker is last, and is reused first."""
         self._queue = FairQueue[WorkerProcess](self._options.workers)
         self._ended = self._ended_quickly = 0
-        """Calls since the last tick."""
-        self._progressed_at = 0.0
         self._growing: asyncio.Task[None] | None = None
         self._fewest_idle = 0
         self._trim_timer: asyncio.TimerHandle | None = None
@@ -76,7 +68,7 @@ class WorkerPool:
         finally:
             self._busy.discard(worker)
             self._ended += 1
-            self._ended_quickly += monotonic() - began < _QUICK_CALL_SECONDS
+            self._ended_quickly += monotonic() - began < QUICK_CALL_SECONDS
             self._release(owner, worker)
 
     def close(self) -> None:
@@ -128,9 +120,9 @@ class WorkerPool:
 
     async def _serve_queue(self) -> None:
         """Adds workers where that helps, and refuses the calls that have waited too long."""
-        self._progressed_at = monotonic()
+        policy = GrowthPolicy(Activity.now(self._ended, self._ended_quickly))
         while self.waiting:
-            wanted = await self._workers_wanted() if self._queue.running else 1
+            wanted = await self._workers_wanted(policy) if self._queue.running else 1
             self._queue.refuse_due(monotonic())
             try:
                 for _ in range(wanted):
@@ -147,30 +139,15 @@ class WorkerPool:
                 else:
                     self._queue.refuse_due(math.inf, f"No worker could be started: {error}")
 
-    async def _workers_wanted(self) -> int:
-        """Watches one tick. More workers help only while the busy ones wait for something."""
-        self._ended = self._ended_quickly = 0
-        began, cpu = monotonic(), process_time()
+    async def _workers_wanted(self, policy: GrowthPolicy) -> int:
         await asyncio.sleep(_TICK_SECONDS)
-        seconds = (now := monotonic()) - began
-        if self._ended:
-            self._progressed_at = now
-        if self._ended >= seconds * _MIN_ENDS_PER_SECOND:
-            is_saturated = process_time() - cpu > seconds * _SATURATED_CPU
-            if is_saturated or 2 * self._ended_quickly >= self._ended:
-                return 0
-        if self.size >= self._options.workers and not self._idle:
+        if not (self._queue.count_startable() and self._queue.running < self._options.workers):
             return 0
-        if sum(map(_is_computing, self._busy)) < _MAX_COMPUTING:
-            return 1 if self._ended else max(1, self.size)
-        # More would only slow each other down until all time out, unless these never end.
-        if now > self._progressed_at + _SPINNING_SECONDS:
-            self._progressed_at = now
-            return 1
-        return (
-            self._queue.count_newcomers()
-            if now > self._progressed_at + _SPINNING_SECONDS / 4
-            else 0
+        return policy.workers_wanted(
+            Activity.now(self._ended, self._ended_quickly),
+            self.size,
+            self._queue.count_newcomers(),
+            lambda: sum(is_computing(worker.process_id) for worker in self._busy),
         )
 
     async def _add_worker(self) -> None:
@@ -210,12 +187,3 @@ class WorkerPool:
     def _close_idle_zygote(self) -> None:
         if self._zygote and not self.size and not self.waiting:
             self._zygote.close()
-
-
-def _is_computing(worker: WorkerProcess) -> bool:
-    """Whether the process runs or waits for a core. Only Linux tells."""
-    try:
-        status = Path(f"/proc/{worker.process_id}/stat").read_bytes()
-    except OSError:
-        return False
-    return status.rpartition(b") ")[2].startswith(b"R")
