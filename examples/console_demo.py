@@ -53,8 +53,7 @@ def release_two_versions() -> None:
     skillc("activate", SKILL, "1", "--by", "maintainer@example.com")
     spec = f"specs/{SKILL}/openapi.yaml"
     edit(spec, "  version: 1\n", "  version: 2\n")
-    edit(spec, "maxItems: 100", "maxItems: 200")
-    edit(spec, "maxItems: 100", "maxItems: 200")
+    edit(spec, "maximum: 10000,", "maximum: 1000,")
     edit(f"src/skills/{SKILL}/money.py", "(net * rate + 50) // 100", "(net * rate + 49) // 100")
     edit(f"src/skills/{SKILL}/money.py", "rounded half up", "rounded half down")
     skillc("generate")
@@ -74,6 +73,7 @@ def call(gateway: httpx.Client, key: str, prefix: str = f"/skills/{SKILL}") -> N
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     random.seed(1)
+    print("Setting up takes about a minute, most of it to check the hotfix.")
     with suppress(KeyboardInterrupt), demo_project():
         os.environ["SKILLC_SUBJECT_KEY"] = os.urandom(32).hex()
         release_two_versions()

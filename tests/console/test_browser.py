@@ -136,8 +136,12 @@ def test_a_hotfix_is_reviewed_approved_activated_and_rolled_back(company, page):
     expect(page.locator("tbody tr")).to_have_text([re.compile(r"staging\s+ada")])
     assert "zo" not in page.url
 
+    page.locator("tbody a").click()
+    expect(page.get_by_text("ran no query")).to_be_visible()
+
     page.goto(review)
     confirm("Start a shadow run", "Start")
+    eventually(lambda: greeting() and page.reload() and "/body/text" in page.inner_text("#shadow"))
     confirm("Stop the shadow run", "Stop")
     confirm("Approve")
     confirm("Withdraw my approval", "Withdraw")

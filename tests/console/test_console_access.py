@@ -9,17 +9,19 @@ from skillc.errors import SkillcError
 from skillc.registry import keys
 from skillc.registry.location import opened
 from support.console import Html, console
+from support.keys import new_key
 from support.projects import eventually
 from support.registries import active, sql
 
 PUBLIC = {"SKILLC_CONSOLE_URL": "https://Console.example.com:443/"}
+PROVIDER = {"SKILLC_JWT_ISSUER": "http://127.0.0.1:1", "SKILLC_CONSOLE_CLIENT_ID": "console"}
 ACTIVATE = "/skills/notes/activate?version=1"
 
 
-def sign_in(client, url, *scopes, **fields):
+def sign_in(client, url, *scopes):
     with opened(url) as db:
         key = keys.create(db, "ana", [f"skillc:{scope}" for scope in scopes])
-    client.submit("/sign-in", key=key, **fields)
+    client.submit("/sign-in", key=key)
     return key
 
 
@@ -126,8 +128,7 @@ def test_sign_in_returns_only_to_the_console(url, target, reached):
 
 
 def test_a_callback_that_this_browser_did_not_ask_for_is_refused(url):
-    provider = {"SKILLC_JWT_ISSUER": "http://127.0.0.1:1", "SKILLC_CONSOLE_CLIENT_ID": "console"}
-    with console(url, **PUBLIC, **provider) as client:
+    with console(url, **PUBLIC, **PROVIDER) as client:
         page = Html(client.get("/sign-in/callback", params={"code": "c", "state": "0" * 64 + "/"}))
     assert (page.status, "another browser" in page.text) == (400, True)
 
@@ -150,3 +151,16 @@ def test_a_wrong_setting_is_named_at_the_start(url, name, value):
 def test_other_commands_do_not_import_the_console():
     code = "import sys, skillc.cli.main; sys.exit('skillc.console' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("has_provider", [False, True])
+def test_an_api_key_gets_a_signature_only_where_there_is_no_provider(url, tmp_path, has_provider):
+    variables = PUBLIC | (PROVIDER if has_provider else {})
+    with console(
+        url, **variables, SKILLC_CONSOLE_KEY=new_key(tmp_path / "key").read_text()
+    ) as client:
+        sign_in(client, url, "view", "review")
+        review = client.submit(client.page("/review/notes/3").link("/approve"))
+        signers = sql(url, "SELECT signed_by FROM skillc_signatures")
+        assert signers == ([] if has_provider else [("ana",)])
+        assert "You withdrew" in client.submit(review.link("/withdraw")).text

@@ -166,6 +166,8 @@ def test_calls_are_counted_searched_and_paged(url, database, request):
         figures = "Calls62 Refused (4xx)1 Failed (5xx)1 Mean latency11.0 ms"
         assert figures in client.page("/skills/notes?period=1h").text
         assert "Calls63 " in client.page("/").text
+        log(url, call(66, user_id="late", status=201))
+        assert "Calls64 " in client.page("/").text
         first = client.page("/calls?status=200&skill=notes&until=1s")
         second = client.page(first.link("before="))
         assert listed(first) + listed(second) == [62, *range(59, -1, -1), 64]
@@ -182,12 +184,13 @@ def test_calls_are_counted_searched_and_paged(url, database, request):
             assert listed(client.submit("/calls", **fields)) == [found]
 
 
-def test_the_timeline_is_to_scale(url):
-    actions = [Action("query", "q", False, outcome="ok", duration_ms=ms) for ms in (1.0, 4.0)]
-    log(url, call(1, actions=actions))
+@pytest.mark.parametrize(("start", "drawn"), [(5.0, "50.0"), (None, "10.0")])
+def test_the_timeline_is_to_scale(url, start, drawn):
+    first = Action("query", "q", False, duration_ms=1.0, start_ms=0.0)
+    log(url, call(1, actions=[first, Action("query", "q", True, duration_ms=4.0, start_ms=start)]))
     with console(url) as client:
         page = client.page("/calls/call-001")
-    assert (page.all("rect", "x"), page.all("rect", "width")) == (["0.0", "10.0"], ["10.0", "40.0"])
+    assert (page.all("rect", "x"), page.all("rect", "width")) == (["0.0", drawn], ["10.0", "40.0"])
 
 
 def test_diff_lines_have_the_files_numbers():

@@ -20,6 +20,8 @@ class Action:
     output: Json = None
     duration_ms: float | None = None
     simulated: bool = False
+    start_ms: float | None = None
+    """When it began, counted from the start of the call."""
 
 
 @dataclass(slots=True)

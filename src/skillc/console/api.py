@@ -12,16 +12,18 @@ from skillc.console import reference
 from skillc.console.visit import Page, PageError, Visit
 from skillc.contract.model import Operation, Parameter
 from skillc.errors import SkillcError
-from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, loads
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, loads, pointer
 from skillc.registry import versions
 from skillc.registry.status import status
 from skillc.tools.tool import Tool, all_tools, example_request
 from skillc.wire.client import encode_request
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.encoding import as_text
+from skillc.wire.forms import without_files
 from skillc.wire.media import concrete, preferred_media
 from skillc.wire.messages import OCTET_STREAM, Arguments, File
 from skillc.wire.problems import Problem
+from skillc.wire.validation import read_form
 
 _SHOWN_BYTES = 100_000
 _GRACE_SECONDS = 30
@@ -40,14 +42,13 @@ class RequestForm:
     """The inputs for one operation. The gateway validates them, as it does for any caller."""
 
     def __init__(self, operation: Operation) -> None:
-        self._operation = operation
         self.parameters = {f"{p.location}.{p.name}": p for p in operation.parameters}
         self.media = preferred_media(operation.body_content) if operation.body_content else None
-        self._codec = self.media and codec_for(self.media)
-        fields = self._codec.form.fields if isinstance(self._codec, FormCodec) else {}
+        codec = self.media and codec_for(self.media)
+        fields = codec.form.fields if isinstance(codec, FormCodec) else {}
         self.file_fields = {name: field for name, field in fields.items() if field.has_files}
-        self._is_form = isinstance(self._codec, FormCodec)
-        self.takes_json = bool(self._codec and (self._codec.is_structured or self._is_form))
+        self._is_form = isinstance(codec, FormCodec)
+        self.takes_json = bool(codec and (codec.is_structured or self._is_form))
 
     def example(self, tool: Tool) -> dict[str, str]:
         sample = example_request(tool) or Arguments()
@@ -56,10 +57,9 @@ class RequestForm:
             for name, parameter in self.parameters.items()
         }
         body = sample.body
-        if isinstance(body, bytes) and self._codec and self.takes_json:
-            body = self._codec.decode(body, tool.contract.limits) if not self._is_form else {}
-        if self._is_form and isinstance(body, dict):
-            body = {name: value for name, value in body.items() if name not in self.file_fields}
+        if self._is_form and body is not ABSENT:
+            fields = read_form(tool.contract, tool.operation, sample).items()
+            body = without_files({k: v for k, v in fields if k not in self.file_fields})
         if isinstance(body, bytes):
             return values | {"body": body.decode(errors="ignore") if b"\0" not in body else ""}
         return values | {"body": "" if body is ABSENT else dumps(body, indent=2)}
@@ -121,7 +121,8 @@ def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments)
     try:
         request = encode_request(operation, arguments)
     except Problem as problem:
-        raise SkillcError("; ".join(map(str, problem.issues)) or problem.detail) from None
+        reasons = (f"{pointer(*issue.path)} {issue.message}" for issue in problem.issues)
+        raise SkillcError(f"Nothing was sent: {'; '.join(reasons)}") from None
     headers = request.headers | {"Authorization": f"Bearer {visit.person.credential}"}
     started, content = time.perf_counter(), b""
     try:

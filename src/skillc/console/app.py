@@ -82,10 +82,11 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
         sessions.set_cookie(request, response, visit.session)
         return response
 
-    async def no_page(request: Request, error: Exception) -> Response:
+    async def failed(request: Request, error: Exception) -> Response:
         def refuse(visit: Visit) -> Response:
-            status = error.status_code if isinstance(error, HTTPException) else 404
-            raise PageError(status, "No such page", "Check the address, or start from Skills.")
+            if isinstance(error, HTTPException):
+                raise PageError(error.status_code, "No such page", "Check the address.")
+            raise PageError(500, "This page failed", "The console's output has the cause.")
 
         return await respond(Page("GET", "", refuse, is_open=True), request)
 
@@ -95,7 +96,7 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
         await registry.aclose()
 
     pages = (
-        *(*sign_in.pages, *skills.PAGES, *review.PAGES, *changes.PAGES),
+        *(*sign_in.pages, *skills.SkillPages().pages, *review.PAGES, *changes.PAGES),
         *(*calls.PAGES, *audit.AuditPages().pages, *api.PAGES),
     )
     routes = [
@@ -103,7 +104,8 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
         Mount("/static", StaticFiles(directory=STATIC)),
         *(Route(page.path, partial(respond, page), methods=[page.method]) for page in pages),
     ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: no_page}, lifespan=lifespan)
+    handlers = dict.fromkeys((HTTPException, Exception), failed)
+    app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
     app.router.redirect_slashes = False
     return _SameSiteOnly(app, settings)
 
@@ -112,7 +114,8 @@ async def _open(page: Page, visit: Visit) -> Response:
     request = visit.request
     if not page.is_open:
         if visit.person is None:
-            here = f"{request.scope['raw_path'].decode()}?{request.url.query}".removesuffix("?")
+            target = b"?".join(filter(None, map(request.scope.get, ("raw_path", "query_string"))))
+            here = target.decode("latin-1")
             return visit.redirect(link("sign-in", next=here if page.method == "GET" else None))
         visit.require(VIEW_SCOPE)
     if page.method == "POST":
@@ -136,7 +139,7 @@ async def _open(page: Page, visit: Visit) -> Response:
 def _error_page(visit: Visit, error: SkillcError) -> Response:
     match error:
         case NoRegistry():
-            return visit.render("no_registry", section=visit.request.url.path.split("/")[1])
+            return visit.render("no_registry", section=visit.request.scope["path"].split("/")[1])
         case PageError():
             status, title = error.status, error.title
         case RegistryUnavailable():

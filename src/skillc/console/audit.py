@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from skillc.console.rendering import link
 from skillc.console.settings import Settings
-from skillc.console.visit import Page, Visit
+from skillc.console.visit import Page, PageError, Visit
 from skillc.diff.datamap import OperationMap, data_map
 from skillc.errors import SkillcError
 from skillc.jsonvalue import dumps
@@ -53,6 +53,7 @@ class Verifier:
         self._thread.join(_QUICK_SECONDS)
 
     def _run(self, settings: Settings) -> None:
+        self.latest = None
         started, options = timestamp(datetime.now(UTC)), settings.options
         try:
             with opened(settings.database_url, create=False) as db:
@@ -80,30 +81,14 @@ def _data_maps(db: Registry, skill_ids: list[str]) -> Iterator[SkillMap]:
                 yield SkillMap(skill_id, version, [], str(error))
 
 
-def _report(visit: Visit) -> Response:
-    since, until = (
-        parse_time(name.capitalize(), text) if (text := visit.text(name)) else None
-        for name in ("since", "until")
-    )
-    options, policy = visit.settings.options, visit.settings.policy()
-    with visit.registry() as db:
-        verification = verify(db, options.signers, options.checkpoint, options.accepted_unsigned)
-        found = build(db, verification, since=since, until=until, policy=policy)
-    if visit.text("format") == "json":
-        text, media_type, suffix = dumps(found, indent=2), "application/json", "json"
-    else:
-        text, media_type, suffix = as_html(found), "text/html", "html"
-    headers = {"Content-Disposition": f'attachment; filename="skillc-report.{suffix}"'}
-    return Response(text.encode(errors="backslashreplace"), 200, headers, media_type)
-
-
 class AuditPages:
     def __init__(self) -> None:
         self._verifier = Verifier()
+        self._reporting = threading.Lock()
         self.pages = [
             Page("GET", "/audit", self._show),
             Page("POST", "/audit/verify", self._verify),
-            Page("GET", "/audit/report", _report),
+            Page("GET", "/audit/report", self._report),
         ]
 
     def _show(self, visit: Visit) -> Response:
@@ -130,3 +115,23 @@ class AuditPages:
     def _verify(self, visit: Visit) -> Response:
         self._verifier.start(visit.settings)
         return visit.redirect("/audit")
+
+    def _report(self, visit: Visit) -> Response:
+        since, until = (
+            parse_time(name.capitalize(), text) if (text := visit.text(name)) else None
+            for name in ("since", "until")
+        )
+        if self._reporting.locked():
+            raise PageError(429, "A report is being made", "Try again when it has finished.")
+        options, policy = visit.settings.options, visit.settings.policy()
+        with self._reporting, visit.registry() as db:
+            verification = verify(
+                db, options.signers, options.checkpoint, options.accepted_unsigned
+            )
+            found = build(db, verification, since=since, until=until, policy=policy)
+        if visit.text("format") == "json":
+            text, media_type, suffix = dumps(found, indent=2), "application/json", "json"
+        else:
+            text, media_type, suffix = as_html(found), "text/html", "html"
+        headers = {"Content-Disposition": f'attachment; filename="skillc-report.{suffix}"'}
+        return Response(text.encode(errors="backslashreplace"), 200, headers, media_type)

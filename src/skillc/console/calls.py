@@ -83,14 +83,17 @@ class Step:
 
 
 def _timeline(record: Row) -> Iterator[Step]:
-    actions = record["actions"] or []
-    durations = [float(action.get("duration_ms") or 0) for action in actions]
-    whole, start = max(record["duration_ms"] or 0, sum(durations)) or 1, 0.0
-    for action, duration in zip(actions, durations, strict=True):
+    """An action from before skillc recorded starts is drawn where the one before it ended."""
+    actions, spans, end = record["actions"] or [], [], 0.0
+    for action in actions:
+        start = end if action.get("start_ms") is None else float(action["start_ms"])
+        end = start + float(action.get("duration_ms") or 0)
+        spans.append((start, end))
+    whole = max([record["duration_ms"] or 0, *(end for _, end in spans)]) or 1
+    for action, (start, end) in zip(actions, spans, strict=True):
         tone = "bad" if action["outcome"] != "ok" else "write" if action["writes"] else "calls"
-        width = max(100 * duration / whole, 0.5)
+        width = max(100 * (end - start) / whole, 0.5)
         yield Step(action, tone, round(min(100 * start / whole, 100 - width), 2), round(width, 2))
-        start += duration
 
 
 def _one_call(visit: Visit) -> Response:

@@ -74,23 +74,24 @@ def _bundle_to_approve(target: Target) -> Bundle:
 
 
 def _ask_approve(target: Target) -> Question:
-    bundle, settings = _bundle_to_approve(target), target.visit.settings
-    how = "signed with the console's key" if settings.signing_key else "unsigned"
-    unsigned = "Without `SKILLC_CONSOLE_KEY`, gateways with `SKILLC_APPROVERS` will not count it."
+    bundle, visit = _bundle_to_approve(target), target.visit
+    how = "signed with the console's key" if visit.signing_key else "unsigned"
+    needed = "single sign-on" if visit.settings.signing_key else "`SKILLC_CONSOLE_KEY`"
+    warning = f"Gateways count only signed approvals, and signing needs {needed}."
     return Question(
         f"Approve {target.name}?",
-        f"This records an approval by {target.visit.actor}, {how}, of the bundle "
+        f"This records an approval by {visit.actor}, {how}, of the bundle "
         f"`{bundle.digest}`. It does not activate the version.",
         "Approve",
         target.version,
         {"digest": bundle.digest},
-        warning=unsigned if settings.policy() and not settings.signing_key else None,
+        warning=warning if visit.settings.policy() and not visit.signing_key else None,
     )
 
 
 def _approve(target: Target) -> str:
     visit, bundle = target.visit, _bundle_to_approve(target)
-    key, policy = visit.settings.signing_key, visit.settings.policy()
+    key, policy = visit.signing_key, visit.settings.policy()
     approvals.approve(target.db, bundle, visit.actor, target.note, key=key, policy=policy)
     return f"You approved {target.name}."
 
@@ -114,7 +115,7 @@ def _withdraw(target: Target) -> str:
         entry.version == target.version and visit.actor in entry.unsigned
         for entry in versions_of(db, target.skill_id)
     )
-    key = None if is_unsigned else visit.settings.signing_key
+    key = None if is_unsigned else visit.signing_key
     approvals.withdraw(db, target.skill_id, target.version, visit.actor, target.note, key=key)
     return f"You withdrew your approval of {target.name}."
 

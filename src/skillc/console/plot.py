@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 from skillc.console.rendering import milliseconds
 from skillc.diagnostics import counted
-from skillc.registry.calls import Totals
+from skillc.errors import SkillcError
+from skillc.registry.calls import Totals, totals_by_skill
+from skillc.registry.connection import Registry
 
 PERIODS = {
     "1h": ("Last hour", timedelta(minutes=1), 60),
@@ -17,9 +20,12 @@ PERIODS = {
 """Each period's title, and the length and number of its intervals."""
 
 _HEIGHT = 100
+# A call counts when it has ended, but in the interval in which it began.
+_SETTLED_AFTER = timedelta(minutes=10)
+_KEPT_FOR = timedelta(hours=1)
 
 
-def interval_bounds(period: str, now: datetime) -> list[datetime]:
+def _interval_bounds(period: str, now: datetime) -> list[datetime]:
     _, step, count = PERIODS[period]
     seconds = step.total_seconds()
     end = datetime.fromtimestamp((now.timestamp() // seconds + 1) * seconds, UTC)
@@ -44,14 +50,39 @@ class Plot:
     ticks: list[str]
 
 
-def plot(bounds: Sequence[datetime], intervals: Sequence[Totals]) -> Plot:
+class Traffic:
+    """Remembers the totals of past intervals, since counting them reads each of their records."""
+
+    def __init__(self) -> None:
+        self._totals: dict[tuple[datetime, datetime], dict[str, Totals]] = {}
+        self._expires = datetime.min.replace(tzinfo=UTC)
+
+    def plots(self, db: Registry, period: str, skill_ids: Sequence[str]) -> dict[str, Plot]:
+        if period not in PERIODS:
+            raise SkillcError(f"The period must be one of {', '.join(PERIODS)}.")
+        if (now := db.now()) > self._expires:
+            self._totals, self._expires = {}, now + _KEPT_FOR
+        bounds, counted = _interval_bounds(period, now), []
+        for interval in pairwise(bounds):
+            if (totals := self._totals.get(interval)) is None:
+                totals = totals_by_skill(db, *interval)
+                if interval[1] < now - _SETTLED_AFTER:
+                    self._totals[interval] = totals
+            counted.append(totals)
+        return {
+            skill_id: _plot(bounds, [totals.get(skill_id, Totals()) for totals in counted])
+            for skill_id in skill_ids
+        }
+
+
+def _plot(bounds: Sequence[datetime], intervals: Sequence[Totals]) -> Plot:
     max_calls = math.ceil(_rounded_up(max(totals.calls for totals in intervals)))
     max_ms = _rounded_up(max(totals.mean_ms or 0 for totals in intervals))
     path, is_drawing = [], False
     for index, totals in enumerate(intervals):
         if totals.mean_ms is not None:
-            point = f"{index + 0.5},{_HEIGHT * (1 - totals.mean_ms / max_ms):.1f}"
-            path.append(f"L{point}" if is_drawing else f"M{point}h0")
+            top = _HEIGHT * (1 - totals.mean_ms / max_ms)
+            path.append(f"{'L' if is_drawing else 'M'}{index + 0.125},{top:.1f}h0.75")
         is_drawing = totals.mean_ms is not None
     pattern = "%b %d" if bounds[-1] - bounds[0] > timedelta(days=1) else "%H:%M"
     return Plot(

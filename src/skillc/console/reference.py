@@ -6,12 +6,12 @@ from itertools import islice
 
 from skillc.contract.effects import Effect, effects_of
 from skillc.contract.model import Contract, Media, Operation, Parameter
+from skillc.diff.change import shown
 from skillc.schema.model import ALL_TYPES, Schema, type_names
 from skillc.schema.views import Direction
 from skillc.tools.schemas import (
     ToolSchema,
     compiled,
-    describe,
     expand,
     inlined,
     is_impossible,
@@ -20,7 +20,10 @@ from skillc.tools.schemas import (
 
 _MAX_DEPTH = 5
 _MAX_ROWS = 300
-_SHAPE = {"type", "properties", "items", "required", "additionalProperties", "anyOf", "oneOf"}
+_LISTED = (
+    *("title", "description", "type", "properties", "required"),
+    *("additionalProperties", "items", "anyOf", "oneOf"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class FieldRow:
     types: str
     is_required: bool
     description: str
+    rules: list[str]
+    """Its other keywords, such as `maxLength: 200`."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,8 @@ def _rows(
 ) -> Iterator[FieldRow]:
     schema, types = expand(source, definitions), compiled(source, definitions).types
     words = "any" if types == ALL_TYPES else " or ".join(type_names(types))
-    yield FieldRow(name, depth, words, is_required, describe(schema, schema.keys() - _SHAPE))
+    rules = [f"{key}: {shown(value, 300)}" for key, value in schema.items() if key not in _LISTED]
+    yield FieldRow(name, depth, words, is_required, schema.get("description", ""), rules)
     if depth < _MAX_DEPTH:
         yield from _members(schema, definitions, depth + 1)
 

@@ -10,6 +10,7 @@ from skillc.console.skills import skill_views
 from skillc.console.visit import Page, Visit
 from skillc.diagnostics import counted
 from skillc.diff import Impact
+from skillc.diff.change import shown
 from skillc.registry import approvals, history, shadows
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry
@@ -122,7 +123,7 @@ def _one_version(visit: Visit) -> Response:
         released_by, shadow = releasers(db, found.bundle), shadows.current(db, skill_id)
     state = next(entry for entry in skill.status.versions if entry.version == version)
     is_releaser = is_among(visit.actor, released_by)
-    can_sign = visit.actor in state.unsigned and visit.settings.signing_key is not None
+    can_sign = visit.actor in state.unsigned and visit.signing_key is not None
     return visit.render(
         "review",
         review=found,
@@ -132,6 +133,7 @@ def _one_version(visit: Visit) -> Response:
         baseline=baseline_text(found),
         verdicts=_verdicts(found),
         tones=_TONES,
+        shown=shown,
         diff_lines=diff_lines,
         libraries=list(library_changes(found)),
         strictness=strictness_text(found),

@@ -1,15 +1,12 @@
 """The Skills pages: all skills at a glance, and one with its versions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from starlette.responses import Response
 
-from skillc.console.plot import PERIODS, Plot, interval_bounds, plot
+from skillc.console.plot import PERIODS, Traffic
 from skillc.console.visit import Page, Visit
-from skillc.errors import SkillcError
-from skillc.registry import calls, history, shadows, versions
+from skillc.registry import history, shadows, versions
 from skillc.registry.connection import Registry
 from skillc.registry.status import SkillStatus, VersionStatus, status
 
@@ -50,47 +47,36 @@ def skill_views(visit: Visit, db: Registry, *skill_ids: str) -> list[SkillView]:
     return [SkillView(skill, versions.previous_version(db, skill.skill_id)) for skill in found]
 
 
-def _plots(db: Registry, period: str, skills: Sequence[SkillView]) -> dict[str, Plot]:
-    if period not in PERIODS:
-        raise SkillcError(f"The period must be one of {', '.join(PERIODS)}.")
-    bounds = interval_bounds(period, db.now())
-    counted = [calls.totals_by_skill(db, *interval) for interval in pairwise(bounds)]
-    return {
-        skill_id: plot(bounds, [totals.get(skill_id, calls.Totals()) for totals in counted])
-        for skill_id in (skill.status.skill_id for skill in skills)
-    }
+class SkillPages:
+    def __init__(self) -> None:
+        self._traffic = Traffic()
+        self.pages = [Page("GET", "/", self._all), Page("GET", "/skills/{skill}", self._one)]
 
+    def _all(self, visit: Visit) -> Response:
+        period = visit.text("period") or "24h"
+        with visit.registry() as db:
+            if not (skills := skill_views(visit, db)):
+                return visit.render("no_registry", section="")
+            plots = self._traffic.plots(db, period, [skill.status.skill_id for skill in skills])
+        waiting = [(skill.status, version) for skill in skills for version in skill.waiting]
+        return visit.render(
+            "skills", skills=skills, waiting=waiting, plots=plots, period=period, periods=PERIODS
+        )
 
-def _all_skills(visit: Visit) -> Response:
-    period = visit.text("period") or "24h"
-    with visit.registry() as db:
-        if not (skills := skill_views(visit, db)):
-            return visit.render("no_registry", section="")
-        plots = _plots(db, period, skills)
-    waiting = [(skill.status, version) for skill in skills for version in skill.waiting]
-    return visit.render(
-        "skills", skills=skills, waiting=waiting, plots=plots, period=period, periods=PERIODS
-    )
-
-
-def _one_skill(visit: Visit) -> Response:
-    skill_id, period = visit.text("skill"), visit.text("period") or "24h"
-    with visit.registry() as db:
-        [skill] = skill_views(visit, db, skill_id)
-        plots, shadow = _plots(db, period, [skill]), shadows.current(db, skill_id)
-    return visit.render(
-        "skill",
-        view=skill,
-        skill=skill.status,
-        plot=plots[skill_id],
-        period=period,
-        periods=PERIODS,
-        shadow=shadow,
-        events=[
-            row | {"author": history.author(row)}
-            for row in skill.status.history[::-1][:_CHANGES_SHOWN]
-        ],
-    )
-
-
-PAGES = [Page("GET", "/", _all_skills), Page("GET", "/skills/{skill}", _one_skill)]
+    def _one(self, visit: Visit) -> Response:
+        skill_id, period = visit.text("skill"), visit.text("period") or "24h"
+        with visit.registry() as db:
+            [skill] = skill_views(visit, db, skill_id)
+            plot = self._traffic.plots(db, period, [skill_id])[skill_id]
+            shadow = shadows.current(db, skill_id)
+        latest = skill.status.history[::-1][:_CHANGES_SHOWN]
+        return visit.render(
+            "skill",
+            view=skill,
+            skill=skill.status,
+            plot=plot,
+            period=period,
+            periods=PERIODS,
+            shadow=shadow,
+            events=[row | {"author": history.author(row)} for row in latest],
+        )

@@ -16,6 +16,7 @@ from skillc.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE, has_scope
 from skillc.registry.connection import Registry
 from skillc.registry.location import opened
+from skillc.registry.ssh import SigningKey
 from skillc.runtime.caller import Caller
 
 
@@ -48,6 +49,12 @@ class Visit:
     def actor(self) -> str:
         assert self.person, "only the sign-in pages are open to everyone"
         return self.person.name
+
+    @property
+    def signing_key(self) -> SigningKey | None:
+        """With a provider, an API key gets no signature, since the database's owner can make one."""
+        has_api_key = self.person is not None and self.person.caller.key_id is not None
+        return None if has_api_key and self.settings.client else self.settings.signing_key
 
     def may(self, scope: str) -> bool:
         return self.person is not None and has_scope(self.person.caller, scope)

@@ -225,6 +225,7 @@ class _Recording:
             action.outcome = "not_sent"
             raise
         finally:
+            action.start_ms = round((time.perf_counter() - self._started) * 1000, 3)
             traceparent = self.trace.starting(action) if self.trace else None
         return traceparent
 
