@@ -45,6 +45,9 @@ def caller_headers(
 class ScratchServer:
     """Runs in its own thread, ignores environment variables, and keeps its log in `records`."""
 
+    is_scratch = True
+    """As a log, it needs no links to people."""
+
     def __init__(
         self,
         project: Project,

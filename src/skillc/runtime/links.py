@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable
 
-from skillc.audit.records import CallRecord
+from skillc.audit.records import CallRecord, Log
 from skillc.audit.subjects import (
     KEY_VARIABLE,
     Pseudonyms,
@@ -28,8 +28,10 @@ class Linker:
         self._contract, self._pseudonyms = contract, pseudonyms
 
     @classmethod
-    def for_contract(cls, contract: Contract) -> "Linker | None":
-        """None if the spec marks nothing, or there is no key."""
+    def for_service(cls, contract: Contract, log: Log | None) -> "Linker | None":
+        """None if no log is kept, the spec marks nothing, or there is no key."""
+        if log is None or getattr(log, "is_scratch", False):
+            return None
         nodes = descendants(contract.document)
         if not any(
             isinstance(node, dict) and node.get(Schema.subject.name) is True for node in nodes

@@ -65,7 +65,7 @@ class Service:
         self.find_skill: Callable[[str], Service | None] = lambda _: None
         """Gives the service of a skill that this one calls."""
         self._run = run
-        self._linker = Linker.for_contract(contract) if log else None
+        self._linker = Linker.for_service(contract, log)
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
     async def call(
