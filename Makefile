@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo console test lint bench soak install
+.PHONY: demo console test lint conformance bench soak install
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/skillc generate --check
+
+conformance: $(INSTALLED)
+	$(BIN)/python -m benchmarks.conformance "$(or $(SUITE),$(error set SUITE to a clone of the JSON Schema Test Suite))"
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(BENCH)
