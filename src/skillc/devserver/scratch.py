@@ -92,7 +92,12 @@ class ScratchServer:
         self._listener = listen(0)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/skills/{skill}"
         self._loop: Future[asyncio.AbstractEventLoop] = Future()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, daemon=True)
+
+    def _run_loop(self) -> None:
+        # Handlers get the selector loop on Windows too, as under `serve`.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(self._serve())
 
     async def write(self, record: CallRecord) -> None:
         self.records[record.call_id] = record
