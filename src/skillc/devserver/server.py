@@ -22,7 +22,7 @@ from skillc.errors import SkillcError
 from skillc.mcp.http import McpEndpoint
 from skillc.project import Project
 from skillc.runtime.http import Identify, answer_response, identified
-from skillc.runtime.listening import is_local
+from skillc.runtime.listening import is_local, tune_garbage_collection
 from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.routing import SkillRouter
 from skillc.runtime.service import Service, refuse
@@ -81,6 +81,7 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
             lines = [f"note: {notice}" for notice in tree.notices]
             lines += (f"{address}/skills/{skill_id}" for skill_id in tree.services)
             print(*lines, f"Docs: {address}/docs", sep="\n", file=sys.stderr, flush=True)
+            tune_garbage_collection()
             await server.serve([listener])
 
     # uvicorn raises the signal again once it has stopped, which must not cut the clean-up short.

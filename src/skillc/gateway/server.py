@@ -1,7 +1,6 @@
 """Starts and stops a gateway."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -36,7 +35,7 @@ from skillc.registry.client import RegistryClient
 from skillc.registry.location import connect, database_url
 from skillc.registry.log import open_log
 from skillc.runtime.guards import Guards
-from skillc.runtime.listening import bind
+from skillc.runtime.listening import bind, tune_garbage_collection
 from skillc.runtime.telemetry import exporting_spans
 
 _CONNECT_SECONDS = 5
@@ -95,7 +94,7 @@ async def _serve(
             timeout_lame_duck=options.lame_duck_seconds,
             timeout_graceful_shutdown=options.drain_seconds + _SHUTDOWN_GRACE_SECONDS,
         )
-        gc.freeze()
+        tune_garbage_collection()
         sys.setswitchinterval(_SWITCH_SECONDS)
         _console.info("gateway %s is listening on %s, port %d", name, options.host, port)
         await _GatewayServer(config, gateway, options).serve([listener])

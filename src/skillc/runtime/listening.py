@@ -1,7 +1,9 @@
-"""Binds a server's socket, and tells requests for this machine from those for another."""
+"""What skillc's servers share: binding, tuning, and telling local requests from others."""
 
+import gc
 import os
 import socket
+from functools import lru_cache
 
 from starlette.datastructures import Headers
 
@@ -23,12 +25,19 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def tune_garbage_collection() -> None:
+    """For a server that has started. Collections would scan the waiting calls again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def is_local(headers: Headers) -> bool:
     """False for a foreign Host or Origin, as when a web page calls in through a browser."""
     named = (headers.get("host"), headers.get("origin"))
     return all(_is_loopback(header) for header in named if header is not None)
 
 
+@lru_cache(maxsize=64)
 def _is_loopback(host_or_origin: str) -> bool:
     authority = host_or_origin.rpartition("://")[2].lower()
     name, _, port = authority.rpartition(":")
