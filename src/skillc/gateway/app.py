@@ -89,9 +89,7 @@ class Gateway:
         if found := _SKILL.fullmatch(path):
             endpoint = self._serving(found[1], caller).endpoint
             response = await endpoint.respond(request, found[2] or "", _known_caller)
-            if len(response.body) <= BUFFERED_BYTES:
-                return response
-            return holding_a_slot(response, self.host.admission, found[1], caller.user_id)
+            return self._sent_in_a_slot(response, found[1], caller)
         if found := _STAGED.fullmatch(path):
             if not (has_scope(caller, REVIEW_SCOPE) and has_scope(caller, found[1])):
                 detail = f"This needs the scope {REVIEW_SCOPE}, and the skill's id as a scope."
@@ -102,7 +100,7 @@ class Gateway:
             )
             response = answer_response(answer, operation)
             response.raw_headers += [_READ_ONLY_HEADER, _effects_header(answer.actions)]
-            return holding_a_slot(response, self.host.admission, found[1], caller.user_id)
+            return self._sent_in_a_slot(response, found[1], caller)
         if path == "/mcp":
             return self._transfer(self.mcp, path, caller)
         response = self._page(request, path, caller)
@@ -110,6 +108,11 @@ class Gateway:
             raise Problem("method_not_allowed", headers={"Allow": "GET, HEAD"})
         is_small = len(response.body) <= BUFFERED_BYTES
         return response if is_small else self._transfer(response, "pages", caller)
+
+    def _sent_in_a_slot(self, response: Response, skill_id: str, caller: Caller) -> ASGIApp:
+        if len(response.body) <= BUFFERED_BYTES:
+            return response
+        return holding_a_slot(response, self.host.admission, skill_id, caller.user_id)
 
     def _transfer(self, app: ASGIApp, kind: str, caller: Caller) -> ASGIApp:
         if not self._transfers.admits(kind, caller.user_id):
