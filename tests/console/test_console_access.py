@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import jwt
 import pytest
 
 from skillc.errors import SkillcError
@@ -164,3 +165,22 @@ def test_an_api_key_gets_a_signature_only_where_there_is_no_provider(url, tmp_pa
         signers = sql(url, "SELECT signed_by FROM skillc_signatures")
         assert signers == ([] if has_provider else [("ana",)])
         assert "You withdrew" in client.submit(review.link("/withdraw")).text
+
+
+@pytest.mark.parametrize(
+    ("claims", "name"),
+    [
+        ({"email": "ana@example.com"}, "ana@example.com"),
+        ({"email": "ana@example.com", "email_verified": False}, "user-1"),
+        ({"email": ["ana@example.com"]}, "user-1"),
+        ({}, "user-1"),
+    ],
+)
+def test_a_token_names_its_person(url, claims, name):
+    issuer, secret = "https://login.example.test", "made up for these tests, and long enough"
+    usual = {"iss": issuer, "aud": "authenticated", "sub": "user-1", "exp": 2**32}
+    usual["app_metadata"] = {"scopes": ["skillc:view", "skillc:operate"]}
+    with console(url, **PUBLIC, SKILLC_JWT_ISSUER=issuer, SKILLC_JWT_SECRET=secret) as client:
+        client.submit("/sign-in", key=jwt.encode(usual | claims, secret))
+        client.submit(ACTIVATE)
+    assert sql(url, "SELECT actor FROM skillc_history WHERE event = 'activated'") == [(name,)]

@@ -43,7 +43,10 @@ def test_serve_runs_the_working_tree_for_local_callers_only(counter):
     with counter.serving("serve", "--user", "ada") as client:
         assert client.get("/skills/counter/count").json() == {"n": 7, "user": "ada"}
         assert "/count" in client.get("/specs/counter.json").json()["paths"]
-        assert "specs/counter.json" in client.get("/docs").text
+        docs = client.get("/docs").text
+        assert "specs/counter.json" in docs
+        assert "https://" not in docs
+        assert "SwaggerUIBundle" in client.get("/docs/swagger-ui-bundle.js").text
         for path in ("/", "/skills/counter/count/", "/skills/other/count", "/specs/other.json"):
             assert client.get(path).json()["code"] == "not_found"
         assert client.head("/healthz").status_code == 200

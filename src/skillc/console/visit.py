@@ -52,7 +52,7 @@ class Visit:
 
     @property
     def signing_key(self) -> SigningKey | None:
-        """With a provider, an API key gets no signature, since the database's owner can make one."""
+        """With a provider, an API key gets no signature: the database's owner can make one."""
         has_api_key = self.person is not None and self.person.caller.key_id is not None
         return None if has_api_key and self.settings.client else self.settings.signing_key
 
