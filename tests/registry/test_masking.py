@@ -124,6 +124,11 @@ def around(inner):
     )
 
 
+def around_or_tagged(inner):
+    branches = (st.builds(having, a=st.just({"const": tag}), b=inner) for tag in "ab")
+    return around(inner) | st.fixed_dictionaries({"oneOf": st.tuples(*branches).map(list)})
+
+
 LEAVES = [True, False, STRING, TREE, {"type": "boolean"}, {"enum": ["a", 1]}, {"const": {"a": 1}}]
 PUBLIC_BUT_NOT_FOR_THE_MARK = {"x-pii": False, "type": "string", "maxLength": 3}
 
@@ -137,10 +142,13 @@ def test_no_schema_lets_a_value_through_that_it_does_not_allow(schema, value):
 
 
 @settings(max_examples=300)
-@given(st.recursive(st.sampled_from([*LEAVES, PUBLIC_BUT_NOT_FOR_THE_MARK]), around), VALUES)
+@given(
+    st.recursive(st.sampled_from([*LEAVES, PUBLIC_BUT_NOT_FOR_THE_MARK]), around_or_tagged),
+    VALUES | st.fixed_dictionaries({"a": st.sampled_from(["a", "b", MARK]), "b": VALUES}),
+)
 def test_the_usual_cases_are_masked_as_any_other(schema, value):
     class General(masking._Masker):
-        def _by_one(self, policy, public, value, depth):
+        def by_one(self, policy, public, value, depth):
             return self._by_all([(policy, public)], value, depth)
 
     compiled = SCHEMAS.compile(schema)

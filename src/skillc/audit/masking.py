@@ -4,7 +4,7 @@ Every function takes any Python value, also a rejected one, and returns plain JS
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -54,11 +54,10 @@ def summary(value: object) -> str | None:
 
 
 def mask_arguments(operation: Operation, arguments: Arguments) -> Json:
-    masked: dict[str, Json] = {
-        location: _parameters(operation.parameters_in(location), given)
-        for location in LOCATIONS
-        if (given := arguments.at(location))
-    }
+    masked: dict[str, Json] = {}
+    for location in LOCATIONS:
+        if given := getattr(arguments, location):
+            masked[location] = _parameters(operation.parameters_in(location), given)
     if arguments.body is not ABSENT:
         body = arguments.body if arguments.form is ABSENT else arguments.form
         masked["body"] = _body(operation.body_content, arguments.media_type, body)
@@ -135,53 +134,55 @@ _Candidates = list[tuple[RedactionPolicy, bool]]
 
 
 class _Masker:
-    def __init__(self) -> None:
-        self._left = MAX_VALUES
+    _left = MAX_VALUES
 
     def value(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         if len(candidates) == 1:
-            return self._by_one(*candidates[0], value, depth)
+            return self.by_one(*candidates[0], value, depth)
         return self._by_all(candidates, value, depth)
 
-    def _by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
+    def by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
         """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
-        kind = type(value)
-        if public or not policy.is_unmarked:
+        kind, own = type(value), policy
+        if kind is dict and policy.unions and not policy.private:
+            own = policy.only_branch(value) or policy
+        if public or not own.is_unmarked:
             return self._by_all([(policy, public)], value, depth)
-        if kind in SCALARS and (policy.is_plain or not policy.lists(value)):
-            self._left -= 1
-            return summary(value)
-        if kind is str and len(value) <= MAX_CHARACTERS:
-            self._left -= 1
-            return value
-        if policy.is_plain and depth < MAX_DEPTH and _KINDS.get(kind) in policy.types:
-            if kind is list and policy.has_one_item_schema and self._left > 0:
+        if kind is dict:
+            is_small = (
+                0 < len(value) < self._left and len(value) < MAX_MEMBERS and depth < MAX_DEPTH
+            )
+            if is_small and own.is_plain and "object" in own.types and own.names.issuperset(value):
+                return self._declared_members(own, value, depth + 1)
+        elif kind is list:
+            is_regular = own.is_plain and own.has_one_item_schema and "array" in own.types
+            if is_regular and depth < MAX_DEPTH and self._left > 0:
                 self._left -= 1
-                item, shown = policy.item(0), value[:MAX_ITEMS]
-                items = [
-                    self._by_one(item, False, one, depth + 1) for one in shown if self._left > 0
-                ]
+                item, by_one, shown = own.item(0), self.by_one, value[:MAX_ITEMS]
+                items = [by_one(item, False, one, depth + 1) for one in shown if self._left > 0]
                 return _with_count(items, value)
-            is_small = kind is dict and 0 < len(value) < min(self._left, MAX_MEMBERS)
-            if is_small and policy.names.issuperset(value):
-                return self._declared_members(policy, value, depth + 1)
+        elif kind in SCALARS and (own.is_plain or not own.lists(value)):
+            self._left -= 1
+            return f"<string:{len(value)}>" if kind is str else summary(value)
         return self._by_all([(policy, public)], value, depth)
 
     def _declared_members(self, policy: RedactionPolicy, value: Json, depth: int) -> Json:
-        masked, plain_names, plain_count = {}, policy.plain_names, 0
+        masked: dict[str, Json] = {}
+        plain_names, shown_texts = policy.plain_names, policy.shown_texts
+        self._left -= 1 + len(value)
         for key, member in value.items():
             kind = type(member)
-            if kind is str and key in plain_names:
-                masked[key] = f"<string:{len(member)}>"
+            if kind is str and key in shown_texts and len(member) <= MAX_CHARACTERS:
+                masked[key] = member if member in shown_texts[key] else f"<string:{len(member)}>"
             elif kind is int and key in plain_names:
                 masked[key] = "<integer>"
             elif kind is float and key in plain_names and member % 1 > 0:
                 masked[key] = "<number>"
+            elif member is None:
+                masked[key] = None
             else:
-                masked[key] = self._by_one(policy.member(key), False, member, depth)
-                continue
-            plain_count += 1
-        self._left -= 1 + plain_count
+                self._left += 1
+                masked[key] = self.by_one(policy.member(key), False, member, depth)
         return masked
 
     def _by_all(self, candidates: _Candidates, value: Json, depth: int) -> Json:
@@ -276,18 +277,22 @@ def _kind(value: object) -> str:
     return json_type(value) if is_finite or value is None else "other"
 
 
-def _parameters(declared: Iterable[Parameter], given: Mapping[str, Json]) -> Json:
+def _parameters(declared: Sequence[Parameter], given: Mapping[str, Json]) -> Json:
     if not isinstance(given, dict):
         return summary(given)
+    masked: dict[str, Json] = {}
+    for one in declared:
+        if one.name in given:
+            masked[one.name] = mask(one.schema, given[one.name], one.pii)
+    if len(masked) == len(given) <= MAX_MEMBERS:
+        return masked
     known = {parameter.name: parameter for parameter in declared}
-    if given.keys() <= known.keys() and len(given) <= MAX_MEMBERS:
-        return {key: mask(known[key].schema, given[key], known[key].pii) for key in given}
     known |= {
         name.lower(): parameter
         for name, parameter in known.items()
         if parameter.location == "headers"
     }
-    masked: dict[str, Json] = {}
+    masked = {}
     for number, (key, value) in enumerate(islice(given.items(), MAX_MEMBERS), 1):
         name = str(key)
         if parameter := known.get(name) or known.get(name.lower()):

@@ -112,9 +112,37 @@ class RedactionPolicy:
         return _policy(self._cache, self._certain.all(names), self._possible.all(names))
 
     @cached_property
+    def shown_texts(self) -> dict[str, frozenset[str]]:
+        """For each property without marks or unions, the strings that its schema lists."""
+        members = {name: self.member(name) for name in self.names}
+        return {
+            name: frozenset(value for value in policy._values or () if type(value) is str)
+            for name, policy in members.items()
+            if policy.is_unmarked
+        }
+
+    @cached_property
     def plain_names(self) -> frozenset[str]:
         """The properties whose scalars are hidden for no other reason than the default."""
         return frozenset(name for name in self.names if self.member(name).is_plain)
+
+    def only_branch(self, value: dict[str, Json]) -> "RedactionPolicy | None":
+        """The one of `alternatives` for an object whose tag leaves no other."""
+        key, branches = self._branches_by_tag
+        return branches.get(tag) if type(tag := value.get(key)) is str else None
+
+    @cached_property
+    def _branches_by_tag(self) -> "tuple[str, dict[str, RedactionPolicy]]":
+        union = self.unions[0][0].get(self.unions[0][1]) if len(self.unions) == 1 else ()
+        tags = [policy_for(branch)._tags for branch in union]
+        # With other tags too, the branch could still be ruled out.
+        if not tags or any(len(own) != 1 or own.keys() != tags[0].keys() for own in tags):
+            return "", {}
+        [key] = tags[0]
+        listed = (tag for own in tags for tag in own[key]._values or () if type(tag) is str)
+        found = {tag: self.alternatives({key: tag}, "object") or [] for tag in listed}
+        is_by_tag = all(policy_for(branch)._values is None for branch in union)
+        return key, {tag: one[0] for tag, one in found.items() if len(one) == 1 and is_by_tag}
 
     def may_apply(self, value: Json, kind: str) -> bool:
         """A cheap test by type, listed values and tags, which rules out most branches."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from skillc.registry.ssh import SigningKey
 
 _SYNC_SECONDS = 60
+_ROWS_PER_INSERT = 64
 _SUBJECT = LOG_COLUMNS.index("subject")
 _optional_fields = attrgetter(*chain.OPTIONAL_FIELDS)
 
@@ -51,7 +52,7 @@ class Appender:
         self._sync_due = -math.inf
         self._clock_offset = 0.0
         self._last_batch: object = None
-        self._sealed: tuple[Commit, str, int, dict[str, _Progress]]
+        self._sealed: tuple[Commit, list[Values], list[bytes], dict[str, _Progress]]
         self._is_in_doubt = False
 
     def append(self, db: Registry, batch: Mapping[str, tuple[CallRecord, bool]]) -> None:
@@ -62,14 +63,17 @@ class Appender:
         if batch is not self._last_batch:
             self._seal(db, batch)
             self._last_batch, self._is_in_doubt = batch, True
-        commit, rows, count, progress = self._sealed
+        commit, rows, contents, progress = self._sealed
         if db.connection.dialect == "postgres":
-            db.execute_with_timeout(_POSTGRES_INSERT, *commit, commit.writer, commit.number, rows)
+            text = f"[{b','.join(contents).decode()}]"
+            db.execute_with_timeout(_POSTGRES_INSERT, *commit, commit.writer, commit.number, text)
         else:
             with db.transaction():
                 db.raw_rows(chain.INSERT_COMMIT, *commit)
-                db.raw_rows(_SQLITE_INSERT, commit.writer, commit.number, rows)
-        self._head, self._next_number, self._is_in_doubt = commit, commit.number + count, False
+                for start in range(0, len(rows), _ROWS_PER_INSERT):
+                    chunk = rows[start : start + _ROWS_PER_INSERT]
+                    _insert_values(db, commit.writer, commit.number + start, chunk)
+        self._head, self._next_number, self._is_in_doubt = commit, commit.number + len(rows), False
         self._progress |= progress
 
     def forget(self, call_id: str) -> None:
@@ -96,7 +100,7 @@ class Appender:
         numbers = range(self._next_number, self._next_number + len(rows))
         entries = zip(numbers, rows, contents, strict=True)
         commit = chain.seal(self._writer, self._head, entries, self._key, anchors)
-        self._sealed = commit, f"[{b','.join(contents).decode()}]", len(rows), progress
+        self._sealed = commit, rows, contents, progress
 
     def _sync(self, db: Registry) -> str:
         """Reads the database's clock, which followers go by, and returns the heads to sign."""
@@ -107,6 +111,20 @@ class Appender:
             anchors[writer] = head and {"number": head.number, "hash": head.hash}
         self._sync_due = time.monotonic() + _SYNC_SECONDS
         return dumps(anchors) if anchors else ""
+
+
+def _insert_values(db: Registry, writer: str, first: int, rows: list[Values]) -> None:
+    """One statement for all rows, since SQLite gives up the interpreter's lock for each."""
+    width, values = max(map(len, rows)), list[object]()
+    for number, row in enumerate(rows, first):
+        values += (writer, number, *row, *[None] * (width - len(row)))
+    db.raw_rows(_values_statement(width, len(rows)), *values)
+
+
+@lru_cache(maxsize=256)
+def _values_statement(width: int, count: int) -> str:
+    columns, row = ", ".join(LOG_COLUMNS[:width]), f"(?, ?{', ?' * width})"
+    return f"INSERT INTO skillc_log (writer, number, {columns}) VALUES {', '.join([row] * count)}"
 
 
 def _add_end(
@@ -224,5 +242,3 @@ WITH sealed AS ({chain.INSERT_COMMIT} ON CONFLICT DO NOTHING RETURNING 1)
 {_INSERT} SELECT ?, ? + ordinality - 1, {", ".join(_POSTGRES_VALUES)}
 FROM sealed, jsonb_array_elements(?) WITH ORDINALITY
 """
-_SQLITE_VALUES = (f"json_extract(value, '$[{index}]')" for index in range(len(LOG_COLUMNS)))
-_SQLITE_INSERT = f"{_INSERT} SELECT ?, ? + key, {', '.join(_SQLITE_VALUES)} FROM json_each(?)"
