@@ -330,7 +330,7 @@ def test_code_that_was_generated_without_a_form_still_gets_the_bytes(workspace, 
 
 def test_the_manuals_upload_is_strict_and_answers(tmp_path):
     workspace = Workspace(tmp_path, "")
-    for block in blocks(REPOSITORY / "docs/bodies.md"):
+    for block in blocks(REPOSITORY / "docs/how-to/bodies.md"):
         if block.title:
             workspace.write(block.title, block.text)
     assert lint(workspace.project, load_spec(workspace.project, "scans")) == []

@@ -207,5 +207,5 @@ def test_the_manual_lists_every_rule():
         for rule in RULES.values()
     )
     table = "\n".join(rows)
-    manual = (REPOSITORY / "docs/breaking-changes.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs/reference/breaking-changes.md").read_text(encoding="utf-8")
     assert f"|---|---|---|\n{table}\n\n" in manual, f"the table should be:\n{table}"

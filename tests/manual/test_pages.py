@@ -14,7 +14,8 @@ from skillc.cli.main import create_app
 from support.manual import blocks, prose
 from support.projects import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+README = REPOSITORY / "README.md"
+PAGES = sorted([*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").rglob("*.md")])
 PARSERS = {"python": ast.parse, "yaml": yaml.safe_load, "json": json.loads, "toml": tomllib.loads}
 for_every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -30,7 +31,7 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
-    assert page.name == "README.md" or f"docs/{page.name}" in prose(PAGES[0])
+    assert page == README or f"({page.relative_to(REPOSITORY).as_posix()})" in prose(README)
 
 
 @for_every_page

@@ -148,7 +148,7 @@ def test_every_rule_is_tested_and_documented():
     assert {rule for rule, _ in BROKEN} == {
         r.id for r in RULES if r not in queries.RULES + effects.RULES
     }
-    assert (REPOSITORY / "docs/lint-rules.md").read_text("utf-8") == reference_page()
+    assert (REPOSITORY / "docs/reference/lint-rules.md").read_text("utf-8") == reference_page()
 
 
 @pytest.mark.parametrize(

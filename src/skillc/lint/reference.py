@@ -1,4 +1,4 @@
-"""Prints the reference page: python -m skillc.lint.reference > docs/lint-rules.md"""
+"""Prints the reference page: python -m skillc.lint.reference > docs/reference/lint-rules.md"""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from skillc.lint.rule import LintRule
 _PAGE = """\
 # Lint rules
 
-<!-- Derived from the rule records: python -m skillc.lint.reference > docs/lint-rules.md -->
+<!-- Derived from the rules: python -m skillc.lint.reference > docs/reference/lint-rules.md -->
 
 `skillc lint`, `skillc check` and `skillc generate` apply these rules to every spec that loads.
 [Specs](specs.md#lint) says how to change a rule's level and how to waive a finding.
