@@ -14,7 +14,7 @@ from support.specs import ref
 from support.vendors import TEXT, answering, calling, vendor_spec
 
 VARIABLE = "SKILL_NOTES__VENDOR__SPEC_URL"
-GONE = object()
+GONE = ...
 ORDER = {
     "type": "object",
     "additionalProperties": False,
