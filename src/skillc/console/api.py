@@ -30,7 +30,7 @@ _GRACE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Answer:
+class TrialAnswer:
     status: int
     duration_ms: float
     call_id: str | None
@@ -113,7 +113,7 @@ def _uploads(visit: Visit, name: str) -> list[File]:
     ]
 
 
-def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments) -> Answer:
+def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments) -> TrialAnswer:
     """The call is made with the person's own credential, so it has their scopes and their name."""
     if hint := _why_not_sendable(visit):
         raise SkillcError(hint)
@@ -143,7 +143,7 @@ def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments)
         raise SkillcError(message) from None
     duration = (time.perf_counter() - started) * 1000
     call_id, lines = response.headers.get("x-call-id"), response.headers.multi_items()
-    return Answer(response.status_code, duration, call_id, lines, _shown(content))
+    return TrialAnswer(response.status_code, duration, call_id, lines, _shown(content))
 
 
 def _shown(content: bytes) -> str:

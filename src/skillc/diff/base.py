@@ -29,7 +29,7 @@ class NoHistory(SkillcError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CommittedFile:
     """A file in a commit."""
 
     path: PurePosixPath
@@ -70,7 +70,7 @@ class Base:
         listed += _output(_run(self.root, "ls-files", "--others", "--exclude-standard", "-z"))
         return sorted({self.root / os.fsdecode(name) for name in listed.split(b"\0") if name})
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CommittedFile]:
         """Every file of the repository at the commit."""
         listed = _output(_run(self.root, "ls-tree", "-r", "-z", "--full-tree", self.commit))
         found = []
@@ -79,10 +79,10 @@ class Base:
             mode, kind, blob = about.split()
             path = PurePosixPath(os.fsdecode(name))
             if kind == b"blob" and not path.is_absolute() and ".." not in path.parts:
-                found.append(Entry(path, blob.decode(), mode == _SYMLINK_MODE))
+                found.append(CommittedFile(path, blob.decode(), mode == _SYMLINK_MODE))
         return found
 
-    def read(self, entries: Sequence[Entry]) -> list[bytes]:
+    def read(self, entries: Sequence[CommittedFile]) -> list[bytes]:
         """The contents as committed, without filters or export rules."""
         wanted = "".join(f"{entry.blob}\n" for entry in entries).encode()
         batch = _output(_run(self.root, "cat-file", "--batch", given=wanted))

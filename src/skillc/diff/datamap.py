@@ -23,7 +23,7 @@ _MAX_NAMED = 5
 
 
 @dataclass
-class Fields:
+class PersonalFields:
     """Places in a message, such as `body/customer/email` or `query/name`."""
 
     personal: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Fields:
 
 
 @dataclass
-class Table:
+class TableAccess:
     name: str
     reads: list[str]
     writes: list[str]
@@ -52,7 +52,7 @@ class Recipient:
     """upstream or skill."""
     operation: str
     servers: list[str]
-    fields: Fields
+    fields: PersonalFields
 
 
 @dataclass
@@ -61,9 +61,9 @@ class OperationMap:
     route: str
     purpose: str | None
     summary: str
-    takes: Fields
-    returns: Fields
-    tables: list[Table]
+    takes: PersonalFields
+    returns: PersonalFields
+    tables: list[TableAccess]
     recipients: list[Recipient]
     lists_effects: bool
     """Without `x-effects`, it may use all of the skill's tables and recipients."""
@@ -107,16 +107,16 @@ def _recipient(name: str, kind: str, api: Api, call: Operation) -> Recipient:
     return Recipient(name, kind, title(call), servers, _message_fields(call, "request"))
 
 
-def _tables(contract: Contract, names: list[str]) -> list[Table]:
+def _tables(contract: Contract, names: list[str]) -> list[TableAccess]:
     if (database := contract.database) is None:
         return []
-    tables: dict[str, Table] = {}
+    tables: dict[str, TableAccess] = {}
     for name in names:
         query = database.queries[name]
         values = [*query.params.items(), *query.columns.items()]
         personal = _fields(((key, schema, None) for key, schema in values), None).personal
         for table_name, use in tables_of(query.sql, database.ddl).items():
-            table = tables.setdefault(table_name, Table(table_name, [], [], [], []))
+            table = tables.setdefault(table_name, TableAccess(table_name, [], [], [], []))
             table.reads = sorted({*table.reads, *use.reads})
             table.writes = sorted({*table.writes, *use.writes})
             table.personal = sorted({*table.personal, *personal})
@@ -124,7 +124,7 @@ def _tables(contract: Contract, names: list[str]) -> list[Table]:
     return [tables[name] for name in sorted(tables)]
 
 
-def _message_fields(operation: Operation, direction: Direction) -> Fields:
+def _message_fields(operation: Operation, direction: Direction) -> PersonalFields:
     roots = (
         (f"{owner.location}/{owner.name}", owner.schema, owner)
         if isinstance(owner, Parameter)
@@ -136,9 +136,9 @@ def _message_fields(operation: Operation, direction: Direction) -> Fields:
 
 def _fields(
     roots: Iterable[tuple[str, Schema, Parameter | None]], direction: Direction | None
-) -> Fields:
+) -> PersonalFields:
     """A mark holds for all that is below it, as in the log."""
-    found = Fields()
+    found = PersonalFields()
     pending = deque(
         (
             path,

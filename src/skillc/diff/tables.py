@@ -108,7 +108,7 @@ def _declared_columns(ddl: str) -> dict[str, frozenset[str]]:
 
 
 def _name(table: exp.Table) -> str:
-    return ".".join(part.name for part in table.parts).lower()
+    return ".".join(part.name for part in table.parts).lower().removeprefix("public.")
 
 
 def _column(node: exp.Expr | None) -> str:

@@ -1,6 +1,6 @@
 """What the contract says of a request and its answer, as they were sent.
 
-skillc only decodes the bytes. The values are judged by an independent validator, and neither
+skillc only decodes the bytes. The values are checked by an independent validator, and neither
 generated code nor the fast path is involved.
 """
 

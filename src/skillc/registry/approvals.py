@@ -26,13 +26,13 @@ Action = Literal["release", "approval"]
 _ONE_VERSION = "skill_id = ? AND version = ?"
 
 
-class Key(Protocol):
+class Signer(Protocol):
     public_key: bytes
 
     def sign(self, namespace: str, message: str) -> str: ...
 
 
-class Statement(msgspec.Struct, frozen=True, omit_defaults=True):
+class SignedStatement(msgspec.Struct, frozen=True, omit_defaults=True):
     """What is signed, as JSON, in the namespace skillc-release or skillc-approval."""
 
     action: Action
@@ -52,7 +52,7 @@ class Statement(msgspec.Struct, frozen=True, omit_defaults=True):
 class Signature(NamedTuple):
     """A signature that is valid. `Policy` says whether its key counts."""
 
-    statement: Statement
+    statement: SignedStatement
     public_key: bytes
     text: str
     """The bytes of the statement that were signed."""
@@ -122,7 +122,7 @@ class Policy:
 
 
 def sign(
-    key: Key,
+    key: Signer,
     action: Action,
     bundle: Bundle,
     person: str,
@@ -132,7 +132,9 @@ def sign(
 ) -> Signature:
     """Stores nothing. With a policy, it refuses a signature that would not count."""
     now = datetime.now(UTC).replace(microsecond=0)
-    said = Statement(action, bundle.skill_id, bundle.version, bundle.digest, person, now, check)
+    said = SignedStatement(
+        action, bundle.skill_id, bundle.version, bundle.digest, person, now, check
+    )
     if policy and not policy.signers.names(key.public_key, said.namespace, now, person):
         raise RefusedError(
             f"{SIGNERS_VARIABLE} does not list the key {fingerprint(key.public_key)} "
@@ -142,7 +144,7 @@ def sign(
     return Signature(said, key.public_key, text, key.sign(said.namespace, text))
 
 
-def owner_of(key: Key, action: Action, claimed: str, policy: Policy | None) -> str:
+def owner_of(key: Signer, action: Action, claimed: str, policy: Policy | None) -> str:
     """The name to sign with: the approvers file's, else the claimed one, else the fingerprint."""
     now, namespace = datetime.now(UTC), f"skillc-{action}"
     listed = policy.signers.names(key.public_key, namespace, now, claimed) if policy else []
@@ -194,7 +196,7 @@ def approve(
     person: str,
     note: str | None = None,
     *,
-    key: Key | None = None,
+    key: Signer | None = None,
     policy: Policy | None = None,
 ) -> None:
     """Records an approval, signed if there is a key. The releaser cannot sign one."""
@@ -223,7 +225,7 @@ def withdraw(
     person: str | None,
     note: str | None = None,
     *,
-    key: Key | None = None,
+    key: Signer | None = None,
 ) -> list[str]:
     """Takes back the approval of this person, this key, or both. Returns whose it was.
 
@@ -269,7 +271,7 @@ def _delete(db: Registry, *key: object) -> None:
 @lru_cache(maxsize=4096)
 def _verified(text: str, value: str) -> Signature | None:
     try:
-        said = msgspec.json.decode(text, type=Statement)
+        said = msgspec.json.decode(text, type=SignedStatement)
     except ValueError:
         return None
     public_key = signer_of(value, said.namespace, text) if said.time.tzinfo else None

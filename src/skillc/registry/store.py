@@ -34,7 +34,7 @@ _HELD = "WHERE key_hash = ? AND call_id = ?"
 
 
 @dataclass
-class _Batch:
+class _WaitingCalls:
     """The calls for one bucket that arrived before their job started."""
 
     size: int = 0
@@ -53,7 +53,7 @@ class DatabaseStore:
         self._sweeper = connection_thread(url, close_when_idle=True)
         self._sweep_due = -math.inf
         self._mutex = threading.Lock()
-        self._batches: dict[tuple[str, RateLimit], _Batch] = {}
+        self._batches: dict[tuple[str, RateLimit], _WaitingCalls] = {}
         self._full_until: dict[tuple[str, RateLimit], float] = {}
 
     async def take(self, bucket: str, limit: RateLimit) -> float:
@@ -63,7 +63,7 @@ class DatabaseStore:
         with self._mutex:
             batch = self._batches.get(key)
             if batch is None or batch.job.done():
-                batch = self._batches[key] = _Batch()
+                batch = self._batches[key] = _WaitingCalls()
                 batch.job = thread.submit(partial(self._admit, key, batch))
             position, batch.size = batch.size, batch.size + 1
         admitted, wait = await self._result(thread, batch.job)
@@ -136,7 +136,7 @@ class DatabaseStore:
         return result.result()
 
     def _admit(
-        self, key: tuple[str, RateLimit], batch: _Batch, connection: Connection
+        self, key: tuple[str, RateLimit], batch: _WaitingCalls, connection: Connection
     ) -> tuple[int, float]:
         with self._mutex:
             if self._batches.get(key) is batch:

@@ -43,7 +43,7 @@ _read_anchors = msgspec.json.Decoder(dict[str, Head | None]).decode
 
 
 @dataclass(frozen=True)
-class Finding:
+class Discrepancy:
     kind: str
     """edited, removed, added, reordered, unsigned or unpruned."""
     message: str
@@ -54,7 +54,7 @@ class Finding:
 
 @dataclass
 class Verification:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Discrepancy] = field(default_factory=list)
     """The first MAX_FINDINGS."""
     problems: int = 0
     records: int = 0
@@ -292,7 +292,7 @@ class _Verifier:
         return writer != HISTORY and None in self._prunes and str(time) < self._prunes[None].before
 
     def _check_signature(self, last: Commit, *, has_rows: bool) -> None:
-        """Only the last commit needs checking. The others are read to find where a fault starts."""
+        """Only the last commit needs checking. The others show where an error starts."""
         if last.signature is None:
             accepted = self._accepted.get(last.writer)
             if not (self._signers and has_rows) or (accepted and accepted.hash == last.hash):
@@ -302,19 +302,19 @@ class _Verifier:
             else:
                 message = f"writer {last.writer} did not sign its records, the last at {last.time}"
                 self._report("unsigned", message, last.writer, last.number)
-        elif self._signature_fault(last) is None:
+        elif self._signature_error(last) is None:
             self.result.signed_writers += 1
         else:
             for commit in chain.commits(self._db, last.writer):
-                if fault := self._signature_fault(commit):
+                if error := self._signature_error(commit):
                     entries = []
                     with suppress(ValueError, TypeError):
                         entries = _read_entries(commit.entries)
-                    message = f"{_commit(commit, entries)} {fault}"
+                    message = f"{_commit(commit, entries)} {error}"
                     self._report("unsigned", message, commit.writer, commit.number)
                     break
 
-    def _signature_fault(self, commit: Commit) -> str | None:
+    def _signature_error(self, commit: Commit) -> str | None:
         key = signer_of(str(commit.signature), NAMESPACE, str(commit.hash))
         if key is None:
             return "has no valid signature"
@@ -343,8 +343,8 @@ class _Verifier:
         )
         name = "the history" if writer == HISTORY else f"writer {writer}"
         if not first:
-            fault = "was cut off" if chain.head(self._db, writer) else "is missing"
-            message = f"{name} {fault}: {source} has its entry {head.number}"
+            error = "was cut off" if chain.head(self._db, writer) else "is missing"
+            message = f"{name} {error}: {source} has its entry {head.number}"
             self._report("removed", message, writer, head.number)
         elif first[0]["hash"] != head.hash and not (
             first[0]["number"] > head.number and self._is_old(writer, head.time)
@@ -370,7 +370,7 @@ class _Verifier:
         self.result.problems += 1
         if len(self.result.findings) < MAX_FINDINGS:
             self.result.findings.append(
-                Finding(kind, message, writer and str(writer), number, call_id)
+                Discrepancy(kind, message, writer and str(writer), number, call_id)
             )
 
 

@@ -19,7 +19,7 @@ from skillc.errors import RefusedError
 from skillc.formats.registry import FORMAT, registry_sql
 from skillc.project import Project
 from skillc.registry import approvals, checks, history, versions
-from skillc.registry.approvals import Key, Policy, Signature
+from skillc.registry.approvals import Policy, Signature, Signer
 from skillc.registry.bundle import Bundle
 from skillc.registry.checks import CheckReport
 from skillc.registry.connection import Registry
@@ -49,7 +49,7 @@ def release(
     url: str,
     actor: str,
     *,
-    key: Key | None = None,
+    key: Signer | None = None,
     policy: Policy | None = None,
     run_check: Callable[[], CheckReport] | None = None,
 ) -> Release:
@@ -88,7 +88,7 @@ def release(
     return Release(bundle, digest, bool(stored), _write_migrations(project, bundle), diagnostics)
 
 
-def _has_signed(signatures: list[Signature], key: Key, person: str) -> bool:
+def _has_signed(signatures: list[Signature], key: Signer, person: str) -> bool:
     return any(
         (found.statement.action, found.statement.person, found.public_key)
         == ("release", person, key.public_key)

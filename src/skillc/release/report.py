@@ -1,4 +1,4 @@
-"""`skillc report`: what the registry shows about a period. It states facts, and judges nothing."""
+"""`skillc report`: the facts that the registry holds about a period."""
 
 from collections.abc import Iterator
 from dataclasses import asdict

@@ -16,7 +16,8 @@ from urllib.request import url2pathname
 from skillc.diagnostics import Diagnostic, Severity, suggestion
 from skillc.jsonvalue import Json, lookup, split_pointer
 from skillc.project import Project
-from skillc.spec.source import SpecFile, SpecSyntaxError, decode, has_member, limit_error
+from skillc.spec.events import SpecSyntaxError, decode, limit_error
+from skillc.spec.source import SpecFile, has_member
 
 MAX_ERRORS = 1000
 

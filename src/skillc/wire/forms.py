@@ -1,4 +1,4 @@
-"""A form's parts to a value that its schema can judge, and back.
+"""A form's parts to a value that its schema can validate, and back.
 
 That value is a dict of plain JSON values, in which a member or a member's items may be Files.
 """
