@@ -162,9 +162,10 @@ def _compare(
 ) -> None:
     def measured(run: Callable[[], Work]) -> Work:
         before = _cpu_seconds(gateway)
-        work = run()._replace(cpu=(_cpu_seconds(gateway) - before) / _SECONDS)
+        work = run()
+        used = sum(now - before.get(pid, 0) for pid, now in _cpu_seconds(gateway).items())
         time.sleep(_SETTLE_SECONDS)
-        return work
+        return work._replace(cpu=used / _SECONDS)
 
     samples = interleaved({name: partial(measured, run) for name, run in runs.items()}, rounds)
     best = [max(work.useful for work in works) for works in zip(*samples.values(), strict=True)]
@@ -188,12 +189,13 @@ def _beside(quiet: Caller, flooding: Caller) -> float:
     return p99
 
 
-def _cpu_seconds(gateway: Gateway) -> float:
-    process, total = psutil.Process(gateway.process.pid), 0.0
+def _cpu_seconds(gateway: Gateway) -> dict[int, float]:
+    """By process, since the time of an idle worker that ends is not added to its parent's."""
+    process, seconds = psutil.Process(gateway.process.pid), {}
     for member in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            total += sum(member.cpu_times()[:4])
-    return total
+            seconds[member.pid] = sum(member.cpu_times()[:2])
+    return seconds
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ _REFUSALS = frozenset(
 _SINGLE_PER_SECOND = 100
 _PACED_PER_SECOND = 250
 _MAX_HOLD_SECONDS = 4
+_GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 1
 _owner = attrgetter(
     "user_id", "key_id", "client_id", "skill_id", "version", "operation", "read_only"
@@ -50,7 +51,7 @@ class RefusalCountingLog:
         self.is_failing = False
         """Whether the last write failed."""
         self._second = self._in_second = self._unlogged = 0
-        self._paced_until = 0.0
+        self._paced_until = self._flood_until = 0.0
         self._seen: set[Hashable] = set()
         self._groups: dict[Hashable, _Group] = {}
         self._retrying: asyncio.Task[None] | None = None
@@ -82,7 +83,7 @@ class RefusalCountingLog:
             self._second, self._in_second = int(now), 0
             self._seen.clear()
         self._in_second += 1
-        is_flood = self._in_second > _SINGLE_PER_SECOND or now < self._paced_until
+        is_flood = self._in_second > _SINGLE_PER_SECOND or now < self._flood_until
         if key in self._groups or (is_flood and key in self._seen):
             return key
         self._seen.add(key)
@@ -94,7 +95,9 @@ class RefusalCountingLog:
         self._paced_until = now + hold
         if (group := self._groups.get(key)) is None:
             group = self._groups[key] = _Group(record)
-            group.written = asyncio.create_task(self._write_group(key, hold))
+            group.written = asyncio.create_task(self._write_group(key, max(hold, _GATHER_SECONDS)))
+        else:
+            self._flood_until = now + hold + _GATHER_SECONDS
         group.count += 1
         await asyncio.shield(group.written)
         record.call_id = group.first.call_id
