@@ -7,7 +7,9 @@ import pytest
 
 from skillc.db import is_postgres
 from skillc.registry import versions
+from skillc.registry.approvals import Policy, refusal
 from skillc.registry.location import connect, opened
+from skillc.registry.signers import AllowedSigners
 from support.gateways import Site
 from support.projects import free_port
 from support.registries import plain_connection, sql
@@ -57,11 +59,12 @@ def test_the_upgrade_keeps_every_stored_value(frozen):
 def test_a_frozen_bundle_is_reviewed_switched_and_served(frozen, skillc, workspace):
     assert json.loads(skillc("logs", "--format", "json").stdout)["call_id"] == "frozen-call"
     skillc("disable", "create_invoice")
-    assert "add_invoice" in skillc("approve", "create_invoice", 1, "--by", "ana").stdout
+    with opened(frozen) as db:
+        version = db.value("SELECT version FROM skillc_bundles")
+        contract = versions.require(db, "create_invoice", version).contract
+    assert "add_invoice" in skillc("approve", "create_invoice", version, "--by", "ana").stdout
     skillc("rollback", "create_invoice")
 
-    with opened(frozen) as db:
-        contract = versions.require(db, "create_invoice", 1).contract
     invoices = f"sqlite:///{workspace.root}/invoices.db"
     with plain_connection(invoices) as plain:
         plain.executescript(contract.database.ddl)
@@ -82,8 +85,20 @@ def test_a_frozen_bundle_is_reviewed_switched_and_served(frozen, skillc, workspa
         assert client.get(f"{path}/{made.json()['invoice_id']}").json() == made.json()
         other = body | {"order_reference": "B-1"}
         assert client.post(path, json=other, headers=once).status_code == 409
-        staged = client.post("/staging/create_invoice/1/invoices", json=body)
+        staged = client.post(f"/staging/create_invoice/{version}/invoices", json=body)
         assert (staged.status_code, staged.json()["api_status"]) == (201, "accepted")
-        assert "serves version 1" in skillc("status").stdout
-        review = skillc("approve", "create_invoice", 1, "--by", "ana", "--dry-run").stdout
+        assert f"serves version {version}" in skillc("status").stdout
+        review = skillc("approve", "create_invoice", version, "--by", "ana", "--dry-run").stdout
         assert "upstream billing.send_invoice: ok, writes, simulated" in review
+
+
+@pytest.mark.parametrize("frozen", FORMATS[1:], ids=lambda folder: folder.name, indirect=True)
+def test_frozen_hashes_signatures_and_pseudonyms_still_hold(frozen, request, skillc, monkeypatch):
+    signers = request.node.callspec.params["frozen"] / "signers"
+    assert "1 writer (1 signed)" in skillc("logs", "verify", "--signers", signers).stdout
+    monkeypatch.setenv("SKILLC_SUBJECT_KEY", "a frozen subject key")
+    assert "frozen-call" in skillc("logs", "--subject", "ada@example.com").stdout
+    with opened(frozen) as db:
+        [(version, digest)] = sql(frozen, "SELECT version, digest FROM skillc_bundles")
+        policy = Policy(AllowedSigners(signers))
+        assert refusal(db, "create_invoice", version, digest, policy) is None

@@ -2,7 +2,7 @@
 
 Run it once for each new bundle or registry format, and never again for a format that has shipped:
 
-    python tests/registry/frozen/freeze.py format_2
+    python tests/registry/frozen/freeze.py format_3
 """
 
 import sqlite3
@@ -15,35 +15,58 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+
 from skillc.audit.records import Action, CallRecord
+from skillc.audit.subjects import Pseudonyms
 from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.project import Project
-from skillc.registry import keys, versions
+from skillc.registry import approvals, history, keys, versions
 from skillc.registry.location import opened
-from skillc.registry.log import open_log
+from skillc.registry.log import DatabaseLog
+from skillc.registry.ssh import SigningKey
 from skillc.release.bundling import build_bundle
 from skillc.spec.load import load_spec
 
 HERE = Path(__file__).parent
 SKILL = "create_invoice"
+KEYS = {name: Ed25519PrivateKey.generate() for name in ("releaser", "reviewer", "gateway")}
+"""Only their public halves are kept."""
 
 
 def fill(url, bundle):
     with opened(url) as db, patch("secrets.token_hex", lambda size: "00" * size):
         versions.store(db, bundle, "releaser")
-        versions.approve(db, bundle, "reviewer")
+        with history.change(db, "releaser"):
+            release = approvals.sign(signing_key("releaser"), "release", bundle, "releaser")
+            approvals.store(db, release)
+        approvals.approve(db, bundle, "reviewer", key=signing_key("reviewer"))
         versions.activate(db, SKILL, bundle.version, "operator")
         keys.create(db, "agent", [SKILL, *scopes(bundle), "skillc:review"])
-    record = CallRecord("frozen-call", time.time(), "agent", SKILL, bundle.version, status=201)
+    record = CallRecord("frozen-call", time.time(), "agent", SKILL, bundle.version)
     record.actions.append(Action("query", "add_invoice", writes=True, outcome="ok"))
-    log = open_log(url)
-    run(log.write(record))
+    record.subjects = {Pseudonyms("a frozen subject key").of("ada@example.com")}
+    log = DatabaseLog(url, 5, signing_key("gateway"))
+    for record.status in (None, 201):
+        run(log.write(record))
     run(log.aclose())
+
+
+def signing_key(name):
+    return SigningKey(
+        KEYS[name].private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()), name
+    )
 
 
 def scopes(bundle):
     operations = bundle.contract.operations.values()
-    return {scope for each in operations for needed in each.scopes for scope in needed}
+    return {scope for operation in operations for needed in operation.scopes for scope in needed}
 
 
 def sqlite_dump(bundle):
@@ -58,7 +81,8 @@ def postgres_dump(bundle):
         fill(cluster.url(), bundle)
         command = [cluster.programs / "pg_dump", "--inserts", "--no-owner", cluster.url()]
         lines = subprocess.check_output(command, text=True).split("\n")
-    return "\n".join(line for line in lines if line and not line.startswith(("--", "\\")))
+    comments = ("-- ", "\\")
+    return "\n".join(line for line in lines if line.strip("-") and not line.startswith(comments))
 
 
 def main(name):
@@ -67,6 +91,10 @@ def main(name):
     dumps = {"sqlite.sql": sqlite_dump(bundle), "postgres.sql": postgres_dump(bundle)}
     (HERE / name).mkdir()
     (HERE / name / "bundle.zip").write_bytes(bundle.content)
+    with (HERE / name / "signers").open("w") as signers:
+        for person, key in KEYS.items():
+            public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+            print(person, public.decode(), file=signers)
     digits = bundle.content.hex()
     for file, text in dumps.items():
         without_bundle = text.replace(digits, "<bundle>").replace(digits.upper(), "<bundle>")
