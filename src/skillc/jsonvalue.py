@@ -27,8 +27,12 @@ _ORDINARY_EXPONENT = 50
 _MAX_LONG_NUMBERS = 1000
 _exponents: ContextVar[int] = ContextVar("exponents")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_ALIKE = bytes.maketrans(b"123456789{}", b"000000000[]")
-_NOT_IN_OUTLINE = bytes(set(range(256)).difference(b'0123456789[]{}",'))
+_ALIKE = bytes.maketrans(b"123456789E{}", b"000000000e[]")
+_NOT_IN_OUTLINE = bytes(set(range(256)).difference(b'0123456789.eE[]{}",:'))
+# Two searches are quicker than one with alternatives, since each starts with fixed text.
+_exponent_in = re.compile(rb"0e0+(?:[],]|\Z)").search
+_third_decimal_in = re.compile(rb"\.000+(?:[],]|\Z)").search
+_LONG_WHOLE_PART = b"0" * 12 + b"."
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -61,22 +65,33 @@ def as_decimal(number: float | Decimal) -> Decimal:
 
 
 def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> Json:
-    value = quick_loads(data, depth, digits) if type(data) is bytes else ABSENT
+    value = quick_loads(data, depth, digits)[0] if type(data) is bytes else ABSENT
     return strict_loads(data, depth, digits) if value is ABSENT else value
 
 
-def quick_loads(data: bytes, depth: int, digits: int) -> Json:
-    """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that."""
-    if not is_within_limits(data, depth, digits):
-        return ABSENT
-    _exponents.set(0)
+def quick_loads(data: bytes, depth: int, digits: int) -> tuple[Json, bool]:
+    """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that.
+
+    The flag is set if all numbers are short: without an exponent, and either integers, or floats
+    with at most two decimals and 15 characters. Any JSON parser reads those exactly.
+    """
+    outline = _outline(data)
+    if not _is_within_limits(outline, depth, digits) or (b"\\" in data and b"\\u003" in data):
+        return ABSENT, False
+    is_short = not (
+        _third_decimal_in(outline) or _exponent_in(outline) or _LONG_WHOLE_PART in outline
+    )
     try:
-        value = _quick_decoder(digits)(data)
+        if is_short:
+            value = msgspec.json.decode(data)
+        else:
+            _exponents.set(0)
+            value = _quick_decoder(digits)(data)
         # A duplicate key that msgspec dropped took its colon with it, unless an escape adds one.
-        is_whole = _encode(value).count(b":") == data.count(b":")
+        is_whole = _encode(value).count(b":") == outline.count(b":")
     except (ValueError, RecursionError):
-        return ABSENT
-    return value if is_whole and (b"\\" not in data or b"\\u003" not in data) else ABSENT
+        return ABSENT, False
+    return (value, is_short) if is_whole else (ABSENT, False)
 
 
 def strict_loads(data: bytes | str, depth: int, digits: int) -> Json:
@@ -192,14 +207,22 @@ def _ensure_number(value: object, digits: int) -> None:
 
 def is_within_limits(data: bytes, depth: int, digits: int) -> bool:
     """False, too, for some documents that are. It says nothing about the syntax."""
-    if len(data) <= digits and data.count(b"{") + data.count(b"[") <= depth:
-        return True
+    return _is_within_limits(_outline(data), depth, digits)
+
+
+def _outline(data: bytes) -> bytes:
+    """The punctuation and the shapes of numbers, also inside strings."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    outline = data.translate(_ALIKE, _NOT_IN_OUTLINE)
+    return data.translate(_ALIKE, _NOT_IN_OUTLINE)
+
+
+def _is_within_limits(outline: bytes, depth: int, digits: int) -> bool:
     if len(outline) > digits and b"0" * (digits + 1) in outline:
         return False
-    brackets = outline.translate(None, b"0,").replace(b'""', b"")
+    if outline.count(b"[") <= depth:
+        return True
+    brackets = outline.translate(None, b"0.e,:").replace(b'""', b"")
     if b'"' in brackets:
         brackets = b"".join(brackets.split(b'"')[::2])
     # Each pass removes the innermost level.

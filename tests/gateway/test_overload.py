@@ -75,7 +75,7 @@ def test_a_later_flood_gains_an_equal_share_as_calls_end():
 def join(queue, *owners, deadline=math.inf):
     waiters = [asyncio.get_running_loop().create_future() for _ in owners]
     for owner, waiter in zip(owners, waiters, strict=True):
-        queue.join(owner, waiter, deadline)
+        queue.join(owner, waiter, deadline, waiter.set_result)
     return waiters
 
 
@@ -315,7 +315,9 @@ def test_a_gateway_serves_others_beside_slow_clients_and_reports_a_failing_log(w
                     slow.sendall((head + body).encode())
                     if body != "1":
                         slow.recv(1)
-                eventually(lambda: status("busy", flooding) == 503)
+                # A call now could take a slot before a slow client does.
+                eventually(lambda: 'running{skill="busy"} 3' in client.get("/metrics").text)
+                assert status("busy", flooding) == 503
                 assert (status("quiet"), status("busy")) == (200, 200)
             eventually(lambda: 'running{skill="busy"} 0' in client.get("/metrics").text)
             eventually(lambda: status("busy", flooding) == 200)

@@ -2,9 +2,11 @@
 
 import inspect
 import json
+from collections import Counter
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from itertools import product
 from random import Random
 
 import pytest
@@ -52,19 +54,39 @@ def exactly(value):
     return type(value), repr(value), getattr(value, "exact", None)
 
 
+def is_short(value):
+    if isinstance(value, dict | list):
+        return all(map(is_short, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, float):
+        return (Fraction(repr(value)) * 100).denominator == 1 and abs(value) < 10**11
+    return not isinstance(value, Decimal)
+
+
 def test_mutated_bytes():
-    rng, accepted = Random(1), 0
-    for _ in range(20_000):
-        text = json.dumps([random_schemas.value(rng, 3), "]:", 1e-7], ensure_ascii=False)
+    rng, accepted = Random(1), Counter()
+    for _ in range(30_000):
+        number = rng.choice([1e-7, 0.25, 1.5, -0.0, 99999999999.99, 12])
+        text = json.dumps([random_schemas.value(rng, 3), "]:", number], ensure_ascii=False)
         for _ in range(rng.randint(0, 2)):
-            at = rng.randrange(len(text))
+            at = rng.choice([rng.randrange(len(text)), len(text) - rng.randint(1, 4)])
             text = text[:at] + rng.choice(PIECES) + text[at + rng.randint(0, 1) :]
         limits = rng.choice([2, 3, 4, 100]), rng.choice([3, 19, 1000])
-        if (quick := quick_loads(text.encode(), *limits)) is not ABSENT:
-            accepted += 1
-            assert exactly(quick) == exactly(strict_loads(text.encode(), *limits)), text
+        quick, said_short = quick_loads(text.encode(), *limits)
+        if quick is not ABSENT:
+            accepted[said_short] += 1
+            strict = strict_loads(text.encode(), *limits)
+            assert exactly(quick) == exactly(strict), text
             assert exactly(strict_loads(encode(quick), 100, 1000)) == exactly(quick)
-    assert accepted > 3000
+            assert is_short(strict) or not said_short, text
+    assert min(accepted[True], accepted[False]) > 1000
+
+
+@pytest.mark.parametrize("number", ["1.005", "1e2", "1E-2", "1.5e+1", "123456789012.5", "0.100"])
+@pytest.mark.parametrize("around", ["%s", "[%s]", '{"a": %s\n}', "[ -%s , 1]"])
+def test_numbers_that_are_not_short(number, around):
+    value, said_short = quick_loads((around % number).encode(), 4, 1000)
+    assert value is not ABSENT
+    assert not said_short
 
 
 @pytest.mark.parametrize(
@@ -79,7 +101,7 @@ def test_mutated_bytes():
     ],
 )
 def test_what_would_hide_a_duplicate_or_a_level(text):
-    assert quick_loads(text, 4, 1000) is ABSENT
+    assert quick_loads(text, 4, 1000) == (ABSENT, False)
 
 
 @pytest.mark.parametrize("step", ["0.01", "0.05", "0.3", "2.5", "0.000001"])
@@ -116,7 +138,7 @@ def typed_schema(rng, depth):
             | bounds
             | some(multipleOf=2, enum=[1, 2, 2**63], format="int64", default=1)
         ),
-        lambda: {"type": "number"} | bounds | some(multipleOf=0.01, default=0.5),
+        lambda: {"type": "number"} | bounds | some(multipleOf=rng.choice([0.01, 0.5]), default=0.5),
         lambda: {"type": ["string", "null"]} | some(minLength=1, maxLength=3, pattern=pattern),
         lambda: {"type": "string", "format": "date"} | some(default="2024-02-29"),
         lambda: {"enum": ["a", "ab", "äö😀"]} | some(maxLength=1, readOnly=True),
@@ -158,7 +180,7 @@ ROOT = {"type": "object", "required": [], "properties": {"a": ref("Root"), "kind
 
 @pytest.mark.parametrize(("types", "seed"), [("wire", 1), ("rich", 2)])
 def test_generated_schemas(workspace, types, seed):
-    rng, fused = Random(seed), 0
+    rng, fused = Random(seed), Counter()
     schemas = {f"s{n}": typed_schema(rng, rng.randint(0, 2)) for n in range(100)}
     paths = {f"/{name}": echo(name, schema) for name, schema in schemas.items()}
     for item in paths.values():
@@ -175,17 +197,48 @@ def test_generated_schemas(workspace, types, seed):
         api, operation = skill.contract, skill.contract.operations[name]
         fast = fast_path(api, operation)
         request = getattr(modules.operations, f"{name.title()}Request")
-        hint = inspect.get_annotations(request, eval_str=True)["body"]
+        hints = inspect.get_annotations(request, eval_str=True)
+        body = validator_for(operation.body.content[0].schema, "request")
         for value in (value_near(rng, schema) for _ in range(60)):
             query = rng.choice([{}, {"q": 1}, {"q": 1}, {"q": 2}, {"x": 1}, {"q": StyleError()}])
             given = Arguments(value, query=query, media_type="application/json")
+            if rng.random() < 0.5 and quick_loads(encode(value), 100, 1000)[1]:
+                given.short_json = encode(value)
             if fast.accepts(given):
                 assert check_arguments(api, operation, given) == given
             if reply := fast.reply(Reply(200, value)):
                 checked = check_reply(api, operation, Reply(200, value))
                 assert (reply, reply.content) == (checked, checked.content)
-            if (typed := skill.typed_body(operation, given)) is not ABSENT:
-                fused += 1
-                assert not validator_for(operation.body.content[0].schema, "request").issues(value)
-                assert exactly(typed) == exactly(read_as(hint, value)), (schema, value)
-    assert fused > 1000
+            # A worker is told that the gateway has found the arguments valid.
+            for are_valid in {False, query == {"q": 1} and not body.issues(value)}:
+                if typed := skill.typed_arguments(operation, given, are_valid=are_valid):
+                    fused[are_valid, bool(given.short_json)] += 1
+                    assert check_arguments(api, operation, given) == given
+                    for part, sent in (("body", value), ("query", query)):
+                        assert exactly(typed[part]) == exactly(read_as(hints[part], sent)), schema
+    assert len(fused) == 4
+    assert min(fused.values()) > 150
+
+
+@pytest.mark.parametrize(
+    ("name", "valid"),
+    [
+        ("date", "2023-02-28"),
+        ("date", "1000-12-31"),
+        ("date", "2024-04-30"),
+        ("date-time", "2023-11-30T23:59:59.25+19:30"),
+        ("date-time", "2023-01-01T00:00:00Z"),
+        ("uuid", "3fa85f64-5717-4562-B3FC-2c963f66afa6"),
+    ],
+)
+def test_formats(workspace, name, valid):
+    schema = {"type": "string", "format": name}
+    modules = generated(workspace, "formats", document({"/a": echo("a", schema)}, types="wire"))
+    skill, general = modules.operations.SKILL, validator_for(compile_schema(schema), "request")
+    verdicts = {}
+    for at, character, width in product(range(len(valid) + 1), "0123469agT-:.Z+ \n٣", (0, 1)):
+        text = valid[:at] + character + valid[at + width :]
+        given = Arguments(text, media_type="application/json")
+        verdicts[text] = bool(skill.typed_arguments(skill.contract.operations["a"], given))
+    assert verdicts[valid]
+    assert not [text for text, accepted in verdicts.items() if accepted and general.issues(text)]

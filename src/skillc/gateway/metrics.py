@@ -1,12 +1,18 @@
 """Prometheus metrics. Every label comes from a released contract, never from a request."""
 
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from itertools import accumulate
 
 import prometheus_client as prometheus
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
 
 from skillc.audit.records import CallRecord
@@ -17,10 +23,21 @@ from skillc.runtime.caller import Caller
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_MODES = ("live", "staging")
+_LABELS = ("skill", "operation", "mode")
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
-class MeteredLog:
+@dataclass(slots=True)
+class _Tally:
+    """Calls with the same labels. The library's own metrics take a lock for each number."""
+
+    statuses: dict[int | None, int] = field(default_factory=lambda: defaultdict(int))
+    buckets: list[int] = field(default_factory=lambda: [0] * (len(_BUCKETS) + 1))
+    seconds: float = 0
+
+
+class MeteredLog(Collector):
     """Counts calls and refusals on their way into the log, which all of them reach."""
 
     def __init__(self, log: RefusalCountingLog) -> None:
@@ -28,18 +45,8 @@ class MeteredLog:
         self.reserve = log.reserve
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
-        labels = ("skill", "operation", "mode")
-        calls = prometheus.Counter(
-            "skillc_calls", "Answered calls.", (*labels, "status"), registry=self.registry
-        )
-        seconds = prometheus.Histogram(
-            "skillc_call_seconds",
-            "From a call's arrival until its answer is ready.",
-            labels,
-            buckets=_BUCKETS,
-            registry=self.registry,
-        )
-        self._calls, self._seconds = cache(calls.labels), cache(seconds.labels)
+        self._tallies: dict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
+        self.registry.register(self)
         self._violations = prometheus.Counter(
             "skillc_sandbox_violations",
             "Calls that the sandbox ended.",
@@ -63,13 +70,27 @@ class MeteredLog:
             raise
         self._count(record, record.status)
 
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily("skillc_calls", "Answered calls.", labels=[*_LABELS, "status"])
+        description = "From a call's arrival until its answer is ready."
+        seconds = HistogramMetricFamily("skillc_call_seconds", description, labels=_LABELS)
+        bounds = [*(str(float(bound)) for bound in _BUCKETS), "+Inf"]
+        for labels, tally in self._tallies.items():
+            for status, count in tally.statuses.items():
+                calls.add_metric([*labels, str(status)], count)
+            buckets = list(zip(bounds, accumulate(tally.buckets), strict=True))
+            seconds.add_metric(labels, buckets, tally.seconds)
+        yield from (calls, seconds)
+
     def _count(self, record: CallRecord, status: int | None) -> None:
         if record.duration_ms is None:
             return  # The call is still running.
         skill = record.skill_id if record.skill_id and record.code_hash else ""
-        labels = skill, record.operation or "", "staging" if record.read_only else "live"
-        self._calls(*labels, status).inc()
-        self._seconds(*labels).observe(record.duration_ms / 1000)
+        tally = self._tallies[skill, record.operation or "", _MODES[record.read_only]]
+        seconds = record.duration_ms / 1000
+        tally.statuses[status] += 1
+        tally.buckets[bisect_left(_BUCKETS, seconds)] += 1
+        tally.seconds += seconds
         if record.error and "violation" in record.error:
             self._violations.labels(skill, record.error["violation"]["rule"]).inc()
 

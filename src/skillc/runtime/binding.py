@@ -9,13 +9,14 @@ from skillc.contract.model import LOCATIONS, Contract, Operation
 from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
 from skillc.runtime.calls import Call, as_problem
 from skillc.runtime.context import BaseContext
-from skillc.runtime.fused import fused_reader
+from skillc.runtime.fused import FusedReader, Known, fused_reader
 from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain
 from skillc.runtime.published import Published
 from skillc.runtime.scalars import InvalidValue
-from skillc.runtime.typed import Read, readers_by_type
+from skillc.runtime.typed import readers_by_type
 from skillc.schema.issues import ValidationIssue
+from skillc.schema.model import Schema
 from skillc.wire.fastpath import is_plain_json
 from skillc.wire.media import accepted_media_type, offers_a_choice
 from skillc.wire.messages import Arguments, Reply, StyleError
@@ -107,10 +108,13 @@ class Skill:
         run = partial(self._run, handlers, operation, ctx)
         return await run_validated(self.contract, operation, arguments, run)
 
-    def typed_body(self, operation: Operation, arguments: Arguments) -> object:
-        """The body as the handler gets it, if the fast path finds it valid, and else ABSENT."""
-        read = self._builder(operation).fused_readers.get(arguments.media_type)
-        return read(arguments.body) if read else ABSENT
+    def typed_arguments(
+        self, operation: Operation, arguments: Arguments, *, are_valid: bool = False
+    ) -> dict[str, object] | None:
+        """The body and parameters as the handler gets them, if the fast path finds them valid."""
+        known: Known = "valid" if are_valid else "short" if arguments.short_json else "nothing"
+        read = self._builder(operation).fused_reader(arguments.media_type, known)
+        return read(arguments) if read else None
 
     def invoke(
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
@@ -192,19 +196,25 @@ class _RequestBuilder:
             for name, hint in self._hints.items()
             if name not in self._fixed
         ]
-
-    @cached_property
-    def fused_readers(self) -> dict[str | None, Read]:
-        return {
-            media.media_type: fused_reader(media.schema, self._hints["body"])
-            for media in filter(is_plain_json, self._operation.body_content)
+        self._fused: dict[tuple[str | None, Known], FusedReader] = {}
+        self._bodies: dict[str | None, Schema | None] = {
+            media.media_type: media.schema
+            for media in filter(is_plain_json, operation.body_content)
         }
+        if not (operation.body and operation.body.required):
+            self._bodies[None] = None
+
+    def fused_reader(self, media_type: str | None, known: Known) -> FusedReader | None:
+        """For a JSON body of this type, or for no body."""
+        if (key := (media_type, known)) not in self._fused and media_type in self._bodies:
+            body = self._bodies[media_type]
+            self._fused[key] = fused_reader(self._operation, body, self._hints, known)
+        return self._fused.get(key)
 
     def build(self, arguments: Arguments) -> object:
-        parts = self._fixed.copy()
+        parts = (arguments.typed or {}) | self._fixed
         for name, readers in self._readers:
-            if name == "body" and arguments.typed_body is not ABSENT:
-                parts[name] = arguments.typed_body
+            if name in parts:
                 continue
             value = getattr(arguments, name)
             if name == "accept":

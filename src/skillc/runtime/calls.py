@@ -43,22 +43,24 @@ Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]
 
 
 _IDS_A_READ = 64
-_random: list[str] = []
+_random_parts: list[str] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.clear)
+    os.register_at_fork(after_in_child=_random_parts.clear)
 
 
 def new_call_id() -> str:
     """A version 7 UUID. These sort by time, so that the log's index grows only at its end."""
     try:
-        random = _random.pop()
+        random = _random_parts.pop()
     except IndexError:
         # Each system call lets other threads take the interpreter, so one serves many ids.
         digits = os.urandom(9 * _IDS_A_READ).hex()
-        random, *rest = (digits[at : at + 18] for at in range(0, len(digits), 18))
-        _random.extend(rest)
-    now = f"{time.time_ns() // 1_000_000:012x}"
-    return f"{now[:8]}-{now[8:]}-7{random[:3]}-8{random[3:6]}-{random[6:]}"
+        random, *rest = [
+            f"-7{digits[at : at + 3]}-8{digits[at + 3 : at + 6]}-{digits[at + 6 : at + 18]}"
+            for at in range(0, len(digits), 18)
+        ]
+        _random_parts.extend(rest)
+    return (time.time_ns() // 1_000_000).to_bytes(6).hex("-", -4) + random
 
 
 def as_problem(error: BaseException) -> Problem:

@@ -1,11 +1,11 @@
-"""Validates a body and builds its models in one pass, with pydantic-core.
+"""Validates a call's arguments and builds their models in one pass, with pydantic-core.
 
 It only ever accepts. Whatever it does not is left to the general validator and to `typed`, which
 define the result. A part of a schema that pydantic-core cannot check exactly calls those two.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
@@ -15,14 +15,21 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic_core import CoreSchema, SchemaError, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from skillc.jsonvalue import ABSENT, MAX_EXACT_FLOAT, Json
-from skillc.runtime.members import GeneratedModel, members_of
+from skillc.contract.model import LOCATIONS, Operation, Parameter
+from skillc.jsonvalue import MAX_EXACT_FLOAT, Absent, Json
+from skillc.runtime.members import GeneratedModel, ModelField, members_of
 from skillc.runtime.typed import is_model, options_of, reader_for, tagged
 from skillc.schema.model import SIZE_KEYWORDS, Keyword, Schema, keyword_names
 from skillc.schema.patterns import compile_pattern
 from skillc.schema.sets import SchemaSet, conjuncts
-from skillc.schema.validator import Validator, is_checked_format, quick_multiple
+from skillc.schema.validator import (
+    Validator,
+    divides_short_numbers,
+    is_checked_format,
+    quick_multiple,
+)
 from skillc.schema.views import standalone, view
+from skillc.wire.messages import Arguments
 
 # A recursive or widely shared schema is written out, so both bound the work at start.
 _MAX_DEPTH, _MAX_NODES = 12, 1000
@@ -40,33 +47,82 @@ _DEPENDENT = (
     Schema.unevaluated_items,
     Schema.unevaluated_properties,
 )
+_DATE = (
+    "[1-9][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])"
+    "|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
+_HOUR_AND_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_USUAL_FORMATS = {
+    "uuid": "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+    "date": _DATE,
+    "date-time": (
+        f"{_DATE}T{_HOUR_AND_MINUTE}:[0-5][0-9](?:[.][0-9]+)?(?:Z|[+-]{_HOUR_AND_MINUTE})"
+    ),
+}
+"""Nearly all valid values. Leap days, leap seconds and rare spellings take the long way."""
+_NOT_NULL = frozenset({dict, list, str, int, float, Decimal, bool})
 _calling = core.no_info_plain_validator_function
 _NOTHING = core.is_instance_schema(type("Nothing", (), {}))
+_NO_BODY = core.chain_schema([core.is_instance_schema(Absent), _calling(lambda _: None)])
 
 _Native = tuple[CoreSchema, Sequence[Keyword[Any]]] | None
 """A core schema, and the keywords that it checks."""
 
 
-def fused_reader(schema: Schema, annotation: Any) -> Callable[[Json], Any]:
-    """Gives the typed value for a request's valid body, or ABSENT."""
-    root = view(schema, "request")
+Known = Literal["nothing", "short", "valid"]
+"""What needs no check: that all numbers are short, as `quick_loads` finds, or anything at all."""
+FusedReader = Callable[[Arguments], dict[str, object] | None]
+
+
+def fused_reader(
+    operation: Operation, body: Schema | None, hints: Mapping[str, Any], known: Known
+) -> FusedReader:
+    """Gives the typed parts of valid arguments, by their names in `hints`, or None.
+
+    `body` is None for a call without one.
+    """
+    parts: dict[str, CoreSchema] = dict.fromkeys(LOCATIONS, core.dict_schema(max_length=0))
+    for location in LOCATIONS:
+        if declared := operation.parameters_in(location):
+            parts[location] = _parameters(declared, hints[location], known)
+    parts["body"] = _compiled(body, hints["body"], known) if body else _NO_BODY
+    fields = {name: core.model_field(schema) for name, schema in parts.items()}
     # Without this private option, pydantic-core may put a class's own validator in place of ours.
     validate = SchemaValidator(
-        _Compiler(root).compile([root], annotation, 0), _use_prebuilt=False
+        core.model_fields_schema(fields, from_attributes=True), _use_prebuilt=False
     ).validate_python
 
-    def read(value: Json) -> Any:
+    def read(arguments: Arguments) -> dict[str, object] | None:
         try:
-            return validate(value)
+            typed: dict[str, object] = validate(arguments)[0]
         except ValidationError:
-            return ABSENT
+            return None
+        return typed
 
     return read
 
 
+def _parameters(
+    declared: Sequence[Parameter], model: type[GeneratedModel], known: Known
+) -> CoreSchema:
+    schemas = {parameter.name: parameter.schema for parameter in declared}
+    known = "nothing" if known == "short" else known  # That is known only of the body.
+    native = _model(
+        model,
+        [parameter.name for parameter in declared if parameter.required],
+        lambda member: _compiled(schemas[member.wire_name], member.annotation, known),
+    )
+    return native or _NOTHING
+
+
+def _compiled(schema: Schema, annotation: Any, known: Known) -> CoreSchema:
+    root = view(schema, "request")
+    return _Compiler(root, known).compile([root], annotation, 0)
+
+
 class _Compiler:
-    def __init__(self, root: Schema) -> None:
-        self._schemas = root.schemas
+    def __init__(self, root: Schema, known: Known) -> None:
+        self._schemas, self._known = root.schemas, known
         self._nodes = 0
 
     def compile(self, schemas: Sequence[Schema], annotation: Any, depth: int) -> CoreSchema:
@@ -81,6 +137,8 @@ class _Compiler:
             )
         if native is None:
             return _calling(self._general(schemas, annotation))
+        if self._known == "valid":
+            return native[0]
         checked = {keyword.name for keyword in native[1]}
         if not any(map(is_checked_format, parts.all(Schema.format))):
             checked.add(Schema.format.name)
@@ -105,12 +163,12 @@ class _Compiler:
 
     def _general(self, schemas: Sequence[Schema], annotation: Any) -> Callable[[Json], Any]:
         accepts = cache(lambda: self._validator(schemas).quickly_accepts)
-        read = reader_for(annotation)
+        read, is_valid = reader_for(annotation), self._known == "valid"
 
         def validated(value: Json) -> Any:
-            if value is None or not accepts()(value):
-                raise ValueError("left to the general validator")
-            return read(value)
+            if type(value) in _NOT_NULL and (is_valid or accepts()(value)):
+                return read(value)
+            raise ValueError("left to the general validator")
 
         return validated
 
@@ -127,17 +185,17 @@ class _Compiler:
         if kind is bool and "boolean" in parts.types:
             return core.bool_schema(strict=True), ()
         if kind is str and "string" in parts.types:
-            return _string(parts)
+            return (core.str_schema(strict=True), ()) if self._known == "valid" else _string(parts)
         if kind is int and "integer" in parts.types:
             return self._listed_integer(parts) if parts.values else _integer(parts)
         if kind in (float, Decimal) and "number" in parts.types:
-            return _number(parts, kind)
+            return _number(parts, kind, self._known)
         if kind is list and "array" in parts.types:
             items = self._with_null(parts.all(Schema.items), get_args(options[0])[0], depth)
             native = core.list_schema(items, strict=True, fail_fast=True, **_sizes(parts, "array"))
             return native, (Schema.items, *SIZE_KEYWORDS["array"])
         if is_model(kind) and "object" in parts.types:
-            return self._model(parts, options[0], depth)
+            return self._object(parts, options[0], depth)
         return None
 
     def _listed_integer(self, parts: SchemaSet) -> _Native:
@@ -149,27 +207,14 @@ class _Compiler:
         steps: list[CoreSchema] = [core.int_schema(strict=True), core.literal_schema(listed)]
         return core.chain_schema(steps), (Schema.enum, Schema.const, *_BOUNDS.values())
 
-    def _model(self, parts: SchemaSet, model: type[GeneratedModel], depth: int) -> _Native:
-        """An undeclared property is left to the general validator, also where it is allowed."""
-        members = members_of(model)
-        if not {member.wire_name for member in members}.issuperset(parts.required):
-            return None
-        fields = {}
-        for member in members:
+    def _object(self, parts: SchemaSet, model: type[GeneratedModel], depth: int) -> _Native:
+        def value_of(member: ModelField) -> CoreSchema:
             build = self._with_null if member.sends_none else self.compile
-            value = build(parts.of_property(member.wire_name), member.annotation, depth)
-            if not member.required and member.wire_name not in parts.required:
-                default: dict[str, Any] = {"default": member.default}
-                if member.make_default:
-                    default = {"default_factory": member.make_default}
-                value = core.with_default_schema(value, **default)
-            fields[member.attribute] = core.model_field(value, validation_alias=member.wire_name)
-        if model.model_config.get("extra") == "allow":
-            shape = core.model_fields_schema(fields, extra_behavior="allow", extras_schema=_NOTHING)
-        else:
-            shape = core.model_fields_schema(fields, extra_behavior="forbid")
+            return build(parts.of_property(member.wire_name), member.annotation, depth)
+
+        native = _model(model, parts.required, value_of)
         checked = (Schema.properties, Schema.required, Schema.additional_properties)
-        return core.model_schema(model, shape), checked
+        return (native, checked) if native else None
 
     def _union(self, parts: SchemaSet, annotation: Any, options: list[Any], depth: int) -> _Native:
         """Where null or a tag rules out every branch but one."""
@@ -195,6 +240,31 @@ class _Compiler:
         return (core.tagged_union_schema(choices, key), [keyword]) if choices else None
 
 
+def _model(
+    model: type[GeneratedModel],
+    required: Collection[str],
+    value_of: Callable[[ModelField], CoreSchema],
+) -> CoreSchema | None:
+    """An undeclared property is left to the general validator, also where it is allowed."""
+    members = members_of(model)
+    if not {member.wire_name for member in members}.issuperset(required):
+        return None
+    fields = {}
+    for member in members:
+        value = value_of(member)
+        if not member.required and member.wire_name not in required:
+            default: dict[str, Any] = {"default": member.default}
+            if member.make_default:
+                default = {"default_factory": member.make_default}
+            value = core.with_default_schema(value, **default)
+        fields[member.attribute] = core.model_field(value, validation_alias=member.wire_name)
+    if model.model_config.get("extra") == "allow":
+        shape = core.model_fields_schema(fields, extra_behavior="allow", extras_schema=_NOTHING)
+    else:
+        shape = core.model_fields_schema(fields, extra_behavior="forbid")
+    return core.model_schema(model, shape)
+
+
 def _sizes(parts: SchemaSet, type_name: str) -> dict[str, Any]:
     minimum, maximum = parts.sizes(type_name)
     return {"min_length": min(minimum, 2**62), "max_length": min(maximum, 2**62)}
@@ -208,6 +278,10 @@ def _string(parts: SchemaSet) -> _Native:
         with suppress(SchemaError):  # Too large for pydantic-core's limit.
             SchemaValidator(matching)
             return matching, (*SIZE_KEYWORDS["string"], Schema.pattern)
+    formats = set(parts.all(Schema.format))
+    if len(formats) == 1 and (usual := _USUAL_FORMATS.get(formats.pop())):
+        matching = core.str_schema(strict=True, pattern=f"^{usual}$", **sizes)
+        return matching, (*SIZE_KEYWORDS["string"], Schema.format)
     return core.str_schema(strict=True, **sizes), SIZE_KEYWORDS["string"]
 
 
@@ -218,7 +292,7 @@ def _integer(parts: SchemaSet) -> _Native:
     return core.int_schema(strict=True, ge=lowest, le=highest), list(_BOUNDS.values())
 
 
-def _number(parts: SchemaSet, kind: type) -> _Native:
+def _number(parts: SchemaSet, kind: type, known: Known) -> _Native:
     """Floats compare as their shortest decimal forms do."""
     bounds: dict[str, Any] = {"gt": [-MAX_EXACT_FLOAT], "lt": [MAX_EXACT_FLOAT]}
     checked: list[Keyword[Any]] = []
@@ -229,10 +303,16 @@ def _number(parts: SchemaSet, kind: type) -> _Native:
             checked.append(keyword)
     tightest = {name: (max if name[0] == "g" else min)(given) for name, given in bounds.items()}
     steps: list[CoreSchema] = [core.float_schema(strict=True, **tightest)]
-    multiples = list(map(quick_multiple, parts.all(Schema.multiple_of)))
+    multiples = [
+        quick_multiple(step)
+        for step in parts.all(Schema.multiple_of)
+        if known == "nothing" or (known == "short" and not divides_short_numbers(step))
+    ]
     if all(multiples):
         steps += map(_calling, filter(None, multiples))
         checked.append(Schema.multiple_of)
+    if kind is float and known == "short":
+        return core.chain_schema(steps), checked
     # Even a strict float takes a Decimal, and would round it.
     if kind is float:
         return core.chain_schema([core.is_instance_schema((float, int)), *steps]), checked

@@ -195,9 +195,10 @@ class RequestReader:
         operation, limits = self._operation, self._contract.limits
         media_type = headers.get(b"content-type", b"").decode("latin-1")
         if media_type in self._json_types and b"content-encoding" not in headers:
-            arguments.body = quick_loads(content, limits.depth, limits.number_digits)
+            arguments.body, is_short = quick_loads(content, limits.depth, limits.number_digits)
             if arguments.body is not ABSENT:
                 arguments.media_type = media_type
+                arguments.short_json = content if is_short else None
                 return
         stated = media_type or "application/octet-stream"
         media = find_media(operation.body_content, stated)

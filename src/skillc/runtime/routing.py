@@ -1,5 +1,6 @@
 """The FastAPI router that generated `routes.py` modules fill."""
 
+import asyncio
 import os
 import re
 from collections.abc import (
@@ -83,7 +84,7 @@ class _LocalService(Service):
 
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
         if (wrapper := self._routes[operation].wrapper) is None:
-            arguments.typed_body = self._skill.typed_body(operation, arguments)
+            arguments.typed = self._skill.typed_arguments(operation, arguments)
             return super().execute(operation, call, arguments)
         parts = {name: getattr(arguments, name) for name in ("body", *LOCATIONS, "media_type")}
         if arguments.accept:
@@ -197,6 +198,8 @@ class SkillRouter(APIRouter):
         scope["route"], scope["endpoint"] = route, route.endpoint
         scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
         answer = await self._endpoint.answer(Request(scope, receive, send), found, self._identify)
+        # Concurrent calls then send their answers together, which keeps the CPU's caches warm.
+        await asyncio.sleep(0)
         return await answer_response(*answer)(scope, receive, send)
 
 

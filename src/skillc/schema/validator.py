@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any
 
@@ -51,10 +52,12 @@ class Validator:
     @cached_property
     def quickly_accepts(self) -> Callable[[Json], bool]:
         """True only for a valid value. Where patterns need a time limit, it is never true."""
-        if self._timed:
-            return lambda _: False
-        quick = _with_quick_multiples(self._prepared)
-        return (self._compiled if quick == self._prepared else _compile(quick)).is_valid
+        return self._quick(are_numbers_short=False)
+
+    @cached_property
+    def quickly_accepts_short(self) -> Callable[[Json], bool]:
+        """The same, for a value whose numbers have at most two decimals."""
+        return self._quick(are_numbers_short=True)
 
     def accepts(self, value: Json) -> bool:
         return not self.issues(value, 1) if self._timed else self._compiled.is_valid(value)
@@ -79,6 +82,12 @@ class Validator:
             raise AllowanceExceededError
         path = next((issue.path for issue in found if issue.rule == "pattern"), ())
         return [ValidationIssue(path, "pattern", "takes too long to match; send less text")]
+
+    def _quick(self, are_numbers_short: bool) -> Callable[[Json], bool]:
+        if self._timed:
+            return lambda _: False
+        quick = _with_quick_multiples(self._prepared, are_numbers_short)
+        return (self._compiled if quick == self._prepared else _compile(quick)).is_valid
 
     def _prepare(
         self, schema: JsonSchema, matching: Callable[[Callable[[str], bool]], list[str]]
@@ -189,11 +198,18 @@ def quick_multiple(step: Number) -> Callable[[float], float] | None:
     return checked
 
 
-def _with_quick_multiples(schema: JsonSchema) -> JsonSchema:
+def divides_short_numbers(step: Number) -> bool:
+    """Whether every number with at most two decimals is a multiple of the step."""
+    return (Fraction(1, 100) / Fraction(as_decimal(step))).denominator == 1
+
+
+def _with_quick_multiples(schema: JsonSchema, are_numbers_short: bool) -> JsonSchema:
     if not isinstance(schema, dict):
         return schema
-    copy = with_subschemas(schema, lambda _, inner: _with_quick_multiples(inner))
-    if quick_multiple(copy.get("multipleOf", 1)):
+    copy = with_subschemas(schema, lambda _, inner: _with_quick_multiples(inner, are_numbers_short))
+    if are_numbers_short and divides_short_numbers(copy.get("multipleOf", 1)):
+        del copy["multipleOf"]
+    elif quick_multiple(copy.get("multipleOf", 1)):
         copy[_MULTIPLE_OF] = repr(copy.pop("multipleOf"))
     return copy
 

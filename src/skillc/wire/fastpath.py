@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from skillc.contract.model import Api, Media, Operation
 from skillc.jsonvalue import ABSENT, Json, encode
-from skillc.schema.validator import validator_for
+from skillc.schema.validator import Validator, validator_for
 from skillc.wire.codecs import JSON, codec_for
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 
@@ -26,8 +26,8 @@ class FastPath:
             for parameter in operation.parameters
         ]
         self._needs_body = bool(operation.body and operation.body.required)
-        self._bodies: dict[str | None, Accepts] = {
-            media.media_type: validator_for(media.schema, "request").quickly_accepts
+        self._bodies: dict[str | None, Validator] = {
+            media.media_type: validator_for(media.schema, "request")
             for media in filter(is_plain_json, operation.body_content)
         }
         self._reply_bytes = api.limits.reply_bytes
@@ -56,10 +56,12 @@ class FastPath:
             return False
         if given.body is ABSENT:
             return not self._needs_body and given.media_type is None
-        if given.typed_body is not ABSENT:
-            return True
-        accepts_body = self._bodies.get(given.media_type)
-        return bool(accepts_body and type(given.body) in _PLAIN and accepts_body(given.body))
+        body = self._bodies.get(given.media_type)
+        if body is None or type(given.body) not in _PLAIN:
+            return False
+        return (body.quickly_accepts_short if given.short_json else body.quickly_accepts)(
+            given.body
+        )
 
     def reply(self, given: Reply) -> Reply | None:
         """What `check_reply` would return, or None."""

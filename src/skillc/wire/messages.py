@@ -38,8 +38,10 @@ class Arguments:
     """The fields of a form's body, once they are decoded."""
     accept: str = field(default="", compare=False)
     """The caller's Accept header."""
-    typed_body: object = field(default=ABSENT, compare=False)
-    """The body as a handler gets it, where validating it has built that already."""
+    short_json: bytes | None = field(default=None, repr=False, compare=False)
+    """The body as it was sent, if `quick_loads` found all its numbers short."""
+    typed: dict[str, object] | None = field(default=None, compare=False)
+    """The body and the parameters as a handler gets them, where validating has built them."""
     is_large: bool = field(default=False, repr=False, compare=False)
     """Whether validating it would hold up an event loop."""
 

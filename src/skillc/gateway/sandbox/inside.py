@@ -10,7 +10,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from itertools import count
 from pathlib import Path
 from traceback import walk_tb
@@ -156,23 +156,36 @@ def _run_worker(
 class _CallLoop(uvloop.Loop):
     """Knows what a call has scheduled, so that none of it runs during another user's call."""
 
+    _is_beginning = False
+
     def __init__(self) -> None:
         super().__init__()
         self._callbacks: WeakSet[asyncio.Handle] = WeakSet()
         self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
-        self._has_watchers = False
+        self._has_watchers = self._has_scheduled = False
+
+    def begin_call(self, call: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._is_beginning = True
+        task = asyncio.Task(call, loop=self)
+        self._is_beginning = False
+        return task
 
     def call_soon(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
-        self._callbacks.add(handle := super().call_soon(*arguments, **options))
+        handle = super().call_soon(*arguments, **options)
+        if not self._is_beginning:
+            self._callbacks.add(handle)
+            self._has_scheduled = True
         return handle
 
     def call_soon_threadsafe(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
         self._callbacks.add(handle := super().call_soon_threadsafe(*arguments, **options))
+        self._has_scheduled = True
         return handle
 
     def call_later(self, *arguments: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
         """uvloop's `call_at` calls this too."""
         self._timers.add(handle := super().call_later(*arguments, **options))
+        self._has_scheduled = True
         return handle
 
     def add_reader(self, *arguments: Any) -> None:  # type: ignore[override]
@@ -192,11 +205,15 @@ class _CallLoop(uvloop.Loop):
 
         Threads and tasks cannot be stopped, and a library may count on its cancelled timer.
         """
-        is_running = threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
+        is_running = threading.active_count() > 1 or self._has_watchers
+        if not self._has_scheduled:  # Then there is no other task, which begins with a callback.
+            return is_running
+        self._has_scheduled = False
+        is_running |= len(asyncio.all_tasks()) > 1
         timers = [timer for timer in self._timers if not timer.cancelled()] if self._timers else []
         for handle in (*timers, *self._callbacks):
             handle.cancel()
-        return is_running or self._has_watchers or bool(timers)
+        return is_running or bool(timers)
 
 
 class _CallRunner(protocol.Channel):
@@ -213,13 +230,10 @@ class _CallRunner(protocol.Channel):
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
         match message:
-            case ["call", name, context, [scopes, claims], packed]:
-                call_id, user_id, read_only, settings, pinned = context
+            case ["call", name, *_]:
                 self._effects = _RemoteEffects(self.send)
-                call = Call(call_id, user_id, read_only, settings, self._effects, scopes, claims)
-                call.pinned = pinned
-                arguments = protocol.unpack_arguments(packed, blob)
-                self._running = asyncio.create_task(self._serve(name, call, arguments))
+                call, arguments = protocol.unpack_call(message, blob, self._effects)
+                self._running = self._loop.begin_call(self._serve(name, call, arguments))
             case ["result", effect_id, result]:
                 self._effects.set_result(effect_id, result, blob)
             case ["error", effect_id, error]:
@@ -243,7 +257,7 @@ class _CallRunner(protocol.Channel):
     async def _answer(self, name: str, call: Call, arguments: Arguments) -> bytes:
         operation = self._skill.contract.operations[name]
         try:
-            arguments.typed_body = self._skill.typed_body(operation, arguments)
+            arguments.typed = self._skill.typed_arguments(operation, arguments, are_valid=True)
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = protocol.pack_reply(reply)
             try:

@@ -6,12 +6,13 @@ A few warm workers answer quick calls with less CPU than one for each call, so c
 import asyncio
 import math
 from collections import deque
+from collections.abc import Collection
 from time import monotonic
 
 from skillc.contract.model import Operation
 from skillc.gateway.sandbox.growth import QUICK_CALL_SECONDS, Activity, GrowthPolicy, is_computing
 from skillc.gateway.sandbox.waiting import FairQueue, Owner
-from skillc.gateway.sandbox.worker import WorkerProcess
+from skillc.gateway.sandbox.worker import Job, WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
 from skillc.registry.bundle import Bundle
 from skillc.runtime.calls import Call
@@ -60,16 +61,22 @@ class WorkerPool:
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         """Runs one call in a worker. Cancelling this kills the worker."""
         owner = None if call.is_nested else call.user_id
-        worker = self._take(owner) or await self._wait(owner, operation.timeout)
-        self._busy.add(worker)
-        began = monotonic()
+        job = Job(operation, call, arguments, self._loop.create_future())
+        if worker := self._take(owner):
+            job.start(worker)
+        else:
+            self._enqueue(owner, job, operation.timeout)
         try:
-            return await worker.run(operation, call, arguments)
+            return await job.answer
+        except asyncio.CancelledError:
+            if job.worker:
+                job.worker.kill()
+            else:
+                self._queue.leave(owner, job.answer)
+            raise
         finally:
-            self._busy.discard(worker)
-            self._ended += 1
-            self._ended_quickly += monotonic() - began < QUICK_CALL_SECONDS
-            self._release(owner, worker)
+            if job.worker and (leftovers := self._release(owner, job.worker, job.began)):
+                await asyncio.wait(leftovers)
 
     def close(self) -> None:
         for pending in (self._growing, self._trim_timer, self._zygote_timer):
@@ -87,33 +94,37 @@ class WorkerPool:
             self._fewest_idle = min(self._fewest_idle, len(self._idle))
             if worker.alive:
                 self._queue.start(owner)
+                self._busy.add(worker)
                 return worker
         return None
 
-    async def _wait(self, owner: Owner, seconds: float) -> WorkerProcess:
+    def _enqueue(self, owner: Owner, job: Job, seconds: float) -> None:
+        """The job is sent as soon as a worker is free, without waking its task for that."""
         if self._is_closed:
             raise Problem("unavailable", _STOPPED)
-        waiter: asyncio.Future[WorkerProcess] = self._loop.create_future()
         # A call that would have little time left is better refused before it has done anything.
-        is_behind_others = owner is not None and (self._queue.running or self.waiting)
-        self._queue.join(owner, waiter, monotonic() + seconds / 2 if is_behind_others else math.inf)
+        is_behind_others = owner is not None and (self._queue.running or self._queue.waiting)
+        deadline = monotonic() + seconds / 2 if is_behind_others else math.inf
+        self._queue.join(owner, job.answer, deadline, job.start)
         if self._growing is None or self._growing.done():
             self._growing = self._loop.create_task(self._serve_queue())
-        try:
-            return await waiter
-        except asyncio.CancelledError:
-            self._queue.leave(owner, waiter)
-            if waiter.done() and not waiter.cancelled() and waiter.exception() is None:
-                self._release(owner, waiter.result())
-            raise
 
-    def _release(self, owner: Owner, worker: WorkerProcess) -> None:
+    def _release(
+        self, owner: Owner, worker: WorkerProcess, began: float
+    ) -> Collection[asyncio.Task[None]]:
+        leftovers = worker.end()
+        self._busy.discard(worker)
+        self._ended += 1
+        self._ended_quickly += monotonic() - began < QUICK_CALL_SECONDS
         self._queue.end(owner)
         if worker.alive:
             self._offer(worker)
+        return leftovers
 
     def _offer(self, worker: WorkerProcess) -> None:
-        if not self._queue.hand_over(worker):
+        if self._queue.hand_over(worker):
+            self._busy.add(worker)
+        else:
             self._idle.append(worker)
             if self._trim_timer is None:
                 self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim)

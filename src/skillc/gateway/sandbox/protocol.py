@@ -28,6 +28,7 @@ from skillc.jsonvalue import (
     is_within_limits,
     lookup,
 )
+from skillc.runtime.calls import Call
 from skillc.runtime.scalars import FORMATTED, InvalidValue
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.forms import files_in, has_files, without_files
@@ -101,6 +102,30 @@ def decode(data: bytes, depth: int | None) -> list[Json]:
     return message
 
 
+def encode_call(name: str, call: Call, arguments: Arguments) -> bytes:
+    """A body that any parser reads exactly goes on as the caller sent it."""
+    if blob := arguments.short_json:
+        body: Json = "json"
+    else:
+        body, blob = pack_body(arguments.body)
+    places = (arguments.path, arguments.query, arguments.headers, arguments.cookies)
+    scopes = None if call.scopes is None else list(call.scopes)
+    caller = (call.user_id, scopes, dict(call.claims) if call.claims else None)
+    context = (call.call_id, call.read_only, dict(call.settings), call.pinned)
+    media = (arguments.media_type, arguments.accept)
+    return encode_plain(["call", name, body, places, media, caller, context], blob)
+
+
+def unpack_call(message: list[Json], blob: bytes, effects: port.Effects) -> tuple[Call, Arguments]:
+    """The gateway is trusted, so this checks nothing."""
+    _, _, body, places, (media_type, accept), (user_id, scopes, claims), context = message
+    call_id, read_only, settings, pinned = context
+    body = msgspec.json.decode(blob) if body == "json" else unpack_body(body, blob)
+    call = Call(call_id, user_id, read_only, settings, effects, scopes, claims, pinned=pinned)
+    path, query, headers, cookies = places
+    return call, Arguments(body, path, query, headers, cookies, media_type, accept=accept)
+
+
 def pack_arguments(arguments: Arguments) -> tuple[list[Json], bytes]:
     """Without `form`: each side decodes it from the body, so the two cannot differ."""
     body, blob = (_pack_form if has_files(arguments.body) else pack_body)(arguments.body)
@@ -135,7 +160,10 @@ def pack_reply(reply: Reply) -> tuple[list[Json], bytes]:
 
 def unpack_reply(packed: Json, blob: bytes) -> Reply:
     match packed:
-        case [int(status), body, dict(headers), str() | None as media_type]:
+        # Class patterns would take as long as parsing the frame.
+        case [status, body, {} as headers, media_type] if isinstance(status, int) and (
+            media_type is None or type(media_type) is str
+        ):
             return Reply(status, unpack_body(body, blob), headers, media_type)
     raise BadFrame("a reply has the wrong shape")
 

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import deque
-from typing import Generic, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from skillc.wire.problems import Problem
 
 T = TypeVar("T")
+Waiter: TypeAlias = asyncio.Future[Any]
 Owner: TypeAlias = str | None
 """A user's id, or None for calls from other skills. Those go first and are never refused: their
 callers may have written already, and have a deadline."""
@@ -22,7 +24,7 @@ class FairQueue(Generic[T]):
         self._limit, self._shared = limit, limit - limit // 8
         self.running = self.waiting = 0
         self._running: dict[Owner, int] = {}
-        self._lines: dict[Owner, deque[tuple[asyncio.Future[T], float]]] = {}
+        self._lines: dict[Owner, deque[tuple[Waiter, float, Callable[[T], None]]]] = {}
 
     def may_start(self, owner: Owner) -> bool:
         return self.running < self._shared or owner is None or owner not in self._running
@@ -36,9 +38,13 @@ class FairQueue(Generic[T]):
         if count := self._running.pop(owner) - 1:
             self._running[owner] = count
 
-    def join(self, owner: Owner, waiter: asyncio.Future[T], deadline: float) -> None:
-        """The waiter gets a worker or a Problem, perhaps at once."""
-        self._lines.setdefault(owner, deque()).append((waiter, deadline))
+    def join(
+        self, owner: Owner, waiter: Waiter, deadline: float, start: Callable[[T], None]
+    ) -> None:
+        """Either `start` gets a worker, or the waiter gets a Problem, perhaps at once."""
+        if owner not in self._lines:
+            self._lines[owner] = deque()
+        self._lines[owner].append((waiter, deadline, start))
         self.waiting += 1
         if owner is not None and self.running + self.waiting > 2 * self._limit:
             users = (owner, *(user for user in self._lines if user is not None))
@@ -47,7 +53,7 @@ class FairQueue(Generic[T]):
             )
             self._refuse(heaviest, self._lines[heaviest][-1][0], _BUSY)
 
-    def leave(self, owner: Owner, waiter: asyncio.Future[T]) -> None:
+    def leave(self, owner: Owner, waiter: Waiter) -> None:
         line = self._lines.get(owner, deque())
         for place in line:
             if place[0] is waiter:
@@ -60,18 +66,21 @@ class FairQueue(Generic[T]):
     def hand_over(self, worker: T) -> bool:
         """Starts the next call on the worker. False if none may start."""
         while lines := self._lines:
-            owner = (
-                None if None in lines else min(lines, key=lambda user: self._running.get(user, 0))
-            )
+            if len(lines) == 1:
+                [owner] = lines
+            elif None in lines:
+                owner = None
+            else:
+                owner = min(lines, key=lambda user: self._running.get(user, 0))
             if not self.may_start(owner):
                 break
-            waiter, _ = (line := lines.pop(owner)).popleft()
+            waiter, _, start = (line := lines.pop(owner)).popleft()
             self.waiting -= 1
             if line:
                 lines[owner] = line  # Among equals, it is now the last.
             if not waiter.done():
                 self.start(owner)
-                waiter.set_result(worker)
+                start(worker)
                 return True
         return False
 
@@ -85,10 +94,10 @@ class FairQueue(Generic[T]):
 
     def refuse_due(self, now: float, reason: str = "") -> None:
         for owner, line in list(self._lines.items()):
-            for waiter in [waiter for waiter, deadline in line if deadline <= now]:
+            for waiter in [waiter for waiter, deadline, _ in line if deadline <= now]:
                 self._refuse(owner, waiter, reason or _BUSY)
 
-    def _refuse(self, owner: Owner, waiter: asyncio.Future[T], reason: str) -> None:
+    def _refuse(self, owner: Owner, waiter: Waiter, reason: str) -> None:
         self.leave(owner, waiter)
         if not waiter.done():
             waiter.set_exception(Problem("unavailable", reason))

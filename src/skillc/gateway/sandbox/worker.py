@@ -3,9 +3,10 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
@@ -18,6 +19,24 @@ from skillc.wire.problems import Problem
 
 _ENVELOPE_BYTES = 256 * 1024
 _ENVELOPE_DEPTH = 8
+
+
+class Job:
+    """A call on its way through a worker."""
+
+    worker: "WorkerProcess | None" = None
+    began = 0.0
+
+    def __init__(
+        self, operation: Operation, call: Call, arguments: Arguments, answer: asyncio.Future[Reply]
+    ) -> None:
+        self.frame = protocol.encode_call(operation.name, call, arguments)
+        self.effects, self.arguments, self.answer = call.effects, arguments, answer
+
+    def start(self, worker: "WorkerProcess") -> None:
+        self.worker, self.began = worker, monotonic()
+        worker.begin(self)
+        self.frame = b""  # It may be large.
 
 
 class WorkerProcess(protocol.Channel):
@@ -34,9 +53,7 @@ class WorkerProcess(protocol.Channel):
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
         self._pid: asyncio.Future[int | None] = self._loop.create_future()
-        self._answer: asyncio.Future[Reply] | None = None
-        self._effects: Effects
-        self._arguments: Arguments | None = None
+        self._job: Job | None = None
         self._in_flight: dict[int, asyncio.Task[None]] = {}
         self._sent_messages: set[str] = set()
         """The error messages sent to this call. The log accepts only these back from it."""
@@ -45,30 +62,23 @@ class WorkerProcess(protocol.Channel):
         if await self._pid is None:
             raise ConnectionError("it ended at once")
 
-    async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
+    def begin(self, job: Job) -> None:
+        self._job = job
+        self.send(job.frame)
         if not self.alive:
-            raise Problem("unavailable", "The worker ended before the call began.")
-        packed, blob = protocol.pack_arguments(arguments)
-        context = [call.call_id, call.user_id, call.read_only, dict(call.settings), call.pinned]
-        caller = [None if call.scopes is None else list(call.scopes), dict(call.claims or ())]
-        self.send(protocol.encode_plain(["call", operation.name, context, caller, packed], blob))
-        self._effects, self._arguments = call.effects, arguments
-        self._answer = self._loop.create_future()
-        try:
-            return await self._answer
-        except asyncio.CancelledError:
+            self.fail(Problem("unavailable", "The worker ended before the call began."))
+
+    def end(self) -> Collection[asyncio.Task[None]]:
+        """Clears up after a call. Returns the effects that it left running, now cancelled."""
+        self._job = None
+        self._sent_messages.clear()
+        if self.temp_folder and self.alive:
+            self._empty(self.temp_folder)
+        if self._in_flight:
             self.kill()
-            raise
-        finally:
-            self._answer = self._arguments = None
-            self._sent_messages.clear()
-            if self.temp_folder and self.alive:
-                self._empty(self.temp_folder)
-            if self._in_flight:
-                self.kill()
-                for task in self._in_flight.values():
-                    task.cancel()
-                await asyncio.wait(self._in_flight.values())
+            for task in self._in_flight.values():
+                task.cancel()
+        return self._in_flight.values()
 
     def kill(self) -> None:
         if not self.alive:
@@ -87,26 +97,30 @@ class WorkerProcess(protocol.Channel):
         self.fail(protocol.violation_problem(violation))
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
-        answer = self._answer if self._answer and not self._answer.done() else None
-        is_last = message[:1] in (["reply"], ["failed"])
-        if self.temp_folder and is_last and self.temp_folder.is_overfull(self.process_id):
+        job = self._job if self._job and not self._job.answer.done() else None
+        folder = self.temp_folder
+        if (
+            folder
+            and message[:1] in (["reply"], ["failed"])
+            and folder.is_overfull(self.process_id)
+        ):
             self.violated({"rule": "temp"})
             return
         match message:
-            case ["reply", packed, bool(has_leftovers)] if answer:
+            case ["reply", packed, True | False as has_leftovers] if job:
                 reply = protocol.unpack_reply(packed, blob)
                 reply.is_large = self._frame_bytes > LARGE_BYTES
-                answer.set_result(reply)
+                job.answer.set_result(reply)
                 if has_leftovers:
                     self.kill()
-            case ["failed", failure, bool(has_leftovers)] if answer and self._arguments:
+            case ["failed", failure, True | False as has_leftovers] if job:
                 problem = protocol.read_failure(
-                    failure, self._contract, self._arguments, self._sent_messages
+                    failure, self._contract, job.arguments, self._sent_messages
                 )
-                answer.set_exception(problem)
+                job.answer.set_exception(problem)
                 if has_leftovers:
                     self.kill()
-            case ["effect", int(effect_id), str(kind), str(name), packed] if answer:
+            case ["effect", int(effect_id), str(kind), str(name), packed] if job:
                 # Cancelled effects take a moment to end, so there is some slack.
                 if (
                     effect_id in self._in_flight
@@ -116,10 +130,12 @@ class WorkerProcess(protocol.Channel):
                 arguments = protocol.unpack_payload(packed, blob)
                 if self._frame_bytes > LARGE_BYTES and isinstance(arguments, Arguments):
                     arguments.is_large = True
-                task = self._loop.create_task(self._perform(effect_id, kind, name, arguments))
+                task = self._loop.create_task(
+                    self._perform(job.effects, effect_id, kind, name, arguments)
+                )
                 task.add_done_callback(lambda _: self._in_flight.pop(effect_id))
                 self._in_flight[effect_id] = task
-            case ["cancel", int(effect_id)] if answer:
+            case ["cancel", int(effect_id)] if job:
                 if running := self._in_flight.get(effect_id):
                     running.cancel()
             case ["violation", violation]:
@@ -157,8 +173,8 @@ class WorkerProcess(protocol.Channel):
         return self._pid.result() if self._pid.done() and not self._pid.cancelled() else None
 
     def fail(self, error: Exception) -> None:
-        if self._answer and not self._answer.done():
-            self._answer.set_exception(error)
+        if self._job and not self._job.answer.done():
+            self._job.answer.set_exception(error)
         self.kill()
 
     def _set_reading(self) -> None:
@@ -188,9 +204,11 @@ class WorkerProcess(protocol.Channel):
         if folder.open_files(self.process_id):
             self.kill()
 
-    async def _perform(self, effect_id: int, kind: str, name: str, arguments: Payload) -> None:
+    async def _perform(
+        self, effects: Effects, effect_id: int, kind: str, name: str, arguments: Payload
+    ) -> None:
         try:
-            result, blob = protocol.pack_payload(await self._effects.invoke(kind, name, arguments))
+            result, blob = protocol.pack_payload(await effects.invoke(kind, name, arguments))
             frame = protocol.encode_plain(["result", effect_id, result], blob)
         except (EffectError, Problem) as error:
             self._sent_messages.add(error.detail if isinstance(error, Problem) else str(error))
