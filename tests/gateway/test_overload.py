@@ -299,7 +299,7 @@ def test_a_gateway_serves_others_beside_slow_clients_and_reports_a_failing_log(w
     flooding, other = site.key("busy", user="ada"), site.key("busy", "quiet", user="bob")
     head = (
         f"POST /skills/busy/run HTTP/1.1\r\nAuthorization: Bearer {flooding}\r\n"
-        "Content-Type: application/json\r\nContent-Length: 8\r\n\r\n"
+        "Content-Type: application/json\r\nContent-Length: 8\r\nExpect: 100-continue\r\n\r\n"
     )
     with site.gateway(other, "--max-calls", "4") as client:
 
@@ -313,10 +313,7 @@ def test_a_gateway_serves_others_beside_slow_clients_and_reports_a_failing_log(w
                         socket.create_connection(("127.0.0.1", client.base_url.port), 60)
                     )
                     slow.sendall((head + body).encode())
-                    if body != "1":
-                        slow.recv(1)
-                # A call now could take a slot before a slow client does.
-                eventually(lambda: 'running{skill="busy"} 3' in client.get("/metrics").text)
+                    slow.recv(1)  # Now it has a slot or a refusal.
                 assert status("busy", flooding) == 503
                 assert (status("quiet"), status("busy")) == (200, 200)
             eventually(lambda: 'running{skill="busy"} 0' in client.get("/metrics").text)
