@@ -220,7 +220,7 @@ def _outline(data: bytes) -> bytes:
 def _is_within_limits(outline: bytes, depth: int, digits: int) -> bool:
     if len(outline) > digits and b"0" * (digits + 1) in outline:
         return False
-    if outline.count(b"[") <= depth:
+    if outline.count(b"[") - outline.count(b"],[") <= depth:  # A sibling is no deeper.
         return True
     brackets = outline.translate(None, b"0.e,:").replace(b'""', b"")
     if b'"' in brackets:

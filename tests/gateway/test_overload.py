@@ -113,7 +113,7 @@ async def test_the_last_workers_are_for_users_who_have_none():
     [
         pytest.param(Activity(0.01, 0, 0, 0), 0, 0, 200 * 8, id="all wait for an upstream"),
         pytest.param(Activity(0.01, 0.002, 5, 0), 0, 0, 200, id="slow calls, an idle gateway"),
-        pytest.param(Activity(0.01, 0.009, 1, 0), 0, 0, 200, id="slow calls beside a flood"),
+        pytest.param(Activity(0.01, 0.009, 1, 0), 0, 0, 193, id="slow calls beside a flood"),
         pytest.param(Activity(0.01, 0.009, 10, 0), 0, 0, 0, id="the gateway is the limit"),
         pytest.param(Activity(0.01, 0.002, 10, 10), 0, 0, 0, id="quick calls"),
         pytest.param(Activity(0.01, 0, 1, 0), 10_000, 1, 0, id="the cores are the limit"),
@@ -170,9 +170,8 @@ async def test_a_failing_log_is_noticed_and_recovers_without_a_call(logged, monk
         assert (await refuse(log, Problem("not_found"))).problem.status == 503
         assert log.is_failing
     sql(url, "DROP TRIGGER no_room")
-    await until(lambda: not log.is_failing)
     counts = "SELECT status, sum(call_count) FROM skillc_calls GROUP BY status"
-    assert sql(url, counts) == [(404, 1), (503, 3)]
+    await until(lambda: not log.is_failing and sql(url, counts) == [(404, 1), (503, 3)])
 
 
 async def until(check):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from traceback import walk_tb
 
-from skillc.audit.policy import SCALARS, RedactionPolicy, policy_for
+from skillc.audit.policy import MAX_CHARACTERS, SCALARS, RedactionPolicy, policy_for
 from skillc.contract.model import LOCATIONS, Api, Media, Operation, Parameter, essence
 from skillc.jsonvalue import ABSENT, Json, descendants, json_type, pointer
 from skillc.schema.allowance import with_allowance
@@ -22,7 +22,6 @@ MAX_VALUES = 500
 MAX_ITEMS = 20
 MAX_MEMBERS = 100
 MAX_DEPTH = 16
-MAX_CHARACTERS = 256
 MAX_ISSUES = 20
 MAX_FRAMES = 40
 MAX_CAUSES = 8
@@ -32,6 +31,7 @@ _PATTERNS_SECONDS = 0.03
 _KINDS = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
 _SIZED = (str, list, dict, bytes)
 _MAX_SHOWN_NUMBER = 10**MAX_CHARACTERS
+_text_summary = lru_cache(maxsize=1024)("<string:{}>".format)
 
 
 def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
@@ -40,12 +40,14 @@ def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
         return summary(value)
     policy = policy_for(schema)
     if type(value) is str and pii is None and policy.is_plain:
-        return f"<string:{len(value)}>"
-    return with_allowance(_PATTERNS_SECONDS, _Masker().value, [(policy, pii is False)], value, 0)
+        return _text_summary(len(value))
+    return with_allowance(_PATTERNS_SECONDS, _Masker().by_one, policy, pii is False, value, 0)
 
 
 def summary(value: object) -> str | None:
     """The type and the length."""
+    if type(value) is str:
+        return _text_summary(len(value))
     if isinstance(value, File):
         return f"<file:{len(value.content)}>"
     if isinstance(value, _SIZED):
@@ -143,44 +145,45 @@ class _Masker:
 
     def by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
         """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
-        kind, own = type(value), policy
-        if kind is dict and policy.unions and not policy.private:
-            own = policy.only_branch(value) or policy
-        if public or not own.is_unmarked:
-            return self._by_all([(policy, public)], value, depth)
-        if kind is dict:
-            is_small = (
-                0 < len(value) < self._left and len(value) < MAX_MEMBERS and depth < MAX_DEPTH
-            )
-            if is_small and own.is_plain and "object" in own.types and own.names.issuperset(value):
-                return self._declared_members(own, value, depth + 1)
+        kind = type(value)
+        if public:
+            pass
+        elif kind is dict:
+            is_tagged = policy.unions and not policy.private
+            own = (is_tagged and policy.only_branch(value)) or policy
+            if own.is_plain_object and (masked := self._declared_members(own, value, depth + 1)):
+                return masked
         elif kind is list:
-            is_regular = own.is_plain and own.has_one_item_schema and "array" in own.types
-            if is_regular and depth < MAX_DEPTH and self._left > 0:
+            if policy.is_plain_array and depth < MAX_DEPTH and self._left > 0:
                 self._left -= 1
-                item, by_one, shown = own.item(0), self.by_one, value[:MAX_ITEMS]
+                item, by_one, shown = policy.item(0), self.by_one, value[:MAX_ITEMS]
                 items = [by_one(item, False, one, depth + 1) for one in shown if self._left > 0]
                 return _with_count(items, value)
-        elif kind in SCALARS and (own.is_plain or not own.lists(value)):
+        elif kind in SCALARS and policy.is_unmarked and not policy.lists(value):
             self._left -= 1
-            return f"<string:{len(value)}>" if kind is str else summary(value)
+            return summary(value)
         return self._by_all([(policy, public)], value, depth)
 
     def _declared_members(self, policy: RedactionPolicy, value: Json, depth: int) -> Json:
-        masked: dict[str, Json] = {}
-        plain_names, shown_texts = policy.plain_names, policy.shown_texts
-        self._left -= 1 + len(value)
+        """None for an object that has undeclared members, or that meets a limit."""
+        size = len(value)
+        is_small = 0 < size < self._left and size < MAX_MEMBERS and depth <= MAX_DEPTH
+        if not (is_small and policy.names.issuperset(value)):
+            return None
+        masked, plain_names = dict.fromkeys(value), policy.plain_names
+        self._left -= 1 + size
         for key, member in value.items():
-            kind = type(member)
-            if kind is str and key in shown_texts and len(member) <= MAX_CHARACTERS:
-                masked[key] = member if member in shown_texts[key] else f"<string:{len(member)}>"
-            elif kind is int and key in plain_names:
-                masked[key] = "<integer>"
-            elif kind is float and key in plain_names and member % 1 > 0:
-                masked[key] = "<number>"
-            elif member is None:
-                masked[key] = None
-            else:
+            if key in plain_names:
+                if (kind := type(member)) is str:
+                    masked[key] = _text_summary(len(member))
+                    continue
+                if kind is int or (kind is float and member % 1 > 0):
+                    masked[key] = "<integer>" if kind is int else "<number>"
+                    continue
+            elif type(member) is str and (key, member) in policy.shown_texts:
+                masked[key] = member
+                continue
+            if member is not None:
                 self._left += 1
                 masked[key] = self.by_one(policy.member(key), False, member, depth)
         return masked

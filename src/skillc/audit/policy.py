@@ -15,6 +15,7 @@ from skillc.schema.validator import Validator
 from skillc.schema.views import standalone, view
 
 SCALARS = frozenset({str, int, float, Decimal, bool, type(None)})
+MAX_CHARACTERS = 256
 
 _MAX_ALTERNATIVES = 32
 _MAX_CACHED = 10_000
@@ -51,7 +52,9 @@ class RedactionPolicy:
         self._is_boolean = "boolean" in self.types and certain.has(Schema.type)
         self.is_unmarked = not (self.private or self.public or self.unions)
         self.is_plain = self.is_unmarked and self._values is None and not self._is_boolean
-        self.has_one_item_schema = self.describes_members and not possible.prefix_length
+        self.is_plain_object = self.is_plain and "object" in self.types
+        has_one_item_schema = self.describes_members and not possible.prefix_length
+        self.is_plain_array = self.is_plain and "array" in self.types and has_one_item_schema
 
     def lists(self, value: Json) -> bool:
         """Whether the value is one of the few that the schema itself lists."""
@@ -112,14 +115,15 @@ class RedactionPolicy:
         return _policy(self._cache, self._certain.all(names), self._possible.all(names))
 
     @cached_property
-    def shown_texts(self) -> dict[str, frozenset[str]]:
-        """For each property without marks or unions, the strings that its schema lists."""
-        members = {name: self.member(name) for name in self.names}
-        return {
-            name: frozenset(value for value in policy._values or () if type(value) is str)
-            for name, policy in members.items()
-            if policy.is_unmarked
-        }
+    def shown_texts(self) -> frozenset[tuple[str, str]]:
+        """Each property without marks or unions, with each short string that its schema lists."""
+        return frozenset(
+            (name, value)
+            for name in self.names
+            if self.member(name).is_unmarked
+            for value in self.member(name)._values or ()
+            if type(value) is str and len(value) <= MAX_CHARACTERS
+        )
 
     @cached_property
     def plain_names(self) -> frozenset[str]:

@@ -178,4 +178,4 @@ class _SameSiteOnly:
             is_own_host = host == own.partition("://")[2] or path == "/healthz"
             return is_own_host and headers.get("origin", own) == own
         is_same = headers.get("origin", f"://{host}").partition("://")[2] == host
-        return is_same and (self._settings.needs_sign_in or is_local(headers))
+        return is_same and (self._settings.needs_sign_in or is_local(headers.raw))

@@ -39,6 +39,7 @@ class TypedQuery(Protocol):
     kinds: dict[str, Kind]
     max_rows: int
     writes: bool
+    seconds: float
 
     @property
     def returns(self) -> str | None:
@@ -166,7 +167,10 @@ class Connection(ABC):
 
     @abstractmethod
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
-        """Runs the query. Call `begin` or `savepoint` first, with the query's time limit."""
+        """Runs the query. Call `begin` or `savepoint` first, with the query's time limit.
+
+        SQLite needs neither for a query that only reads.
+        """
 
     @abstractmethod
     def abort(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 
 from skillc.db.connection import (
@@ -23,7 +24,7 @@ from skillc.db.connection import (
     TypedQuery,
 )
 from skillc.jsonvalue import Json, dumps
-from skillc.sql import preparation_error
+from skillc.sql import Statement, preparation_error
 
 _CONSTRAINTS = {
     "UNIQUE": "unique",
@@ -56,9 +57,8 @@ class SqliteConnection(Connection):
     def __init__(self, url: str, path: Path, timeout: float, create: bool) -> None:
         super().__init__(url, timeout)
         self._path = path
-        self._seconds: float | None = None
         self._deadline = math.inf
-        self._began: str | None = None
+        self._began: float | None = None
         uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
             if create:
@@ -103,12 +103,14 @@ class SqliteConnection(Connection):
         self._raw.set_authorizer(authorizer)
 
     def begin(self, writes: bool, seconds: float | None = None, settings: Settings = None) -> None:
-        self._began, self._seconds = _now(), seconds
+        self._began = time.time()
         self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
-    def savepoint(self, name: str, seconds: float | None = None, settings: Settings = None) -> None:
-        self._seconds = seconds
-        super().savepoint(name)
+    def commit(self, savepoint: str | None = None) -> None:
+        if savepoint or not self.in_transaction:
+            return super().commit(savepoint)
+        with self._statement():  # This gives up the interpreter's lock once, and `execute` 4 times.
+            return self._raw.commit()
 
     def prepare(self, query: TypedQuery) -> None:
         if problem := preparation_error(self._raw, query.statement.text()):
@@ -130,10 +132,12 @@ class SqliteConnection(Connection):
 
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
         with self._statement():
-            bound = {name: _bound(value, query.kinds[name]) for name, value in values.items()}
-            self._deadline = time.monotonic() + (self._seconds or math.inf)
+            text, names = _positional(query.statement)
+            bound = [_bound(values[name], query.kinds[name]) for name in names]
+            self._began = self._began if self.in_transaction else time.time()
+            self._deadline = time.monotonic() + query.seconds
             try:
-                with closing(self._raw.execute(query.statement.text(), bound)) as cursor:
+                with closing(self._raw.execute(text, bound)) as cursor:
                     return _result(cursor, query)
             finally:
                 self._deadline = math.inf
@@ -155,7 +159,7 @@ class SqliteConnection(Connection):
         self._raw.execute("PRAGMA foreign_keys = ON")
         self._raw.execute("PRAGMA case_sensitive_like = ON")
         # The built-in has a space instead of the T, so it sorts before every bound time of its day.
-        self._raw.create_function("current_timestamp", 0, lambda: self._began or _now())
+        self._raw.create_function("current_timestamp", 0, lambda: _instant(self._began))
 
     def _use_write_ahead_log(self) -> None:
         """Retries, because this PRAGMA does not wait when another process is running it too."""
@@ -193,8 +197,15 @@ def _code(error: Exception) -> str:
     return getattr(error, "sqlite_errorname", None) or type(error).__name__
 
 
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+def _instant(seconds: float | None) -> str:
+    return datetime.fromtimestamp(seconds or time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+@lru_cache(maxsize=1024)
+def _positional(statement: Statement) -> tuple[str, list[str]]:
+    """The text and its parameters. Binding by name gives up the interpreter's lock for each."""
+    names = statement.parameters
+    return statement.text(lambda slot: f"?{names.index(slot.name) + 1}"), names
 
 
 def _allow_only_data(action: int, *_: str | None) -> int:
@@ -212,7 +223,8 @@ def _result(cursor: sqlite3.Cursor, query: TypedQuery) -> QueryResult:
     if cursor.description is None:
         if query.returns:
             raise SqlError("invalid", "it declares rows but gives none")
-        # Python's rowcount misses statements that start with WITH.
+        if cursor.rowcount >= 0:  # It is -1 for a statement that starts with WITH.
+            return QueryResult([], cursor.rowcount)
         return QueryResult([], cursor.execute("SELECT changes()").fetchone()[0])
     if query.returns is None:
         return QueryResult([], sum(1 for _ in cursor))

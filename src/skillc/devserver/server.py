@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import uvicorn
 from fastapi import FastAPI
-from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -21,7 +20,7 @@ from skillc.devserver.working_tree import WorkingTree
 from skillc.errors import SkillcError
 from skillc.mcp.http import McpEndpoint
 from skillc.project import Project
-from skillc.runtime.http import Identify, answer_response, identified
+from skillc.runtime.http import SKILL_PATH, Identify, answer_response, identified, raw_path
 from skillc.runtime.listening import OneWriteProtocol, is_local, tune_garbage_collection
 from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.routing import SkillRouter
@@ -67,7 +66,7 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
     app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
     mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)
     app.router.routes.append(Route("/mcp", mcp))
-    config = server_config(_LocalOnlyMiddleware(app, tree.log))
+    config = server_config(_LocalApp(app, tree))
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -94,21 +93,25 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
         runner.run(run())
 
 
-class _LocalOnlyMiddleware:
-    """Refuses a foreign Host or Origin, so that a web page cannot call in through a browser."""
+class _LocalApp:
+    """Refuses a foreign Host or Origin, so that a web page cannot call in through a browser.
 
-    def __init__(self, app: ASGIApp, log: Log) -> None:
-        self._app = app
-        self._log = log
+    Calls of operations go straight to their routers, since the app has no middleware for them.
+    """
+
+    def __init__(self, app: ASGIApp, tree: WorkingTree) -> None:
+        self._app, self._tree = app, tree
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not is_local(Headers(scope=scope)):
-            problem = Problem(
-                "forbidden", "`skillc serve` answers only to 127.0.0.1 and localhost."
-            )
-            await answer_response(await refuse(self._log, problem))(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
+        app = self._app
+        if scope["type"] != "http":
+            pass
+        elif not is_local(scope["headers"]):
+            detail = "`skillc serve` answers only to 127.0.0.1 and localhost."
+            app = answer_response(await refuse(self._tree.log, Problem("forbidden", detail)))
+        elif (found := SKILL_PATH.fullmatch(raw_path(scope))) and found[1] in self._tree.routers:
+            app = self._tree.routers[found[1]].direct_answer(scope, found[2]) or app
+        await app(scope, receive, send)
 
 
 def create_app(

@@ -224,9 +224,10 @@ def _run_query(
     An error that was undone is returned, because raising it would close the connection.
     """
     savepoint = "one_query" if is_nested else None
+    needs_undoing = query.writes or connection.dialect != "sqlite" or is_nested
     if savepoint:
         connection.savepoint(savepoint, query.seconds, settings)
-    else:
+    elif needs_undoing:
         connection.begin(query.writes, query.seconds, settings)
     try:
         answer = query.answer(connection.run(query, values))
@@ -235,10 +236,12 @@ def _run_query(
     except DatabaseError as error:
         failure = error
     else:
-        connection.commit(savepoint)
+        if needs_undoing:
+            connection.commit(savepoint)
         return answer
     if not isinstance(failure, DatabaseUnavailable | QueryTimeout):
         with suppress(SqlError):
-            connection.rollback(savepoint)
+            if needs_undoing:
+                connection.rollback(savepoint)
             return failure
     raise failure

@@ -20,13 +20,12 @@ from skillc.gateway.versions import RunningVersion, Staging, VersionHost, Versio
 from skillc.mcp.http import McpEndpoint
 from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.calls import as_problem
-from skillc.runtime.http import answer_response, raw_path
+from skillc.runtime.http import SKILL_PATH, answer_response, raw_path
 from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.service import refuse
 from skillc.runtime.tracing import traced_by_headers
 from skillc.wire.problems import Problem, missing_scopes
 
-_SKILL = re.compile(r"/skills/([^/]+)(/.*)?")
 _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
 _SPEC = re.compile(r"/specs/([^/]+)\.json")
 _READ_ONLY_HEADER = (b"x-read-only", b"true")
@@ -86,7 +85,7 @@ class Gateway:
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
 
     async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
-        if found := _SKILL.fullmatch(path):
+        if found := SKILL_PATH.fullmatch(path):
             endpoint = self._serving(found[1], caller).endpoint
             response = await endpoint.respond(request, found[2] or "", _known_caller)
             return self._sent_in_a_slot(response, found[1], caller)
@@ -147,7 +146,7 @@ class Gateway:
 
     async def _refuse(self, problem: Problem, scope: Scope, caller: Caller | None) -> Response:
         path, caller = raw_path(scope), traced_by_headers(caller or ANONYMOUS, scope["headers"])
-        found = _SKILL.fullmatch(path) or _STAGED.fullmatch(path) or _SPEC.fullmatch(path)
+        found = SKILL_PATH.fullmatch(path) or _STAGED.fullmatch(path) or _SPEC.fullmatch(path)
         skill_id = found[1] if found else ""
         if path.startswith("/skills/") and (version := self._manager.serving.get(skill_id)):
             return answer_response(await version.refuse(problem, caller))

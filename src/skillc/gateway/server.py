@@ -120,7 +120,7 @@ async def _open_gateway(
         host = VersionHost(
             registry, fork_server, log, guards, environ, _state_dir(), Admission(options.max_calls)
         )
-        database_log.is_followed = host.has_queue_behind
+        database_log.count_running = host.count_running
         manager, staging = VersionManager(host, name), Staging(host)
         for part in (registry, database_log, counting_log, host, staging, manager):
             stack.push_async_callback(part.aclose)

@@ -61,10 +61,9 @@ class VersionHost:
             version.pool.waiting for version in self.serving.values()
         )
 
-    def has_queue_behind(self, record: CallRecord) -> bool:
-        """Whether calls to the record's skill wait for a worker."""
+    def count_running(self, record: CallRecord) -> int:
         version = self.serving.get(record.skill_id or "")
-        return bool(version and version.pool.waiting)
+        return version.calls if version else 0
 
     async def start(self, skill_id: str, number: int, *, approved: bool) -> "RunningVersion | None":
         """Verifies and warms a version, or raises SkillcError. None if it does not exist."""

@@ -31,6 +31,8 @@ __all__ = ["open_log"]
 
 KEY_VARIABLE = "SKILLC_LOG_KEY"
 _GATHER_SECONDS = 0.01
+_MANY_CALLS = 8
+_FEW_ACTIONS = 4
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":
@@ -82,14 +84,14 @@ class DatabaseLog:
         self._reserving: set[str] = set()
         """The running calls that have called `reserve`."""
         self._is_reserved = False
-        self.is_followed: Callable[[CallRecord], bool] = lambda _: False
-        """Whether more calls are about to end after this one. Its commit then waits for theirs."""
+        self.count_running: Callable[[CallRecord], int] = lambda _: 0
+        """The running calls of the record's skill. If they are many, commits wait for some."""
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
         has_ended = record.status is not None
         with self._mutex:
-            batch, committed = self._join_batch(may_wait=has_ended and self.is_followed(record))
+            batch, committed = self._join_batch(self._expected_company(record))
             batch.records[record.call_id] = record, has_ended
             if has_ended:
                 self._reserving.discard(record.call_id)
@@ -123,15 +125,28 @@ class DatabaseLog:
             closing = asyncio.gather(self._thread.aclose(), self.store.aclose())
             await asyncio.wait_for(closing, 2 * self._seconds)
 
-    def _join_batch(self, may_wait: bool = False) -> tuple[_Batch, asyncio.Future[None]]:
-        """The open batch, and a future for its commit. The caller holds the mutex."""
+    def _expected_company(self, record: CallRecord) -> int:
+        """A call that may hold locks, or that writes again and again, waits for no other."""
+        actions = record.actions
+        if record.status is None and (
+            len(actions) > _FEW_ACTIONS or any(action.kind == "transaction" for action in actions)
+        ):
+            return 0
+        running = self.count_running(record)
+        return running // 2 if running >= _MANY_CALLS else 0
+
+    def _join_batch(self, company: int = 0) -> tuple[_Batch, asyncio.Future[None]]:
+        """The open batch, and a future for its commit. The caller holds the mutex.
+
+        The commit waits a moment for `company` other records.
+        """
         loop, batch = asyncio.get_running_loop(), self._batch
         if batch is None or batch.job.done():
             batch = self._batch = _Batch()
         # Each loop sees to the batch itself, since another may stop before it does.
         if is_new := loop not in batch.waiters:
             batch.waiters[loop] = self._watch(batch.job, loop)
-        if not may_wait and (is_new or not batch.is_due):
+        if len(batch.records) >= company and (is_new or not batch.is_due):
             batch.is_due = True
             loop.call_soon(self._submit, batch)
         elif is_new:

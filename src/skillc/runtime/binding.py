@@ -196,6 +196,7 @@ class _RequestBuilder:
             for name, hint in self._hints.items()
             if name not in self._fixed
         ]
+        self._never_typed = [one for one in self._readers if one[0] not in ("body", *LOCATIONS)]
         self._fused: dict[tuple[str | None, Known], FusedReader] = {}
         self._bodies: dict[str | None, Schema | None] = {
             media.media_type: media.schema
@@ -212,10 +213,9 @@ class _RequestBuilder:
         return self._fused.get(key)
 
     def build(self, arguments: Arguments) -> object:
-        parts = (arguments.typed or {}) | self._fixed
-        for name, readers in self._readers:
-            if name in parts:
-                continue
+        typed = arguments.typed or {}
+        parts = typed | self._fixed
+        for name, readers in self._never_typed if typed else self._readers:
             value = getattr(arguments, name)
             if name == "accept":
                 value = accepted_media_type(self._operation, value)

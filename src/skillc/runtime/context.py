@@ -171,6 +171,15 @@ class _Block:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     is_open: bool = True
 
+    async def __aenter__(self) -> None:
+        await self.lock.acquire()
+        if not self.is_open:
+            self.lock.release()
+            raise EffectRefused("this task's transaction has already ended")
+
+    async def __aexit__(self, *_: object) -> None:
+        self.lock.release()
+
 
 _entered: ContextVar[tuple[tuple["TransactionLock", _Block], ...]] = ContextVar(
     "entered", default=()
@@ -188,12 +197,12 @@ class TransactionLock:
         self._outside = _Block()
 
     async def query(self, name: str, params: dict[str, Json]) -> Json:
-        async with self._hold_current_block():
+        async with self._current_block():
             return await self._effects.invoke("query", name, params)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        async with self._hold_current_block():
+        async with self._current_block():
             await self._effects.invoke("transaction", "begin")
             block = _Block()
             token = _entered.set((*_entered.get(), (self, block)))
@@ -219,11 +228,6 @@ class TransactionLock:
             with suppress(EffectError):
                 await self._effects.invoke("transaction", "rollback")
 
-    @asynccontextmanager
-    async def _hold_current_block(self) -> AsyncIterator[None]:
+    def _current_block(self) -> _Block:
         blocks = [block for owner, block in _entered.get() if owner is self]
-        block = blocks[-1] if blocks else self._outside
-        async with block.lock:
-            if not block.is_open:
-                raise EffectRefused("this task's transaction has already ended")
-            yield
+        return blocks[-1] if blocks else self._outside

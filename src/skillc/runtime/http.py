@@ -1,5 +1,6 @@
 """A Service over HTTP."""
 
+import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeAlias
@@ -37,6 +38,7 @@ Identity: TypeAlias = (
 Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
 """From a request to its user, scopes and optional claims. None means no valid credentials."""
 
+SKILL_PATH = re.compile(r"/skills/([^/]+)(/.*)?")
 CALL_ID_HEADER = "X-Call-Id"
 _SERVERS_OWN_HEADERS = ("content-length", "transfer-encoding", "x-call-id")
 
@@ -227,15 +229,13 @@ async def read_limited(
     if hasattr(request, "_body"):  # A dependency of the app has read it.
         return request._body if len(request._body) <= limit else None
     chunks, size = [], 0
-    while True:
-        message = await request.receive()
-        if message["type"] != "http.request":
-            raise Problem("malformed_request", "The body ended early.")
+    while (message := await request.receive())["type"] == "http.request":
         chunks.append(chunk := message.get("body", b""))
         if (size := size + len(chunk)) > limit:
             return None
         if not message.get("more_body"):
             return b"".join(chunks)
+    raise Problem("malformed_request", "The body ended early.")
 
 
 def _unquoted(cookie: str) -> str:

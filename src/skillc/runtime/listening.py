@@ -4,10 +4,10 @@ import asyncio
 import gc
 import os
 import socket
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import cast
 
-from starlette.datastructures import Headers
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.errors import SkillcError
@@ -34,15 +34,15 @@ def tune_garbage_collection() -> None:
     gc.set_threshold(20_000)
 
 
-def is_local(headers: Headers) -> bool:
+def is_local(headers: Iterable[tuple[bytes, bytes]]) -> bool:
     """False for a foreign Host or Origin, as when a web page calls in through a browser."""
-    named = (headers.get("host"), headers.get("origin"))
-    return all(_is_loopback(header) for header in named if header is not None)
+    named = [line for name, line in headers if name in (b"host", b"origin")]
+    return all(map(_is_loopback, named))
 
 
 @lru_cache(maxsize=64)
-def _is_loopback(host_or_origin: str) -> bool:
-    authority = host_or_origin.rpartition("://")[2].lower()
+def _is_loopback(host_or_origin: bytes) -> bool:
+    authority = host_or_origin.decode("latin-1").rpartition("://")[2].lower()
     name, _, port = authority.rpartition(":")
     return (name if port.isdigit() else authority) in _LOOPBACK_NAMES
 

@@ -1,6 +1,5 @@
 """The FastAPI router that generated `routes.py` modules fill."""
 
-import asyncio
 import os
 import re
 from collections.abc import (
@@ -23,7 +22,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillc.audit.records import Log
 from skillc.contract.model import LOCATIONS, Contract, Operation
@@ -53,7 +52,7 @@ Wrappers: TypeAlias = Mapping[tuple[str, str], Wrapper]
 
 _OWN_PATH = "skillc.path"
 _METHOD = "skillc.method"
-_SHORT_CUT = "skillc.short_cut"
+_DIRECT_ANSWER = "skillc.direct_answer"
 
 
 @dataclass(frozen=True)
@@ -179,28 +178,37 @@ class SkillRouter(APIRouter):
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         """Finds the route in one look-up, where FastAPI would try each of them twice."""
-        path = _path_if_included_plainly(self, scope)
-        found = path and self._endpoint.paths.match(path)
-        if found and (listed := found[0].operations.get(scope["method"])):
-            operation, names = listed
-            if not (route := self._routes[operation]).dependencies:
-                scope[_SHORT_CUT] = route, operation, names, found[1]
-                return Match.FULL, {}
-        scope.pop(_SHORT_CUT, None)
+        if found := self.direct_answer(scope, _path_if_included_plainly(self, scope)):
+            scope[_DIRECT_ANSWER] = found
+            return Match.FULL, {}
+        scope.pop(_DIRECT_ANSWER, None)
         return super().matches(scope)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Skips FastAPI's request handling where that has nothing to do."""
-        if _SHORT_CUT not in scope:
-            return await super().handle(scope, receive, send)
-        route, operation, names, values = scope.pop(_SHORT_CUT)
-        found = operation, dict(zip(names, values, strict=True))
+        await (scope.pop(_DIRECT_ANSWER, None) or super().handle)(scope, receive, send)
+
+    def direct_answer(self, scope: Scope, path: str | None) -> ASGIApp | None:
+        """Skips FastAPI's request handling, for an operation where that has nothing to do."""
+        found = path and self._endpoint.paths.match(path)
+        if found and (listed := found[0].operations.get(scope["method"])):
+            route = self._routes[listed[0]]
+            return None if route.dependencies else partial(self._answer, route, listed, found[1])
+        return None
+
+    async def _answer(
+        self,
+        route: "_OperationRoute",
+        listed: tuple[Operation, list[str]],
+        values: list[str],
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+    ) -> None:
+        found = listed[0], dict(zip(listed[1], values, strict=True))
         scope["route"], scope["endpoint"] = route, route.endpoint
         scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
         answer = await self._endpoint.answer(Request(scope, receive, send), found, self._identify)
-        # Concurrent calls then send their answers together, which keeps the CPU's caches warm.
-        await asyncio.sleep(0)
-        return await answer_response(*answer)(scope, receive, send)
+        await answer_response(*answer)(scope, receive, send)
 
 
 def link_skills(*routers: SkillRouter) -> None:

@@ -1,7 +1,7 @@
 """W3C trace context: reads a caller's `traceparent`, and passes it on to the call's effects."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from skillc.audit.records import Action, CallRecord
@@ -20,12 +20,11 @@ def traced(caller: Caller, traceparent: object) -> Caller:
     return caller._replace(traceparent=f"00{found[1]}") if found else caller
 
 
-def traced_by_headers(caller: Caller, headers: Iterable[tuple[bytes, bytes]]) -> Caller:
-    found = None
-    for name, value in headers:
-        if name == b"traceparent":
-            found = b"" if found is not None else value  # Two of them are invalid.
-    return traced(caller, found.decode("latin-1")) if found else caller
+def traced_by_headers(caller: Caller, headers: Sequence[tuple[bytes, bytes]]) -> Caller:
+    if b"traceparent" not in dict(headers):
+        return caller
+    lines = [line for name, line in headers if name == b"traceparent"]
+    return traced(caller, lines[0].decode("latin-1")) if len(lines) == 1 else caller
 
 
 class CallTrace:

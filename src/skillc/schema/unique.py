@@ -28,6 +28,8 @@ class UniqueItems:
 
 
 def _has_duplicates(items: list[Json]) -> bool:
+    if set(map(type, items)) == {str}:
+        return len(set(items)) < len(items)
     scalars = [_scalar(item) for item in items if type(item) not in (dict, list)]
     if len(set(scalars)) < len(scalars):
         return True

@@ -17,6 +17,8 @@ _MEMORY = 0.9
 _SATURATED = 0.7
 _MIN_ENDS_PER_SECOND = 200
 _MAX_COMPUTING = max(4, 2 * (os.cpu_count() or 1))
+_BURST_SECONDS = 0.075
+"""While a burst arrives, few calls end even if they are quick."""
 _NEWCOMER_SECONDS = 0.25
 _SPINNING_SECONDS = 1
 
@@ -43,6 +45,7 @@ class GrowthPolicy:
     def __init__(self, start: Activity) -> None:
         self._last, self._recent = start, Activity(0, 0, 0, 0)
         self._progressed_at = start.seconds
+        self._settled_at = start.seconds + _BURST_SECONDS
 
     def workers_wanted(
         self, now: Activity, size: int, newcomers: int, count_computing: Callable[[], int]
@@ -58,7 +61,10 @@ class GrowthPolicy:
         is_flowing = recent.ended >= _MIN_ENDS_PER_SECOND * recent.seconds
         if is_flowing and (is_saturated or 2 * recent.ended_quickly >= recent.ended):
             return 0
-        if count_computing() < _MAX_COMPUTING:
+        computing = count_computing()
+        if now.seconds < self._settled_at and (is_saturated or computing):
+            return 0
+        if computing < _MAX_COMPUTING:
             return 1 if has_ended or is_flowing or is_saturated else size
         if stalled > _SPINNING_SECONDS:  # The busy ones may never end.
             self._progressed_at = now.seconds
