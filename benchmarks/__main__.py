@@ -4,12 +4,13 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, router, serving, uploading, vendor
+from benchmarks import generating, overload, router, serving, uploading, vendor
 
 PARTS = {
     "generating": generating.main,
     "router": router.main,
     "serving": serving.main,
+    "overload": overload.main,
     "uploading": uploading.main,
     "vendor": vendor.main,
 }

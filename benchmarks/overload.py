@@ -1,11 +1,9 @@
 """Useful work at one, three and ten times capacity, and a quiet skill beside a flooded one."""
 
-import argparse
 import asyncio
 import re
 import shutil
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -196,10 +194,3 @@ def _cpu_seconds(gateway: Gateway) -> dict[int, float]:
         with suppress(psutil.NoSuchProcess):
             seconds[member.pid] = sum(member.cpu_times()[:2])
     return seconds
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--rounds", type=int, default=3)
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder), parser.parse_args().rounds)

@@ -12,7 +12,6 @@ _PEERS = {
     "datamodel-code-generator": ("datamodel-code-generator", *_PINNED_LIKE_OURS),
     "fastapi-code-generator": ("fastapi-code-generator==0.8.1",),
     "fastapi": ("fastapi", "psycopg[binary,pool]", *_SERVER, *_PINNED_LIKE_OURS),
-    "connexion": ("connexion==3.3.0", *_SERVER),
 }
 
 

@@ -77,6 +77,31 @@ async def test_records_that_wait_together_share_a_commit_and_are_read_in_pages(u
     await log.aclose()
 
 
+@pytest.mark.parametrize(
+    ("running", "facts", "waits"),
+    [
+        (9, {"status": 200}, True),
+        (9, {"actions": [Action("query", "add", writes=True)]}, True),
+        (1, {"status": 200}, False),
+        (9, {"actions": [Action("transaction", "begin", writes=False)]}, False),
+        (9, {"actions": [Action("query", "add", writes=True)] * 5}, False),
+    ],
+)
+async def test_a_commit_waits_for_other_calls_only_if_many_run_and_no_lock_is_held(
+    url, monkeypatch, running, facts, waits
+):
+    log = open_log(url, seconds=60)
+    await log.write(record("earlier", status=200))
+    monkeypatch.setattr("skillc.registry.log._GATHER_SECONDS", 600)
+    log.count_running = lambda _: running
+    writing = asyncio.create_task(log.write(record("first", **facts)))
+    await asyncio.wait([writing], timeout=0.2 if waits else 30)
+    assert writing.done() is not waits
+    await asyncio.gather(writing, *(log.write(record(str(n), status=200)) for n in range(7)))
+    assert len(stored(url)) == 9
+    await log.aclose()
+
+
 def test_one_log_serves_event_loops_in_turn_and_side_by_side(url):
     log = open_log(url, seconds=60)
     with ThreadPoolExecutor(4) as pool:

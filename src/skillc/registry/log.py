@@ -5,8 +5,10 @@ use the same log.
 """
 
 import asyncio
+import math
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 __all__ = ["open_log"]
 
 KEY_VARIABLE = "SKILLC_LOG_KEY"
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.025
 _MANY_CALLS = 8
 _FEW_ACTIONS = 4
 
@@ -84,6 +86,7 @@ class DatabaseLog:
         self._reserving: set[str] = set()
         """The running calls that have called `reserve`."""
         self._is_reserved = False
+        self._submitted_at = -math.inf
         self.count_running: Callable[[CallRecord], int] = lambda _: 0
         """The running calls of the record's skill. If they are many, commits wait for some."""
 
@@ -133,12 +136,12 @@ class DatabaseLog:
         ):
             return 0
         running = self.count_running(record)
-        return running // 2 if running >= _MANY_CALLS else 0
+        return running * 2 // 3 if running >= _MANY_CALLS else 0
 
     def _join_batch(self, company: int = 0) -> tuple[_Batch, asyncio.Future[None]]:
         """The open batch, and a future for its commit. The caller holds the mutex.
 
-        The commit waits a moment for `company` other records.
+        Shortly after the last commit, the next one waits a moment for `company` other records.
         """
         loop, batch = asyncio.get_running_loop(), self._batch
         if batch is None or batch.job.done():
@@ -146,18 +149,19 @@ class DatabaseLog:
         # Each loop sees to the batch itself, since another may stop before it does.
         if is_new := loop not in batch.waiters:
             batch.waiters[loop] = self._watch(batch.job, loop)
-        if len(batch.records) >= company and (is_new or not batch.is_due):
+        delay = self._submitted_at + _GATHER_SECONDS - time.monotonic()
+        if (len(batch.records) >= company or delay <= 0) and (is_new or not batch.is_due):
             batch.is_due = True
             loop.call_soon(self._submit, batch)
         elif is_new:
-            loop.call_later(_GATHER_SECONDS, self._submit, batch)
+            loop.call_later(delay, self._submit, batch)
         batch.waiters[loop].append(committed := loop.create_future())
         return batch, committed
 
     def _submit(self, batch: _Batch) -> None:
         with self._mutex:
             if not batch.is_submitted:
-                batch.is_submitted = True
+                batch.is_submitted, self._submitted_at = True, time.monotonic()
                 self._thread.submit(partial(self._flush, batch), batch.job)
 
     def _flush(self, batch: _Batch, connection: Connection) -> None:
