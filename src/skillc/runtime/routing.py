@@ -30,6 +30,7 @@ from skillc.diagnostics import suggestion
 from skillc.effects.resources import Resources
 from skillc.names import deduplicate
 from skillc.runtime.api_docs import OperationDocs
+from skillc.runtime.batching import next_step
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call, Run
 from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
@@ -208,6 +209,7 @@ class SkillRouter(APIRouter):
         scope["route"], scope["endpoint"] = route, route.endpoint
         scope["path_params"] = scope.get("path_params", {}) | route.path_params(values)
         answer = await self._endpoint.answer(Request(scope, receive, send), found, self._identify)
+        await next_step()
         await answer_response(*answer)(scope, receive, send)
 
 

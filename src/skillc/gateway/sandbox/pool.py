@@ -15,6 +15,7 @@ from skillc.gateway.sandbox.waiting import FairQueue, Owner
 from skillc.gateway.sandbox.worker import Job, WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
 from skillc.registry.bundle import Bundle
+from skillc.runtime.batching import ReplyBatch
 from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -22,6 +23,8 @@ from skillc.wire.problems import Problem
 _IDLE_SECONDS = 5
 _ZYGOTE_IDLE_SECONDS = 60
 _QUICK_START_SECONDS = 0.5
+_BATCH_SECONDS = 0.005
+_MIN_TIMEOUT_TO_BATCH = 1
 _TICK_SECONDS = 0.01
 _RETRY_SECONDS = 0.1
 _STOPPED = "The gateway is stopping."
@@ -43,6 +46,7 @@ class WorkerPool:
         self._queue = FairQueue[WorkerProcess](self._options.workers)
         self._ended = self._ended_quickly = 0
         self._growing: asyncio.Task[None] | None = None
+        self._replies = ReplyBatch(_BATCH_SECONDS)
         self._fewest_idle = 0
         self._trim_timer: asyncio.TimerHandle | None = None
 
@@ -67,7 +71,7 @@ class WorkerPool:
         else:
             self._enqueue(owner, job, operation.timeout)
         try:
-            return await job.answer
+            reply = await job.answer
         except asyncio.CancelledError:
             if job.worker:
                 job.worker.kill()
@@ -77,6 +81,13 @@ class WorkerPool:
         finally:
             if job.worker and (leftovers := self._release(owner, job.worker, job.began)):
                 await asyncio.wait(leftovers)
+        is_quick = monotonic() - job.began < QUICK_CALL_SECONDS
+        has_time = not call.is_nested and operation.timeout >= _MIN_TIMEOUT_TO_BATCH
+        if self._queue.waiting and is_quick and has_time:  # More replies will soon follow.
+            await self._replies.join()
+        else:
+            self._replies.release()
+        return reply
 
     def close(self) -> None:
         for pending in (self._growing, self._trim_timer, self._zygote_timer):
