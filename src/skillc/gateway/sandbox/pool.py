@@ -24,7 +24,7 @@ _IDLE_SECONDS = 5
 _ZYGOTE_IDLE_SECONDS = 60
 _QUICK_START_SECONDS = 0.5
 _BATCH_SECONDS = 0.005
-_MIN_TIMEOUT_TO_BATCH = 1
+_MANY_CALLS = 8
 _TICK_SECONDS = 0.01
 _RETRY_SECONDS = 0.1
 _STOPPED = "The gateway is stopping."
@@ -65,6 +65,7 @@ class WorkerPool:
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         """Runs one call in a worker. Cancelling this kills the worker."""
         owner = None if call.is_nested else call.user_id
+        halfway = monotonic() + operation.timeout / 2
         job = Job(operation, call, arguments, self._loop.create_future())
         if worker := self._take(owner):
             job.start(worker)
@@ -81,9 +82,8 @@ class WorkerPool:
         finally:
             if job.worker and (leftovers := self._release(owner, job.worker, job.began)):
                 await asyncio.wait(leftovers)
-        is_quick = monotonic() - job.began < QUICK_CALL_SECONDS
-        has_time = not call.is_nested and operation.timeout >= _MIN_TIMEOUT_TO_BATCH
-        if self._queue.waiting and is_quick and has_time:  # More replies will soon follow.
+        is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
+        if is_busy and not call.is_nested and monotonic() + _BATCH_SECONDS < halfway:
             await self._replies.join()
         else:
             self._replies.release()

@@ -120,7 +120,9 @@ class WorkerProcess(protocol.Channel):
                 job.answer.set_exception(problem)
                 if has_leftovers:
                     self.kill()
-            case ["effect", int(effect_id), str(kind), str(name), packed] if job:
+            case ["effect", effect_id, kind, name, packed] if (
+                job and type(effect_id) is int and type(kind) is type(name) is str
+            ):
                 # Cancelled effects take a moment to end, so there is some slack.
                 if (
                     effect_id in self._in_flight
