@@ -83,8 +83,7 @@ async def test_a_full_pool_refuses_in_time_and_a_cancelled_call_frees_its_place(
     assert await waiting
 
 
-async def test_a_quick_reply_does_not_wait_for_the_slow_call_behind_it(run, monkeypatch):
-    monkeypatch.setattr(pool, "QUICK_CALL_SECONDS", 600)
+async def test_a_quick_reply_does_not_wait_for_the_slow_call_behind_it(run):
     quick, slow = asyncio.create_task(run()), asyncio.create_task(run(600))
     assert await asyncio.wait_for(quick, 60)
     assert not slow.done()

@@ -62,8 +62,10 @@ class VersionHost:
         )
 
     def count_running(self, record: CallRecord) -> int:
+        """A call that has not ended holds a worker, so only calls with another can join it."""
         version = self.serving.get(record.skill_id or "")
-        return version.calls if version else 0
+        calls = version.calls if version else 0
+        return calls if record.status else min(calls, self.fork_server.options.workers)
 
     async def start(self, skill_id: str, number: int, *, approved: bool) -> "RunningVersion | None":
         """Verifies and warms a version, or raises SkillcError. None if it does not exist."""
