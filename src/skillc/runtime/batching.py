@@ -1,7 +1,7 @@
 """Lets concurrent calls take each step of the pipeline one right after another.
 
-The whole pipeline does not fit into a core's caches, and one step does. Under load, running a step
-for many calls in a row saves about a tenth of the CPU.
+The whole pipeline does not fit into a core's caches, and one step does. So under load, running a
+step for many calls in a row takes less CPU.
 """
 
 import asyncio
