@@ -11,6 +11,7 @@ from functools import partial
 
 from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.audit.records import Action, CallRecord, Log
+from skillc.contract.effects import declared_effects
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectRefused, Payload
 from skillc.effects.resources import Resources
@@ -67,7 +68,8 @@ class Service:
         self.find_skill: Callable[[str], Service | None] = lambda _: None
         """Gives the service of a skill that this one calls."""
         self._run = run
-        self._has_effects = bool(contract.database or contract.upstreams or contract.skills)
+        # A database without queries still offers transactions.
+        self._has_effects = bool(contract.database or declared_effects(contract))
         self._linker = Linker.for_service(contract, log)
         self._cleanups: set[asyncio.Task[Answer]] = set()
 

@@ -82,6 +82,7 @@ class WorkerPool:
         finally:
             if job.worker and (leftovers := self._release(owner, job.worker, job.began)):
                 await asyncio.wait(leftovers)
+        # Holding a reply pays only if others follow soon, and must not run into a timeout.
         is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
         if is_busy and not call.is_nested and monotonic() + _BATCH_SECONDS < halfway:
             await self._replies.join()
