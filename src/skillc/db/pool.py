@@ -171,6 +171,10 @@ class ConnectionPool:
         self._closing: set[asyncio.Task[None]] = set()
         self._is_closed = False
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self._slots.locked()
+
     async def acquire(self) -> "Lease":
         if self._is_closed:
             raise SqlError("connect", "the database is closed")

@@ -4,12 +4,13 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from skillc.db.connection import (
     Column,
@@ -26,6 +27,9 @@ from skillc.db.connection import (
 from skillc.jsonvalue import Json, dumps
 from skillc.sql import Statement, preparation_error
 
+T = TypeVar("T")
+
+_GROUP_SECONDS = 0.05
 _CONSTRAINTS = {
     "UNIQUE": "unique",
     "PRIMARYKEY": "unique",
@@ -57,7 +61,7 @@ class SqliteConnection(Connection):
     def __init__(self, url: str, path: Path, timeout: float, create: bool) -> None:
         super().__init__(url, timeout)
         self._path = path
-        self._deadline = math.inf
+        self._deadline = self._group_deadline = math.inf
         self._began: float | None = None
         uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
@@ -111,6 +115,36 @@ class SqliteConnection(Connection):
             return super().commit(savepoint)
         with self._statement():  # This gives up the interpreter's lock once, and `execute` 4 times.
             return self._raw.commit()
+
+    def commit_together(
+        self, works: Sequence[Callable[[Connection], T]], may_commit: Callable[[], bool]
+    ) -> list[T]:
+        """Commits as many as it quickly can in one transaction, and returns their results.
+
+        If one fails or is slow, it commits none. It raises only if the outcome is in doubt.
+        """
+        results = []
+        try:
+            self.begin(writes=True)
+            self._group_deadline = time.monotonic() + _GROUP_SECONDS
+            for work in works:
+                self._began = time.time()
+                results.append(work(self))
+                if time.monotonic() > self._group_deadline - _GROUP_SECONDS / 2:
+                    break
+        except Exception:  # noqa: BLE001 - it is raised again when that work runs by itself
+            results.clear()
+        self._group_deadline = math.inf
+        try:
+            if results and may_commit():
+                self.commit()
+                return results
+        except SqlError as error:
+            if error.category != "constraint":  # A deferred foreign key is checked only now.
+                raise
+        if self.in_transaction:
+            self.rollback()
+        return []
 
     def prepare(self, query: TypedQuery) -> None:
         if problem := preparation_error(self._raw, query.statement.text()):
@@ -174,7 +208,7 @@ class SqliteConnection(Connection):
                 time.sleep(0.01)
 
     def _must_stop(self) -> bool:
-        return self.is_aborted or time.monotonic() > self._deadline
+        return self.is_aborted or time.monotonic() > min(self._deadline, self._group_deadline)
 
     def _translate(self, error: Exception) -> SqlError:
         code, detail = _code(error), str(error)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from skillc import db
 from skillc.contract.model import Contract, Database
 from skillc.db.connection import Connection, Inspection, Row, SqlError
+from skillc.db.group_commit import GroupCommit
 from skillc.db.pool import ConnectionPool, Lease
 from skillc.db.sqlite import SqliteConnection
 from skillc.effects.callers import row_security_settings
@@ -74,6 +75,8 @@ class SkillDatabase:
         # A setting of this name has the variable for itself.
         is_taken = "database_url_file" in contract.settings
         self._configured = environment.secret("database_url", from_file=not is_taken)
+        self.group_commit: GroupCommit | None = None
+        """For SQLite, once it is open."""
         self.url: str | None = None
         """Once the database is open, its URL, unless it is the embedded one."""
         self.warnings: list[str] = []
@@ -196,10 +199,10 @@ class SkillDatabase:
             )
             return _Pools(pool, pool)
         # Writers queue for one connection, which is fairer than SQLite's own lock.
-        return _Pools(
-            ConnectionPool(partial(self._connect, url, False), self._pool_size() or SQLITE_READERS),
-            ConnectionPool(partial(self._connect, url, True), 1),
-        )
+        writing = ConnectionPool(partial(self._connect, url, True), 1)
+        readers = self._pool_size() or SQLITE_READERS
+        self.group_commit = GroupCommit(writing)
+        return _Pools(ConnectionPool(partial(self._connect, url, False), readers), writing)
 
     def _pool_size(self) -> int | None:
         text = self._environment.filled(POOL_SIZE)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from skillc.audit.records import Action
 from skillc.db.connection import Connection, SqlError
+from skillc.db.group_commit import GroupedWrite
 from skillc.db.pool import Lease, Work
 from skillc.effects.callers import row_security_settings
 from skillc.effects.database import SkillDatabase, effect_error
@@ -46,6 +47,7 @@ class DatabaseExecutor(Executor):
         self._database, self._session = database, session
         self._lock = asyncio.Lock()
         self._lease: Lease | None = None
+        self._grouped: GroupedWrite | None = None
         self._depth = 0
         """The number of open transactions."""
         self._has_written = False
@@ -71,6 +73,8 @@ class DatabaseExecutor(Executor):
     async def close(self) -> None:
         """Rolls back an open transaction, without waiting for the database."""
         self._discard()
+        if self._grouped:
+            self._grouped.is_withdrawn = True
         if self._depth:
             self._depth = 0
             with suppress(Exception):
@@ -101,6 +105,8 @@ class DatabaseExecutor(Executor):
     async def _execute(self, query: DeclaredQuery, values: dict[str, Json]) -> Json:
         is_nested = self._depth > 0
         if not is_nested:
+            if query.writes and (grouped := await self._write_in_group(query, values)):
+                return grouped.result
             await self._acquire(query.writes)
         settings = row_security_settings(query.role, self._session.caller) | self._idle_limit()
         outcome = await self._run(partial(_run_query, query, values, settings, is_nested))
@@ -110,6 +116,17 @@ class DatabaseExecutor(Executor):
             raise outcome
         self._has_written |= query.writes
         return outcome
+
+    async def _write_in_group(
+        self, query: DeclaredQuery, values: dict[str, Json]
+    ) -> GroupedWrite | None:
+        """None if the write must run by itself."""
+        if group := self._database.group_commit:
+            self._grouped = group.join(lambda db: query.answer(db.run(query, values)))
+        try:
+            return self._grouped if self._grouped and await self._grouped.committed else None
+        except SqlError as error:
+            raise effect_error("the transaction", error) from None
 
     async def _begin(self) -> None:
         async with self._lock, self._session.record(_step("begin")):
