@@ -7,6 +7,9 @@ step for many calls in a row takes less CPU.
 import asyncio
 import types
 from collections.abc import Generator
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 
 @types.coroutine
@@ -15,25 +18,23 @@ def next_step() -> Generator[None, None, None]:
     yield
 
 
-class ReplyBatch:
-    """Holds calls whose replies arrive one by one, so that they go on together."""
+class ReplyBatch(Generic[T]):
+    """Holds replies that arrive one by one, so that their calls go on together."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._held: list[asyncio.Future[None]] = []
+        self._loop, self._seconds = asyncio.get_running_loop(), seconds
+        self._held: list[tuple[asyncio.Future[T], T]] = []
         self._timer: asyncio.TimerHandle | None = None
 
-    def join(self) -> asyncio.Future[None]:
-        """Done at `release`, or `seconds` after the batch's first call joined."""
-        loop = asyncio.get_running_loop()
-        self._timer = self._timer or loop.call_later(self._seconds, self.release)
-        self._held.append(held := loop.create_future())
-        return held
+    def hold(self, answer: asyncio.Future[T], reply: T) -> None:
+        """Sets the answer at `release`, or `seconds` after the batch's first reply."""
+        self._timer = self._timer or self._loop.call_later(self._seconds, self.release)
+        self._held.append((answer, reply))
 
     def release(self) -> None:
         if self._timer:
             self._timer.cancel()
-            for held in self._held:
-                if not held.done():
-                    held.set_result(None)
-            self._held, self._timer = [], None
+        for answer, reply in self._held:
+            if not answer.done():
+                answer.set_result(reply)
+        self._held, self._timer = [], None

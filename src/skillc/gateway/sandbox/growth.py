@@ -7,7 +7,7 @@ are the limit, more workers only make every call slower and dearer, until all of
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
+from io import FileIO
 from typing import NamedTuple
 
 QUICK_CALL_SECONDS = 0.003
@@ -80,6 +80,7 @@ def is_computing(process_id: int | None) -> bool:
 def _read(path: str) -> bytes:
     """Empty for a process that has ended, and outside Linux."""
     try:
-        return Path(path).read_bytes()
+        with FileIO(path) as file:
+            return file.read(4096)
     except OSError:
         return b""

@@ -6,7 +6,7 @@ A few warm workers answer quick calls with less CPU than one for each call, so c
 import asyncio
 import math
 from collections import deque
-from collections.abc import Collection
+from functools import partial
 from time import monotonic
 
 from skillc.contract.model import Operation
@@ -46,7 +46,7 @@ class WorkerPool:
         self._queue = FairQueue[WorkerProcess](self._options.workers)
         self._ended = self._ended_quickly = 0
         self._growing: asyncio.Task[None] | None = None
-        self._replies = ReplyBatch(_BATCH_SECONDS)
+        self._replies = ReplyBatch[Reply](_BATCH_SECONDS)
         self._fewest_idle = 0
         self._trim_timer: asyncio.TimerHandle | None = None
 
@@ -64,31 +64,24 @@ class WorkerPool:
 
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
         """Runs one call in a worker. Cancelling this kills the worker."""
-        owner = None if call.is_nested else call.user_id
-        halfway = monotonic() + operation.timeout / 2
         job = Job(operation, call, arguments, self._loop.create_future())
-        if worker := self._take(owner):
+        if self._idle and (worker := self._take(job.owner)):
             job.start(worker)
         else:
-            self._enqueue(owner, job, operation.timeout)
+            self._enqueue(job)
         try:
-            reply = await job.answer
+            return await job.answer
         except asyncio.CancelledError:
             if job.worker:
                 job.worker.kill()
             else:
-                self._queue.leave(owner, job.answer)
+                self._queue.leave(job.owner, job.answer)
             raise
         finally:
-            if job.worker and (leftovers := self._release(owner, job.worker, job.began)):
-                await asyncio.wait(leftovers)
-        # Holding a reply pays only if others follow soon, and must not run into a timeout.
-        is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
-        if is_busy and not call.is_nested and monotonic() + _BATCH_SECONDS < halfway:
-            await self._replies.join()
-        else:
-            self._replies.release()
-        return reply
+            if job.worker:
+                self._release(job, job.worker)
+            if job.leftovers:
+                await asyncio.wait(job.leftovers)
 
     def close(self) -> None:
         for pending in (self._growing, self._trim_timer, self._zygote_timer):
@@ -110,28 +103,40 @@ class WorkerPool:
                 return worker
         return None
 
-    def _enqueue(self, owner: Owner, job: Job, seconds: float) -> None:
+    def _enqueue(self, job: Job) -> None:
         """The job is sent as soon as a worker is free, without waking its task for that."""
         if self._is_closed:
             raise Problem("unavailable", _STOPPED)
         # A call that would have little time left is better refused before it has done anything.
-        is_behind_others = owner is not None and (self._queue.running or self._queue.waiting)
-        deadline = monotonic() + seconds / 2 if is_behind_others else math.inf
-        self._queue.join(owner, job.answer, deadline, job.start)
+        is_behind_others = job.owner is not None and (self._queue.running or self._queue.waiting)
+        self._queue.join(
+            job.owner, job.answer, job.halfway if is_behind_others else math.inf, job.start
+        )
         if self._growing is None or self._growing.done():
             self._growing = self._loop.create_task(self._serve_queue())
 
-    def _release(
-        self, owner: Owner, worker: WorkerProcess, began: float
-    ) -> Collection[asyncio.Task[None]]:
-        leftovers = worker.end()
+    def _replied(self, worker: WorkerProcess, job: Job, reply: Reply) -> None:
+        """The worker gets its next call at once, and this call's task wakes with its batch."""
+        self._release(job, worker)
+        self._replies.hold(job.answer, reply)
+        # Holding a reply pays only if others follow soon, and must not run into a timeout.
+        is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
+        if not is_busy or job.owner is None or monotonic() + _BATCH_SECONDS > job.halfway:
+            self._replies.release()
+
+    def _release(self, job: Job, worker: WorkerProcess) -> None:
+        job.worker, job.leftovers = None, worker.end()
         self._busy.discard(worker)
         self._ended += 1
-        self._ended_quickly += monotonic() - began < QUICK_CALL_SECONDS
-        self._queue.end(owner)
+        self._ended_quickly += monotonic() - job.began < QUICK_CALL_SECONDS
+        self._queue.end(job.owner)
         if worker.alive:
             self._offer(worker)
-        return leftovers
+
+    async def _fork(self, zygote: Zygote) -> None:
+        worker = await zygote.fork(self._bundle.contract)
+        worker.on_reply = partial(self._replied, worker)
+        self._offer(worker)
 
     def _offer(self, worker: WorkerProcess) -> None:
         if self._queue.hand_over(worker):
@@ -178,7 +183,7 @@ class WorkerPool:
             self._zygote_timer.cancel()
         if self._zygote and self._zygote.alive:
             try:
-                return self._offer(await self._zygote.fork(self._bundle.contract))
+                return await self._fork(self._zygote)
             except OSError:
                 if self._queue.running and self._zygote.alive:  # Its other calls must go on.
                     raise StartError("the machine has no room for another process") from None
@@ -192,7 +197,7 @@ class WorkerPool:
         )
         self._starts_quickly = self._loop.time() - began < min([_QUICK_START_SECONDS, *timeouts])
         try:
-            self._offer(await zygote.fork(self._bundle.contract))
+            await self._fork(zygote)
         except OSError as error:
             raise StartError(f"a worker did not start: {error}") from None
 

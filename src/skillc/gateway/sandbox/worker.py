@@ -11,6 +11,7 @@ from time import monotonic
 from skillc.contract.model import Contract, Operation
 from skillc.effects.port import EffectError, Effects, Payload
 from skillc.gateway.sandbox import protocol, temp
+from skillc.gateway.sandbox.waiting import Owner
 from skillc.jsonvalue import DEFAULT_DEPTH, Json
 from skillc.runtime.calls import Call, as_problem
 from skillc.wire.messages import Arguments, Reply
@@ -25,13 +26,18 @@ class Job:
     """A call on its way through a worker."""
 
     worker: "WorkerProcess | None" = None
+    """Set while the call holds a worker."""
     began = 0.0
+    leftovers: Collection[asyncio.Task[None]] = ()
+    """The effects that the handler left running."""
 
     def __init__(
         self, operation: Operation, call: Call, arguments: Arguments, answer: asyncio.Future[Reply]
     ) -> None:
         self.frame = protocol.encode_call(operation.name, call, arguments)
         self.effects, self.arguments, self.answer = call.effects, arguments, answer
+        self.owner: Owner = None if call.is_nested else call.user_id
+        self.halfway = monotonic() + operation.timeout / 2
 
     def start(self, worker: "WorkerProcess") -> None:
         self.worker, self.began = worker, monotonic()
@@ -40,6 +46,9 @@ class Job:
 
 
 class WorkerProcess(protocol.Channel):
+    on_reply: Callable[[Job, Reply], None]
+    """The pool sets this. A failure goes straight to the job's `answer`."""
+
     def __init__(
         self, group: int, contract: Contract, on_end: Callable[["WorkerProcess"], None]
     ) -> None:
@@ -54,6 +63,7 @@ class WorkerProcess(protocol.Channel):
         self._loop = asyncio.get_running_loop()
         self._pid: asyncio.Future[int | None] = self._loop.create_future()
         self._job: Job | None = None
+        self._replied: tuple[Job, Reply] | None = None
         self._in_flight: dict[int, asyncio.Task[None]] = {}
         self._sent_messages: set[str] = set()
         """The error messages sent to this call. The log accepts only these back from it."""
@@ -74,10 +84,11 @@ class WorkerProcess(protocol.Channel):
         self._sent_messages.clear()
         if self.temp_folder and self.alive:
             self._empty(self.temp_folder)
-        if self._in_flight:
-            self.kill()
-            for task in self._in_flight.values():
-                task.cancel()
+        if not self._in_flight:
+            return ()
+        self.kill()
+        for task in self._in_flight.values():
+            task.cancel()
         return self._in_flight.values()
 
     def kill(self) -> None:
@@ -96,6 +107,15 @@ class WorkerProcess(protocol.Channel):
     def violated(self, violation: Mapping[str, str]) -> None:
         self.fail(protocol.violation_problem(violation))
 
+    def data_received(self, data: bytes) -> None:
+        """Whatever came with a reply is read first, so that it cannot pass for the next call's."""
+        protocol.Channel.data_received(self, data)
+        if replied := self._replied:
+            self._replied = None
+            if self._unread:
+                self.kill()
+            self.on_reply(*replied)
+
     def frame_received(self, message: list[Json], blob: bytes) -> None:
         job = self._job if self._job and not self._job.answer.done() else None
         folder = self.temp_folder
@@ -110,7 +130,7 @@ class WorkerProcess(protocol.Channel):
             case ["reply", packed, True | False as has_leftovers] if job:
                 reply = protocol.unpack_reply(packed, blob)
                 reply.is_large = self._frame_bytes > LARGE_BYTES
-                job.answer.set_result(reply)
+                self._job, self._replied = None, (job, reply)
                 if has_leftovers:
                     self.kill()
             case ["failed", failure, True | False as has_leftovers] if job:
