@@ -207,6 +207,8 @@ def _ensure_number(value: object, digits: int) -> None:
 
 def is_within_limits(data: bytes, depth: int, digits: int) -> bool:
     """False, too, for some documents that are. It says nothing about the syntax."""
+    if len(data) <= digits and data.count(b"[") + data.count(b"{") <= depth:
+        return True
     return _is_within_limits(_outline(data), depth, digits)
 
 

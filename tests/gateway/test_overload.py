@@ -237,13 +237,14 @@ async def test_slow_headers_are_closed_and_an_idle_connection_is_kept(server):
     await until(lambda: max(connection.header_bytes for connection in server.connections) > 21)
     assert await server.sweep(9) == 3
     assert await server.sweep(11) == 1
+    assert [await server.sweep(70), await server.sweep(76)] == [1, 0]
 
 
 async def test_the_rest_of_an_answered_body_cannot_trickle_for_ever(server):
     reader, writer = await server.connect(b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
     await reader.readuntil(b"ok")
     writer.write(b"1")
-    await until(lambda: not any(one.timeout_keep_alive_task for one in server.connections))
+    await until(lambda: not any(one._idle_due for one in server.connections))
     assert [await server.sweep(0), await server.sweep(11)] == [1, 0]
 
 

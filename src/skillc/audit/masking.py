@@ -4,7 +4,8 @@ Every function takes any Python value, also a rejected one, and returns plain JS
 """
 
 import math
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -41,7 +42,7 @@ def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
     policy = policy_for(schema)
     if type(value) is str and pii is None and policy.is_plain:
         return _text_summary(len(value))
-    return with_allowance(_PATTERNS_SECONDS, _Masker().by_one, policy, pii is False, value, 0)
+    return _Masker().by_one(policy, pii is False, value, 0)
 
 
 def summary(value: object) -> str | None:
@@ -137,6 +138,7 @@ _Candidates = list[tuple[RedactionPolicy, bool]]
 
 class _Masker:
     _left = MAX_VALUES
+    _patterns_end = 0.0
 
     def value(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         if len(candidates) == 1:
@@ -149,44 +151,51 @@ class _Masker:
         if public:
             pass
         elif kind is dict:
-            is_tagged = policy.unions and not policy.private
-            own = (is_tagged and policy.only_branch(value)) or policy
-            if own.is_plain_object and (masked := self._declared_members(own, value, depth + 1)):
-                return masked
+            return self._object(policy, value, depth)
         elif kind is list:
-            if policy.is_plain_array and depth < MAX_DEPTH and self._left > 0:
-                self._left -= 1
-                item, by_one, shown = policy.item(0), self.by_one, value[:MAX_ITEMS]
-                items = [by_one(item, False, one, depth + 1) for one in shown if self._left > 0]
-                return _with_count(items, value)
-        elif kind in SCALARS and policy.is_unmarked and not policy.lists(value):
+            return self._array(policy, value, depth)
+        elif kind in SCALARS and (
+            policy.is_plain or (policy.is_unmarked and not policy.lists(value))
+        ):
             self._left -= 1
             return summary(value)
         return self._by_all([(policy, public)], value, depth)
 
-    def _declared_members(self, policy: RedactionPolicy, value: Json, depth: int) -> Json:
-        """None for an object that has undeclared members, or that meets a limit."""
-        size = len(value)
-        is_small = 0 < size < self._left and size < MAX_MEMBERS and depth <= MAX_DEPTH
-        if not (is_small and policy.names.issuperset(value)):
-            return None
-        masked, plain_names = dict.fromkeys(value), policy.plain_names
+    def _object(self, policy: RedactionPolicy, value: dict[str, Json], depth: int) -> Json:
+        size, own = len(value), policy
+        if policy.unions and not policy.private:
+            own = policy.only_branch(value) or policy
+        is_small = size < self._left and size < MAX_MEMBERS and depth < MAX_DEPTH
+        if not (is_small and own.is_plain_object and own.names.issuperset(value)):
+            return self._by_all([(policy, False)], value, depth)
+        masked, members = value.copy(), own.members
         self._left -= 1 + size
         for key, member in value.items():
-            if key in plain_names:
-                if (kind := type(member)) is str:
-                    masked[key] = _text_summary(len(member))
-                    continue
-                if kind is int or (kind is float and member % 1 > 0):
-                    masked[key] = "<integer>" if kind is int else "<number>"
-                    continue
-            elif type(member) is str and (key, member) in policy.shown_texts:
-                masked[key] = member
-                continue
-            if member is not None:
+            kind, below = type(member), members[key]
+            if kind is str and below.is_plain:
+                masked[key] = _text_summary(len(member))
+            elif kind is int and below.is_plain:
+                masked[key] = "<integer>"
+            elif kind is float and below.is_plain and math.isfinite(member):
+                masked[key] = "<integer>" if member.is_integer() else "<number>"
+            elif member is not None and not (kind is str and member in below.shown_texts):
                 self._left += 1
-                masked[key] = self.by_one(policy.member(key), False, member, depth)
+                masked[key] = self.by_one(below, False, member, depth + 1)
         return masked
+
+    def _array(self, policy: RedactionPolicy, value: list[Json], depth: int) -> Json:
+        if not (policy.is_plain_array and depth < MAX_DEPTH and self._left > 0):
+            return self._by_all([(policy, False)], value, depth)
+        self._left -= 1
+        below, items = policy.first_item, []
+        for item in value[:MAX_ITEMS]:
+            if self._left <= 0:
+                break
+            if type(item) is dict:
+                items.append(self._object(below, item, depth + 1))
+            else:
+                items.append(self.by_one(below, False, item, depth + 1))
+        return _with_count(items, value)
 
     def _by_all(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         self._left -= 1
@@ -195,7 +204,7 @@ class _Masker:
         if resolved is None or value is None:
             return summary(value)
         if type(value) in SCALARS:
-            return _scalar(resolved, value, kind)
+            return self._in_time(_scalar, resolved, value, kind)
         if depth == MAX_DEPTH or self._left < 0:
             return summary(value)
         if all(policy.lists(value) and not policy.describes_members for policy, _ in resolved):
@@ -224,10 +233,16 @@ class _Masker:
             below = [(policy.member(key), public) for policy, public in candidates]
             allowed = [candidate for candidate in below if not candidate[0].impossible]
             is_declared = any(key in policy.names for policy, _ in candidates)
-            is_shown = is_declared or (allowed and _shows_key(candidates, key))
+            is_shown = is_declared or (allowed and self._in_time(_shows_key, candidates, key))
             name = key if is_shown else f"<key {number}:{len(key)}>"
             masked[name] = self.value(allowed or below, member, depth)
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
+
+    def _in_time(self, check: Callable[..., Json], *arguments: object) -> Json:
+        """All checks of one value share the time for patterns."""
+        now = time.monotonic()
+        self._patterns_end = self._patterns_end or now + _PATTERNS_SECONDS
+        return with_allowance(self._patterns_end - now, check, *arguments)
 
 
 def _with_count(items: list[Json], whole: list[Json]) -> list[Json]:

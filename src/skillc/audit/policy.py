@@ -8,7 +8,7 @@ from math import prod
 
 from skillc.jsonvalue import Json
 from skillc.schema.allowance import AllowanceExceededError
-from skillc.schema.model import Keyword, Schema, compile_schema, per_schema
+from skillc.schema.model import DEFAULT_PATTERN_TIMEOUT, Keyword, Schema, compile_schema, per_schema
 from skillc.schema.patterns import TimeBudget
 from skillc.schema.sets import SchemaSet, applicable, conjuncts
 from skillc.schema.validator import Validator
@@ -52,6 +52,11 @@ class RedactionPolicy:
         self._is_boolean = "boolean" in self.types and certain.has(Schema.type)
         self.is_unmarked = not (self.private or self.public or self.unions)
         self.is_plain = self.is_unmarked and self._values is None and not self._is_boolean
+        """Whether its scalars are hidden for no other reason than the default."""
+        listed = (self._values or ()) if self.is_unmarked else ()
+        self.shown_texts = {
+            one for one in listed if type(one) is str and len(one) <= MAX_CHARACTERS
+        }
         self.is_plain_object = self.is_plain and "object" in self.types
         has_one_item_schema = self.describes_members and not possible.prefix_length
         self.is_plain_array = self.is_plain and "array" in self.types and has_one_item_schema
@@ -88,9 +93,10 @@ class RedactionPolicy:
     def member(self, key: str) -> "RedactionPolicy":
         if known := self._children.get(key):
             return known
-        budget = TimeBudget(_PATTERN_SECONDS)
-        matched = self._possible.matching_patterns(key, budget)
         is_declared = key in self.names
+        # A declared name is matched only once, and is not a caller's text.
+        budget = TimeBudget(DEFAULT_PATTERN_TIMEOUT if is_declared else _PATTERN_SECONDS)
+        matched = self._possible.matching_patterns(key, budget)
         if budget.left <= 0 or (not is_declared and not matched and self._is_closed):
             return policy_for(_NOTHING)
         slot = key if is_declared else matched
@@ -115,20 +121,12 @@ class RedactionPolicy:
         return _policy(self._cache, self._certain.all(names), self._possible.all(names))
 
     @cached_property
-    def shown_texts(self) -> frozenset[tuple[str, str]]:
-        """Each property without marks or unions, with each short string that its schema lists."""
-        return frozenset(
-            (name, value)
-            for name in self.names
-            if self.member(name).is_unmarked
-            for value in self.member(name)._values or ()
-            if type(value) is str and len(value) <= MAX_CHARACTERS
-        )
+    def members(self) -> "dict[str, RedactionPolicy]":
+        return {name: self.member(name) for name in self.names}
 
     @cached_property
-    def plain_names(self) -> frozenset[str]:
-        """The properties whose scalars are hidden for no other reason than the default."""
-        return frozenset(name for name in self.names if self.member(name).is_plain)
+    def first_item(self) -> "RedactionPolicy":
+        return self.item(0)
 
     def only_branch(self, value: dict[str, Json]) -> "RedactionPolicy | None":
         """The one of `alternatives` for an object whose tag leaves no other."""
@@ -168,8 +166,7 @@ class RedactionPolicy:
 
     @cached_property
     def _tags(self) -> "dict[str, RedactionPolicy]":
-        members = {name: self.member(name) for name in self.names}
-        return {name: policy for name, policy in members.items() if policy._values}
+        return {name: policy for name, policy in self.members.items() if policy._values}
 
     def _with_branches(self, branches: tuple[Schema, ...]) -> "RedactionPolicy":
         if branches not in self._branches:

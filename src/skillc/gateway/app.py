@@ -68,8 +68,15 @@ class Gateway:
                 serving = self._manager.serving.values()
                 response = metadata.page(path, (version.contract for version in serving))
             else:
-                caller = scope[_CALLER] = await self._access.identify(scope)
-                response = await self._route(request, path, caller)
+                caller = await self._access.identify(scope)
+                if found := SKILL_PATH.fullmatch(path):
+                    endpoint = self._serving(found[1], caller).endpoint
+                    caller = traced_by_headers(caller, scope["headers"])
+                    answer, operation = endpoint.call(request, found[2] or "", caller)
+                    reply = answer_response(await answer, operation)
+                    response = self._sent_in_a_slot(reply, found[1], caller)
+                else:
+                    response = await self._route(request, path, caller)
         except Problem as problem:
             response = await self._refuse(problem, scope, caller)
         except Exception as error:  # noqa: BLE001 - its text must not reach the console
@@ -85,22 +92,19 @@ class Gateway:
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
 
     async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
-        if found := SKILL_PATH.fullmatch(path):
-            endpoint = self._serving(found[1], caller).endpoint
-            response = await endpoint.respond(request, found[2] or "", _known_caller)
-            return self._sent_in_a_slot(response, found[1], caller)
+        """For any path but a live skill's."""
         if found := _STAGED.fullmatch(path):
             if not (has_scope(caller, REVIEW_SCOPE) and has_scope(caller, found[1])):
                 detail = f"This needs the scope {REVIEW_SCOPE}, and the skill's id as a scope."
                 raise missing_scopes([REVIEW_SCOPE, found[1]], detail)
             version = await self._staging.version(found[1], int(found[2]))
-            answer, operation = await version.endpoint.answer(
-                request, found[3] or "", _known_caller, read_only=True
-            )
-            response = answer_response(answer, operation)
+            caller = traced_by_headers(caller, request.scope["headers"])
+            pending, operation = version.endpoint.call(request, found[3] or "", caller, True)
+            response = answer_response(answer := await pending, operation)
             response.raw_headers += [_READ_ONLY_HEADER, _effects_header(answer.actions)]
             return self._sent_in_a_slot(response, found[1], caller)
         if path == "/mcp":
+            request.scope[_CALLER] = caller
             return self._transfer(self.mcp, path, caller)
         response = self._page(request, path, caller)
         if request.method not in ("GET", "HEAD"):

@@ -28,11 +28,14 @@ class LimitedConnection(OneWriteProtocol):
     header_bytes = 0
     _head_due: float | None = None
     """When a client that has no running request must have sent the next one's headers."""
+    _idle_due: float | None = None
+    """When a client that has sent nothing since its last answer must have begun to."""
     _unsent = 0
     _unsent_since = math.inf
 
     def data_received(self, data: bytes) -> None:
         self.header_bytes += len(data)
+        self._idle_due = None
         super().data_received(data)
         if len(self.pipeline) > _MAX_PIPELINED:
             self.transport.abort()
@@ -52,15 +55,24 @@ class LimitedConnection(OneWriteProtocol):
             self._head_due = time.monotonic() + self.timeout_keep_alive
         super().on_message_complete()
 
+    def on_response_complete(self) -> None:
+        """Leaves an idle connection to `is_overdue`, where uvicorn would start a timer."""
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+            self._idle_due = time.monotonic() + self.timeout_keep_alive
+
     def is_overdue(self, now: float) -> bool:
         """Call this regularly. Timers for each request would cost more."""
         if (unsent := self.transport.get_write_buffer_size()) != self._unsent:
             self._unsent, self._unsent_since = unsent, now
         if unsent:
             return now > self._unsent_since + _UNREAD_SECONDS
-        is_running = self.cycle is not None and not self.cycle.response_complete
-        if is_running or self.timeout_keep_alive_task:
+        if self.cycle and not self.cycle.response_complete:
             return False
+        if self._idle_due:
+            return now > self._idle_due
         if self._head_due is None:
             self._head_due = now + _HEADER_SECONDS
         return now > self._head_due

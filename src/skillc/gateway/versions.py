@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from skillc.audit.records import CallRecord, Log
@@ -145,7 +146,7 @@ class RunningVersion(Service):
                 return await self.refuse(no_slot(), caller, operation, read_only)
             admission.take(skill_id, caller.user_id)
         if operation.body and not isinstance(arguments, Arguments):
-            arguments = _with_body_timeout(arguments)
+            arguments = partial(_read_in_time, arguments)
         self.calls += 1
         try:
             if self.shadow and not read_only:
@@ -174,18 +175,12 @@ def failure_reason(error: Exception) -> str:
     return str(error) if isinstance(error, SkillcError) else f"unexpected {type(error).__name__}"
 
 
-def _with_body_timeout(
-    read: Callable[[], Awaitable[Arguments]],
-) -> Callable[[], Awaitable[Arguments]]:
+async def _read_in_time(read: Callable[[], Awaitable[Arguments]]) -> Arguments:
     """A body that never ends would keep its call slot, and block draining, for ever."""
-
-    async def read_in_time() -> Arguments:
-        try:
-            return await within(BODY_SECONDS, read())
-        except DeadlineExceededError:
-            raise body_too_slow() from None
-
-    return read_in_time
+    try:
+        return await within(BODY_SECONDS, read())
+    except DeadlineExceededError:
+        raise body_too_slow() from None
 
 
 class VersionManager:

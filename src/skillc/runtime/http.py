@@ -105,31 +105,31 @@ class Endpoint:
         self.paths = PathTable(service.contract.operations.values())
         self._readers: dict[Operation, RequestReader] = {}
 
-    async def respond(
-        self, request: Request, path: str, identify: Identify, read_only: bool = False
-    ) -> Response:
-        """`path` is the percent-encoded part that the spec describes."""
-        return answer_response(*await self.answer(request, path, identify, read_only))
-
     async def answer(
-        self,
-        request: Request,
-        path: str | Found,
-        identify: Identify,
-        read_only: bool = False,
+        self, request: Request, path: str | Found, identify: Identify
     ) -> tuple[Answer, Operation | None]:
-        caller = None
+        """`path` is the percent-encoded part that the spec describes."""
         try:
             caller = await identified(identify, request)
+        except Problem as problem:
+            caller = traced_by_headers(ANONYMOUS, request.scope["headers"])
+            return await self.service.refuse(problem, caller), None
+        answer, operation = self.call(request, path, caller)
+        return await answer, operation
+
+    def call(
+        self, request: Request, path: str | Found, caller: Caller, read_only: bool = False
+    ) -> tuple[Awaitable[Answer], Operation | None]:
+        """For a known caller. It is no coroutine, since each one adds to the cost of every wait."""
+        try:
             found = self.paths.find(request.method, path) if isinstance(path, str) else path
         except Problem as problem:
-            caller = caller or traced_by_headers(ANONYMOUS, request.scope["headers"])
-            return await self.service.refuse(problem, caller, read_only=read_only), None
+            return self.service.refuse(problem, caller, read_only=read_only), None
         operation, segments = found
         if operation not in self._readers:
             self._readers[operation] = RequestReader(self.service.contract, operation)
         read = partial(self._readers[operation].read, request, segments)
-        return await self.service.call(operation, caller, read, read_only), operation
+        return self.service.call(operation, caller, read, read_only), operation
 
 
 class RequestReader:

@@ -152,7 +152,9 @@ class SkillRouter(APIRouter):
     ) -> "_OperationRoute":
         async def endpoint(skillc_request: Request, **_: str) -> Response:
             path = skillc_request.scope[_OWN_PATH]
-            return await self._endpoint.respond(skillc_request, path, self._identify)
+            return answer_response(
+                *await self._endpoint.answer(skillc_request, path, self._identify)
+            )
 
         # Starlette wants the names of path parameters to be ASCII identifiers.
         names = deduplicate(

@@ -160,9 +160,11 @@ def pack_reply(reply: Reply) -> tuple[list[Json], bytes]:
 
 def unpack_reply(packed: Json, blob: bytes) -> Reply:
     match packed:
-        # Class patterns would take as long as parsing the frame.
-        case [status, body, {} as headers, media_type] if isinstance(status, int) and (
-            media_type is None or type(media_type) is str
+        # Class and mapping patterns would take as long as parsing the frame.
+        case [status, body, headers, media_type] if (
+            isinstance(status, int)
+            and type(headers) is dict
+            and (media_type is None or type(media_type) is str)
         ):
             return Reply(status, unpack_body(body, blob), headers, media_type)
     raise BadFrame("a reply has the wrong shape")
