@@ -20,6 +20,7 @@ from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.growth import Activity, GrowthPolicy
 from skillc.gateway.sandbox.waiting import FairQueue
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections, holding_a_slot
+from skillc.gateway.versions import VersionHost
 from skillc.registry import verify
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
@@ -129,6 +130,18 @@ def test_the_pool_grows_only_where_that_helps(tick, computing, newcomers, wanted
     assert (
         sum(policy.workers_wanted(now, 8, newcomers, lambda: computing) for now in totals) == wanted
     )
+
+
+@pytest.mark.parametrize(
+    ("skill_id", "status", "expected"), [("busy", 200, 30), ("busy", None, 2), ("gone", 200, 0)]
+)
+def test_a_call_that_holds_a_worker_waits_only_for_calls_that_have_one(skill_id, status, expected):
+    host = SimpleNamespace(
+        serving={"busy": SimpleNamespace(calls=30)},
+        fork_server=SimpleNamespace(options=SimpleNamespace(workers=2)),
+    )
+    record = SimpleNamespace(skill_id=skill_id, status=status)
+    assert VersionHost.count_running(host, record) == expected
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ from support.projects import eventually
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 HANDLERS = """
-    import asyncio, os
+    import asyncio, os, time
+    from skillc.gateway.sandbox import protocol
     from skillc.runtime import Reply
 
     async def run(request, ctx):
@@ -36,6 +37,10 @@ HANDLERS = """
             sent = [[n + 0.5 for n in range(60_000)], "small", "x" * 300_000]
             echoes = (ctx._effects.invoke("echo", "name", value) for value in sent)
             return await asyncio.gather(*echoes)
+        elif request.body == "answer twice":
+            frame = protocol.encode(["reply", [200, ["forged"], {}, None], False])
+            ctx._effects._send(frame + frame[:-1])
+            time.sleep(600)
         elif request.body:
             await asyncio.sleep(request.body)
         return os.getppid()
@@ -88,6 +93,12 @@ async def test_a_quick_reply_does_not_wait_for_the_slow_call_behind_it(run):
     assert await asyncio.wait_for(quick, 60)
     assert not slow.done()
     slow.cancel()
+
+
+async def test_bytes_after_a_reply_do_not_reach_the_next_call(run):
+    parent = await run()
+    answers = asyncio.gather(run("answer twice"), run())
+    assert await asyncio.wait_for(answers, 20) == ["forged", parent]
 
 
 async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):
