@@ -64,15 +64,17 @@ class Server:
         if result["errors"]:
             raise SystemExit(f"{self.url} failed requests:\n{printed}")
         count = result["requests"]
-        cpu = (self._cpu_seconds() - before) / count * 1e6
+        # By process, or an idle worker that ended would take its earlier time out of the sum.
+        after = self._cpu_seconds()
+        cpu = sum(seconds - before.get(pid, 0) for pid, seconds in after.items()) / count * 1e6
         return Load(count, count / result["microseconds"] * 1e6, result["p99"] / 1000, cpu)
 
-    def _cpu_seconds(self) -> float:
-        total = 0.0
+    def _cpu_seconds(self) -> dict[int, float]:
+        seconds = {}
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
-        return total
+                seconds[process.pid] = sum(process.cpu_times()[:4])
+        return seconds
 
 
 @contextmanager
