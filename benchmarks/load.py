@@ -28,6 +28,25 @@ class Load(NamedTuple):
     """The CPU time for one request, in the server and its workers."""
 
 
+class CpuClock:
+    """The CPU time that a process and its descendants use from now on."""
+
+    def __init__(self, pid: int) -> None:
+        self._process = psutil.Process(pid)
+        self._before = self._by_process()
+
+    def seconds(self) -> float:
+        return sum(now - self._before.get(pid, 0) for pid, now in self._by_process().items())
+
+    def _by_process(self) -> dict[int, float]:
+        """By process, or an idle worker that ended would take its earlier time out of the sum."""
+        seconds = {}
+        for process in (self._process, *self._process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                seconds[process.pid] = sum(process.cpu_times()[:4])
+        return seconds
+
+
 @dataclass
 class Server:
     process: psutil.Process
@@ -56,7 +75,7 @@ class Server:
         if wrk is None:
             raise SystemExit("wrk is not installed: apt-get install wrk, or brew install wrk")
         body = json.dumps(self.case.request(lines), ensure_ascii=False)
-        before = self._cpu_seconds()
+        clock = CpuClock(self.process.pid)
         command = [wrk, "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s"]
         command += [str(HERE / "post.lua"), self.url, self.token]
         printed = subprocess.check_output(command, input=body, encoding="utf-8")
@@ -64,17 +83,8 @@ class Server:
         if result["errors"]:
             raise SystemExit(f"{self.url} failed requests:\n{printed}")
         count = result["requests"]
-        # By process, or an idle worker that ended would take its earlier time out of the sum.
-        after = self._cpu_seconds()
-        cpu = sum(seconds - before.get(pid, 0) for pid, seconds in after.items()) / count * 1e6
+        cpu = clock.seconds() / count * 1e6
         return Load(count, count / result["microseconds"] * 1e6, result["p99"] / 1000, cpu)
-
-    def _cpu_seconds(self) -> dict[int, float]:
-        seconds = {}
-        for process in self.processes():
-            with suppress(psutil.NoSuchProcess):
-                seconds[process.pid] = sum(process.cpu_times()[:4])
-        return seconds
 
 
 @contextmanager

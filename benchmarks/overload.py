@@ -7,16 +7,15 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
-import psutil
 import uvloop
 
 from benchmarks.deployment import Gateway, small_spec, write_handlers
+from benchmarks.load import CpuClock
 from benchmarks.projects import generate, write_project
 from benchmarks.results import interleaved, print_table, ratios, spread
 from benchmarks.serving import deploy
@@ -159,9 +158,9 @@ def _compare(
     title: str, gateway: Gateway, runs: Mapping[str, Callable[[], Work]], rounds: int
 ) -> None:
     def measured(run: Callable[[], Work]) -> Work:
-        before = _cpu_seconds(gateway)
+        clock = CpuClock(gateway.process.pid)
         work = run()
-        used = sum(now - before.get(pid, 0) for pid, now in _cpu_seconds(gateway).items())
+        used = clock.seconds()
         time.sleep(_SETTLE_SECONDS)
         return work._replace(cpu=used / _SECONDS)
 
@@ -185,12 +184,3 @@ def _beside(quiet: Caller, flooding: Caller) -> float:
         flood.result()
     time.sleep(_SETTLE_SECONDS)
     return p99
-
-
-def _cpu_seconds(gateway: Gateway) -> dict[int, float]:
-    """By process, since the time of an idle worker that ends is not added to its parent's."""
-    process, seconds = psutil.Process(gateway.process.pid), {}
-    for member in (process, *process.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            seconds[member.pid] = sum(member.cpu_times()[:2])
-    return seconds
