@@ -34,6 +34,8 @@ CASES = {
     "a string": (STRING, MARK, HIDDEN),
     "a number": ({"type": "number"}, Decimal("1.5"), "<number>"),
     "no schema": (True, {MARK: 1}, "<object:1>"),
+    "an empty object without a schema": (True, {}, "<object:0>"),
+    "an empty object": (having(a=STRING), {}, {}),
     "a boolean without a schema": (True, True, "<boolean>"),
     "a boolean": ({"type": ["boolean", "string"]}, False, False),
     "not a boolean": ({"type": ["boolean", "string"]}, MARK, HIDDEN),

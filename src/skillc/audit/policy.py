@@ -57,7 +57,7 @@ class RedactionPolicy:
         self.shown_texts = {
             one for one in listed if type(one) is str and len(one) <= MAX_CHARACTERS
         }
-        self.is_plain_object = self.is_plain and "object" in self.types
+        self.is_plain_object = self.is_plain and "object" in self.types and self.describes_members
         has_one_item_schema = self.describes_members and not possible.prefix_length
         self.is_plain_array = self.is_plain and "array" in self.types and has_one_item_schema
 
