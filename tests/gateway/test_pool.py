@@ -1,14 +1,18 @@
 import asyncio
+import os
+import select
 import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 
 from skillc.audit.records import Action
 from skillc.effects.session import Executor, Session
 from skillc.gateway.sandbox import pool, protocol
+from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions
 from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments
@@ -33,6 +37,9 @@ HANDLERS = """
         elif request.body == "echo":
             for sent in ({"a": [1]}, None, b"\\xff", Reply(200, b"\\0", {"a": "b"}, "image/png")):
                 assert await ctx._effects.invoke("echo", "name", sent) == sent
+        elif request.body == "one effect":
+            await ctx._effects.invoke("echo", "name", None)
+            return os.getpid()
         elif request.body == "large":
             sent = [[n + 0.5 for n in range(60_000)], "small", "x" * 300_000]
             echoes = (ctx._effects.invoke("echo", "name", value) for value in sent)
@@ -99,6 +106,23 @@ async def test_bytes_after_a_reply_do_not_reach_the_next_call(run):
     parent = await run()
     answers = asyncio.gather(run("answer twice"), run())
     assert await asyncio.wait_for(answers, 20) == ["forged", parent]
+
+
+async def test_a_worker_that_replies_right_after_an_effect_is_kept(run, monkeypatch):
+    send = WorkerProcess.send
+
+    def send_and_hear_the_reply(worker, frame):
+        """uvloop can read the reply before it runs the callbacks of the effect's ended task."""
+        send(worker, frame)
+        if b'"result"' in frame:
+            descriptor = worker._transport.get_extra_info("socket").fileno()
+            assert select.select([descriptor], [], [], 60)[0]
+            asyncio.get_running_loop().call_soon(worker.data_received, os.read(descriptor, 4096))
+
+    monkeypatch.setattr(WorkerProcess, "send", send_and_hear_the_reply)
+    calls = (run("one effect", AsyncMock(**{"invoke.return_value": None})) for _ in range(2))
+    first, second = await asyncio.gather(*calls)
+    assert first == second
 
 
 async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):

@@ -84,12 +84,13 @@ class WorkerProcess(protocol.Channel):
         self._sent_messages.clear()
         if self.temp_folder and self.alive:
             self._empty(self.temp_folder)
-        if not self._in_flight:
-            return ()
-        self.kill()
-        for task in self._in_flight.values():
+        # A reply can arrive before the callback that removes its last effect has run.
+        leftovers = [task for task in self._in_flight.values() if not task.done()]
+        if leftovers:
+            self.kill()
+        for task in leftovers:
             task.cancel()
-        return self._in_flight.values()
+        return leftovers
 
     def kill(self) -> None:
         if not self.alive:
