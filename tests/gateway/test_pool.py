@@ -5,7 +5,7 @@ import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -123,6 +123,16 @@ async def test_a_worker_that_replies_right_after_an_effect_is_kept(run, monkeypa
     calls = (run("one effect", AsyncMock(**{"invoke.return_value": None})) for _ in range(2))
     first, second = await asyncio.gather(*calls)
     assert first == second
+
+
+async def test_a_call_with_an_effect_does_not_count_as_quick(run, monkeypatch):
+    monkeypatch.setattr(pool, "QUICK_CALL_SECONDS", 600)
+    monkeypatch.setattr(pool, "GrowthPolicy", policy := Mock(wraps=pool.GrowthPolicy))
+    await run()
+    await run("one effect", AsyncMock(**{"invoke.return_value": None}))
+    await asyncio.gather(run(), run())
+    [activity] = policy.call_args.args
+    assert activity.ended - activity.ended_quickly == 1
 
 
 async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):

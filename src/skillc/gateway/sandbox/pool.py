@@ -128,7 +128,8 @@ class WorkerPool:
         job.worker, job.leftovers = None, worker.end()
         self._busy.discard(worker)
         self._ended += 1
-        self._ended_quickly += monotonic() - job.began < QUICK_CALL_SECONDS
+        if not job.has_effects:  # However short an effect is, the worker is idle during it.
+            self._ended_quickly += monotonic() - job.began < QUICK_CALL_SECONDS
         self._queue.end(job.owner)
         if worker.alive:
             self._offer(worker)

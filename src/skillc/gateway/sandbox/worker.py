@@ -28,6 +28,7 @@ class Job:
     worker: "WorkerProcess | None" = None
     """Set while the call holds a worker."""
     began = 0.0
+    has_effects = False
     leftovers: Collection[asyncio.Task[None]] = ()
     """The effects that the handler left running."""
 
@@ -158,6 +159,7 @@ class WorkerProcess(protocol.Channel):
                 )
                 task.add_done_callback(lambda _: self._in_flight.pop(effect_id))
                 self._in_flight[effect_id] = task
+                job.has_effects = True
             case ["cancel", int(effect_id)] if job:
                 if running := self._in_flight.get(effect_id):
                     running.cancel()
