@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, aclosing, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,7 @@ from skillc.gateway import refusals, slow_clients
 from skillc.gateway.admission import Admission
 from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.growth import Activity, GrowthPolicy
-from skillc.gateway.sandbox.waiting import FairQueue
+from skillc.gateway.sandbox.waiting import FairQueue, Place
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections, holding_a_slot
 from skillc.gateway.versions import VersionHost
 from skillc.registry import verify
@@ -73,10 +74,15 @@ def test_a_later_flood_gains_an_equal_share_as_calls_end():
     assert abs(held[first] - held[second]) <= 2
 
 
+def accept(waiter, worker):
+    waiter.set_result(worker)
+    return True
+
+
 def join(queue, *owners, deadline=math.inf):
     waiters = [asyncio.get_running_loop().create_future() for _ in owners]
     for owner, waiter in zip(owners, waiters, strict=True):
-        queue.join(owner, waiter, deadline, waiter.set_result)
+        queue.join(owner, Place(waiter, deadline, partial(accept, waiter)))
     return waiters
 
 

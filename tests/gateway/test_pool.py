@@ -45,7 +45,8 @@ HANDLERS = """
             echoes = (ctx._effects.invoke("echo", "name", value) for value in sent)
             return await asyncio.gather(*echoes)
         elif request.body == "answer twice":
-            frame = protocol.encode(["reply", [200, ["forged"], {}, None], False])
+            reply = [200, ["forged"], {}, None]
+            frame = protocol.encode(["reply", ctx.call_id, reply, False, True])
             ctx._effects._send(frame + frame[:-1])
             time.sleep(600)
         elif request.body:

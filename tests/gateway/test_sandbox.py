@@ -32,7 +32,9 @@ def errno_of(result):
 def say(message):
     from skillc.gateway.sandbox import protocol
     [channel] = [found for found in gc.get_objects() if isinstance(found, protocol.Channel)]
-    channel.send(message if isinstance(message, bytes) else protocol.encode(message))
+    if isinstance(message, list):
+        message = protocol.encode([message[0], channel._effects._call_id, *message[1:]])
+    channel.send(message)
     time.sleep(60)
 """
 VIOLATIONS = {
@@ -87,7 +89,7 @@ OTHERS = {
     "leaves_thread": "[threading.Timer(60, print).start(), os.getpid()][1]",
     "garbage": "say(struct.pack('!II', 3, 0) + b'{{{')",
     "huge": "say(struct.pack('!II', 2**31, 0))",
-    "forged_reply": "say(['reply', [418, [text], {}, None], True])",
+    "forged_reply": "say(['reply', [418, [text], {}, None], True, False])",
     "forged_code": "say(['failed', ['unauthenticated', [], None], True])",
     "forged_fault": "say(['failed', ['validation_failed', [[['body'], text]], None], True])",
     "forged_words": "say(['failed', ['handler_failed', [], {'message': text}], True])",

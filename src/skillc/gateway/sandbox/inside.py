@@ -11,17 +11,19 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Coroutine
+from contextvars import copy_context
 from itertools import count
 from pathlib import Path
+from time import monotonic
 from traceback import walk_tb
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from weakref import WeakSet
 
 import pydantic
 import uvloop
 
 from skillc.effects.port import EffectRefused, Payload
-from skillc.gateway.sandbox import policy, protocol
+from skillc.gateway.sandbox import inbox, policy, protocol
 from skillc.jsonvalue import Json, loads
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call, as_problem
@@ -30,6 +32,7 @@ from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 
 _CONFIG_BYTES = 16 * 1024
+_BRIEF_SECONDS = 0.001
 _OUT_OF_MEMORY = protocol.encode(["violation", {"rule": "memory"}])
 
 _effect_ids = count()
@@ -100,13 +103,14 @@ def _run_zygote(channel: socket.socket, is_sandboxed: bool) -> None:
         return
 
     def start_worker(own_channel: socket.socket) -> None:
+        name, [calls], _, _ = socket.recv_fds(own_channel, protocol.TEMP_NAME_BYTES, 1)
         if temp_root:
-            folder = temp_root / own_channel.recv(protocol.TEMP_NAME_BYTES).decode()
+            folder = temp_root / name.decode()
             audit_hook.temp_folder = folder
             tempfile.tempdir = os.environ["TMPDIR"] = str(folder)
             if is_sandboxed:
                 policy.restrict_files(bundle, folder)
-        serve(own_channel)
+        serve(own_channel, socket.socket(fileno=calls))
 
     gc.freeze()
     channel.sendall(protocol.encode(["ready"]))
@@ -122,12 +126,12 @@ def _send_pid(channel: socket.socket, descriptors: list[int]) -> None:
 
 def _import_skill(
     bundle: Path, skill_id: str, audit_hook: policy.AuditHook
-) -> Callable[[socket.socket], None]:
+) -> Callable[[socket.socket, socket.socket], None]:
     sys.path.insert(0, str(bundle))
     skill = importlib.import_module(f"generated.{skill_id}.operations").SKILL
     handlers = importlib.import_module(f"skills.{skill_id}.handlers")
     skill.contract  # noqa: B018 - read here, so that the workers share it
-    return lambda channel: _run_worker(channel, skill, handlers, audit_hook)
+    return lambda channel, calls: _run_worker(channel, calls, skill, handlers, audit_hook)
 
 
 def _describe_import_error(error: BaseException, bundle: Path) -> str:
@@ -142,13 +146,17 @@ def _describe_import_error(error: BaseException, bundle: Path) -> str:
 
 
 def _run_worker(
-    channel: socket.socket, skill: Skill, handlers: object, audit_hook: policy.AuditHook
+    channel: socket.socket,
+    calls: socket.socket,
+    skill: Skill,
+    handlers: object,
+    audit_hook: policy.AuditHook,
 ) -> None:
     audit_hook.descriptor = channel.fileno()
     channel.sendall(protocol.encode(["started", os.getpid()]))
     loop = _CallLoop()
     asyncio.set_event_loop(loop)
-    runner = _CallRunner(skill, handlers, channel.fileno(), loop)
+    runner = _CallRunner(skill, handlers, channel.fileno(), calls, loop)
     loop.run_until_complete(loop.create_unix_connection(lambda: runner, sock=channel))
     loop.run_forever()
 
@@ -219,19 +227,36 @@ class _CallLoop(uvloop.Loop):
 class _CallRunner(protocol.Channel):
     """Runs the calls that the gateway sends, one at a time."""
 
-    def __init__(self, skill: Skill, handlers: object, descriptor: int, loop: _CallLoop) -> None:
+    def __init__(
+        self, skill: Skill, handlers: object, descriptor: int, calls: socket.socket, loop: _CallLoop
+    ) -> None:
         super().__init__(sys.maxsize, None)
         self._loop = loop
         self._descriptor = descriptor
+        self._calls = calls
         self._skill = skill
         self._handlers = handlers
         self._effects: _RemoteEffects
-        self._running: asyncio.Task[None]
+        self._running: asyncio.Task[None] | None = None
+        self._has_leftovers = self._is_sending = self._is_watching = False
+        self._context = copy_context()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        cast(asyncio.Transport, transport).set_write_buffer_limits(0)
+        self._watch_inbox()
+
+    def pause_writing(self) -> None:
+        self._is_sending = True
+
+    def resume_writing(self) -> None:
+        self._is_sending = False
+        self._watch_inbox()
 
     def frame_received(self, message: list[Json], blob: bytes) -> None:
         match message:
-            case ["call", name, *_]:
-                self._effects = _RemoteEffects(self.send)
+            case ["call", name, call_id, *_]:
+                self._effects = _RemoteEffects(self.send, call_id)
                 call, arguments = protocol.unpack_call(message, blob, self._effects)
                 self._running = self._loop.begin_call(self._serve(name, call, arguments))
             case ["result", effect_id, result]:
@@ -245,23 +270,47 @@ class _CallRunner(protocol.Channel):
     def connection_lost(self, error: Exception | None) -> NoReturn:
         os._exit(0)
 
+    def _watch_inbox(self) -> None:
+        if not self._is_watching:
+            self._is_watching = True
+            # Later calls must not inherit the context variables of the call that gets here.
+            self._context.run(uvloop.Loop.add_reader, self._loop, self._calls, self._take_call)
+
+    def _take_call(self) -> None:
+        """A call that spins would hold up the rest of the last reply, so that must be out."""
+        if self._running or self._is_sending or self._has_leftovers:
+            self._is_watching = False
+            self._loop.remove_reader(self._calls)
+            return
+        try:
+            frame = inbox.take(self._calls)
+        except BlockingIOError:  # The gateway has taken it back.
+            return
+        if not frame:
+            self.connection_lost(None)
+        self.frame_received(*protocol.decode_packet(frame))
+
     async def _serve(self, name: str, call: Call, arguments: Arguments) -> None:
         try:
             self.send(await self._answer(name, call, arguments))
             self._effects.close()
+            self._running = None
+            self._watch_inbox()
         except MemoryError:
             os.write(self._descriptor, _OUT_OF_MEMORY)
         except BaseException:  # noqa: BLE001 - a crash is better than a call left waiting
             os._exit(1)
 
     async def _answer(self, name: str, call: Call, arguments: Arguments) -> bytes:
-        operation = self._skill.contract.operations[name]
+        operation, began = self._skill.contract.operations[name], monotonic()
         try:
             arguments.typed = self._skill.typed_arguments(operation, arguments, are_valid=True)
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = protocol.pack_reply(reply)
+            is_brief = monotonic() - began < _BRIEF_SECONDS
             try:
-                return protocol.encode_plain(["reply", packed, self._loop.end_call()], blob)
+                message = ["reply", call.call_id, packed, self._end_call(), is_brief]
+                return protocol.encode_plain(message, blob)
             except ValueError:
                 issue = ValidationIssue(("body",), "json", "is not JSON: a value cannot be encoded")
                 raise Problem("invalid_response", issues=[issue]) from None
@@ -269,16 +318,19 @@ class _CallRunner(protocol.Channel):
             problem = error if isinstance(error, Problem) else as_problem(error)
             if isinstance(problem.__cause__, MemoryError):
                 raise problem.__cause__ from None
-            return protocol.encode(
-                ["failed", protocol.pack_failure(problem), self._loop.end_call()]
-            )
+            failure = protocol.pack_failure(problem)
+            return protocol.encode(["failed", call.call_id, failure, self._end_call()])
+
+    def _end_call(self) -> bool:
+        self._has_leftovers |= self._loop.end_call()
+        return self._has_leftovers
 
 
 class _RemoteEffects:
     """Implements `Effects` for one call, by sending each effect to the gateway."""
 
-    def __init__(self, send: Callable[[bytes], None]) -> None:
-        self._send = send
+    def __init__(self, send: Callable[[bytes], None], call_id: str) -> None:
+        self._send, self._call_id = send, call_id
         self._pending: dict[int, asyncio.Future[Payload]] = {}
         self._slots: asyncio.Semaphore | None = None
         self._is_closed = False
@@ -291,7 +343,8 @@ class _RemoteEffects:
             effect_id = next(_effect_ids)
             packed, blob = protocol.pack_payload(arguments)
             try:
-                self._send(protocol.encode(["effect", effect_id, kind, name, packed], blob))
+                message = ["effect", self._call_id, effect_id, kind, name, packed]
+                self._send(protocol.encode(message, blob))
             except (TypeError, ValueError, RecursionError):
                 raise EffectRefused("a value is not JSON") from None
             self._pending[effect_id] = asyncio.get_running_loop().create_future()

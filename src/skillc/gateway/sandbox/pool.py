@@ -1,6 +1,7 @@
 """One version's workers. The pool grows while that helps, and shrinks to none when idle.
 
 A few warm workers answer quick calls with less CPU than one for each call, so calls queue first.
+Brief calls wait in a busy worker's inbox, since waking a worker costs as much as such a call.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ from time import monotonic
 
 from skillc.contract.model import Operation
 from skillc.gateway.sandbox.growth import QUICK_CALL_SECONDS, Activity, GrowthPolicy, is_computing
-from skillc.gateway.sandbox.waiting import FairQueue, Owner
+from skillc.gateway.sandbox.waiting import FairQueue, Owner, Place
 from skillc.gateway.sandbox.worker import Job, WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
 from skillc.registry.bundle import Bundle
@@ -44,6 +45,10 @@ class WorkerPool:
         self._idle: deque[WorkerProcess] = deque()
         """The most recently used worker is last, and is reused first."""
         self._queue = FairQueue[WorkerProcess](self._options.workers)
+        self._brief: set[str] = set()
+        """The operations whose last call was brief and had no effect."""
+        self._latest: WorkerProcess | None = None
+        """The worker that last got a call."""
         self._ended = self._ended_quickly = 0
         self._growing: asyncio.Task[None] | None = None
         self._replies = ReplyBatch[Reply](_BATCH_SECONDS)
@@ -52,34 +57,33 @@ class WorkerPool:
 
     @property
     def size(self) -> int:
-        return self._queue.running + len(self._idle)
+        return len(self._busy) + len(self._idle)
 
     @property
     def waiting(self) -> int:
-        return self._queue.waiting
+        """The calls in the queue and in inboxes."""
+        return self._queue.waiting + self._queue.running - len(self._busy)
 
     async def start(self) -> None:
         """Imports the handlers and starts one worker, or raises StartError."""
         await self._add_worker()
 
     async def run(self, operation: Operation, call: Call, arguments: Arguments) -> Reply:
-        """Runs one call in a worker. Cancelling this kills the worker."""
+        """Runs one call in a worker. Cancelling this kills the worker, if that has the call."""
         job = Job(operation, call, arguments, self._loop.create_future())
         if self._idle and (worker := self._take(job.owner)):
-            job.start(worker)
+            self._hand(job, worker)
         else:
             self._enqueue(job)
         try:
             return await job.answer
         except asyncio.CancelledError:
             if job.worker:
-                job.worker.kill()
+                job.worker.settle()
             else:
                 self._queue.leave(job.owner, job.answer)
             raise
         finally:
-            if job.worker:
-                self._release(job, job.worker)
             if job.leftovers:
                 await asyncio.wait(job.leftovers)
 
@@ -93,6 +97,46 @@ class WorkerPool:
             self._zygote.interrupt("timeout", "The gateway stopped before the call ended.")
             self._zygote.close()
 
+    def job_ended(self, job: Job, reply: Reply | None) -> None:
+        """The call's task wakes with its batch."""
+        self._queue.end(job.owner)
+        self._ended += 1
+        if not job.has_effects:  # However short an effect is, the worker is idle during it.
+            self._ended_quickly += monotonic() - job.began < QUICK_CALL_SECONDS
+        if job.is_brief and not job.has_effects:
+            self._brief.add(job.operation)
+        else:
+            self._brief.discard(job.operation)
+        if reply:
+            self._replies.hold(job.answer, reply)
+        # Holding a reply pays only if others follow soon, and must not run into a timeout.
+        is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
+        if not is_busy or job.owner is None or monotonic() + _BATCH_SECONDS > job.halfway:
+            self._replies.release()
+
+    def jobs_returned(self, jobs: list[Job]) -> None:
+        for job in reversed(jobs):
+            self._queue.end(job.owner)
+            if not job.answer.done():
+                self._queue.put_back(job.owner, self._place(job))
+        if self._is_closed:
+            self._queue.refuse_due(math.inf, _STOPPED)
+            return
+        while self._idle and self._queue.count_startable():
+            self._offer(self._idle.pop())
+        self._watch_queue()
+
+    def worker_changed(self, worker: WorkerProcess) -> None:
+        """The worker gets its next calls at once, without waking their tasks for that."""
+        while worker.alive and self._queue.waiting and self._queue.hand_over(worker):
+            pass
+        if not worker.jobs and worker in self._busy:
+            self._busy.remove(worker)
+            if worker.alive:
+                self._idle.append(worker)
+                if self._trim_timer is None:
+                    self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim)
+
     def _take(self, owner: Owner) -> WorkerProcess | None:
         while self._idle and self._queue.may_start(owner):
             worker = self._idle.pop()
@@ -103,49 +147,41 @@ class WorkerPool:
                 return worker
         return None
 
+    def _hand(self, job: Job, worker: WorkerProcess) -> bool:
+        is_brief = job.operation in self._brief
+        if not worker.jobs:
+            worker.begin(job, is_brief)
+        elif not (is_brief and job.owner is not None and worker.line_up(job)):
+            return False
+        self._latest = worker
+        return True
+
     def _enqueue(self, job: Job) -> None:
-        """The job is sent as soon as a worker is free, without waking its task for that."""
         if self._is_closed:
             raise Problem("unavailable", _STOPPED)
-        # A call that would have little time left is better refused before it has done anything.
+        self._queue.join(job.owner, self._place(job))
+        if self._latest and self._latest.jobs:
+            self._queue.hand_over(self._latest)
+        self._watch_queue()
+
+    def _place(self, job: Job) -> Place[WorkerProcess]:
+        """A call that would have little time left is better refused before it has done anything."""
         is_behind_others = job.owner is not None and (self._queue.running or self._queue.waiting)
-        self._queue.join(
-            job.owner, job.answer, job.halfway if is_behind_others else math.inf, job.start
-        )
+        deadline = job.halfway if is_behind_others else math.inf
+        return Place(job.answer, deadline, partial(self._hand, job))
+
+    def _watch_queue(self) -> None:
         if self._growing is None or self._growing.done():
             self._growing = self._loop.create_task(self._serve_queue())
 
-    def _replied(self, worker: WorkerProcess, job: Job, reply: Reply) -> None:
-        """The worker gets its next call at once, and this call's task wakes with its batch."""
-        self._release(job, worker)
-        self._replies.hold(job.answer, reply)
-        # Holding a reply pays only if others follow soon, and must not run into a timeout.
-        is_busy = self._queue.waiting or self._queue.running >= _MANY_CALLS
-        if not is_busy or job.owner is None or monotonic() + _BATCH_SECONDS > job.halfway:
-            self._replies.release()
-
-    def _release(self, job: Job, worker: WorkerProcess) -> None:
-        job.worker, job.leftovers = None, worker.end()
-        self._busy.discard(worker)
-        self._ended += 1
-        if not job.has_effects:  # However short an effect is, the worker is idle during it.
-            self._ended_quickly += monotonic() - job.began < QUICK_CALL_SECONDS
-        self._queue.end(job.owner)
-        if worker.alive:
-            self._offer(worker)
-
     async def _fork(self, zygote: Zygote) -> None:
         worker = await zygote.fork(self._bundle.contract)
-        worker.on_reply = partial(self._replied, worker)
+        worker.dispatcher = self
         self._offer(worker)
 
     def _offer(self, worker: WorkerProcess) -> None:
-        if self._queue.hand_over(worker):
-            self._busy.add(worker)
-        else:
-            self._idle.append(worker)
-            if self._trim_timer is None:
-                self._trim_timer = self._loop.call_later(_IDLE_SECONDS, self._trim)
+        self._busy.add(worker)
+        self.worker_changed(worker)
 
     async def _serve_queue(self) -> None:
         """Adds workers where that helps, and refuses the calls that have waited too long."""
@@ -170,7 +206,10 @@ class WorkerPool:
 
     async def _workers_wanted(self, policy: GrowthPolicy) -> int:
         await asyncio.sleep(_TICK_SECONDS)
-        if not (self._queue.count_startable() and self._queue.running < self._options.workers):
+        overdue = monotonic() - QUICK_CALL_SECONDS
+        for worker in [worker for worker in self._busy if worker.jobs[0].began < overdue]:
+            worker.take_back()
+        if not (self._queue.count_startable() and len(self._busy) < self._options.workers):
             return 0
         return policy.workers_wanted(
             Activity.now(self._ended, self._ended_quickly),

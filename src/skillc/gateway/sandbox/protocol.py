@@ -102,6 +102,12 @@ def decode(data: bytes, depth: int | None) -> list[Json]:
     return message
 
 
+def decode_packet(frame: bytes) -> tuple[list[Json], bytes]:
+    """For one whole frame from the gateway."""
+    text_end = _HEADER.size + _HEADER.unpack_from(frame)[0]
+    return _DECODER.decode(frame[_HEADER.size : text_end]), frame[text_end:]
+
+
 def encode_call(name: str, call: Call, arguments: Arguments) -> bytes:
     """A body that any parser reads exactly goes on as the caller sent it."""
     if blob := arguments.short_json:
@@ -111,15 +117,15 @@ def encode_call(name: str, call: Call, arguments: Arguments) -> bytes:
     places = (arguments.path, arguments.query, arguments.headers, arguments.cookies)
     scopes = None if call.scopes is None else list(call.scopes)
     caller = (call.user_id, scopes, dict(call.claims) if call.claims else None)
-    context = (call.call_id, call.read_only, dict(call.settings), call.pinned)
+    context = (call.read_only, dict(call.settings), call.pinned)
     media = (arguments.media_type, arguments.accept)
-    return encode_plain(["call", name, body, places, media, caller, context], blob)
+    return encode_plain(["call", name, call.call_id, body, places, media, caller, context], blob)
 
 
 def unpack_call(message: list[Json], blob: bytes, effects: port.Effects) -> tuple[Call, Arguments]:
     """The gateway is trusted, so this checks nothing."""
-    _, _, body, places, (media_type, accept), (user_id, scopes, claims), context = message
-    call_id, read_only, settings, pinned = context
+    _, _, call_id, body, places, (media_type, accept), (user_id, scopes, claims), context = message
+    read_only, settings, pinned = context
     body = msgspec.json.decode(blob) if body == "json" else unpack_body(body, blob)
     call = Call(call_id, user_id, read_only, settings, effects, scopes, claims, pinned=pinned)
     path, query, headers, cookies = places

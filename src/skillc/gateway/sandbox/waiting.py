@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from skillc.wire.problems import Problem
 
@@ -12,6 +12,13 @@ Waiter: TypeAlias = asyncio.Future[Any]
 Owner: TypeAlias = str | None
 """A user's id, or None for calls from other skills. Those go first and are never refused: their
 callers may have written already, and have a deadline."""
+
+
+class Place(NamedTuple, Generic[T]):
+    waiter: Waiter
+    deadline: float
+    start: Callable[[T], bool]
+    """Gives the call to a worker. False if that one cannot take it."""
 
 
 class FairQueue(Generic[T]):
@@ -24,7 +31,7 @@ class FairQueue(Generic[T]):
         self._limit, self._shared = limit, limit - limit // 8
         self.running = self.waiting = 0
         self._running: dict[Owner, int] = {}
-        self._lines: dict[Owner, deque[tuple[Waiter, float, Callable[[T], None]]]] = {}
+        self._lines: dict[Owner, deque[Place[T]]] = {}
 
     def may_start(self, owner: Owner) -> bool:
         return self.running < self._shared or owner is None or owner not in self._running
@@ -38,25 +45,28 @@ class FairQueue(Generic[T]):
         if count := self._running.pop(owner) - 1:
             self._running[owner] = count
 
-    def join(
-        self, owner: Owner, waiter: Waiter, deadline: float, start: Callable[[T], None]
-    ) -> None:
+    def join(self, owner: Owner, place: Place[T]) -> None:
         """Either `start` gets a worker, or the waiter gets a Problem, perhaps at once."""
         if owner not in self._lines:
             self._lines[owner] = deque()
-        self._lines[owner].append((waiter, deadline, start))
+        self._lines[owner].append(place)
         self.waiting += 1
         if owner is not None and self.running + self.waiting > 2 * self._limit:
             users = (owner, *(user for user in self._lines if user is not None))
             heaviest = max(
                 users, key=lambda user: len(self._lines[user]) + self._running.get(user, 0)
             )
-            self._refuse(heaviest, self._lines[heaviest][-1][0], _BUSY)
+            self._refuse(heaviest, self._lines[heaviest][-1].waiter, _BUSY)
+
+    def put_back(self, owner: Owner, place: Place[T]) -> None:
+        """For a call that a worker has returned. It is its owner's next."""
+        self._lines.setdefault(owner, deque()).appendleft(place)
+        self.waiting += 1
 
     def leave(self, owner: Owner, waiter: Waiter) -> None:
         line = self._lines.get(owner, deque())
         for place in line:
-            if place[0] is waiter:
+            if place.waiter is waiter:
                 line.remove(place)
                 self.waiting -= 1
                 if not line:
@@ -64,7 +74,7 @@ class FairQueue(Generic[T]):
                 return
 
     def hand_over(self, worker: T) -> bool:
-        """Starts the next call on the worker. False if none may start."""
+        """Gives the next call to the worker. False if none may start, or the worker declines."""
         while lines := self._lines:
             if len(lines) == 1:
                 [owner] = lines
@@ -74,13 +84,16 @@ class FairQueue(Generic[T]):
                 owner = min(lines, key=lambda user: self._running.get(user, 0))
             if not self.may_start(owner):
                 break
-            waiter, _, start = (line := lines.pop(owner)).popleft()
+            waiter, _, start = lines[owner][0]
+            is_wanted = not waiter.done()
+            if is_wanted and not start(worker):
+                break
+            (line := lines.pop(owner)).popleft()
             self.waiting -= 1
             if line:
                 lines[owner] = line  # Among equals, it is now the last.
-            if not waiter.done():
+            if is_wanted:
                 self.start(owner)
-                start(worker)
                 return True
         return False
 

@@ -192,16 +192,15 @@ class Zygote(protocol.Channel):
     async def fork(self, contract: Contract) -> WorkerProcess:
         """Calls must not overlap, because the supervisor allows one fork for each request."""
         assert self._pid is not None
-        worker = WorkerProcess(self._pid, contract, self._forget)
-        self._forking = worker
         ours, theirs = socket.socketpair()
+        worker = self._forking = WorkerProcess(self._pid, ours, contract, self._forget)
         try:
             with theirs:
+                name = token_hex(protocol.TEMP_NAME_BYTES // 2)
                 if self._temp_root:
-                    folder = self._temp_root / token_hex(protocol.TEMP_NAME_BYTES // 2)
-                    folder.mkdir(0o700)
+                    (folder := self._temp_root / name).mkdir(0o700)
                     worker.temp_folder = temp.TempFolder(folder, contract.limits.temp_bytes)
-                    ours.sendall(folder.name.encode())
+                socket.send_fds(ours, [name.encode()], [worker.inbox.reader.fileno()])
                 self._may_fork = True
                 socket.send_fds(self._requests, [b"."], [theirs.fileno()])
             await self._loop.create_unix_connection(lambda: worker, sock=ours)
@@ -209,10 +208,9 @@ class Zygote(protocol.Channel):
             async with asyncio.timeout(self._fork_server.options.import_seconds):
                 await worker.started()
         except BaseException:
-            if worker in self._workers:
-                worker.kill()
-            else:
+            if worker not in self._workers:
                 ours.close()
+            worker.kill()
             raise
         finally:
             self._may_fork, self._forking = False, None
@@ -307,10 +305,11 @@ class Zygote(protocol.Channel):
             self._may_fork = False
             return True
         violation = {"rule": "network" if call == "socket" else "subprocess", "attempt": call}
-        callbacks = {worker.process_id: worker.violated for worker in self._workers}
-        for process, violated in (callbacks | {self._pid: self._violated}).items():
-            if not self._is_testing and Path(f"/proc/{process}/task/{thread}").exists():
-                self._loop.call_soon(violated, violation)  # The supervisor must answer first.
+        for worker in self._workers:
+            if _has_thread(worker.process_id, thread):
+                worker.cut_off(violation)
+        if _has_thread(self._pid, thread) and not self._is_testing:
+            self._loop.call_soon(self._violated, violation)  # The supervisor must answer first.
         return False
 
     def _forget(self, worker: WorkerProcess) -> None:
@@ -337,6 +336,10 @@ class Zygote(protocol.Channel):
 
     def _violated(self, violation: Mapping[str, str]) -> None:
         self.close(f"at import, {protocol.describe_violation(violation)}")
+
+
+def _has_thread(process: int | None, thread: int) -> bool:
+    return Path(f"/proc/{process}/task/{thread}").exists()
 
 
 def _unpack(bundle: Bundle, folder: Path) -> None:
