@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 from uuid import UUID, uuid4
 
@@ -29,13 +29,15 @@ from skillc.runtime.calls import new_call_id
 from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain, to_plain_form
 from skillc.runtime.scalars import InvalidValue
-from skillc.runtime.typed import read_as
+from skillc.runtime.typed import read_as, reader_for
 from skillc.wire.messages import Arguments, Reply
 
 _Row = TypeVar("_Row", bound=Fields)
 
 OMITTED: Any = ABSENT
 """The default of an argument that may be left out."""
+
+_row_reader = lru_cache(maxsize=4096)(reader_for)
 
 
 class BaseContext:
@@ -103,11 +105,11 @@ class BaseDatabase:
         return int(await self._query(name, params))
 
     async def _one(self, name: str, row: type[_Row], params: Mapping[str, object]) -> _Row | None:
-        found: _Row | None = read_as(row, await self._query(name, params))
+        found: _Row | None = _row_reader(row)(await self._query(name, params))
         return found
 
     async def _many(self, name: str, row: type[_Row], params: Mapping[str, object]) -> list[_Row]:
-        return [read_as(row, values) for values in await self._query(name, params)]
+        return list(map(_row_reader(row), await self._query(name, params)))
 
     async def _query(self, name: str, params: Mapping[str, object]) -> Any:
         given = {key: to_plain(value) for key, value in params.items() if value is not ABSENT}

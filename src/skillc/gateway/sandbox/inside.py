@@ -10,13 +10,13 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextvars import copy_context
 from itertools import count
 from pathlib import Path
 from time import monotonic
 from traceback import walk_tb
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, TypeVar, cast
 from weakref import WeakSet
 
 import pydantic
@@ -30,6 +30,8 @@ from skillc.runtime.calls import Call, as_problem
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
+
+T = TypeVar("T")
 
 _CONFIG_BYTES = 16 * 1024
 _BRIEF_SECONDS = 0.001
@@ -164,7 +166,7 @@ def _run_worker(
 class _CallLoop(uvloop.Loop):
     """Knows what a call has scheduled, so that none of it runs during another user's call."""
 
-    _is_beginning = False
+    _is_own_step = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -172,15 +174,17 @@ class _CallLoop(uvloop.Loop):
         self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
         self._has_watchers = self._has_scheduled = False
 
-    def begin_call(self, call: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._is_beginning = True
-        task = asyncio.Task(call, loop=self)
-        self._is_beginning = False
-        return task
+    def advance_call(self, start_or_wake: Callable[..., T], *arguments: object) -> T:
+        """What this schedules is a step of one of the call's tasks, and needs no tracking."""
+        self._is_own_step = True
+        try:
+            return start_or_wake(*arguments)
+        finally:
+            self._is_own_step = False
 
     def call_soon(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
         handle = super().call_soon(*arguments, **options)
-        if not self._is_beginning:
+        if not self._is_own_step:
             self._callbacks.add(handle)
             self._has_scheduled = True
         return handle
@@ -258,9 +262,10 @@ class _CallRunner(protocol.Channel):
             case ["call", name, call_id, *_]:
                 self._effects = _RemoteEffects(self.send, call_id)
                 call, arguments = protocol.unpack_call(message, blob, self._effects)
-                self._running = self._loop.begin_call(self._serve(name, call, arguments))
+                serving = self._serve(name, call, arguments)
+                self._running = self._loop.advance_call(asyncio.Task, serving)
             case ["result", effect_id, result]:
-                self._effects.set_result(effect_id, result, blob)
+                self._loop.advance_call(self._effects.set_result, effect_id, result, blob)
             case ["error", effect_id, error]:
                 self._effects.set_error(effect_id, error, blob)
 
@@ -344,7 +349,10 @@ class _RemoteEffects:
             packed, blob = protocol.pack_payload(arguments)
             try:
                 message = ["effect", self._call_id, effect_id, kind, name, packed]
-                self._send(protocol.encode(message, blob))
+                # `ctx.db` has made its parameters plain.
+                self._send(
+                    (protocol.encode_plain if kind == "query" else protocol.encode)(message, blob)
+                )
             except (TypeError, ValueError, RecursionError):
                 raise EffectRefused("a value is not JSON") from None
             self._pending[effect_id] = asyncio.get_running_loop().create_future()
