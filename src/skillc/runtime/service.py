@@ -105,6 +105,8 @@ class Service:
                 )
             else:
                 reply = await self._attempt(operation, caller, recording, arguments)
+            if self.log:
+                await next_step()
         except (Exception, asyncio.CancelledError) as error:
             if (problem := _problem_for(error)) is None:
                 self._record_cancelled(recording)
