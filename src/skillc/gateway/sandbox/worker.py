@@ -100,12 +100,11 @@ class WorkerProcess(protocol.Channel):
         """For an idle worker. Other calls may wait behind one that is expected to be brief."""
         job.worker, job.began = self, monotonic()
         self.jobs.append(job)
-        if self.inbox.put(job.frame):
-            # A temporary folder must be emptied between calls.
-            self._takes_more = is_brief and not self.temp_folder
-        else:
+        # A temporary folder must be emptied between calls.
+        self._takes_more = is_brief and not self.temp_folder and self.inbox.put(job.frame)
+        if not self._takes_more:
             self.send(job.frame)
-            self._takes_more, job.frame = False, b""  # It may be large.
+            job.frame = b""  # It may be large.
 
     def line_up(self, job: Job) -> bool:
         """Puts a brief call behind the running one, if there is room."""
