@@ -101,7 +101,9 @@ class RefusalCountingLog:
         group.count += 1
         await asyncio.shield(group.written)
         record.call_id = group.first.call_id
-        await asyncio.sleep(now + hold - time.monotonic())
+        # Answers that leave together take less CPU than the same number one by one.
+        due = (now + hold) // _GATHER_SECONDS * _GATHER_SECONDS
+        await asyncio.sleep(due - time.monotonic())
 
     async def _write_group(self, key: Hashable, seconds: float) -> None:
         await asyncio.sleep(seconds)
