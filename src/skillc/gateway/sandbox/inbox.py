@@ -10,7 +10,7 @@ from contextlib import suppress
 
 MAX_FRAME_BYTES = 32 * 1024
 
-# A datagram socket could send to any address, but only Linux has this type, or the sandbox.
+# A datagram socket could send to any address. It is only for systems without the sandbox.
 _PACKETS = socket.SOCK_SEQPACKET if sys.platform == "linux" else socket.SOCK_DGRAM
 
 
