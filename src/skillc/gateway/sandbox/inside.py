@@ -347,12 +347,10 @@ class _RemoteEffects:
                 raise EffectRefused("the call has ended")
             effect_id = next(_effect_ids)
             packed, blob = protocol.pack_payload(arguments)
+            # `ctx.db` has made its parameters plain.
+            encode = protocol.encode_plain if kind == "query" else protocol.encode
             try:
-                message = ["effect", self._call_id, effect_id, kind, name, packed]
-                # `ctx.db` has made its parameters plain.
-                self._send(
-                    (protocol.encode_plain if kind == "query" else protocol.encode)(message, blob)
-                )
+                self._send(encode(["effect", self._call_id, effect_id, kind, name, packed], blob))
             except (TypeError, ValueError, RecursionError):
                 raise EffectRefused("a value is not JSON") from None
             self._pending[effect_id] = asyncio.get_running_loop().create_future()

@@ -187,7 +187,11 @@ class WorkerPool:
         """Adds workers where that helps, and refuses the calls that have waited too long."""
         policy = GrowthPolicy(Activity.now(self._ended, self._ended_quickly))
         while self.waiting:
-            wanted = await self._workers_wanted(policy) if self._queue.running else 1
+            wanted = 1
+            if self._queue.running:
+                await asyncio.sleep(_TICK_SECONDS)
+                self._take_back_from_stalled()
+                wanted = self._workers_wanted(policy)
             self._queue.refuse_due(monotonic())
             try:
                 for _ in range(wanted):
@@ -204,11 +208,12 @@ class WorkerPool:
                 else:
                     self._queue.refuse_due(math.inf, f"No worker could be started: {error}")
 
-    async def _workers_wanted(self, policy: GrowthPolicy) -> int:
-        await asyncio.sleep(_TICK_SECONDS)
+    def _take_back_from_stalled(self) -> None:
         overdue = monotonic() - QUICK_CALL_SECONDS
         for worker in [worker for worker in self._busy if worker.jobs[0].began < overdue]:
             worker.take_back()
+
+    def _workers_wanted(self, policy: GrowthPolicy) -> int:
         if not (self._queue.count_startable() and len(self._busy) < self._options.workers):
             return 0
         return policy.workers_wanted(
