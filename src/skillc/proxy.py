@@ -23,6 +23,7 @@ from skillc.codegen.operations_view import (
     shapes_in_operations,
 )
 from skillc.codegen.signatures import OperationSignature, project_contract
+from skillc.contract.grammar import Site, in_order, walk
 from skillc.contract.model import LOCATIONS, Api, Contract, Response
 from skillc.contract.reader import follow, read_api
 from skillc.contract.upstreams import is_credential
@@ -30,7 +31,6 @@ from skillc.diagnostics import DiagnosticError, suggestion
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, lookup, split_pointer
 from skillc.spec.files import Files, Unresolved
-from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.load import load_document
 
 UPSTREAM = "origin"

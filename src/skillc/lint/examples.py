@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from skillc.contract.grammar import Site
 from skillc.contract.model import EXAMPLE_KEYS
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, pointer, split_pointer
@@ -11,7 +12,6 @@ from skillc.schema.model import Schema
 from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
 from skillc.spec.files import Finding
-from skillc.spec.grammar import Site
 from skillc.spec.model import Spec
 from skillc.wire.codecs import codec_named
 

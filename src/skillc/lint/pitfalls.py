@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
 
+from skillc.contract.grammar import SECTIONS, kept_beside_reference
 from skillc.contract.model import RateLimit
 from skillc.contract.reader import IGNORED_REQUEST_HEADERS
 from skillc.jsonvalue import Json, dumps, json_type, loads, pointer
@@ -13,7 +14,6 @@ from skillc.lint.rule import lint_rule
 from skillc.schema.model import IN_PLACE, KEYWORDS, SIZE_KEYWORDS, Keyword, Schema
 from skillc.schema.sets import closure, conjuncts
 from skillc.spec.files import Finding
-from skillc.spec.grammar import SECTIONS, kept_beside_reference
 from skillc.spec.model import Spec
 from skillc.spec.validation import EXTENSIONS_SCHEMA
 

@@ -7,11 +7,7 @@ from collections import deque
 from collections.abc import Collection, Container
 from typing import Any
 
-from skillc.contract.reader import operations_in
-from skillc.jsonvalue import Json, lookup, pointer
-from skillc.spec import drafts
-from skillc.spec.files import Files, Origin, Origins, References, Unresolved
-from skillc.spec.grammar import (
+from skillc.contract.grammar import (
     PRIVACY_MARKS,
     SECTIONS,
     SWAGGER_SECTIONS,
@@ -20,6 +16,10 @@ from skillc.spec.grammar import (
     kept_beside_reference,
     version_of,
 )
+from skillc.contract.reader import operations_in
+from skillc.jsonvalue import Json, lookup, pointer
+from skillc.spec import drafts
+from skillc.spec.files import Files, Origin, Origins, References, Unresolved
 from skillc.spec.source import MAX_DEPTH, SpecFile
 
 _UPSTREAM_KEYS = ("openapi", "info", "jsonSchemaDialect", "servers", "security", "paths")

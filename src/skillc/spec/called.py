@@ -5,10 +5,10 @@ from copy import deepcopy
 from typing import Any
 
 from skillc.contract.effects import listed_name, writes_and_destroys
+from skillc.contract.grammar import walk
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, Contract, Operation
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, lookup, pointer, split_pointer
-from skillc.spec.grammar import walk
 
 
 def called_document(callee: Contract, names: Collection[str]) -> Json:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from skillc.contract.grammar import kept_beside_reference
 from skillc.spec.files import Origin
-from skillc.spec.grammar import kept_beside_reference
 
 _OLDER = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09)/schema#?")
 _CURRENT = re.compile(

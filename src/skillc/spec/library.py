@@ -24,9 +24,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from skillc.contract.grammar import version_of, walk
 from skillc.jsonvalue import Json, pointer
 from skillc.spec.files import Finding
-from skillc.spec.grammar import version_of, walk
 from skillc.spec.validation import PATH_TEMPLATE
 
 _HINT = "compare it with the OpenAPI specification"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skillc.contract.effects import listed_name
+from skillc.contract.grammar import Site, in_order, walk
 from skillc.contract.model import BEARER_SCHEME
 from skillc.contract.reader import read_contract
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
@@ -17,7 +18,6 @@ from skillc.spec import drafts, nullable, openapi32, postgrest, swagger, validat
 from skillc.spec.bundler import Bundler
 from skillc.spec.called import called_document
 from skillc.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
-from skillc.spec.grammar import Site, in_order, walk
 from skillc.spec.model import Spec
 from skillc.spec.publish import publish
 from skillc.spec.validation import consistency_errors, cycle_errors, mapping_at

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from skillc.contract.grammar import Site, authored_sites, version_of
 from skillc.contract.model import Contract
 from skillc.diagnostics import Diagnostic, Location, Severity
 from skillc.jsonvalue import Json
 from skillc.schema.model import Schema
 from skillc.spec.files import Origins
-from skillc.spec.grammar import Site, authored_sites, version_of
 
 
 @dataclass(frozen=True, eq=False)

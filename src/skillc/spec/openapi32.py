@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import httptools
 
+from skillc.contract.grammar import Site
 from skillc.contract.model import framing_of
 from skillc.jsonvalue import pointer, split_pointer
 from skillc.spec.files import Finding
-from skillc.spec.grammar import Site
 from skillc.spec.validation import mapping_at
 
 _POSITIONAL_PARTS = ("prefixEncoding", "itemEncoding")

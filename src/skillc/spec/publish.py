@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable
 from copy import deepcopy
 from typing import Any
 
+from skillc.contract.grammar import in_order, walk
 from skillc.contract.model import (
     ADDED_MARK,
     AUTHORED_MARK,
@@ -18,7 +19,6 @@ from skillc.contract.reader import follow, read_api
 from skillc.jsonvalue import Json, dumps, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
 from skillc.spec.files import Origins
-from skillc.spec.grammar import in_order, walk
 from skillc.wire import problems
 
 _BEARER = {"type": "http", "scheme": "bearer", "description": "A key or a token for the gateway."}

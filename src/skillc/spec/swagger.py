@@ -6,13 +6,13 @@ from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
+from skillc.contract.grammar import PRIVACY_MARKS, in_order, walk
 from skillc.contract.model import essence, is_json
 from skillc.contract.reader import follow, operations_in
 from skillc.jsonvalue import Json, lookup, pointer, split_pointer
 from skillc.schema.model import REFERENCE_PREFIX
 from skillc.spec.explain import Checker, meta_schema
 from skillc.spec.files import Finding, Origins
-from skillc.spec.grammar import PRIVACY_MARKS, in_order, walk
 
 _JSON, _MULTIPART = "application/json", "multipart/form-data"
 _FORMS = ("application/x-www-form-urlencoded", _MULTIPART)

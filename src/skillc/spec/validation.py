@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from skillc.contract.grammar import SECTIONS, Site, version_of
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK
 from skillc.contract.reader import operations_in
 from skillc.jsonvalue import Json, pointer, split_pointer
@@ -17,7 +18,6 @@ from skillc.schema.validator import Validator
 from skillc.spec import drafts
 from skillc.spec.explain import Checker, meta_schema
 from skillc.spec.files import Finding, Origins
-from skillc.spec.grammar import SECTIONS, Site, version_of
 
 EXTENSIONS_SCHEMA = Path(__file__).with_name("extensions.schema.json")
 
