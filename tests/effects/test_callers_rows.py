@@ -196,6 +196,14 @@ def test_a_missing_or_unfit_claim_refuses_the_call(notes, metadata, path):
     assert sql(notes.url, "TABLE notes") == []
 
 
+@pytest.mark.parametrize(
+    ("verified", "status"), [(True, 200), ("true", 200), (False, 403), ("false", 403)]
+)
+def test_a_claim_that_the_token_calls_unverified_refuses_the_call(notes, verified, status):
+    answer = notes.post(token(ANA, tenant=7, tenant_verified=verified), ("tenant", {}))
+    assert answer.status_code == status
+
+
 def test_an_operation_that_lists_only_reads_cannot_write_in_a_transaction(notes):
     notes.post(token(ANA), add("kept"))
     found = notes.post(token(ANA), ("purge", {}), ("tidy", {}), TEXTS, path="reading").json()

@@ -40,6 +40,9 @@ def caller_values(query: Query, caller: Principal | None) -> dict[str, Json]:
             value = parse_text(schema, value)
         if value is None:
             raise Problem("forbidden", f"This operation needs a caller with {source}.")
+        # OpenID Connect's `email_verified` and `phone_number_verified`. Cognito sends them as text.
+        if claim_at(known, f"{source}_verified") in (False, "false"):
+            raise Problem("forbidden", f"The caller's {source} is not verified.")
         if not validator_for(schema, "request").accepts(value):
             raise Problem("forbidden", f"The caller's {source} does not fit this operation.")
         values[name] = value
