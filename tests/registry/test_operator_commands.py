@@ -73,17 +73,20 @@ def test_status_says_why_a_version_does_not_start(skillc, configured):
     assert [entry["state"] for entry in found["versions"]] == ["approved", "active", "unapproved"]
 
 
-def test_at_a_terminal_approve_asks_first(tmp_path):
+@pytest.mark.parametrize(
+    ("shown", "output"), [("stdout", "text"), ("stderr", "text"), ("stderr", "json")]
+)
+def test_at_a_terminal_approve_asks_first(tmp_path, shown, output):
     url = f"sqlite:///{tmp_path}/registry.db"
     stock(url, approved=[], unapproved=[1])
     for answer, code, approvals in ((b"n\n", 1, []), (b"y\n", 0, [("ana",)])):
         ours, theirs = pty.openpty()
         os.write(ours, answer)
         done = subprocess.run(
-            [*SKILLC, "approve", "notes", "1", "--by", "ana"],
+            [*SKILLC, "approve", "notes", "1", "--by", "ana", "--format", output],
             env=os.environ | {"SKILLC_DATABASE_URL": url},
             stdin=theirs,
-            stdout=theirs,
+            **{"stdout": subprocess.PIPE, shown: theirs},
             timeout=120,
             check=False,
         )

@@ -159,9 +159,12 @@ def approve(
             f"{skill_id} version {version} has another bundle, {found.bundle.digest}"
         )
     if output == Format.TEXT:
-        print(as_text(found, generated=generated), end="\n\n")
-        asks = sys.stdin.isatty() and sys.stdout.isatty() and not (yes or dry_run)
-        if asks and not typer.confirm(f"Approve this bundle as {printable(name)}?"):
+        print(as_text(found, generated=generated), end="\n\n", flush=True)
+    # Someone who pipes the review into a pager or a file has not yet agreed to it.
+    at_terminal = sys.stdin.isatty() and (sys.stdout.isatty() or sys.stderr.isatty())
+    if at_terminal and not (yes or dry_run):
+        question = f"Approve this bundle as {printable(name)}?"
+        if not typer.confirm(question, err=sys.stderr.isatty()):
             raise RefusedError("nothing was approved")
     if not dry_run:
         # The first connection could have timed out while a person read the review.
