@@ -76,6 +76,7 @@ OTHERS = {
     "descriptors": "sum(os.path.isfile(n) or os.path.isdir(n) for n in range(256))",
     "own_file": "Path(__file__).with_name('data.txt').read_text()",
     "libraries": "usual()",
+    "local_time": "[time.mktime((1970, 1, 2, 0, 0, 0, 0, 0, -1)), time.localtime(0).tm_hour]",
     "spin": "all(iter(lambda: True, False))",
     "crash": "ctypes.string_at(0)",
     "exit": "os._exit(0)",
@@ -139,7 +140,7 @@ def box(tmp_path_factory):
         for skill, timeout in (("guarded", 60), ("hasty", 3)):
             write_skill(site.workspace, skill, source, timeout=timeout)
             site.deploy(skill)
-        site.env["SKILL_GUARDED__UNUSED"] = SECRET
+        site.env |= {"SKILL_GUARDED__UNUSED": SECRET, "TZ": "Asia/Tokyo"}
         key = site.key("guarded", "hasty", "early", "skillc:review")
         with site.gateway(key, "--import-seconds", "8", "--memory-mb", "256") as client:
 
@@ -213,11 +214,15 @@ def test_an_import_has_limits(box, code, reason):
     assert reason in box.site.record(box.stage(code))["error"]["detail"]
 
 
+def test_local_time_is_in_the_gateways_time_zone(box):
+    assert box.call("local_time").json() == [15 * 3600, 9]
+
+
 def test_a_worker_has_no_environment_no_open_file_and_no_capability(box):
     assert box.call("environment").json() == [{}, 0]
     assert box.call("descriptors").json() == 0
     process = Path("/proc", str(box.call("pid").json()))
-    assert (process / "environ").read_bytes() == b"MALLOC_ARENA_MAX=1\0"
+    assert (process / "environ").read_bytes() == b"MALLOC_ARENA_MAX=1\0TZ=Asia/Tokyo\0"
     status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
     assert (int(status["CapPrm"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
 

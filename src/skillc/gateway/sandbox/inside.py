@@ -42,7 +42,10 @@ _effect_ids = count()
 
 def run_fork_server(control: int, folder: str, is_sandboxed: bool) -> None:
     """Forks a zygote for each request. This process never sees a call or a bundle."""
+    time_zone = os.environ.get("TZ")
     os.environ.clear()
+    if time_zone is not None:
+        os.putenv("TZ", time_zone)  # The C library reads it again for each local time.
     sys.path[:] = policy.library_paths()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the children.
     requests = socket.socket(fileno=control)

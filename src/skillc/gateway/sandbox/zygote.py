@@ -104,9 +104,12 @@ class ForkServer:
         ours, theirs = socket.socketpair()
         with theirs:
             arguments = [sys.path, theirs.fileno(), str(self._folder), self.options.enabled]
+            environment = {"MALLOC_ARENA_MAX": "1"}  # Each arena takes 64 MB of address space.
+            if "TZ" in os.environ:
+                environment["TZ"] = os.environ["TZ"]
             process = subprocess.Popen(  # noqa: ASYNC220 - it does not wait
                 [sys.executable, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP, json.dumps(arguments)],
-                env={"MALLOC_ARENA_MAX": "1"},  # Each arena would take 64 MB of address space.
+                env=environment,
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
