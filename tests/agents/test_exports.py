@@ -16,6 +16,7 @@ from skillc.codegen.rendering import Renderer
 from skillc.jsonvalue import descendants
 from skillc.spec.load import load_spec
 from support.agents import TRAP, probe_spec
+from support.fuzzing import document, operation
 from support.projects import REPOSITORY, Workspace, missing
 from support.provider_rules import check_anthropic, check_openai
 
@@ -109,6 +110,15 @@ def test_text_from_a_spec_is_no_n8n_expression(project):
     kinds = {"id": "number", "urgent": "boolean", "extra": "json", "path_id": "string"}
     assert {name: fields[name]["type"] for name in kinds} == kinds
     assert json.loads(fields["mode"]["options"][0]["value"]) == TRAP
+
+
+@pytest.mark.parametrize(("method", "is_deactivated"), [("get", False), ("post", True)])
+def test_a_workflows_made_up_example_does_not_write(workspace, method, is_deactivated):
+    workspace.spec("notes", document({"/notes": {method: operation("notes")}}))
+    specs, renderer = [load_spec(workspace.project, "notes")], Renderer(workspace.project)
+    files = export.n8n_package(specs, renderer, "https://skills.example.com").files
+    nodes = {node["name"]: node for node in json.loads(files["workflows/notes.json"])["nodes"]}
+    assert nodes["Request"].get("disabled", False) is is_deactivated
 
 
 def real_specs():

@@ -103,14 +103,17 @@ def test_the_example_mails_the_customer_and_branches_on_a_refusal(n8n, example):
 @pytest.mark.parametrize(
     ("skill", "made"), [("create_invoice", "invoice_id"), ("email_test", "run_id")]
 )
-def test_an_exported_workflow_runs_as_it_is(n8n, skill, made):
-    [accepted] = n8n.execute(n8n.exported(skill))["Accepted"]
+def test_an_exported_workflow_runs_once_its_example_is_activated(n8n, skill, made):
+    workflow = n8n.exported(skill)
+    assert workflow["nodes"][1].pop("disabled")
+    [accepted] = n8n.execute(workflow)["Accepted"]
     assert accepted["statusCode"] == 201 and accepted["body"][made]
 
 
 def test_an_exported_workflow_sends_each_items_operation(n8n):
     workflow = n8n.exported("probe")
     request = workflow["nodes"][1]
+    request.pop("disabled", None)
     body = json.loads(request["parameters"]["jsonOutput"])["body"]
     assert body["note"] == TRAP
     echo = {

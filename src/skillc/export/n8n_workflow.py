@@ -22,7 +22,12 @@ _CREDENTIALS = {"httpHeaderAuth": {"id": "skillcGatewayKey", "name": "skillc gat
 _LISTED_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT")
 """The HTTP Request node offers these. Any other is written as an expression."""
 _ANSWER_AS_DATA = {"neverError": True, "fullResponse": True}
-_UNKNOWN = {"errorMessage": "The item's operation is not one of this skill's."}
+_UNKNOWN = {"errorMessage": "Request is deactivated, or names no operation of this skill."}
+_DEACTIVATED = {
+    "disabled": True,
+    "notes": "This example writes. Put in real values, then activate the node.",
+    "notesInFlow": True,
+}
 _COLUMN, _ROW = 240, 160
 
 
@@ -32,7 +37,7 @@ def workflow(contract: Contract, url: str) -> Json:
     calls = [_request(key, tool, row) for row, (key, tool) in enumerate(tools.items())]
     nodes = [
         _node("Start", "manualTrigger", 1, (0, 0), {}),
-        _node("Request", "set", 3.4, (1, 0), {"mode": "raw", "jsonOutput": _example(tools)}),
+        _example_node(tools),
         _node("Gateway", "set", 3.4, (2, 0), _gateway(url)),
         _node("Operation", "switch", 3.2, (3, 0), _switch(list(tools))),
         *calls,
@@ -74,6 +79,13 @@ def _node(name: str, kind: str, version: float, cell: tuple[int, int], parameter
 
 def _path_keys(tool: Tool) -> dict[str, str]:
     return identifiers(parameter.name for parameter in tool.operation.parameters_in("path"))
+
+
+def _example_node(tools: dict[str, Tool]) -> Json:
+    """Its values are made up, so it starts out deactivated if its operation writes."""
+    node = _node("Request", "set", 3.4, (1, 0), {"mode": "raw", "jsonOutput": _example(tools)})
+    first = next(iter(tools.values()), None)
+    return node | _DEACTIVATED if first and not first.annotations["readOnlyHint"] else node
 
 
 def _example(tools: dict[str, Tool]) -> str:
