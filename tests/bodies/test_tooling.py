@@ -152,7 +152,7 @@ def test_a_file_is_a_block_of_its_own(workspace, media_type, headers, kinds):
     assert result["structuredContent"]["result"] == ("abc" if "text" in kinds else "YWJj")
 
 
-def test_a_mock_honours_accept_and_pages_its_tools(workspace):
+def test_a_mock_honours_accept_and_lists_all_its_tools_at_once(workspace):
     both = {"application/json": {"schema": INTEGER}, "text/csv": {"example": "a,b"}}
     paths = {f"/{n}": {"get": {"responses": {"200": answer(content=both)}}} for n in range(101)}
     workspace.spec("notes", document() | {"paths": paths})
@@ -167,10 +167,9 @@ def test_a_mock_honours_accept_and_pages_its_tools(workspace):
             return client.post("/mcp", json=message, headers=accept).json()
 
         first = listed()["result"]
-        last = listed(cursor=first["nextCursor"])["result"]
-        assert (len(first["tools"]), len(last["tools"]), "nextCursor" in last) == (100, 1, False)
+        assert (len(first["tools"]), "nextCursor" in first) == (101, False)
         assert listed(cursor="unknown")["error"]["code"] == -32602
-        assert GatewayClient(str(client.base_url), None).tools() == first["tools"] + last["tools"]
+        assert GatewayClient(str(client.base_url), None).tools() == first["tools"]
 
 
 WAIVED = {"x-skill": {"x-lint-ignore": {"json-body": "It takes a form."}}}

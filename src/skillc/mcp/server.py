@@ -33,7 +33,6 @@ from skillc.runtime.tracing import traced
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 
-_PAGE_SIZE = 100
 _INSTRUCTIONS = (
     "Each tool is one operation of a skill. Arguments are validated before anything runs: when a "
     "result has the code validation_failed, fix each entry in its errors and call again."
@@ -86,15 +85,17 @@ class ToolServer:
     async def _list(
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
+        """Lists every tool in one reply, since some clients never ask for a second page."""
+        if params and params.cursor:
+            raise MCPError(types.INVALID_PARAMS, "Unknown cursor: list the tools from the start.")
         if context.request is None and context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
             self._older_client = context.session  # It is on stdio and cannot subscribe.
         try:
             tools = await self._source.tools(self._caller_of(context))
         except SkillcError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
-        page, cursor = _page(tools, params.cursor if params else None)
-        listing = {"tools": _in_floats(page), "ttlMs": 0, "cacheScope": "private"}
-        return types.ListToolsResult.model_validate(listing | {"nextCursor": cursor})
+        listing = {"tools": _in_floats(tools), "ttlMs": 0, "cacheScope": "private"}
+        return types.ListToolsResult.model_validate(listing)
 
     async def _call(
         self, context: Context, params: types.CallToolRequestParams
@@ -111,16 +112,6 @@ class ToolServer:
         except SkillcError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
         return types.CallToolResult.model_validate(_in_floats(result))
-
-
-def _page(tools: list[dict[str, Json]], cursor: str | None) -> tuple[list[Json], str | None]:
-    """A cursor names its first tool, so that tools added before it do not shift the page."""
-    names = [tool["name"] for tool in tools]
-    if cursor and cursor not in names:
-        raise MCPError(types.INVALID_PARAMS, "Unknown cursor: list the tools from the start.")
-    start = names.index(cursor) if cursor else 0
-    end = start + _PAGE_SIZE
-    return tools[start:end], names[end] if end < len(names) else None
 
 
 def _in_floats(value: Json) -> Json:
