@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -71,6 +74,29 @@ def test_a_key_with_a_passphrase_signs_through_ssh_keygen(tmp_path, monkeypatch)
     monkeypatch.setenv("ANSWER", "wrong")
     with pytest.raises(SkillcError, match=r"cannot sign.*passphrase"):
         key.sign("space", "text")
+
+
+def test_a_passphrase_is_asked_for_on_the_terminal_although_there_is_a_display(tmp_path):
+    path = new_key(tmp_path / "key", passphrase="open sesame")
+    program = (
+        "import os, pathlib, sys; from skillc.registry.ssh import KeyFile;"
+        "os.login_tty(os.dup(0)); key = pathlib.Path(sys.argv[1]);"
+        "key.with_suffix('.sig').write_text(KeyFile(key).sign('space', 'text'))"
+    )
+    environ = {"PATH": os.environ["PATH"], "DISPLAY": ":0", "SSH_ASKPASS": str(tmp_path / "none")}
+    keyboard, terminal = os.openpty()
+    with (
+        subprocess.Popen([sys.executable, "-c", program, path], stdin=terminal, env=environ) as run,
+        os.fdopen(keyboard, "r+b", buffering=0) as screen,
+    ):
+        os.close(terminal)
+        shown = b""
+        while b"Enter passphrase" not in shown:
+            shown += screen.read(1000)  # It raises OSError if the program ends without asking.
+        screen.write(b"open sesame\n")
+        assert run.wait(30) == 0
+    signature = path.with_suffix(".sig").read_text()
+    assert signer_of(signature, "space", "text") == KeyFile(path).public_key
 
 
 @pytest.mark.parametrize(

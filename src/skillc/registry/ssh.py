@@ -1,6 +1,7 @@
 """OpenSSH keys, and signatures in the format of `ssh-keygen -Y sign` (PROTOCOL.sshsig)."""
 
 import hashlib
+import os
 import subprocess
 from base64 import b64decode, b64encode
 from contextlib import suppress
@@ -87,7 +88,14 @@ class KeyFile:
         if self._key:
             return self._key.sign(namespace, message)
         command = ["ssh-keygen", "-Y", "sign", "-n", namespace, "-f", str(self._path)]
-        done = subprocess.run(command, input=message.encode(), capture_output=True, check=False)
+        environ = dict(os.environ)
+        # With DISPLAY set and its input piped, ssh-keygen would ask through a graphical program
+        # that may not be installed. So it is told to ask on the terminal, if there is one.
+        with suppress(OSError), Path("/dev/tty").open("rb"):
+            environ.setdefault("SSH_ASKPASS_REQUIRE", "never")
+        done = subprocess.run(
+            command, input=message.encode(), env=environ, capture_output=True, check=False
+        )
         signature = done.stdout.decode(errors="replace")
         if signer_of(signature, namespace, message) != self.public_key:
             reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
