@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from importlib.metadata import distribution
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
@@ -15,7 +16,7 @@ from skillc.codegen.rendering import tidied
 from skillc.codegen.writer import HANDLERS
 from skillc.diagnostics import DiagnosticError, suggestion
 from skillc.errors import RefusedError, SkillcError
-from skillc.jsonvalue import Json, dumps
+from skillc.jsonvalue import Json, dumps, loads
 from skillc.names import pascal_case
 from skillc.project import Project, id_error
 from skillc.resources import EXAMPLE_HANDLERS, EXAMPLE_SPECS, TEMPLATES
@@ -62,8 +63,9 @@ def init_project(folder: Path) -> InitResult:
             for name in ("gitignore", "gitattributes")
         },
     }
-    workflow = TEMPLATES / "scaffold" / "workflow.yml"
-    files = {root / _WORKFLOW: workflow.read_text("utf-8")}
+    workflow = (TEMPLATES / "scaffold" / "workflow.yml").read_text("utf-8")
+    source = f"SKILLC_SOURCE: {dumps(_installed_from())}"
+    files = {root / _WORKFLOW: workflow.replace('SKILLC_SOURCE: ""', source)}
     if not project.skill_ids() and not (project.handlers / FIRST_SKILL).exists():
         files |= _first_skill(project)
         setup.has_first_skill = True
@@ -82,6 +84,14 @@ def init_project(folder: Path) -> InitResult:
             f"{root.relative_to(repository).as_posix()}, and put that before each artifact's path."
         )
     return setup
+
+
+def _installed_from() -> str:
+    """The pip URL of this skillc's commit if it came from a remote repository (PEP 610), or ""."""
+    match loads(distribution("skillc").read_text("direct_url.json") or "{}"):
+        case {"url": url, "vcs_info": {"vcs": vcs, "commit_id": commit}} if url.startswith("http"):
+            return f"{vcs}+{url}@{commit}"
+    return ""
 
 
 def _text(path: Path) -> str:

@@ -2,9 +2,7 @@
 # released, fuzzed on staging and, once a reviewer approves, activated. Every night, `skillc drift`
 # compares the skills with their upstreams and databases.
 #
-# Set these in the repository's settings:
-#   SKILLC_SOURCE         variable: where pip gets skillc, such as git+https://HOST/PATH.git@TAG
-# for drift:
+# Fill in SKILLC_SOURCE below, and set these in the repository's settings for drift:
 #   SKILLC_DRIFT_ENV      secret: a NAME=value line for each SKILL_<ID>__<UPSTREAM>__SPEC_URL and
 #                         SKILL_<ID>__DATABASE_URL. What it does not name is skipped.
 # and for hotfixes:
@@ -23,6 +21,11 @@ on:
   schedule:
     - cron: "17 4 * * *"
   workflow_dispatch:
+
+env:
+  # Where pip gets skillc, such as git+https://HOST/PATH.git@TAG. It stands in this file because
+  # a pull request from a fork gets none of the repository's variables.
+  SKILLC_SOURCE: ""
 
 permissions:
   contents: read
@@ -48,11 +51,9 @@ jobs:
           python-version: "3.11"
       - &install
         name: Install skillc
-        env:
-          SKILLC_SOURCE: ${{ vars.SKILLC_SOURCE }}
         # skillc is not on PyPI: a package of that name there would be somebody else's.
         run: |
-          pip install "skillc[all] @ ${SKILLC_SOURCE:?set this repository variable to a URL of skillc}"
+          pip install "skillc[all] @ ${SKILLC_SOURCE:?set it to a URL of skillc at the top of this workflow}"
           if [ -f requirements.txt ]; then pip install -r requirements.txt; fi
       - &semgrep
         name: Install semgrep in an environment of its own

@@ -1,12 +1,15 @@
+import json
 import re
 import shlex
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import typer
 import yaml
 
 from skillc.cli.main import create_app
+from skillc.scaffold import init_project
 from support.gate import tool
 from support.projects import REPOSITORY, Workspace
 
@@ -29,6 +32,20 @@ def test_actionlint_accepts_our_workflow_and_the_one_that_init_writes(tmp_path):
         [tool("actionlint"), OURS, written], capture_output=True, text=True, check=False
     )
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("url", "source"),
+    [("https://git.example/s.git", "git+https://git.example/s.git@a1b2"), ("file:///src", "")],
+)
+def test_checking_a_fork_needs_no_setting_of_the_repository(tmp_path, monkeypatch, url, source):
+    origin = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "a1b2"}})
+    installed = SimpleNamespace(read_text={"direct_url.json": origin}.get)
+    monkeypatch.setattr("skillc.scaffold.distribution", lambda _: installed)
+    init_project(tmp_path)
+    workflow = yaml.safe_load((tmp_path / ".github/workflows/skillc.yml").read_text())
+    assert workflow["env"] == {"SKILLC_SOURCE": source}
+    assert not re.search(r"\b(vars|secrets)\.", json.dumps(workflow["jobs"]["check"]))
 
 
 def test_every_command_and_option_that_they_use_exists():

@@ -82,9 +82,7 @@ def init_command(
     ]
     print(printable(f"created  {project.relative(project.generated)}/"), "\nNext:", sep="\n")
     print(*(f"  {printable(step)}" for step in steps), sep="\n")
-    print(
-        "\nFor the GitHub workflow, set the repository variable SKILLC_SOURCE to skillc's pip URL."
-    )
+    print("\nSKILLC_SOURCE in .github/workflows/skillc.yml must hold skillc's pip URL.")
 
 
 @app.command("lint", rich_help_panel=ARCHITECTS)
