@@ -221,10 +221,13 @@ async def test_retry_after_is_obeyed(call, shop, monkeypatch):
     shop.script = [(429, {}, {"Retry-After": "2"}), FINE]
     assert (await call("read")).status == 200
     assert max(pauses) == 2
+    shop.script = [(429, {}, {"Retry-After": "2.5"}), FINE]
+    assert (await call("read")).status == 200
+    assert max(pauses) == 2.5
     shop.script = [(503, {}, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), FINE]
     with pytest.raises(UpstreamError, match="503"):
         await call("read")
-    assert len(shop.requests) == 3
+    assert len(shop.requests) == 5
 
 
 async def test_a_silent_upstream_times_out(resources, call, shop):

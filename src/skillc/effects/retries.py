@@ -61,7 +61,7 @@ class RetryPolicy:
 
 def _seconds(retry_after: str) -> float:
     text = retry_after.strip()
-    if text.isascii() and text.isdigit():
+    if text.isascii() and text.replace(".", "", 1).isdigit():
         return float(text)
     try:
         moment = parsedate_tz(text)
