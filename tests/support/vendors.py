@@ -33,7 +33,7 @@ def vendor_spec(operations, version="3.1.0", **more):
 
 def calling(workspace, document, **skill):
     """Writes the skill `notes`, which may call every operation of the document."""
-    names = [path[1:] for path in document["paths"]]
+    names = [one["operationId"] for item in document["paths"].values() for one in item.values()]
     skill["upstreams"] = {"vendor": {"spec": "vendor.json", "operations": names}}
     write_skill(workspace, skill, {"vendor.json": document})
     return load_spec(workspace.project, "notes", validate=False)

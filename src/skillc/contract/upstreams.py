@@ -7,6 +7,8 @@ from skillc.contract.reader import follow
 from skillc.jsonvalue import Json
 
 IDEMPOTENCY_KEY = "Idempotency-Key"
+SHARED_SECRET_MARK = "x-skillc-shares-secret"
+"""Marks security schemes that all take the upstream's one `SECRET`, unless they have their own."""
 
 _KEY_NAME = re.compile(r"idempotency[-_]?(key|token)$", re.IGNORECASE)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from urllib.parse import quote, unquote_plus
 
 from skillc.contract.model import Api, Operation
-from skillc.contract.upstreams import security_schemes
+from skillc.contract.upstreams import SHARED_SECRET_MARK, security_schemes
 from skillc.effects.environment import Environment, Secret, scheme_words
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
@@ -139,10 +139,14 @@ class Credentials:
     def _choose(self, operation: Operation) -> Sources | None:
         """The first alternative that the most specific variables satisfy."""
         options = [option for option in operation.security if self._is_supported(option)]
-        specific: dict[str, Secret | TokenSource] = {}
+        specific: dict[str, Secret | TokenSource] = {
+            name: self._general
+            for name, scheme in self._schemes.items()
+            if self._general and scheme.get(SHARED_SECRET_MARK)
+        }
         for takes_token in (_is_oauth, _is_bearer):
             if self._tokens:
-                specific = {n: self._tokens for n, one in self._schemes.items() if takes_token(one)}
+                specific |= {n: self._tokens for n, s in self._schemes.items() if takes_token(s)}
             specific |= self._by_scheme
             for option in options:
                 if option.keys() <= specific.keys():
@@ -194,6 +198,8 @@ def _is_bearer(scheme: Json) -> bool:
 def _credential(scheme: Json, secret: str, variable: str) -> Credential:
     if not secret.isprintable():
         raise SkillcError(f"{variable} holds control characters")
+    if scheme.get(SHARED_SECRET_MARK):
+        secret = secret.removeprefix("Bearer ")  # PostgREST's document asks for this prefix.
     if _http_scheme(scheme) == "basic":
         pair = secret if ":" in secret else f"{secret}:"
         token = base64.b64encode(pair.encode()).decode()

@@ -7,7 +7,9 @@ work on the converted document.
 from copy import deepcopy
 from typing import Any
 
+from skillc.contract.grammar import walk
 from skillc.contract.reader import operations_in
+from skillc.contract.upstreams import SHARED_SECRET_MARK
 from skillc.jsonvalue import Json, pointer, split_pointer
 from skillc.spec.files import Origins
 
@@ -29,7 +31,12 @@ def untype_filters(document: dict[str, Any], origins: Origins) -> None:
 
 
 def correct_upstream(document: dict[str, Any], origins: Origins) -> None:
-    """Describes what the real server does with nulls, partial rows and results of functions."""
+    """Describes what the real server does with keys, preferences, nulls, rows and results."""
+    _add_security(document)
+    for site in walk(document):
+        if site.kind == "parameter" and site.node.get("name") == "Prefer":
+            # The document lists a few single preferences. The server takes more, and lists of them.
+            site.node.get("schema", {}).pop("enum", None)
     schemas = document["components"].get("schemas", {})
     for table in schemas.values():
         for name, column in table.get("properties", {}).items():
@@ -54,6 +61,29 @@ def correct_upstream(document: dict[str, Any], origins: Origins) -> None:
                 origins[at] = origins.of(pointer(*steps))
 
 
+def _add_security(document: dict[str, Any]) -> None:
+    """PostgREST takes a bearer token. Supabase also needs `apikey`, which no document mentions."""
+    schemes = document["components"].setdefault("securitySchemes", {})
+    if schemes.keys() - {"JWT"}:
+        return  # PostgREST writes only that one, so a person has declared what the server needs.
+    schemes["apikey"] = {"type": "apiKey", "in": "header", "name": "apikey"}
+    schemes["JWT"] = {"type": "http", "scheme": "bearer"}
+    for scheme in schemes.values():
+        scheme[SHARED_SECRET_MARK] = True
+    document["security"] = [{"apikey": [], "JWT": []}, {"apikey": []}, {"JWT": []}, {}]
+
+
+def _may_have_default(column: dict[str, Any]) -> bool:
+    """The document never shows the default of an identity, JSON or array column."""
+    return (
+        "default" in column
+        or _PRIMARY_KEY_MARK in column.get("description", "")
+        or column.get("format") in ("json", "jsonb")
+        or column.get("format", "").endswith("[]")
+        or column.get("type") == "array"
+    )
+
+
 def _allow_null(column: dict[str, Any]) -> None:
     if isinstance(column.get("type"), str):
         column["type"] = list(dict.fromkeys([column["type"], "null"]))
@@ -66,9 +96,7 @@ def _written_row(table: dict[str, Any], is_new: bool) -> Json:
     row = deepcopy(table)
     filled = set()
     for name, column in row.get("properties", {}).items():
-        if isinstance(column, dict) and (
-            "default" in column or _PRIMARY_KEY_MARK in column.get("description", "")
-        ):
+        if isinstance(column, dict) and _may_have_default(column):
             filled.add(name)
             column.pop("default", None)  # It may be SQL, such as now(), and must not be sent.
     if required := [name for name in row.pop("required", ()) if is_new and name not in filled]:
