@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import ssl
+import subprocess
 import time
 from types import SimpleNamespace
 
@@ -235,3 +237,26 @@ async def test_a_private_authority_is_added_and_a_failure_has_its_reason(public,
     assert "TLS failed (" in await failure(server.url.replace("http", "https"))
     roots = len(httpx.create_ssl_context().get_ca_certs())
     assert len(trust_store(str(ca_file), "").get_ca_certs()) == roots + 1 > 1
+
+
+async def test_a_company_authority_without_key_usage_is_trusted(public, tmp_path, monkeypatch):
+    def as_in_python_313(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    tls = self_signed(tmp_path)
+    command = (
+        "openssl req -x509 -newkey ed25519 -nodes -keyout leaf.key -out leaf -subj /CN=leaf "
+        "-CA cert -CAkey key -addext subjectAltName=IP:127.0.0.1"
+    )
+    await asyncio.to_thread(subprocess.run, command.split(), cwd=tmp_path, check=True)
+    tls.load_cert_chain(tmp_path / "leaf", tmp_path / "leaf.key")
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_313)
+    strict = as_in_python_313(cafile=tmp_path / "cert")
+    with scripted_upstream(tls) as secure:
+        secure.script = [FINE]
+        with pytest.raises(httpx.ConnectError, match="key usage"):
+            await asyncio.to_thread(httpx.get, secure.url, verify=strict)
+        async with public.started(url=secure.url, ca_file=tmp_path / "cert") as skill:
+            assert await skill.vendor.read() == {}

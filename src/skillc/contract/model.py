@@ -145,6 +145,8 @@ class Parameter:
     """`allowEmptyValue`."""
     subject: bool = False
     """`x-subject`, which also sets `pii`."""
+    allows_reserved: bool = False
+    """`allowReserved`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -197,6 +197,7 @@ class _Reader:
             pii=raw.get("x-subject") is True or raw.get("x-pii"),
             subject=raw.get("x-subject") is True,
             allows_empty=location == "query" and raw.get("allowEmptyValue", False),
+            allows_reserved=location == "query" and raw.get("allowReserved", False),
         )
 
     def _schema(self, owner: Json, at: str) -> Schema:

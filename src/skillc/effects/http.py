@@ -22,6 +22,8 @@ from skillc.effects.upstream import ConnectionFailed, RawReply
 from skillc.errors import SkillcError, require_extra
 from skillc.wire.client import EncodedRequest
 from skillc.wire.codecs import codec_for
+from skillc.wire.decoding import header_text
+from skillc.wire.tls import tls_context
 
 if TYPE_CHECKING:
     from skillc.effects.oauth import ClientCredentials
@@ -101,7 +103,10 @@ class HttpUpstream:
             raise ConnectionFailed(
                 f"{title} failed: {failure_reason(error)}", was_sent=was_sent
             ) from None
-        return RawReply(response.status_code, dict(response.headers), body)
+        # httpx guesses one encoding for all headers, so one in Latin-1 would garble the others.
+        response.headers.encoding = "latin-1"
+        headers = {k: header_text(text.encode("latin-1")) for k, text in response.headers.items()}
+        return RawReply(response.status_code, headers, body)
 
     async def _read(self, title: str, response: httpx.Response) -> bytes:
         limit, body = self._api.limits.reply_bytes, bytearray()
@@ -206,7 +211,7 @@ def _accept(operation: Operation) -> str:
 
 def trust_store(ca_file: str | None, variable: str) -> ssl.SSLContext:
     """The public roots, and the authorities in `ca_file`."""
-    context = httpx.create_ssl_context()
+    context = tls_context()
     try:
         if ca_file:
             context.load_verify_locations(ca_file)

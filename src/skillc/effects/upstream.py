@@ -256,7 +256,7 @@ def _check_request(
             raise MalformedJsonError("the media type must be printable ASCII")
         rules = _with_unchecked_forms(operation) if type(given.body) is bytes else operation
         arguments = check_arguments(api, rules, _as_sent(operation, given))
-        request = encode_request(operation, arguments)
+        request = encode_request(operation, arguments, to_upstream=True)
         if given.accept:
             if given.accept not in map(concrete, operation.success_media_types):
                 raise MalformedJsonError("`accept` must be a media type that it answers with")

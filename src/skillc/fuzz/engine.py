@@ -24,6 +24,7 @@ from skillc.fuzz.run import FuzzRun, NoAnswerError
 from skillc.fuzz.target import FuzzTarget
 from skillc.jsonvalue import Json, dumps, lookup, split_pointer
 from skillc.wire.client import EncodedRequest
+from skillc.wire.decoding import header_text
 
 
 def _drop_connection_headers(context: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None:
@@ -163,7 +164,10 @@ class SchemathesisRunner:
         return EncodedRequest(prepared.method or "", target, headers, body)
 
     def _exchange(self, case: Case[Any], response: Response) -> FuzzExchange:
-        headers = {name.lower(): ", ".join(lines) for name, lines in response.headers.items()}
+        headers = {  # requests reads every header as Latin-1.
+            name.lower(): header_text(", ".join(lines).encode("latin-1"))
+            for name, lines in response.headers.items()
+        }
         request = self._request(response.request)
         return FuzzExchange(
             self._operation(case), request, response.status_code, headers, response.content

@@ -20,7 +20,7 @@ from skillc.schema.validator import validator_for
 from skillc.wire import problems
 from skillc.wire.codecs import codec_for
 from skillc.wire.decoding import ParametersDecoder, header_text, split_pairs
-from skillc.wire.encoding import header_bytes, header_value
+from skillc.wire.encoding import header_value
 from skillc.wire.fastpath import is_plain_json
 from skillc.wire.media import find_media, offers_a_choice
 from skillc.wire.messages import Arguments, Reply
@@ -87,7 +87,7 @@ def answer_response(answer: Answer, operation: Operation | None = None) -> Respo
     response = _ReplyResponse(reply, answer.call_id)
     lines = response.raw_headers
     if reply.media_type:
-        lines.append((b"content-type", header_bytes(reply.media_type)))
+        lines.append((b"content-type", reply.media_type.encode()))
     if reply.headers and operation and (declared := operation.response_for(reply.status)):
         for header in declared.headers:
             name = header.name.lower()
@@ -95,7 +95,7 @@ def answer_response(answer: Answer, operation: Operation | None = None) -> Respo
                 value = reply.headers[header.name]
                 # Cookies are the one list that commas cannot join.
                 for line in value if name == "set-cookie" and type(value) is list else [value]:
-                    lines.append((name.encode(), header_bytes(header_value(header, line))))
+                    lines.append((name.encode(), header_value(header, line).encode()))
     return response
 
 
@@ -195,7 +195,7 @@ class RequestReader:
         self, content: bytes, headers: Mapping[bytes, bytes], arguments: Arguments
     ) -> None:
         operation, limits = self._operation, self._contract.limits
-        media_type = headers.get(b"content-type", b"").decode("latin-1")
+        media_type = header_text(headers.get(b"content-type", b""))
         if media_type in self._json_types and b"content-encoding" not in headers:
             arguments.body, is_short = quick_loads(content, limits.depth, limits.number_digits)
             if arguments.body is not ABSENT:

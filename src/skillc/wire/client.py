@@ -1,16 +1,16 @@
-"""The caller's side of HTTP: arguments to a request, and an answer to a reply."""
+"""The client's side of HTTP: builds a request from arguments, and reads the response."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from skillc.contract.model import Api, Operation, ParameterLocation
 from skillc.jsonvalue import ABSENT, MalformedJsonError
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.codecs import codec_for, codec_named
 from skillc.wire.decoding import ParametersDecoder
-from skillc.wire.encoding import form_pairs, header_bytes, header_value, path_value
+from skillc.wire.encoding import form_pairs, header_value, path_value
 from skillc.wire.media import default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.paths import PLACEHOLDER
@@ -28,15 +28,20 @@ class EncodedRequest:
     body: bytes | None
 
 
-def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest:
-    """Does not validate the arguments, but raises Problem for a value that HTTP cannot carry."""
+def encode_request(
+    operation: Operation, arguments: Arguments, *, to_upstream: bool = False
+) -> EncodedRequest:
+    """Does not validate the arguments, but raises Problem for a value that HTTP cannot carry.
+
+    A vendor's path key may end in a query or a fragment. A skill serves its whole key as a path.
+    """
     headers = {}
     for parameter in operation.parameters_in("headers"):
         if parameter.name in arguments.headers:
             text = header_value(parameter, arguments.headers[parameter.name])
             if not is_sendable(text):
                 raise _unsendable("headers", parameter.name, UNSENDABLE)
-            headers[parameter.name] = header_bytes(text).decode("latin-1")
+            headers[parameter.name] = text.encode().decode("latin-1")
     if cookies := _pairs(operation, arguments, "cookies"):
         headers["Cookie"] = "; ".join(cookies)
     body = None
@@ -50,15 +55,18 @@ def encode_request(operation: Operation, arguments: Arguments) -> EncodedRequest
         except StyleError as error:
             issue = ValidationIssue(("body",), "style", str(error))
             raise Problem("validation_failed", issues=[issue]) from None
-    query = "&".join(_pairs(operation, arguments, "query"))
-    target = _path(operation, arguments) + (f"?{query}" if query else "")
+    path, fixed = operation.path, ""
+    if to_upstream:
+        path, _, fixed = path.partition("#")[0].partition("?")
+    query = _query(_filled(fixed, operation, arguments), _pairs(operation, arguments, "query"))
+    target = _filled(path, operation, arguments) + (f"?{query}" if query else "")
     return EncodedRequest(operation.method, target, headers, body)
 
 
 def decode_reply(
     api: Api, operation: Operation, status: int, headers: Mapping[str, str], body: bytes
 ) -> Reply:
-    """Unchecked. Undeclared headers are ignored; unreadable JSON raises `invalid_response`."""
+    """Reads the body and the declared headers without validating them. Raises Problem."""
     response = operation.response_for(status)
     reply = Reply(status)
     if response is None:
@@ -87,7 +95,21 @@ def _pairs(operation: Operation, arguments: Arguments, location: ParameterLocati
     return [pair for parameter in given for pair in form_pairs(parameter, values[parameter.name])]
 
 
-def _path(operation: Operation, arguments: Arguments) -> str:
+def _query(fixed: str, given: list[str]) -> str:
+    """Joins a path key's query and the given pairs, which may not contradict a value in the key."""
+    names = {pair.partition("=")[0] for pair in given}
+    kept = []
+    for pair in filter(None, fixed.split("&")):
+        name, _, value = pair.partition("=")
+        if name not in names:
+            kept.append(pair)
+        elif value and unquote(pair) not in map(unquote, given):
+            raise _unsendable("query", name, "must have the value that the spec's path gives it")
+    return "&".join([*kept, *given])
+
+
+def _filled(template: str, operation: Operation, arguments: Arguments) -> str:
+    """Percent-encodes a path template and puts the path parameters into it."""
     parameters = {parameter.name: parameter for parameter in operation.parameters_in("path")}
 
     def encoded(name: str) -> str:
@@ -99,7 +121,7 @@ def _path(operation: Operation, arguments: Arguments) -> str:
             raise _unsendable("path", name, "must not be empty, . or ..")
         return text
 
-    pieces = PLACEHOLDER.split(operation.path)
+    pieces = PLACEHOLDER.split(template)
     return "".join(
         encoded(piece) if index % 2 else quote(piece, safe="/%:@!$&'()*+,;=")
         for index, piece in enumerate(pieces)

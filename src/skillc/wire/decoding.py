@@ -51,13 +51,14 @@ def decode_text(content: bytes, media_type: str) -> str:
 def split_pairs(text: str, separator: str) -> dict[str, list[str]]:
     pairs: dict[str, list[str]] = {}
     for piece in text.split(separator):
-        if piece := piece.strip():
+        if piece := piece.strip(" \t"):
             name, _, value = piece.partition("=")
             pairs.setdefault(unquote(name), []).append(value)
     return pairs
 
 
 def header_text(raw: bytes) -> str:
+    """skillc writes headers in UTF-8. Browsers and many HTTP libraries write them in Latin-1."""
     try:
         return raw.decode()
     except UnicodeDecodeError:
@@ -149,7 +150,7 @@ class StyleDecoder:
             return header_text(lines[0])
         texts = list(map(header_text, lines))
         if self._is_array or self._is_object:
-            pieces = [piece.strip() for text in texts for piece in text.split(",")]
+            pieces = [piece.strip(" \t") for text in texts for piece in text.split(",")]
             return self._delimited(",".join(pieces), _COMMA)
         return self._single(texts[0]) if len(texts) == 1 else texts
 

@@ -1,4 +1,4 @@
-"""Parameter values to text, in every OpenAPI style."""
+"""Writes parameter values as text, in every OpenAPI style."""
 
 from collections.abc import Callable, Iterator
 from urllib.parse import quote
@@ -7,6 +7,8 @@ from skillc.contract.model import Parameter, is_json
 from skillc.jsonvalue import Json, dumps, json_type
 
 DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+# RFC 3986's reserved characters, without those that would end a query's value or change it.
+_RESERVED = ":/?@!$'()*,;="
 
 
 def escape(text: str) -> str:
@@ -15,13 +17,6 @@ def escape(text: str) -> str:
 
 def header_value(parameter: Parameter, value: Json) -> str:
     return ",".join(_pieces(parameter, _whole(parameter, value), str))
-
-
-def header_bytes(text: str) -> bytes:
-    try:
-        return text.encode("latin-1")
-    except UnicodeEncodeError:
-        return text.encode()
 
 
 def path_value(parameter: Parameter, value: Json) -> str:
@@ -59,21 +54,26 @@ def _pieces(parameter: Parameter, value: Json, escaped: Callable[[str], str]) ->
 
 
 def _pairs(parameter: Parameter, value: Json) -> Iterator[tuple[str, str]]:
+    safe = _RESERVED if parameter.allows_reserved else ""
     if parameter.style == "deepObject":
-        yield from _bracketed(parameter.name, value)
+        for name, member in _bracketed(parameter.name, value):
+            yield escape(name), quote(as_text(member), safe)
     elif not parameter.explode:
         delimiter = DELIMITERS.get(parameter.style, ",")
-        yield escape(parameter.name), delimiter.join(_pieces(parameter, value, escape))
+        if isinstance(value, dict | list):
+            safe = safe.replace(delimiter, "")
+        pieces = _pieces(parameter, value, lambda text: quote(text, safe))
+        yield escape(parameter.name), delimiter.join(pieces)
     else:
         members = value if isinstance(value, dict) else {parameter.name: value}
         for name, member in members.items():
             for item in member if isinstance(member, list) else [member]:
-                yield escape(name), escape(as_text(item))
+                yield escape(name), quote(as_text(item), safe)
 
 
-def _bracketed(name: str, value: Json) -> Iterator[tuple[str, str]]:
+def _bracketed(name: str, value: Json) -> Iterator[tuple[str, Json]]:
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _bracketed(f"{name}[{key}]", member)
     else:
-        yield escape(name), escape(as_text(value))
+        yield name, value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import unquote
@@ -28,9 +29,10 @@ class FormField:
         self.has_style = not _STYLE_KEYS.isdisjoint(encoding)
         style = encoding.get("style", "form")
         explode = encoding.get("explode", style in ("form", "deepObject"))
-        self.parameter = Parameter(name, "query", False, schema, "", style, explode, None, "", None)
-        listed = encoding.get("contentType", "").split(",")
-        self.content_types = [essence(name) for name in listed if name.strip()]
+        parameter = Parameter(name, "query", False, schema, "", style, explode, None, "", None)
+        self.parameter = replace(parameter, allows_reserved=encoding.get("allowReserved", False))
+        self._listed = [name.strip() for name in encoding.get("contentType", "").split(",")]
+        self.content_types = [essence(name) for name in self._listed if name]
         self.is_json = bool(self.content_types) and all(map(is_json, self.content_types))
         self._readers: dict[tuple[Direction, Limits], TextReader] = {}
 
@@ -155,7 +157,20 @@ class FormField:
                 media_type = self.content_types[0] if self.is_json else "application/json"
                 yield Part(name, dumps(item).encode(), media_type)
             else:
-                yield Part(name, as_text(item).encode())
+                text = as_text(item)
+                yield Part(name, text.encode(), self._text_type(text))
+
+    def _text_type(self, text: str) -> str:
+        """The Content-Type of a text part, whose content is always UTF-8."""
+        usable = (
+            name
+            for name in self._listed
+            if name and name.isprintable() and "*" not in name and not is_json(name)
+        )
+        media_type = "text/plain" if self.has_files else next(usable, "text/plain")
+        if text.isascii() and "charset" not in media_type.lower():
+            return media_type
+        return f"{essence(media_type)}; charset=utf-8"
 
     @property
     def _one(self) -> Schema:
