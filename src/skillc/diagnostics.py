@@ -13,6 +13,7 @@ from skillc.jsonvalue import Json, dumps
 Severity = Literal["error", "warning", "note"]
 
 _MAX_LISTED = 3
+_EXCERPT_WIDTH = 100
 
 
 @dataclass(frozen=True, order=True)
@@ -35,9 +36,21 @@ class Diagnostic:
     hint: str = ""
     skill: str = ""
     excerpt: str = ""
-    """The source line at `location`. Left empty where the line may hold a secret."""
+    """The part of the source line around `location`. Empty where the line may hold a secret."""
     waiver: str = ""
     """The reason given for accepting this finding. A waived finding fails nothing."""
+    excerpt_start: int = 0
+    """How many characters of the line come before the excerpt."""
+
+    def with_line(self, line: str) -> "Diagnostic":
+        """Keeps only what is printed, since a minified file is one line."""
+        column = self.location.column - 1 if self.location else 0
+        start = max(0, column - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
+        return replace(self, excerpt=line[start : start + _EXCERPT_WIDTH], excerpt_start=start)
+
+    @property
+    def has_whole_line(self) -> bool:
+        return not self.excerpt_start and len(self.excerpt) < _EXCERPT_WIDTH
 
     @property
     def level(self) -> str:
@@ -110,9 +123,6 @@ class Rule:
     severity: Severity = "error"
 
 
-_EXCERPT_WIDTH = 100
-
-
 def printable(text: str) -> str:
     """Escapes control characters, so that text from a spec or a log cannot control a terminal."""
     if text.isprintable():
@@ -177,13 +187,8 @@ def _text_lines(diagnostic: Diagnostic) -> list[str]:
     prefix = f"{place}: " if place else ""
     lines = [f"{prefix}{diagnostic.level}: {diagnostic.message} [{diagnostic.rule}]"]
     if diagnostic.excerpt and diagnostic.location:
-        column = diagnostic.location.column - 1
-        start = (
-            max(0, column - _EXCERPT_WIDTH // 2) if len(diagnostic.excerpt) > _EXCERPT_WIDTH else 0
-        )
-        shown = diagnostic.excerpt[start : start + _EXCERPT_WIDTH]
-        number = str(diagnostic.location.line)
-        indent = len(printable(shown[: column - start]))
+        shown, number = diagnostic.excerpt, str(diagnostic.location.line)
+        indent = len(printable(shown[: diagnostic.location.column - 1 - diagnostic.excerpt_start]))
         lines += [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * indent}^"]
     if diagnostic.waiver:
         lines.append(f"  reason: {diagnostic.waiver}")

@@ -90,12 +90,13 @@ class ScanReport:
         beside_secret = found.location and found.location.path in self.secrets
         # Another tool may have cut a value short, so that it no longer matches.
         clean = (lambda text: without_tokens(self.mask(text))) if beside_secret else self.mask
+        may_cut_secret = self.secrets and not found.has_whole_line
         return replace(
             found,
             message=clean(found.message),
             hint=clean(found.hint),
             waiver=clean(found.waiver),
-            excerpt="" if beside_secret else self.mask(found.excerpt),
+            excerpt="" if beside_secret or may_cut_secret else self.mask(found.excerpt),
         )
 
 

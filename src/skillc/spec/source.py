@@ -74,8 +74,8 @@ class SpecFile:
     def diagnostic(
         self, rule: str, message: str, at: LineColumn, hint: str, severity: Severity = "error"
     ) -> Diagnostic:
-        excerpt = "".join(self._lines[at[0] - 1 : at[0]])
-        return Diagnostic(rule, message, Location(self.name, *at), severity, hint, excerpt=excerpt)
+        found = Diagnostic(rule, message, Location(self.name, *at), severity, hint)
+        return found.with_line("".join(self._lines[at[0] - 1 : at[0]]))
 
     def parse(self, limits: SpecLimits) -> list[Diagnostic]:
         """Sets `value` and returns the recoverable errors. Other errors raise SpecSyntaxError."""
