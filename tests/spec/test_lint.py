@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from skillc.diagnostics import as_text
 from skillc.lint import RULES, effects, lint, queries
 from skillc.lint.reference import reference_page
 from support.projects import REPOSITORY, Workspace
@@ -166,6 +167,43 @@ def test_every_rule_is_tested_and_documented():
 def test_levels(tmp_path, settings, skill, severities):
     found = linted(Workspace(tmp_path, settings), document(ANY_TEXT, x_skill=skill))
     assert [diagnostic.severity for diagnostic in found] == severities
+
+
+def with_query(**operation):
+    queries = {"add": {"sql": "INSERT INTO notes VALUES (1)"}, "ping": {"sql": "SELECT 1"}}
+    return document(operation=operation, x_skill={"database": {"queries": queries}})
+
+
+@pytest.mark.parametrize(
+    ("main", "hint"),
+    [
+        (document(operation={"x-rate-limit": "2/hours"}), "write x-rate-limit: 2/hour"),
+        (document(operation={"x-rate-limit": "30 per min"}), "write x-rate-limit: 30/minute"),
+        (document(operation={"x-rate-limit": "3/month"}), "write x-rate-limit: 5/hour, with"),
+        (document(operation={"x-idempotent": "true"}), "write x-idempotent: true"),
+        (document(operation={"x-idempotent": "no"}), "write x-idempotent: false"),
+        (document(operation={"x-idempotant": True}), "'x-idempotent'"),
+        (document(TEXT | {"X-PII": True}), "'x-pii'"),
+        (document(TEXT | {"subject": True}), "'x-subject'"),
+        (document(TEXT | {"x-form": "user_id"}), "'x-from'"),
+        (document(TEXT | {"x-from": "user_id"}), "a query's params"),
+        (with_query(), "write x-effects: [add, ping]"),
+        (with_query(**{"x-writes": False}), "write x-effects: [ping]"),
+    ],
+)
+def test_a_guard_that_would_not_hold_is_an_error_in_a_strict_spec(tmp_path, main, hint):
+    for settings, severity in (("strict = true", "error"), ("strict = false", "warning")):
+        (found,) = [d for d in linted(Workspace(tmp_path, settings), main) if hint in d.hint]
+        assert found.severity == severity
+
+
+def test_a_finding_in_a_minified_spec_keeps_only_what_is_printed(workspace):
+    main = json.dumps(document(closed(**{f"field{n}": ANY_TEXT for n in range(200)})))
+    found = linted(workspace, main)
+    assert len(found) == 200
+    assert max(len(diagnostic.excerpt) for diagnostic in found) == 100
+    _, line, marker, _ = as_text(found[150:151]).splitlines()
+    assert line[marker.index("^") :].startswith('"field150"')
 
 
 WAIVER = {"x-lint-ignore": {"bounded-string": WHY}}

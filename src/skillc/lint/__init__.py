@@ -7,7 +7,7 @@ from skillc.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
 from skillc.diff.rules import SKILL_REMOVED
 from skillc.errors import SkillcError
 from skillc.lint import effects, examples, operations, pitfalls, queries, strictness
-from skillc.lint.rule import LintRule
+from skillc.lint.rule import IgnoredExtension, LintRule
 from skillc.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.project import Project
 from skillc.spec.files import Finding
@@ -37,11 +37,13 @@ def lint(
         if rule_id not in (settable := [*known, SKILL_REMOVED.id]):
             error = f"there is no rule {rule_id!r}; {suggestion(rule_id, settable)}"
             raise SkillcError(f"pyproject.toml, [tool.skillc.rules]: {error}")
-    levels = {rule.id: _level(project, rule, strict or spec.contract.strict) for rule in RULES}
+    strict = strict or spec.contract.strict
     running = [
         rule
         for rule in RULES
-        if isinstance(rule, LintRule) and levels[rule.id] and not (quick and rule.slow)
+        if isinstance(rule, LintRule)
+        and _level(project, rule, strict)
+        and not (quick and rule.slow)
     ]
     waivers = Waivers(spec)
 
@@ -53,15 +55,19 @@ def lint(
 
     return in_order(
         replace(
-            spec.diagnostic(rule.id, message, at, level, hint or rule.hint),
-            waiver=waivers.reason(rule.id, at),
+            spec.diagnostic(rule.id, found.message, found.pointer, level, found.hint or rule.hint),
+            waiver=waivers.reason(rule.id, found.pointer),
         )
-        for rule, (at, message, hint) in findings()
-        if (level := levels[rule.id])
+        for rule, found in findings()
+        if (level := _level(project, rule, strict, found))
     )
 
 
-def _level(project: Project, rule: Rule, strict: bool) -> Severity | None:
-    is_relaxed = isinstance(rule, LintRule) and rule.strictness and not strict
+def _level(
+    project: Project, rule: Rule, strict: bool, found: Finding | None = None
+) -> Severity | None:
+    default = rule.severity
+    if isinstance(found, IgnoredExtension) or (isinstance(rule, LintRule) and rule.strictness):
+        default = "error" if strict else "warning"
     levels: dict[str, Severity | None] = {"error": "error", "warning": "warning", "off": None}
-    return levels.get(project.rules.get(rule.id, ""), "warning" if is_relaxed else rule.severity)
+    return levels.get(project.rules.get(rule.id, ""), default)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from skillc.contract.effects import declared_effects, effects_by_name
 from skillc.contract.model import READING_METHODS, Operation
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import pointer
+from skillc.jsonvalue import dumps, pointer
 from skillc.lint.query_state import settings_changed
 from skillc.lint.rule import lint_rule
 from skillc.schema.sets import conjuncts
@@ -29,14 +29,21 @@ def _listed(spec: Spec) -> Iterator[tuple[Operation, str, str]]:
     "An operation without `x-effects` may use every effect of its skill, and is offered to models "
     "as a tool that does.",
     "list the queries and calls that its handler uses, or write x-effects: []",
-    severity="warning",
+    strictness=True,
 )
 def effects_listed(spec: Spec) -> Iterator[Finding]:
-    if declared_effects(spec.contract):
+    if effects := declared_effects(spec.contract):
         for operation in spec.contract.operations.values():
             if operation.effects is None:
                 message = f"{operation.name} has no x-effects, so it may use all of the skill's"
-                yield Finding(operation.pointer, message)
+                usable = (effect for effect in effects if operation.writes or not effect.writes)
+                listed = ", ".join(_as_yaml(effect.title) for effect in usable)
+                hint = f"write x-effects: [{listed}], and keep only those that its handler uses"
+                yield Finding(operation.pointer, message, hint)
+
+
+def _as_yaml(name: str) -> str:
+    return name if re.fullmatch(r"[\w.-]+", name) else dumps(name)
 
 
 @lint_rule(
@@ -87,7 +94,7 @@ def from_source(spec: Spec) -> Iterator[Finding]:
     "from-ignored",
     "`x-from` fills a parameter of a query. Anywhere else, the value is not the caller's own.",
     "move it to an entry of a query's params",
-    severity="warning",
+    strictness=True,
 )
 def from_ignored(spec: Spec) -> Iterator[Finding]:
     queries = spec.contract.database.queries.values() if spec.contract.database else ()

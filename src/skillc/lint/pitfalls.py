@@ -1,5 +1,6 @@
 """Warnings where OpenAPI means something other than authors expect."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import cache, partial
@@ -10,7 +11,7 @@ from skillc.contract.model import RateLimit
 from skillc.contract.reader import IGNORED_REQUEST_HEADERS
 from skillc.jsonvalue import Json, dumps, json_type, loads, pointer
 from skillc.lint.examples import default_fits
-from skillc.lint.rule import lint_rule
+from skillc.lint.rule import IgnoredExtension, lint_rule
 from skillc.schema.model import IN_PLACE, KEYWORDS, SIZE_KEYWORDS, Keyword, Schema
 from skillc.schema.sets import closure, conjuncts
 from skillc.spec.files import Finding
@@ -21,6 +22,7 @@ warning = partial(lint_rule, severity="warning")
 
 # Other tools use these keys too, so `spec.validation` refuses no value of them.
 _SHARED_EXTENSIONS = ("x-rate-limit", "x-idempotent")
+_PERIOD_SPELLINGS = {"second": "s|sec.*", "minute": "m|min.*", "hour": "h.*", "day": "d.*"}
 _RANGES: tuple[tuple[Keyword[Any], Keyword[Any]], ...] = (
     (Schema.minimum, Schema.maximum),
     *SIZE_KEYWORDS.values(),
@@ -79,7 +81,7 @@ def ref_siblings(spec: Spec) -> Iterator[Finding]:
 @warning(
     "unknown-keyword",
     "JSON Schema ignores a keyword that it does not know, so a misspelt one checks nothing. "
-    "The same goes for a misspelt extension of skillc's.",
+    "A misspelt extension of skillc's is ignored too, and is an error in a strict skill.",
     "remove it, or start its name with x-",
 )
 def unknown_keyword(spec: Spec) -> Iterator[Finding]:
@@ -90,14 +92,16 @@ def unknown_keyword(spec: Spec) -> Iterator[Finding]:
                 meant = _meant(key)
                 if meant or not is_extension:
                     hint = f"did you mean {meant!r}?" if meant else ""
-                    yield Finding(at + pointer(key), f"{key!r} is unknown and is ignored", hint)
+                    found = IgnoredExtension if meant in _extensions() else Finding
+                    yield found(at + pointer(key), f"{key!r} is unknown and is ignored", hint)
 
 
-@warning(
+@lint_rule(
     "foreign-extension",
     "Other tools use `x-rate-limit` and `x-idempotent` too. skillc ignores a value in another "
     "shape, or in another place than an operation.",
     "write x-rate-limit: 5/hour (second, minute, hour or day), or x-idempotent: true",
+    strictness=True,
 )
 def foreign_extension(spec: Spec) -> Iterator[Finding]:
     for kind, at, node, _ in spec.sites():
@@ -108,7 +112,21 @@ def foreign_extension(spec: Spec) -> Iterator[Finding]:
                 hint = "move it to each operation that it is meant for"
                 yield Finding(at + pointer(key), f"{key} has no effect here", hint)
             elif not fits:
-                yield Finding(at + pointer(key), f"{key} is not in skillc's shape and is ignored")
+                message = f"{key} is not in skillc's shape and is ignored"
+                meant = _meant_limit(value) if key == "x-rate-limit" else _meant_boolean(value)
+                yield Finding(at + pointer(key), message, f"write {key}: {meant}")
+
+
+def _meant_limit(value: Json) -> str:
+    found = re.fullmatch(r"\s*([0-9]+)\s*(?:/|per)?\s*1?\s*([a-z]+)\s*", str(value).lower())
+    for period, spellings in _PERIOD_SPELLINGS.items():
+        if found and re.fullmatch(spellings, found[2]):
+            return str(RateLimit.parse(f"{found[1]}/{period}") or f"5/{period}")
+    return "5/hour, with your number of calls and second, minute, hour or day"
+
+
+def _meant_boolean(value: Json) -> str:
+    return "false" if str(value).lower() in ("false", "no", "off", "0") else "true"
 
 
 @warning(
@@ -130,8 +148,11 @@ def _extensions() -> list[str]:
 
 @cache
 def _meant(key: str) -> str | None:
-    if key.startswith("x-"):
-        close = get_close_matches(key.lower().replace("_", "-"), _extensions(), n=1, cutoff=0.85)
+    if key.lower().startswith(("x-", "x_")):
+        name = key.lower().replace("_", "-")
+        # In a short name, two swapped letters are too large a part for the cutoff.
+        close = [known for known in _extensions() if sorted(known) == sorted(name)]
+        close += get_close_matches(name, _extensions(), n=1, cutoff=0.85)
     else:
         close = get_close_matches(key, [*KEYWORDS, *_extensions()], n=1, cutoff=0.7)
     return next(iter(close), None)

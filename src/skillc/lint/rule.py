@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 Check = Callable[["Spec"], Iterable[Finding]]
 
 
+class IgnoredExtension(Finding):
+    """One of skillc's extensions has no effect. In a strict skill any rule makes that an error."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class LintRule(Rule):
     check: Check
