@@ -5,11 +5,12 @@ parts are skipped, since validation reports them.
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, METHODS
-from skillc.jsonvalue import Json, pointer
-from skillc.schema.model import JsonPath, subschemas
+from skillc.jsonvalue import Json, pointer, split_pointer
+from skillc.schema.model import JsonPath, referenced_name, subschemas
 
 SECTIONS = {
     "schema": "schemas",
@@ -127,6 +128,50 @@ def walk(node: Json, kind: str = "document", at: str = "") -> Iterator[Site]:
                     for steps, inner_kind, inner in children(site.kind, site.node)
                 ]
             )
+
+
+def add_components(part: Json, whole: Json, *, with_subtypes: bool = False) -> None:
+    """Copies into a part of a published document the components that it needs.
+
+    A subtype extends a schema that has a discriminator. Nothing may refer to it, since its name
+    is the value that selects it.
+    """
+    available, kinds = whole["components"], {section: kind for kind, section in SECTIONS.items()}
+    schemas = available.get("schemas", {})
+    extending: dict[str | None, list[str]] = {}
+    for name, schema in schemas.items() if with_subtypes else ():
+        for base in [schema, *schema.get("allOf", ())] if isinstance(schema, dict) else ():
+            extending.setdefault(referenced_name(base), []).append(name)
+    needed: set[tuple[str, str]] = set()
+    pending = list(_references(part, "document"))
+    while pending:
+        section, name = found = pending.pop()
+        if found in needed or name not in available.get(section, ()):
+            continue
+        needed.add(found)
+        node = available[section][name]
+        pending += _references(node, kinds[section])
+        if section == "schemas" and isinstance(node, dict) and "discriminator" in node:
+            family = [name]
+            for member in family:
+                family += (child for child in extending.get(member, ()) if child not in family)
+            pending += (("schemas", member) for member in family)
+    for section, name in sorted(needed):
+        part["components"].setdefault(section, {})[name] = deepcopy(available[section][name])
+
+
+def _references(node: Json, kind: str) -> Iterator[tuple[str, str]]:
+    for site in walk(node, kind):
+        targets = [site.node.get("$ref")]
+        if site.kind == "schema":
+            discriminator = site.node.get("discriminator", {})
+            targets += [
+                *discriminator.get("mapping", {}).values(),
+                discriminator.get("defaultMapping"),
+            ]
+        for target in filter(None, targets):
+            steps = split_pointer(target) if target.startswith("#/") else ["schemas", target]
+            yield steps[-2], steps[-1]
 
 
 def authored_sites(document: Json) -> list[Site]:

@@ -7,6 +7,7 @@ from fastapi import Path, Request, Response
 from fastapi.utils import is_body_allowed_for_status_code
 
 from skillc.contract.model import Contract, Operation
+from skillc.contract.public import public_contract
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, lookup, split_pointer
 from skillc.runtime.json_schema import SpecType, definition_name, relinked
@@ -19,7 +20,8 @@ _COPIED = ("summary", "description", "tags", "deprecated")
 
 class OperationDocs:
     def __init__(self, contract: Contract, operation: Operation) -> None:
-        self._contract, self._operation = contract, operation
+        self._contract = public_contract(contract)
+        self._operation = self._contract.operations[operation.name]
         self._prefix = f"{contract.skill_id}__"
         self._schemas: list[JsonSchema] = []
 

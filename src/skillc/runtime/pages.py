@@ -7,6 +7,7 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.responses import HTMLResponse, Response
 
 from skillc.contract.model import Contract
+from skillc.contract.public import public_contract
 from skillc.jsonvalue import dumps
 
 _SCRIPT, _STYLE = "docs/swagger-ui-bundle.js", "docs/swagger-ui.css"
@@ -14,7 +15,7 @@ DOCS_FILES = (f"/{_SCRIPT}", f"/{_STYLE}")
 
 
 def spec_page(contract: Contract) -> Response:
-    return Response(dumps(contract.document), media_type="application/json")
+    return Response(dumps(public_contract(contract).document), media_type="application/json")
 
 
 def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response:

@@ -1,11 +1,11 @@
 """The part of another skill's contract that its caller's generated client needs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from copy import deepcopy
 from typing import Any
 
 from skillc.contract.effects import listed_name, writes_and_destroys
-from skillc.contract.grammar import walk
+from skillc.contract.grammar import add_components
 from skillc.contract.model import ADDED_MARK, AUTHORED_MARK, Contract, Operation
 from skillc.contract.reader import follow
 from skillc.jsonvalue import Json, lookup, pointer, split_pointer
@@ -27,15 +27,8 @@ def called_document(callee: Contract, names: Collection[str]) -> Json:
             for step in steps:
                 owner = owner.setdefault(step, {})
             owner[method] = _operation(callee, operation)
-    components: dict[str, dict[str, Json]] = {}
-    document = {"openapi": source["openapi"], "paths": paths, "components": components}
-    while missing := {
-        (kind, name)
-        for kind, name in _references(document)
-        if name in source["components"].get(kind, ()) and name not in components.get(kind, ())
-    }:
-        for kind, name in sorted(missing):
-            components.setdefault(kind, {})[name] = deepcopy(source["components"][kind][name])
+    document = {"openapi": source["openapi"], "paths": paths, "components": {}}
+    add_components(document, source)
     return document
 
 
@@ -51,13 +44,3 @@ def _operation(callee: Contract, operation: Operation) -> Json:
     kept = {key: value for key, value in node.items() if key not in ("x-effects", "callbacks")}
     writes, destroys = writes_and_destroys(callee, operation)
     return deepcopy(kept | {"responses": responses, "x-writes": writes, "x-destructive": destroys})
-
-
-def _references(document: Json) -> Iterator[tuple[str, str]]:
-    for site in walk(document):
-        targets = [site.node.get("$ref")]
-        if site.kind == "schema":
-            targets += site.node.get("discriminator", {}).get("mapping", {}).values()
-        for target in filter(None, targets):
-            steps = split_pointer(target) if target.startswith("#/") else ["schemas", target]
-            yield steps[-2], steps[-1]
