@@ -1,6 +1,6 @@
 """An operation's parameters, bodies and effects, as the rows that the API page prints."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,20 +9,14 @@ from skillc.contract.model import Contract, Media, Operation, Parameter
 from skillc.diff.change import shown
 from skillc.schema.model import ALL_TYPES, Schema, type_names
 from skillc.schema.views import Direction
-from skillc.tools.schemas import (
-    ToolSchema,
-    compiled,
-    expand,
-    inlined,
-    is_impossible,
-    paragraphs,
-)
+from skillc.tools.descriptions import with_introduction
+from skillc.tools.schemas import as_json, expand, inlined, is_impossible
 
 _MAX_DEPTH = 5
 _MAX_ROWS = 300
 _LISTED = (
-    *("title", "description", "type", "properties", "required"),
-    *("additionalProperties", "items", "anyOf", "oneOf"),
+    *(Schema.title, Schema.description, Schema.type, Schema.properties, Schema.required),
+    *(Schema.additional_properties, Schema.items, Schema.any_of, Schema.one_of),
 )
 
 
@@ -82,45 +76,36 @@ def _tables(
 
 
 def _parameter_rows(parameter: Parameter, direction: Direction) -> Iterator[FieldRow]:
-    [root], definitions = inlined([parameter.schema], direction)
-    description = paragraphs(parameter.description, root.get("description", ""))
+    [root] = inlined([parameter.schema], direction)
     name = f"{parameter.name} ({parameter.location.removesuffix('s')})"
-    return _rows(name, root | {"description": description}, definitions, 0, parameter.required)
+    return _rows(name, with_introduction(root, parameter.description), 0, parameter.required)
 
 
 def _body_rows(schema: Schema, direction: Direction) -> Iterator[FieldRow]:
-    [root], definitions = inlined([schema], direction)
-    if "properties" in (expanded := expand(root, definitions)):
-        return _members(expanded, definitions, 0)
-    return _rows("(whole body)", root, definitions, 0, is_required=False)
+    [root] = inlined([schema], direction)
+    if (expanded := expand(root)).has(Schema.properties):
+        return _members(expanded, 0)
+    return _rows("(whole body)", root, 0, is_required=False)
 
 
-def _rows(
-    name: str,
-    source: ToolSchema,
-    definitions: Mapping[str, ToolSchema],
-    depth: int,
-    is_required: bool,
-) -> Iterator[FieldRow]:
-    schema, types = expand(source, definitions), compiled(source, definitions).types
-    words = "any" if types == ALL_TYPES else " or ".join(type_names(types))
-    rules = [f"{key}: {shown(value, 300)}" for key, value in schema.items() if key not in _LISTED]
-    yield FieldRow(name, depth, words, is_required, schema.get("description", ""), rules)
+def _rows(name: str, source: Schema, depth: int, is_required: bool) -> Iterator[FieldRow]:
+    schema = expand(source)
+    words = "any" if source.types == ALL_TYPES else " or ".join(type_names(source.types))
+    others = as_json(schema.without(*_LISTED))
+    rules = [f"{key}: {shown(value, 300)}" for key, value in others.items()]
+    yield FieldRow(name, depth, words, is_required, schema.description, rules)
     if depth < _MAX_DEPTH:
-        yield from _members(schema, definitions, depth + 1)
+        yield from _members(schema, depth + 1)
 
 
-def _members(
-    schema: ToolSchema, definitions: Mapping[str, ToolSchema], depth: int
-) -> Iterator[FieldRow]:
-    branches = (*schema.get("oneOf", ()), *schema.get("anyOf", ()))
-    required = schema.get("required", ())
+def _members(schema: Schema, depth: int) -> Iterator[FieldRow]:
+    branches = (*schema.one_of, *schema.any_of)
     members = [
-        *((name, one, name in required) for name, one in schema.get("properties", {}).items()),
-        ("(other members)", schema.get("additionalProperties"), False),
-        ("(each item)", schema.get("items"), False),
+        *((name, one, name in schema.required) for name, one in schema.properties.items()),
+        ("(other members)", schema.additional_properties, False),
+        ("(each item)", schema.items, False),
         *((f"(alternative {number})", one, False) for number, one in enumerate(branches, 1)),
     ]
     for name, member, is_required in members:
-        if isinstance(member, dict) and not is_impossible(member):
-            yield from _rows(name, member, definitions, depth, is_required)
+        if member and not member.is_boolean and not is_impossible(member):
+            yield from _rows(name, member, depth, is_required)

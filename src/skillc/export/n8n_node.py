@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from urllib.parse import quote
 
 from skillc.contract.model import Contract
-from skillc.jsonvalue import Json, dumps
+from skillc.jsonvalue import ABSENT, Json, dumps
 from skillc.names import snake_case
+from skillc.schema.model import Schema
+from skillc.tools.descriptions import describe
 from skillc.tools.inputs import distinct
-from skillc.tools.schemas import ToolSchema, compiled, describe, expand
+from skillc.tools.schemas import expand
 from skillc.tools.tool import Tool, all_tools
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.fields import FormField
@@ -18,10 +20,11 @@ from skillc.wire.paths import PLACEHOLDER
 
 CREDENTIAL = "skillcApi"
 
-_SHOWN_CONSTRAINTS = {
-    *("format", "pattern", "minLength", "maxLength", "minItems", "maxItems", "examples"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-}
+_DESCRIBED = (
+    *(Schema.description, Schema.examples, Schema.format, Schema.pattern, Schema.multiple_of),
+    *(Schema.min_length, Schema.max_length, Schema.min_items, Schema.max_items),
+    *(Schema.minimum, Schema.maximum, Schema.exclusive_minimum, Schema.exclusive_maximum),
+)
 _EMPTY: dict[str, Json] = {"string": "", "number": None, "boolean": False, "options": ""}
 _FULL_RESPONSE = {
     "displayName": "Return Refusals as Data",
@@ -53,7 +56,7 @@ def declare_node(contract: Contract) -> tuple[Json, Json]:
     """The node's description, and the plans that lib/skillc.js sends requests by."""
     operations, fields, plans = [], [], {}
     for key, tool in operation_keys(contract).items():
-        names = identifiers(tool.inputs.schema["properties"])
+        names = identifiers(tool.inputs.node.properties)
         own_fields, plans[key] = _fields_and_plan(key, tool, names)
         operations.append(_operation(key, tool, names))
         fields += own_fields
@@ -107,12 +110,10 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
     inputs = tool.inputs
     shown = {"displayOptions": {"show": {"operation": [key]}}}
     required, optional, routes = [], [], []
-    for argument, schema in inputs.schema["properties"].items():
-        field, takes_json = _field(
-            argument, names[argument], schema, inputs.schema.get("$defs", {})
-        )
+    for argument, schema in inputs.node.properties.items():
+        field, takes_json = _field(argument, names[argument], expand(schema))
         route = {"field": names[argument], "json": takes_json, "name": argument}
-        if argument in inputs.schema["required"]:
+        if argument in inputs.node.required:
             required.append(field | {"required": True} | shown)
         else:
             optional.append(field)
@@ -147,15 +148,11 @@ def _form_field(name: str, field: FormField) -> Json:
     return {"name": name, "json": field.is_json}
 
 
-def _field(
-    argument: str, name: str, source: ToolSchema, definitions: dict[str, ToolSchema]
-) -> tuple[Json, bool]:
+def _field(argument: str, name: str, schema: Schema) -> tuple[Json, bool]:
     """The field, and whether its value is JSON text."""
-    schema = expand(source, definitions)
-    types = compiled(schema, definitions).types - {"null"}
+    types = schema.types - {"null"}
     field: Json = {"displayName": _label(argument), "name": name, "type": "json"}
-    choices = [schema["const"]] if "const" in schema else schema.get("enum", [])
-    choices = [choice for choice in choices if choice is not None]
+    choices = [choice for choice in schema.values or () if choice is not None]
     takes_json = False
     if choices and types <= {"string", "integer", "number"}:
         takes_json = not all(is_inert(choice) for choice in choices if isinstance(choice, str))
@@ -166,24 +163,24 @@ def _field(
         ]
     elif types and types <= {"integer", "number"}:
         field["type"] = "number"
-        bounds = {"minValue": schema.get("minimum"), "maxValue": schema.get("maximum")}
+        bounds = {"minValue": schema.minimum, "maxValue": schema.maximum}
         bounds["numberPrecision"] = None if "number" in types else 0
         field["typeOptions"] = {key: bound for key, bound in bounds.items() if bound is not None}
     elif types in ({"string"}, {"boolean"}):
         [field["type"]] = types
-        if schema.get("format") == "password":
+        if schema.format == "password":
             field["typeOptions"] = {"password": True}
     else:
         takes_json = True
     field["default"] = _default(schema, field["type"], types, takes_json)
-    if description := describe(schema, _SHOWN_CONSTRAINTS):
+    if description := describe(schema.only(*_DESCRIBED)):
         field["description"] = as_html(description)
     return field, takes_json
 
 
-def _default(schema: ToolSchema, kind: str, types: frozenset[str], takes_json: bool) -> Json:
-    default = schema.get("default", schema.get("const"))
-    if default is not None and schema.get("format") != "password":
+def _default(schema: Schema, kind: str, types: frozenset[str], takes_json: bool) -> Json:
+    default = schema.const if schema.default is ABSENT else schema.default
+    if default not in (None, ABSENT) and schema.format != "password":
         if takes_json:
             return as_json_text(default)
         if isinstance(default, int | float) or (isinstance(default, str) and is_inert(default)):

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from skillc.codegen.rendering import Renderer
 from skillc.contract.model import Contract
 from skillc.jsonvalue import dumps
-from skillc.schema.model import ALL_TYPES, type_names
-from skillc.tools.schemas import ToolSchema, compiled, describe, expand, shortened
+from skillc.schema.model import ALL_TYPES, Schema, type_names
+from skillc.tools.descriptions import describe, shortened
+from skillc.tools.schemas import expand
 from skillc.tools.tool import Tool, example_request, offered_tools, within_length
 from skillc.wire.client import EncodedRequest, encode_request
 from skillc.wire.codecs import MultipartCodec, codec_for
@@ -21,6 +22,10 @@ _MAX_DESCRIPTION_LENGTH = 1024
 _MAX_LINES = 450
 _MAX_ABOUT_LINES = 60
 _MAX_CELL_LENGTH = 400
+_NOT_DESCRIBED = (
+    *(Schema.type, Schema.properties, Schema.items, Schema.required),
+    *(Schema.additional_properties, Schema.any_of, Schema.one_of),
+)
 
 _ADVICE = {
     "malformed_request": "Send valid JSON.",
@@ -111,7 +116,7 @@ def _cell(text: str) -> str:
 
 
 def _section(tool: Tool) -> Section:
-    operation, schema = tool.operation, tool.inputs.schema
+    operation, schema = tool.operation, tool.inputs.node
     hints = tool.annotations
     writing = "It writes, and is safe to repeat." if hints["idempotentHint"] else "It writes."
     scopes = (" and ".join(f"`{scope}`" for scope in sorted(needed)) for needed in operation.scopes)
@@ -122,7 +127,7 @@ def _section(tool: Tool) -> Section:
         route=_line(f"{operation.method} /skills/{tool.contract.skill_id}{operation.path}"),
         effect="It only reads." if hints["readOnlyHint"] else writing,
         scopes=_line(", or ".join(scopes)),
-        arguments=[_argument(tool, name, member) for name, member in schema["properties"].items()],
+        arguments=[_argument(tool, name, member) for name, member in schema.properties.items()],
         answers=[
             (response.status, _cell(response.description)) for response in operation.responses
         ],
@@ -130,19 +135,16 @@ def _section(tool: Tool) -> Section:
     )
 
 
-def _argument(tool: Tool, name: str, source: ToolSchema) -> tuple[str, ...]:
-    inputs = tool.inputs
-    definitions = inputs.schema.get("$defs", {})
-    schema, types = expand(source, definitions), compiled(source, definitions).types
+def _argument(tool: Tool, name: str, schema: Schema) -> tuple[str, ...]:
+    inputs, types = tool.inputs, schema.types
     parameter = inputs.parameters.get(name)
     whole_body = "body" if inputs.is_flat else "the whole body"
-    shape = {"type", "properties", "items", "required", "additionalProperties", "anyOf", "oneOf"}
     return (
         f"`{name}`",
         _cell(f"{parameter.location}: `{parameter.name}`") if parameter else whole_body,
         "any" if types == ALL_TYPES else " or ".join(type_names(types)),
-        "yes" if name in inputs.schema["required"] else "no",
-        _cell(describe(schema, schema.keys() - shape)),
+        "yes" if name in inputs.node.required else "no",
+        _cell(describe(expand(schema).without(*_NOT_DESCRIBED))),
     )
 
 

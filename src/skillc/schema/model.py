@@ -195,10 +195,42 @@ class Schema:
         """The schemas directly inside this one, each with its path."""
         return subschemas(self.keywords)
 
+    def present(self) -> list[Keyword[Any]]:
+        """The known keywords that this schema has, in order."""
+        return [KEYWORDS[name] for name in self.keywords if name in KEYWORDS]
+
+    def only(self, *keywords: Keyword[Any]) -> "Schema":
+        """A copy that has no other keywords than these."""
+        return self._copy({k: v for k, v in self.keywords.items() if KEYWORDS.get(k) in keywords})
+
+    def without(self, *keywords: Keyword[Any]) -> "Schema":
+        names = {keyword.name for keyword in keywords}
+        return self._copy({k: v for k, v in self.keywords.items() if k not in names})
+
+    def replace(self, **values: Any) -> "Schema":
+        """A copy with these keywords set. They are named like the attributes of this class."""
+        return self | new_schema(**values)
+
+    def map_children(self, change: Callable[["Schema"], "Schema"]) -> "Schema":
+        return self._copy(with_subschemas(self.keywords, lambda _, child: change(child)))
+
+    def __or__(self, other: "Schema") -> "Schema":
+        """The keywords of both schemas. As with dictionaries, the right one wins."""
+        # A reference is resolved in the document that it came from.
+        return (other if other.reference else self)._copy(self.keywords | other.keywords)
+
+    def _copy(self, keywords: dict[str, Any]) -> "Schema":
+        is_unchanged = not keywords and not self.keywords  # `false` must not become `{}`.
+        return self if is_unchanged else Schema(keywords, keywords, "", self.schemas)
+
     def to_json(self) -> JsonSchema:
-        if isinstance(self.source, bool) and not self.keywords:
+        if self.is_boolean:
             return self.source
         return with_subschemas(self.keywords, lambda _, child: child.to_json())
+
+    @property
+    def is_boolean(self) -> bool:
+        return isinstance(self.source, bool) and not self.keywords
 
     @property
     def is_true(self) -> bool:
@@ -288,11 +320,11 @@ class Schemas:
 
     def __init__(
         self,
-        definitions: Mapping[str, JsonSchema],
+        definitions: Mapping[str, Any],
         pattern_timeout: float = DEFAULT_PATTERN_TIMEOUT,
     ) -> None:
         self.definitions = definitions
-        """What references name."""
+        """The schemas that references name, as JSON or as nodes."""
         self.pattern_timeout = pattern_timeout
         self.validator_class: type[Any] | None = None
         """What `validator_for` builds in place of a Validator. Fuzzing sets it on its own copy."""
@@ -318,6 +350,11 @@ class Schemas:
 def compile_schema(source: JsonSchema) -> Schema:
     """For a schema that stands alone, with what it refers to under `$defs`."""
     return Schemas(source.get("$defs", {}) if isinstance(source, dict) else {}).compile(source)
+
+
+def new_schema(**values: Any) -> Schema:
+    """A schema with these keywords, which are named like the attributes of `Schema`."""
+    return compile_schema({getattr(Schema, name).name: value for name, value in values.items()})
 
 
 def per_schema(

@@ -1,26 +1,32 @@
-"""An operation's parameters and body as one object of arguments, and the way back."""
+"""Turns an operation's parameters and body into one object of tool arguments, and back."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from skillc.contract.model import Media, Operation, Parameter
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json
 from skillc.names import deduplicate
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import IN_PLACE, compile_schema, subschemas
+from skillc.schema.model import IN_PLACE, KEYWORDS, Schema, Schemas, compile_schema, new_schema
+from skillc.schema.sets import closure
 from skillc.schema.validator import Validator
+from skillc.tools.descriptions import with_introduction
 from skillc.tools.schemas import (
     ANNOTATIONS,
-    ToolSchema,
+    ANYTHING,
+    CONDITIONAL,
+    OBJECT,
+    OTHER_PROPERTIES,
+    as_json,
     expand,
     inlined,
     is_impossible,
-    kinds_of,
-    paragraphs,
-    with_definitions,
+    own_type_names,
+    published,
 )
 from skillc.wire.codecs import JSON, codec_for
 from skillc.wire.media import concrete, preferred_media
@@ -32,14 +38,15 @@ BODY = "body"
 _PREFERRING_JSON = "application/json, */*;q=0.5"
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic refuses any other.
 _LOCATION_NAMES = {"path": "path", "query": "query", "headers": "header", "cookies": "cookie"}
-_ABOUT_NAMED_MEMBERS = ANNOTATIONS | {"type", "properties", "required", "dependentRequired"}
-_AT_TOP = _ABOUT_NAMED_MEMBERS | {"if", "then", "else", "dependentSchemas"}
-_CLOSING = ("additionalProperties", "unevaluatedProperties")
+# Keywords that mean the same when the object gains properties which they do not name.
+_BY_NAME = (Schema.type, Schema.properties, Schema.required, Schema.dependent_required)
+_FLAT_AT_TOP = (*_BY_NAME, *CONDITIONAL, Schema.dependent_schemas)
+_FLAT_IN_BRANCH = (*_BY_NAME, *(KEYWORDS[name] for name in IN_PLACE))
 
 
 @dataclass(frozen=True)
 class Inputs:
-    schema: ToolSchema
+    schema: dict[str, Json]
     parameters: Mapping[str, Parameter]
     """By argument name."""
     media: Media | None
@@ -47,12 +54,16 @@ class Inputs:
     """Whether the body's properties are arguments themselves. If not, the body is `body`."""
     body_required: bool
 
+    @cached_property
+    def node(self) -> Schema:
+        return compile_schema(self.schema)
+
     @property
     def has_json_body(self) -> bool:
         return self.media is not None and codec_for(self.media) is JSON
 
     def arguments(self, values: Mapping[str, Json]) -> Arguments:
-        """Puts each value in its place. Refuses what has none; the pipeline validates the rest."""
+        """Sorts the values into parameters and body. Raises Problem for an unknown name."""
         arguments = Arguments(accept=_PREFERRING_JSON)
         rest: dict[str, Json] = {}
         for name, value in values.items():
@@ -71,7 +82,7 @@ class Inputs:
         return arguments
 
     def in_own_terms(self, issue: ValidationIssue) -> ValidationIssue:
-        """An issue that the pipeline found, located among the arguments."""
+        """Rewrites the path of a request's issue so that it starts at the tool's argument."""
         if self.is_flat and issue.path[:1] == (BODY,):
             return replace(issue, path=issue.path[1:])
         for name, parameter in self.parameters.items():
@@ -80,14 +91,13 @@ class Inputs:
         return issue
 
     def _unknown(self, name: str) -> ValidationIssue:
-        hint = suggestion(name[:100], self.schema["properties"])
+        hint = suggestion(name[:100], self.node.properties)
         return ValidationIssue((name,), "additionalProperties", f"is not an argument; {hint}")
 
     def _body(self, media: Media, value: Json) -> tuple[Json, str]:
         if (codec := codec_for(media)).is_structured:
             return value, media.media_type
-        schema = self.schema["properties"][BODY]
-        issues = Validator(with_definitions(schema, self.schema.get("$defs", {}))).issues(value)
+        issues = Validator(published(self.node.properties[BODY])).issues(value)
         try:
             if not issues:
                 return codec.from_argument(value, concrete(media.media_type))
@@ -100,91 +110,68 @@ class Inputs:
 
 def inputs_of(operation: Operation) -> Inputs:
     media = preferred_media(operation.body.content) if operation.body else None
-    roots = [
-        media.schema if media else compile_schema(True),
-        *(parameter.schema for parameter in operation.parameters),
-    ]
-    (body, *parameter_schemas), definitions = inlined(roots, "request")
+    roots = [media.schema if media else ANYTHING, *(one.schema for one in operation.parameters)]
+    body, *parameter_schemas = inlined(roots, "request")
     required = bool(operation.body and operation.body.required)
-    top: ToolSchema = {"additionalProperties": False}
+    top = new_schema(additional_properties=False)
     taken: set[str] = set()
     is_flat = False
     if operation.body and media:
         codec = codec_for(media)
-        body = codec.argument_schema(
-            media.media_type, _without_read_only(expand(body, definitions))
-        )
-        body = _described(body, operation.body.description)
+        shown = as_json(_without_read_only(expand(body)))
+        body = Schemas(body.reachable()).compile(codec.argument_schema(media.media_type, shown))
+        body = with_introduction(body, operation.body.description)
         if is_flat := codec.is_structured and _can_flatten(body, required):
-            top = {k: v for k, v in body.items() if k == "description" or k not in ANNOTATIONS}
-            taken = set(_mentioned_names(body))
+            top = body.without(*ANNOTATIONS - {Schema.description})
+            taken = _mentioned_names(body)
         else:
-            top |= {"properties": {BODY: body}, "required": [BODY] if required else []}
+            top = top.replace(properties={BODY: body}, required=[BODY] if required else [])
             taken = {BODY}
     parameters = _name_parameters(operation.parameters, taken)
     properties = {
-        name: _described(schema, parameter.description)
+        name: with_introduction(schema, parameter.description)
         for (name, parameter), schema in zip(parameters.items(), parameter_schemas, strict=True)
     }
     needed = [name for name, parameter in parameters.items() if parameter.required]
-    schema = {"type": "object", "properties": {}} | top
-    schema |= {
-        "type": "object",
-        "properties": properties | top.get("properties", {}),
-        "required": needed + top.get("required", []),
-    }
-    return Inputs(with_definitions(schema, definitions), parameters, media, is_flat, required)
+    schema = (OBJECT.replace(properties={}) | top | OBJECT).replace(
+        properties={**properties, **top.properties}, required=[*needed, *top.required]
+    )
+    return Inputs(published(schema), parameters, media, is_flat, required)
 
 
-def _described(schema: ToolSchema, description: str) -> ToolSchema:
-    text = paragraphs(description, schema.get("description", ""))
-    return schema | {"description": text} if text else schema
+def _without_read_only(schema: Schema) -> Schema:
+    """Hides the properties that a model may not send. The pipeline still rejects them."""
+    if members := schema.properties.items():
+        shown = {name: one for name, one in members if not (one.read_only and is_impossible(one))}
+        schema = schema.replace(properties=shown)
+    return schema | schema.only(Schema.items, Schema.properties).map_children(_without_read_only)
 
 
-def _without_read_only(schema: ToolSchema) -> ToolSchema:
-    """A model is not shown a property that it may not send. The pipeline still refuses it."""
-    shown = dict(schema)
-    if "items" in schema:
-        shown["items"] = _without_read_only(schema["items"])
-    if "properties" in schema:
-        shown["properties"] = {
-            name: _without_read_only(member)
-            for name, member in schema["properties"].items()
-            if not (member.get("readOnly") and is_impossible(member))
-        }
-    return shown
-
-
-def _can_flatten(body: ToolSchema, required: bool) -> bool:
+def _can_flatten(body: Schema, required: bool) -> bool:
     """Whether the body's schema means the same with parameters beside its properties."""
-    rules = {key for key in body if not (key in _CLOSING and isinstance(body[key], bool))}
+    others = body.without(*ANNOTATIONS, *_FLAT_AT_TOP)
+    _, *branches = closure(body, IN_PLACE)
     return (
-        "object" in kinds_of(body)
-        and bool(body.get("properties"))
-        and (required or not body.get("required"))
-        and rules <= _AT_TOP
-        and all(part.keys() <= _ABOUT_NAMED_MEMBERS | IN_PLACE for part in _in_place(body))
+        "object" in own_type_names(body)
+        and bool(body.properties)
+        and (required or not body.required)
+        and not others.without(*OTHER_PROPERTIES).keywords
+        and all(child.is_boolean for _, child in others.children())
+        and not any(branch.without(*ANNOTATIONS, *_FLAT_IN_BRANCH).keywords for branch in branches)
         and all(_ARGUMENT_NAME.fullmatch(name) for name in _mentioned_names(body))
     )
 
 
-def _in_place(schema: ToolSchema) -> Iterator[ToolSchema]:
-    for path, inner in subschemas(schema):
-        if path[0] in IN_PLACE and isinstance(inner, dict):
-            yield inner
-            yield from _in_place(inner)
-
-
-def _mentioned_names(body: ToolSchema) -> Iterator[str]:
-    for part in (body, *_in_place(body)):
-        for key in ("properties", "required", "dependentRequired", "dependentSchemas"):
-            yield from part.get(key, ())
-        for names in part.get("dependentRequired", {}).values():
-            yield from names
+def _mentioned_names(body: Schema) -> set[str]:
+    names: set[str] = set()
+    for part in closure(body, IN_PLACE):
+        names.update(part.properties, part.required, part.dependent_schemas)
+        names.update(part.dependent_required, *part.dependent_required.values())
+    return names
 
 
 def _name_parameters(parameters: Sequence[Parameter], taken: set[str]) -> dict[str, Parameter]:
-    """A parameter keeps its name unless that is shared; then its location comes first."""
+    """A parameter keeps its name. If that name is not unique, its location becomes a prefix."""
     plain = [
         re.sub(r"[^\w.-]+", "_", parameter.name, flags=re.ASCII)[:48] or "_"
         for parameter in parameters

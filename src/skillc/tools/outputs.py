@@ -1,20 +1,24 @@
 """An operation's successful replies as a tool's output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from skillc.contract.model import Media, Operation, Parameter, Response
 from skillc.jsonvalue import Json
-from skillc.schema.model import Schema, compile_schema, with_subschemas
+from skillc.schema.model import Keyword, Schema, Schemas, new_schema
 from skillc.schema.sets import applicable
+from skillc.tools.descriptions import keeping
 from skillc.tools.schemas import (
     ANNOTATIONS,
-    ToolSchema,
+    ANYTHING,
+    OBJECT,
     expand,
     inlined,
+    is_closed,
     is_impossible,
-    keeping,
-    with_definitions,
+    published,
+    unique,
 )
 from skillc.wire.codecs import BYTES, codec_for, codec_named
 from skillc.wire.messages import Reply
@@ -24,24 +28,25 @@ HEADERS = "headers"
 
 _WITHOUT_BODY = ("204", "205", "304")
 
-# A client validates an answer again, after its effects happened. It must never refuse one, so it
-# gets only keywords on which validators agree: to one that computes in floats, 19.99 is no
-# multiple of 0.01. Nor does it get those that turn a looser subschema into a stricter whole.
-_AGREED = ANNOTATIONS | {
-    *("$ref", "type", "enum", "const", "allOf", "anyOf", "minimum", "maximum"),
-    *("properties", "required", "additionalProperties", "items", "prefixItems"),
-    *("minItems", "maxItems", "minLength"),
+# A client validates a result again, after the call's effects have happened, so it must never reject
+# one. It gets only the keywords on which all validators agree: in floats, for example, 19.99 is not
+# a multiple of 0.01. `not`, `if` and `oneOf` go too, as a looser subschema can make them stricter.
+_PORTABLE: set[Keyword[Any]] = ANNOTATIONS | {
+    *(Schema.reference, Schema.type, Schema.enum, Schema.const, Schema.all_of, Schema.any_of),
+    *(Schema.properties, Schema.required, Schema.additional_properties),
+    *(Schema.items, Schema.prefix_items, Schema.min_items, Schema.max_items),
+    *(Schema.minimum, Schema.maximum, Schema.min_length),
 }
 
 
 @dataclass(frozen=True)
 class Outputs:
-    schema: ToolSchema
+    schema: dict[str, Json]
     successes: tuple[Response, ...]
     is_wrapped: bool
     """Whether the body is under `result`, since a tool's output must be an object."""
     headers_key: str = HEADERS
-    """Where the declared headers are. It gives way to a property of the body."""
+    """The property for the declared headers. It gets a prefix if the body has that name too."""
 
     def structured(self, reply: Reply) -> dict[str, Json]:
         body = self.structured_body(reply)
@@ -75,61 +80,58 @@ def outputs_of(operation: Operation) -> Outputs:
     content = [media for response in successes for media in response.content]
     headers = [header for response in successes for header in response.headers]
     roots = [*map(_result_schema, content), *(header.schema for header in headers)]
-    schemas, definitions = inlined(roots, "response")
-    bodies = [expand(body, definitions) for body in schemas[: len(content)]]
+    schemas = inlined(roots, "response")
+    bodies = unique(*map(expand, schemas[: len(content)]))
     always = bool(successes) and operation.method != "HEAD"
     always &= all(
         response.content and response.status not in _WITHOUT_BODY for response in successes
     )
-    is_wrapped = not always or any(body.get("type") != "object" for body in bodies)
-    options = list({repr(body): _agreed(body) for body in bodies}.values())
-    body = options[0] if len(options) == 1 else {"anyOf": options}
-    schema: ToolSchema = (
-        body if not is_wrapped else {"properties": {RESULT: body} if options else {}}
-    )
-    if is_wrapped and always:
-        schema["required"] = [RESULT]
-    definitions = {name: _agreed(definition) for name, definition in definitions.items()}
+    is_wrapped = not always or any(body.type != "object" for body in bodies)
+    options = [_portable(body) for body in bodies]
+    schema = _any_of(options)
+    if is_wrapped:
+        schema = new_schema(properties={RESULT: schema} if options else {})
+        schema = schema.replace(required=[RESULT]) if always else schema
+    targets = (target for one in schemas for target in one.reachable().items())
+    document = Schemas({name: _portable(one).to_json() for name, one in dict(targets).items()})
+    schema = document.compile(schema.to_json())
     key = HEADERS
     if headers:
         taken = {name for media in content for name in applicable(media.schema).properties}
         while key in taken and not is_wrapped:
             key = f"response_{key}"
         described = _headers_schema(headers, schemas[len(content) :])
-        if not is_wrapped and any(one.get("additionalProperties") is not False for one in options):
-            described = {"anyOf": [described, {"description": "Or the body's own property."}]}
-        schema = _allowing(key, schema, definitions)
-        schema["properties"] = schema.get("properties", {}) | {key: described}
-    schema = with_definitions({"type": "object"} | schema, definitions)
-    return Outputs(schema, successes, is_wrapped, key)
-
-
-def _headers_schema(headers: Sequence[Parameter], schemas: Sequence[ToolSchema]) -> ToolSchema:
-    by_name: dict[str, dict[str, ToolSchema]] = {}
-    for header, source in zip(headers, schemas, strict=True):
-        schema = _agreed(source) | (
-            {"description": header.description} if header.description else {}
+        if not is_wrapped and not all(map(is_closed, options)):
+            described = _any_of([described, new_schema(description="Or the body's own property.")])
+        schema = _allowing(key, schema)
+        schema = schema.replace(
+            properties={**schema.properties, key: document.compile(described.to_json())}
         )
-        by_name.setdefault(header.name, {})[repr(schema)] = schema
-    properties = {
-        name: first if not more else {"anyOf": [first, *more]}
-        for name, (first, *more) in ((name, found.values()) for name, found in by_name.items())
-    }
-    return {"type": "object", "description": "The answer's headers.", "properties": properties}
+    return Outputs(published(OBJECT | schema), successes, is_wrapped, key)
 
 
-def _allowing(
-    key: str, schema: ToolSchema, definitions: Mapping[str, ToolSchema], depth: int = 4
-) -> ToolSchema:
-    """The schema of an object, loosened so that it takes one more property."""
+def _any_of(options: Sequence[Schema]) -> Schema:
+    return options[0] if len(options) == 1 else new_schema(any_of=list(options))
+
+
+def _headers_schema(headers: Sequence[Parameter], schemas: Sequence[Schema]) -> Schema:
+    by_name: dict[str, list[Schema]] = {}
+    for header, schema in zip(headers, map(_portable, schemas), strict=True):
+        described = schema.replace(description=header.description) if header.description else schema
+        by_name.setdefault(header.name, []).append(described)
+    properties = {name: _any_of(unique(*options)) for name, options in by_name.items()}
+    return OBJECT.replace(description="The answer's headers.", properties=properties)
+
+
+def _allowing(key: str, schema: Schema, depth: int = 4) -> Schema:
+    """Loosens the schema of an object so that it also accepts the property `key`."""
     if not depth:
-        return {}
-    own = expand(schema, definitions)
-    own = {name: value for name, value in own.items() if name not in ("enum", "const")}
-    for keyword in {"allOf", "anyOf"} & own.keys():
-        own[keyword] = [_allowing(key, part, definitions, depth - 1) for part in own[keyword]]
-    if "additionalProperties" in own:
-        own["properties"] = own.get("properties", {}) | {key: {}}
+        return ANYTHING
+    own = expand(schema).without(Schema.enum, Schema.const)
+    branches = own.only(Schema.all_of, Schema.any_of)
+    own |= branches.map_children(lambda branch: _allowing(key, branch, depth - 1))
+    if own.additional_properties:
+        return own.replace(properties={**own.properties, key: ANYTHING})
     return own
 
 
@@ -138,18 +140,15 @@ def _result_schema(media: Media) -> Schema:
     if codec.is_structured:
         return media.schema
     if "*" in name:
-        return compile_schema({"description": f"{name}: JSON, text, or other bytes in base64."})
+        return new_schema(description=f"{name}: JSON, text, or other bytes in base64.")
     encoding = "" if codec.is_text else ", in base64"
-    return compile_schema({"type": "string", "description": f"{name}{encoding}."})
+    return new_schema(type="string", description=f"{name}{encoding}.")
 
 
-def _agreed(schema: ToolSchema) -> ToolSchema:
-    own = dict(schema)
-    if "oneOf" in own and "anyOf" not in own:
-        own["anyOf"] = own.pop("oneOf")
-    if "properties" in own:
-        own["properties"] = {k: v for k, v in own["properties"].items() if not is_impossible(v)}
-    kept = _AGREED - {"additionalProperties"} if "patternProperties" in own else _AGREED
-    return with_subschemas(
-        keeping(own, kept), lambda _, inner: _agreed(inner) if isinstance(inner, dict) else inner
-    )
+def _portable(schema: Schema) -> Schema:
+    if schema.one_of and not schema.any_of:
+        schema = schema.without(Schema.one_of).replace(any_of=schema.one_of)
+    if members := schema.properties.items():
+        schema = schema.replace(properties={k: v for k, v in members if not is_impossible(v)})
+    dropped = {Schema.additional_properties} if schema.has(Schema.pattern_properties) else set()
+    return keeping(schema, *_PORTABLE - dropped).map_children(_portable)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skillc.jsonvalue import Json
+from skillc.schema.model import Schema, compile_schema
+from skillc.tools.descriptions import shortened, with_introduction
 from skillc.tools.openai import acceptable
-from skillc.tools.schemas import ToolSchema, paragraphs, shortened, within
 from skillc.tools.strict import Rewritten, StrictModeError, Subset, rewrite
 
 Provider = Literal["anthropic", "openai", "openai-chat"]
@@ -14,22 +15,21 @@ Provider = Literal["anthropic", "openai", "openai-chat"]
 _FORMATS = frozenset(
     {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 )
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_COMMON_KEYWORDS = (Schema.format, Schema.pattern, Schema.min_items)
+_BOUNDS = (Schema.minimum, Schema.maximum, Schema.exclusive_minimum, Schema.exclusive_maximum)
 _OPENAI_DESCRIPTION = 1024
 _OPENAI_TOOLS = 128
-
-Counter = Callable[[ToolSchema], int]
 
 
 @dataclass(frozen=True)
 class Limit:
     what: str
     maximum: int
-    count: Counter
-    """For one schema, without those inside it."""
+    count: Callable[[Schema], int]
+    """Counts in one schema, without its subschemas."""
 
-    def used_by(self, schema: ToolSchema) -> int:
-        return sum(map(self.count, within(schema)))
+    def used_by(self, schema: Schema) -> int:
+        return sum(map(self.count, schema.walk()))
 
 
 @dataclass(frozen=True)
@@ -41,37 +41,32 @@ class Dialect:
     max_strict_tools: float = float("inf")
 
 
-def _optional(schema: ToolSchema) -> int:
-    return len(schema.get("properties", ())) - len(schema.get("required", ()))
+def _optional(schema: Schema) -> int:
+    return len(schema.properties) - len(schema.required)
 
 
-def _characters(schema: ToolSchema) -> int:
-    return sum(len(str(name)) for key in ("properties", "enum") for name in schema.get(key, ()))
+def _characters(schema: Schema) -> int:
+    return sum(len(str(text)) for text in (*schema.properties, *schema.enum))
 
 
 _ANTHROPIC = Dialect(
-    Subset(
-        frozenset({"format", "pattern", "minItems"}),
-        _FORMATS | {"uri"},
-        all_required=False,
-        max_min_items=1,
-    ),
+    Subset(_COMMON_KEYWORDS, _FORMATS | {"uri"}, all_required=False, max_min_items=1),
     request_limits=(
         Limit("optional parameters", 24, _optional),
-        Limit("parameters with a union type", 16, lambda schema: "anyOf" in schema),
+        Limit("parameters with a union type", 16, lambda schema: schema.has(Schema.any_of)),
     ),
     max_strict_tools=20,
 )
 _OPENAI = Dialect(
     Subset(
-        frozenset({"format", "pattern", "minItems", "maxItems"} | _BOUNDS),
+        (*_COMMON_KEYWORDS, *_BOUNDS, Schema.multiple_of, Schema.max_items),
         _FORMATS,
         all_required=True,
         refused_in_enum='"\n\r',
     ),
     tool_limits=(
-        Limit("properties", 5000, lambda schema: len(schema.get("properties", ()))),
-        Limit("enum values", 1000, lambda schema: len(schema.get("enum", ()))),
+        Limit("properties", 5000, lambda schema: len(schema.properties)),
+        Limit("enum values", 1000, lambda schema: len(schema.enum)),
         Limit("characters in property names and enum values", 120_000, _characters),
     ),
 )
@@ -84,12 +79,12 @@ DIALECTS: Mapping[Provider, Dialect] = {
 
 @dataclass(frozen=True)
 class Offer:
-    """One tool as a provider is told of it."""
+    """One tool in a provider's format."""
 
     definition: dict[str, Json]
     input: Rewritten
     shortfall: str
-    """Why a tool that should be strict is not."""
+    """Why the tool is not strict although that was asked for, or empty."""
 
 
 def offer(
@@ -97,22 +92,22 @@ def offer(
 ) -> dict[str, Offer]:
     """MCP's tool definitions as the `tools` of one request, by name.
 
-    A tool's schema does not depend on the other tools, so a call can be undone without knowing
-    which were exported with it. Only its `strict` flag does.
+    Only a tool's `strict` flag depends on the other tools. Its schema does not, so a call's
+    arguments can be converted back without knowing which tools were exported together.
     """
     dialect = DIALECTS[provider]
     offers: dict[str, Offer] = {}
-    granted: list[ToolSchema] = []
+    granted: list[Schema] = []
     for tool in tools:
-        written, shortfall = Rewritten(tool["inputSchema"]), ""
+        written, shortfall = Rewritten(compile_schema(tool["inputSchema"])), ""
         try:
             if strict:
-                written = _strict_input(tool["inputSchema"], dialect)
-                _check_request([*granted, written.schema], dialect)
-                granted.append(written.schema)
+                written = _strict_input(written.node, dialect)
+                _check_request([*granted, written.node], dialect)
+                granted.append(written.node)
         except StrictModeError as reason:
             shortfall = str(reason)
-        definition = _definition(provider, tool, written.schema, strict and not shortfall)
+        definition = _definition(provider, tool, written.node, strict and not shortfall)
         offers[tool["name"]] = Offer(definition, written, shortfall)
     return offers
 
@@ -124,15 +119,15 @@ def crowding(provider: Provider, count: int) -> str:
     return f"OpenAI takes at most {_OPENAI_TOOLS} tools in one request, and these are {count}"
 
 
-def _strict_input(schema: ToolSchema, dialect: Dialect) -> Rewritten:
+def _strict_input(schema: Schema, dialect: Dialect) -> Rewritten:
     written = rewrite(schema, dialect.subset)
     for limit in (*dialect.tool_limits, *dialect.request_limits):
-        if (used := limit.used_by(written.schema)) > limit.maximum:
+        if (used := limit.used_by(written.node)) > limit.maximum:
             raise StrictModeError(f"it has {used} {limit.what}, and the limit is {limit.maximum}")
     return written
 
 
-def _check_request(schemas: list[ToolSchema], dialect: Dialect) -> None:
+def _check_request(schemas: list[Schema], dialect: Dialect) -> None:
     if len(schemas) > dialect.max_strict_tools:
         raise StrictModeError(f"one request may have {dialect.max_strict_tools} strict tools")
     for limit in dialect.request_limits:
@@ -143,17 +138,18 @@ def _check_request(schemas: list[ToolSchema], dialect: Dialect) -> None:
 
 
 def _definition(
-    provider: Provider, tool: Mapping[str, Json], schema: ToolSchema, strict: bool
+    provider: Provider, tool: Mapping[str, Json], schema: Schema, strict: bool
 ) -> dict[str, Json]:
     name, description = tool["name"], tool["description"]
     if provider == "anthropic":
-        definition = {"name": name, "description": description, "input_schema": schema}
+        definition = {"name": name, "description": description, "input_schema": schema.to_json()}
         return definition | {"strict": True} if strict else definition
     schema = acceptable(schema)
     if len(description) > _OPENAI_DESCRIPTION:
-        schema = schema | {"description": paragraphs(description, schema.get("description", ""))}
+        schema = with_introduction(schema, description)
         description = shortened(description, _OPENAI_DESCRIPTION)
-    function = {"name": name, "description": description, "parameters": schema, "strict": strict}
+    function = {"name": name, "description": description, "parameters": schema.to_json()}
+    function["strict"] = strict
     return {"type": "function"} | (
         {"function": function} if provider == "openai-chat" else function
     )

@@ -1,4 +1,4 @@
-"""The one derivation of tools from a contract, which MCP and every export share."""
+"""Derives tools from a contract. MCP and every export use these."""
 
 import hashlib
 import re
@@ -11,13 +11,13 @@ from skillc.contract.model import Contract, Operation
 from skillc.jsonvalue import Json
 from skillc.names import snake_case
 from skillc.samples import NoSampleError, sample_arguments
+from skillc.tools.descriptions import paragraphs
 from skillc.tools.inputs import Inputs, inputs_of
 from skillc.tools.outputs import Outputs, outputs_of
-from skillc.tools.schemas import paragraphs
 from skillc.wire.messages import Arguments
 
 _MAX_NAME_LENGTH = 64
-# An operationId that ends like a digest gets one too, so that it cannot equal a made name.
+# An operationId that ends like a hash gets a hash too, so that it cannot equal a shortened name.
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]+(?<!-[0-9a-f]{8})")
 
 
@@ -61,7 +61,7 @@ class Tool:
 
     @property
     def signature(self) -> dict[str, Json]:
-        """The part of the definition that providers are told."""
+        """The part of the definition that is sent to model providers."""
         return {
             "name": self.name,
             "description": self.description,
@@ -70,7 +70,7 @@ class Tool:
 
     @cached_property
     def definition(self) -> dict[str, Json]:
-        """As MCP lists it."""
+        """The tool as MCP's `tools/list` returns it."""
         return self.signature | {
             "title": self.title,
             "outputSchema": self.outputs.schema,
@@ -79,7 +79,7 @@ class Tool:
 
 
 def all_tools(contract: Contract) -> list[Tool]:
-    """Also for the operations that must not be offered to a model."""
+    """Includes the operations that must not be offered to a model."""
     return [
         Tool(contract, operation, _tool_name(contract.skill_id, operation))
         for operation in contract.operations.values()
@@ -91,14 +91,14 @@ def offered_tools(contract: Contract) -> list[Tool]:
 
 
 def within_length(name: str, identity: str, limit: int = _MAX_NAME_LENGTH) -> str:
-    """The start of `name`, ended by a digest of `identity`."""
+    """Shortens `name` to the limit, and ends it with a hash of `identity`."""
     return f"{name[: limit - 9].rstrip('-')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
 
 def _tool_name(skill_id: str, operation: Operation) -> str:
-    """Depends on nothing but the skill's id and the operation, so no addition renames a tool.
+    """The name depends only on the skill's id and the operation, so adding one renames no other.
 
-    No skill's id holds a double underscore, so different skills' tools differ.
+    A skill's id cannot contain a double underscore, so two skills' tools never share a name.
     """
     key = operation.operation_id or f"{operation.method} {operation.path}"
     name = f"{skill_id}__{key}"
