@@ -116,6 +116,8 @@ def test_near_misses_of_a_key_are_refused(door):
     for lines in ([f"Bearer {wrong}"], [f"Basic {key}"], [key], ["Bearer"], [f"Bearer {key}"] * 2):
         answer = door.client.post(RUN, headers=[("Authorization", line) for line in lines])
         assert answer.status_code == 401, lines
+        is_bearer = len(lines) == 1 and lines[0].startswith("Bearer")
+        assert ("invalid_token" in answer.headers["www-authenticate"]) == is_bearer
     assert door.client.post(RUN, headers={"Authorization": b"Bearer \xff.\xfe."}).status_code == 401
 
 
@@ -185,7 +187,15 @@ def test_a_token_names_the_user(door, issuer, algorithm):
     ids=lambda changes: "-".join(changes),
 )
 def test_a_bad_token_is_refused(door, issuer, changes):
-    assert door.client.post(RUN, headers=bearer(issuer.token(**changes))).status_code == 401
+    answer = door.client.post(RUN, headers=bearer(issuer.token(**changes)))
+    assert answer.status_code == 401
+    assert answer.headers["www-authenticate"] == 'Bearer error="invalid_token"'
+
+
+def test_a_challenge_does_not_ask_for_scopes_that_an_administrator_assigns(door, issuer):
+    answer = door.client.post("/skills/other/run", headers=bearer(issuer.token()))
+    assert answer.headers["www-authenticate"] == 'Bearer error="insufficient_scope"'
+    assert "other" in answer.json()["detail"]
 
 
 @pytest.mark.parametrize("metadata", [None, {}, {"scopes": "whoami"}, {"scopes": [["whoami"]]}, []])
@@ -196,7 +206,9 @@ def test_scopes_come_only_from_a_list_in_app_metadata(door, issuer, metadata):
 
 async def test_published_keys_rotate_without_a_fetch_for_each_token(issuer, monkeypatch):
     now = time.monotonic()
-    monkeypatch.setattr(tokens, "time", SimpleNamespace(monotonic=lambda: now))
+    clock = SimpleNamespace(monotonic=lambda: now, time=time.time)
+    for module in (tokens, jwt.api_jwk, jwt.jwk_set_cache):
+        monkeypatch.setattr(module, "time", clock)
     checker, before = (
         tokens.TokenVerifier.configured({"SKILLC_JWT_ISSUER": issuer.url}),
         issuer.fetches,

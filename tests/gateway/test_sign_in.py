@@ -124,4 +124,6 @@ def test_a_token_for_another_service_is_refused(company):
     token = bearer(company.provider.token("payments", "https://other.example.test"))
     refused = company.client.post("/skills/payments/whoami", headers=token)
     assert (refused.status_code, "AUDIENCE" in refused.text) == (401, False)
+    challenge = f'Bearer error="invalid_token", resource_metadata="{company.url}{WELL_KNOWN}"'
+    assert refused.headers["www-authenticate"] == challenge
     assert "SKILLC_JWT_AUDIENCE" in company.site.record(refused)["error"]["token"]

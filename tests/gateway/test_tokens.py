@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import httpx
 import jwt
@@ -21,12 +22,13 @@ RSA, EC = rsa.generate_private_key(65537, 2048), ec.generate_private_key(ec.SECP
 
 
 def verifier(**settings):
+    settings = {"audience": "skills"} | settings
     environ = {f"SKILLC_JWT_{name.upper()}": value for name, value in settings.items()}
     return TokenVerifier.configured({"SKILLC_JWT_ISSUER": ISSUER} | environ)
 
 
 def token(claims, key=SECRET, algorithm="HS256", **header):
-    standard = {"iss": ISSUER, "aud": "authenticated", "sub": "ada", "exp": time.time() + 600}
+    standard = {"iss": ISSUER, "aud": "skills", "sub": "ada", "exp": time.time() + 600}
     return jwt.encode(standard | claims, key, algorithm, header)
 
 
@@ -73,6 +75,57 @@ async def test_whose_tokens_count(settings, claims, is_accepted):
     )
 
 
+@pytest.mark.parametrize(
+    ("claim", "seconds", "is_accepted"),
+    [("nbf", 30, True), ("nbf", 600, False), ("iat", 600, True), ("exp", -1, False)],
+)
+async def test_the_issuers_clock_may_be_a_little_ahead(claim, seconds, is_accepted):
+    signed = token({claim: time.time() + seconds})
+    assert await is_refused(verifier(secret=SECRET), signed) != is_accepted
+
+
+ENTRA = {"tid": "tenant", "ver": "2.0", "roles": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("header", "claims", "is_accepted"),
+    [
+        ({}, {"nonce": "n"}, False),
+        ({}, {"at_hash": "h"}, False),
+        ({}, {"c_hash": "h"}, False),
+        ({}, {"typ": "ID"}, False),
+        ({}, {"typ": "Refresh"}, False),
+        ({}, {"token_use": "id"}, False),
+        ({"typ": "logout+jwt"}, {}, False),
+        ({}, ENTRA, False),
+        ({}, ENTRA | {"azp": "app"}, True),
+        ({}, {"typ": "Bearer", "nonce": "n"}, True),
+        ({}, {"scp": "a", "nonce": "n"}, True),
+        ({"typ": "application/at+JWT"}, {"nonce": "n"}, True),
+        ({"typ": "at+jwt"}, {"cnf": {"jkt": "thumbprint"}}, False),
+        ({}, {"cnf": {"x5t#S256": "thumbprint"}}, False),
+    ],
+)
+async def test_only_bearer_access_tokens_count(header, claims, is_accepted):
+    assert await is_refused(verifier(secret=SECRET), token(claims, **header)) != is_accepted
+
+
+@pytest.mark.parametrize(
+    ("issuer", "is_accepted"),
+    [("https://x.supabase.co/auth/v1", True), ("https://x.test/auth/v1", True), (ISSUER, False)],
+)
+async def test_the_default_audience_is_only_for_supabase(issuer, is_accepted):
+    environ = {"SKILLC_JWT_ISSUER": issuer, "SKILLC_JWT_SECRET": SECRET}
+    tokens = TokenVerifier.configured(environ, "https://skills.example.test")
+    assert await is_refused(tokens, token({"iss": issuer, "aud": "authenticated"})) != is_accepted
+    assert await tokens.verify(token({"iss": issuer, "aud": "https://skills.example.test"}))
+
+
+def test_another_issuer_needs_an_audience():
+    with pytest.raises(SkillcError, match="set SKILLC_JWT_AUDIENCE or SKILLC_PUBLIC_URL"):
+        verifier(audience="")
+
+
 @pytest.fixture
 def pages(monkeypatch):
     """What the issuer serves, by URL."""
@@ -83,8 +136,8 @@ def pages(monkeypatch):
 
     public = jwt.get_algorithm_by_name("RS256").to_jwk(RSA.public_key(), as_dict=True)
     served = {"keys": {"keys": [public | {"kid": "k"}, {"kid": "k", "use": "enc", "kty": "RSA"}]}}
-    client = httpx.AsyncClient(transport=httpx.MockTransport(answer))
-    monkeypatch.setattr(httpx, "AsyncClient", lambda: client)
+    client = partial(httpx.AsyncClient, transport=httpx.MockTransport(answer))
+    monkeypatch.setattr(httpx, "AsyncClient", client)
     return served
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from starlette.types import Scope
 
 from skillc.contract.model import RateLimit
-from skillc.gateway.tokens import TokenVerifier
+from skillc.gateway.tokens import TokenVerifier, invalid_token
 from skillc.registry import keys
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
@@ -35,15 +35,17 @@ class Authenticator:
     """Identifies callers by their Authorization header, and caches the result briefly."""
 
     def __init__(self, registry: RegistryClient, tokens: TokenVerifier | None) -> None:
-        self._registry, self._tokens = registry, tokens
+        self._registry, self.tokens = registry, tokens
         self._cache: dict[bytes, _CachedCaller] = {}
         self._checking: dict[bytes, asyncio.Task[Caller | Problem]] = {}
 
     async def identify(self, scope: Scope) -> Caller:
         """Raises the Problem `unauthenticated`, or `unavailable` if the check itself fails."""
         headers = [value for name, value in scope["headers"] if name == b"authorization"]
-        if len(headers) != 1 or len(headers[0]) > _MAX_CREDENTIALS_LENGTH:
+        if len(headers) != 1:
             raise Problem("unauthenticated")
+        if len(headers[0]) > _MAX_CREDENTIALS_LENGTH:
+            raise invalid_token("it is too long")
         header, now = headers[0], time.monotonic()
         cached = self._cache.get(header)
         if cached and now < cached.expires:
@@ -59,7 +61,7 @@ class Authenticator:
             raise Problem("unavailable", "Too many unknown credentials wait to be checked.")
         found = await asyncio.shield(self._check_once(header))
         if isinstance(found, Problem):
-            raise Problem(found.code, found.detail, evidence=found.evidence)
+            raise Problem(found.code, found.detail, headers=found.headers, evidence=found.evidence)
         return found
 
     def _check_once(self, header: bytes) -> "asyncio.Task[Caller | Problem]":
@@ -96,10 +98,10 @@ class Authenticator:
                 raise Problem("unavailable", f"Keys cannot be checked: {shown}") from error
             if key:
                 return _key_holder(key), _CACHE_SECONDS
-        elif self._tokens:
-            caller, expires = await self._tokens.verify(token)
+        elif self.tokens:
+            caller, expires = await self.tokens.verify(token)
             return caller, min(_CACHE_SECONDS, expires - time.time())
-        raise Problem("unauthenticated")
+        raise invalid_token("the key is unknown, revoked or expired")
 
 
 def _key_holder(key: keys.Key) -> Caller:

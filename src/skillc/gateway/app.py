@@ -14,7 +14,7 @@ from skillc.audit.records import Action, CallRecord, Log
 from skillc.gateway import metrics
 from skillc.gateway.access import REVIEW_SCOPE, Authenticator, has_scope, require_scopes
 from skillc.gateway.admission import Admission, no_slot
-from skillc.gateway.metadata import ResourceMetadata
+from skillc.gateway.metadata import ResourceMetadata, with_oauth_challenges
 from skillc.gateway.slow_clients import BUFFERED_BYTES, holding_a_slot
 from skillc.gateway.versions import RunningVersion, Staging, VersionHost, VersionManager
 from skillc.mcp.http import McpEndpoint
@@ -59,8 +59,9 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path, caller = Request(scope, receive), raw_path(scope), None
         response: ASGIApp
-        if metadata := self._metadata:
-            send = metadata.pointing(send, path)
+        metadata = self._metadata
+        if tokens := self._access.tokens:
+            send = with_oauth_challenges(send, path, tokens, metadata)
         try:
             if path in ("/healthz", "/readyz") and request.method in ("GET", "HEAD"):
                 response = self._health(path)

@@ -1,5 +1,6 @@
 """Tells OAuth clients where to get a token for this gateway (RFC 9728)."""
 
+import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
@@ -13,8 +14,10 @@ from skillc.gateway.tokens import TokenVerifier, is_secure, words
 _PUBLIC_URL, _SCOPES = "SKILLC_PUBLIC_URL", "SKILLC_OAUTH_SCOPES"
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
 _MCP = "/mcp"
-# Other claims hold what an administrator assigned, which a client cannot ask for.
-_REQUESTED_CLAIMS = ("scope", "scp")
+# A challenge of any other form is a handler's own.
+_CHALLENGE = re.compile(
+    rb'Bearer(?: (error="(?:invalid_token|insufficient_scope)")(?:, (scope="[^"]*"))?)?'
+)
 
 
 def public_url(environ: Mapping[str, str]) -> str | None:
@@ -33,13 +36,18 @@ def resource_urls(url: str | None) -> tuple[str, ...]:
     return (url, f"{url}/", url + _MCP) if url else ()
 
 
+def requested_scopes(environ: Mapping[str, str]) -> tuple[str, ...]:
+    """The OAuth scopes that the operator tells clients to ask for."""
+    return words(environ.get(_SCOPES, ""))
+
+
 class ResourceMetadata:
     def __init__(self, url: str, tokens: TokenVerifier | None, environ: Mapping[str, str]) -> None:
         if tokens is None:
             raise SkillcError(f"{_PUBLIC_URL} needs SKILLC_JWT_ISSUER, where clients sign in")
         self._url, self._issuer = url, tokens.issuer
-        self._scopes = words(environ.get(_SCOPES, ""))
-        self._lists_skills = any(name in _REQUESTED_CLAIMS for name in tokens.scopes_claims)
+        self._scopes = requested_scopes(environ)
+        self._lists_skills = tokens.uses_oauth_scopes
         # Below a prefix, challenges point inside it. The RFC's own place is at the host's root.
         self.resources = {
             _WELL_KNOWN + prefix + suffix: url + suffix
@@ -59,19 +67,9 @@ class ResourceMetadata:
             document["scopes_supported"] = list(scopes)
         return JSONResponse(document, headers={"Access-Control-Allow-Origin": "*"})
 
-    def pointing(self, send: Send, path: str) -> Send:
-        """Wraps `send`, to add the metadata's URL to the challenge of a 401 or 403."""
-
-        async def send_with_pointer(message: Message) -> None:
-            if message.get("status") in (401, 403):
-                url = self._url + _WELL_KNOWN + (_MCP if path == _MCP else "")
-                message["headers"] = [
-                    (name, _with_pointer(value, url) if name == b"www-authenticate" else value)
-                    for name, value in message["headers"]
-                ]
-            await send(message)
-
-        return send_with_pointer
+    def url_for(self, path: str) -> str:
+        """Where a client finds the metadata after a request to `path` was refused."""
+        return self._url + _WELL_KNOWN + (_MCP if path == _MCP else "")
 
     def _skill_scopes(self, contracts: Iterable[Contract], only_tools: bool) -> list[str]:
         needed = {
@@ -85,8 +83,25 @@ class ResourceMetadata:
         return sorted(needed)
 
 
-def _with_pointer(challenge: bytes, url: str) -> bytes:
-    if challenge != b"Bearer" and not challenge.startswith(b'Bearer error="insufficient_scope"'):
-        return challenge  # It is a handler's own.
-    separator = b" " if challenge == b"Bearer" else b", "
-    return b'%b%bresource_metadata="%b"' % (challenge, separator, url.encode())
+def with_oauth_challenges(
+    send: Send, path: str, tokens: TokenVerifier, metadata: ResourceMetadata | None
+) -> Send:
+    """Wraps `send`, so that a 401 or 403 points to the metadata and asks for no role as a scope."""
+
+    def rewrite(challenge: bytes) -> bytes:
+        if not (found := _CHALLENGE.fullmatch(challenge)):
+            return challenge
+        error, scope = found.groups()
+        pointer = b'resource_metadata="%b"' % metadata.url_for(path).encode() if metadata else None
+        parameters = (error, scope if tokens.uses_oauth_scopes else None, pointer)
+        return (b"Bearer " + b", ".join(filter(None, parameters))).rstrip()
+
+    async def send_rewritten(message: Message) -> None:
+        if message.get("status") in (401, 403):
+            message["headers"] = [
+                (name, rewrite(value) if name == b"www-authenticate" else value)
+                for name, value in message["headers"]
+            ]
+        await send(message)
+
+    return send_rewritten
