@@ -88,7 +88,8 @@ def main() -> None:
                 call(gateway, random.choice(keys))
                 time.sleep(0.05)
             with server(*SKILLC, "console", "--by", USER) as console:
-                address = str(console.base_url.join("/?period=1h"))
+                printed = Path(f"{console.base_url.port}.log").read_text().split()
+                address = printed[printed.index("Console:") + 1] + "&next=/%3Fperiod%3D1h"
                 print(f"\nThe console is at {address}", flush=True)
                 print("Calls keep arriving. Ctrl-C ends the demo and deletes its registry.")
                 webbrowser.open(address)

@@ -76,7 +76,7 @@ def company(tmp_path_factory, postgres):
     url = f"http://127.0.0.1:{port}"
     client = {"client_id": "console", "client_secret": SECRET}
     client["redirect_uris"] = [f"{url}/sign-in/callback"]
-    claims = {"email": "ada@example.com"}
+    claims = {"email": "ada@example.com", "email_verified": True}
     with running_provider(SCOPES, claims=claims, clients=[client]) as provider:
         site.env |= {
             "SKILLC_APPROVERS": str(signers_file(folder / "approvers", signers)),

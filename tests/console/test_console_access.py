@@ -1,11 +1,14 @@
 """Who gets into the console, and what they may do there."""
 
+import re
 import subprocess
 import sys
 
+import httpx
 import jwt
 import pytest
 
+from skillc.console.settings import ConsoleOptions, Settings
 from skillc.errors import SkillcError
 from skillc.registry import keys
 from skillc.registry.location import opened
@@ -15,7 +18,10 @@ from support.projects import eventually
 from support.registries import active, sql
 
 PUBLIC = {"SKILLC_CONSOLE_URL": "https://Console.example.com:443/"}
-PROVIDER = {"SKILLC_JWT_ISSUER": "http://127.0.0.1:1", "SKILLC_CONSOLE_CLIENT_ID": "console"}
+PROVIDER = {
+    "SKILLC_JWT_ISSUER": "http://127.0.0.1:1/auth/v1",
+    "SKILLC_CONSOLE_CLIENT_ID": "console",
+}
 ACTIVATE = "/skills/notes/activate?version=1"
 
 
@@ -53,22 +59,46 @@ def test_a_form_needs_the_token_of_its_own_browser(url):
         form = client.page(ACTIVATE)
         assert client.submit(ACTIVATE, form, csrf="").status == 403
         assert client.submit(ACTIVATE, form, csrf="ü").status == 403
-        client.cookies.clear()
+    with console(url) as client:
         assert client.submit(ACTIVATE, form).status == 403
         assert active(url) == []
         assert client.submit(ACTIVATE).status == 200
     assert active(url) == [1]
 
 
-@pytest.mark.parametrize("variables", [PUBLIC, {"host": "0.0.0.0"}])
+def test_on_loopback_only_the_printed_address_signs_in(url, workspace):
+    workspace.env["SKILLC_DATABASE_URL"] = url
+    with workspace.serving("console") as server:
+        address = re.search(r"Console: (\S+)", server.console.read_text())[1]
+        with httpx.Client(base_url=server.base_url, follow_redirects=True, trust_env=False) as web:
+            assert web.get("/").url.path == "/sign-in"
+            for wrong in (address[:-1], f"{address}ü"):
+                assert web.get(wrong).status_code == 401
+            page = web.get(address)
+            assert (page.url.raw_path, "notes" in page.text) == (b"/", True)
+            assert address.partition("token=")[2] not in page.text + str(web.cookies)
+        assert server.get("/", follow_redirects=False).status_code == 303
+
+
+def test_an_address_signs_nobody_in_to_a_public_console(url):
+    with opened(url) as db:
+        key = keys.create(db, "ana", ["skillc:view"])
+    with console(url, **PUBLIC) as client:
+        client.get("/sign-in", params={"token": key})
+        assert client.get("/").url.path == "/sign-in"
+
+
+@pytest.mark.parametrize("variables", [{}, PUBLIC, {"host": "0.0.0.0"}])
 def test_nothing_is_shown_or_done_before_sign_in(url, variables):
     with console(url, **variables) as client:
+        client.cookies.clear()
         form = client.page("/sign-in")
         for path in ("/", "/review/notes/3", "/calls", "/audit", "/audit/report", "/api", ACTIVATE):
             assert client.get(path).url.path == "/sign-in"
         assert "Sign in" in client.submit(ACTIVATE, form, version="1").text
         refused = client.submit("/sign-in", key="skc_ü")
-        assert (refused.status, "unknown, revoked or expired" in refused.text) == (401, True)
+        reason = "unknown, revoked or expired" if variables else "not the token"
+        assert (refused.status, reason in refused.text) == (401, True)
         assert client.submit("/sign-in", key="x" * 70_000).status == 413
     assert active(url) == []
 
@@ -128,6 +158,21 @@ def test_sign_in_returns_only_to_the_console(url, target, reached):
     assert answer.headers["location"] == reached
 
 
+@pytest.mark.parametrize(
+    ("variables", "scopes"),
+    [
+        ({}, ""),
+        ({"SKILLC_JWT_SCOPES_CLAIM": "realm_access.roles"}, ""),
+        ({"SKILLC_JWT_SCOPES_CLAIM": "roles", "SKILLC_OAUTH_SCOPES": "api://x/use"}, "api://x/use"),
+        ({"SKILLC_JWT_SCOPES_CLAIM": "scope"}, "skillc:view skillc:review skillc:operate"),
+    ],
+)
+def test_the_provider_is_not_asked_for_roles(url, variables, scopes):
+    environ = PUBLIC | PROVIDER | variables | {"SKILLC_DATABASE_URL": url}
+    settings = Settings(ConsoleOptions("127.0.0.1", 8090, "ada", None, None), environ)
+    assert settings.client.scopes == ("openid", "email", *scopes.split())
+
+
 def test_a_callback_that_this_browser_did_not_ask_for_is_refused(url):
     with console(url, **PUBLIC, **PROVIDER) as client:
         page = Html(client.get("/sign-in/callback", params={"code": "c", "state": "0" * 64 + "/"}))
@@ -170,14 +215,20 @@ def test_an_api_key_gets_a_signature_only_where_there_is_no_provider(url, tmp_pa
 @pytest.mark.parametrize(
     ("claims", "name"),
     [
-        ({"email": "ana@example.com"}, "ana@example.com"),
+        ({"email": "ana@example.com", "email_verified": True}, "ana@example.com"),
+        ({"email": "ana@example.com", "email_verified": "true"}, "ana@example.com"),
+        ({"email": "ana@example.com"}, "user-1"),
+        ({"email": "ana@example.com", "user_metadata": {"email_verified": True}}, "user-1"),
         ({"email": "ana@example.com", "email_verified": False}, "user-1"),
-        ({"email": ["ana@example.com"]}, "user-1"),
+        ({"email": ["ana@example.com"], "email_verified": True}, "user-1"),
         ({}, "user-1"),
     ],
 )
 def test_a_token_names_its_person(url, claims, name):
-    issuer, secret = "https://login.example.test", "made up for these tests, and long enough"
+    issuer, secret = (
+        "https://login.example.test/auth/v1",
+        "made up for these tests, and long enough",
+    )
     usual = {"iss": issuer, "aud": "authenticated", "sub": "user-1", "exp": 2**32}
     usual["app_metadata"] = {"scopes": ["skillc:view", "skillc:operate"]}
     with console(url, **PUBLIC, SKILLC_JWT_ISSUER=issuer, SKILLC_JWT_SECRET=secret) as client:

@@ -53,4 +53,6 @@ def console(url, *, host="127.0.0.1", user="ada", **variables):
     settings = Settings(options, {"SKILLC_DATABASE_URL": url, **variables})
     address = settings.origin or "http://127.0.0.1:8090"
     with ConsoleClient(create_app(settings, 8090), base_url=address) as client:
+        if settings.local_token:
+            client.get("/sign-in", params={"token": settings.local_token, "next": "/healthz"})
         yield client

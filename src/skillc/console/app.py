@@ -51,8 +51,11 @@ def run(settings: Settings) -> None:
         listener.listen()
         port = listener.getsockname()[1]
         host = f"[{options.host}]" if ":" in options.host else options.host
-        who = "sign-in is required" if settings.needs_sign_in else f"you are {options.local_user}"
-        print(f"Console: {settings.origin or f'http://{host}:{port}'} ({who})", flush=True)
+        address, who = settings.origin or f"http://{host}:{port}", "sign-in is required"
+        if settings.local_token:
+            address += link("sign-in", token=settings.local_token)
+            who = f"you are {options.local_user}"
+        print(f"Console: {address} ({who})", flush=True)
         config = uvicorn.Config(
             create_app(settings, port),
             log_level="warning",
@@ -178,4 +181,4 @@ class _SameSiteOnly:
             is_own_host = host == own.partition("://")[2] or path == "/healthz"
             return is_own_host and headers.get("origin", own) == own
         is_same = headers.get("origin", f"://{host}").partition("://")[2] == host
-        return is_same and (self._settings.needs_sign_in or is_local(headers.raw))
+        return is_same and (not self._settings.local_token or is_local(headers.raw))

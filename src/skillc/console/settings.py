@@ -1,5 +1,6 @@
 """What a console is told at its start. Every mistake in it is reported before it listens."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -7,7 +8,7 @@ from urllib.parse import urlsplit
 from skillc.audit.subjects import Pseudonyms
 from skillc.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
-from skillc.gateway.metadata import public_url, resource_urls
+from skillc.gateway.metadata import public_url, requested_scopes, resource_urls
 from skillc.gateway.tokens import TokenVerifier, is_secure, words
 from skillc.registry.approvals import Policy
 from skillc.registry.location import database_url
@@ -19,7 +20,7 @@ VIEW_SCOPE, OPERATE_SCOPE = "skillc:view", "skillc:operate"
 
 _PREFIX = "SKILLC_CONSOLE_"
 _LOOPBACK_ADDRESSES = ("127.0.0.1", "localhost", "::1")
-_DEFAULT_SCOPES = ("openid", "email", VIEW_SCOPE, REVIEW_SCOPE, OPERATE_SCOPE)
+_OWN_SCOPES = (VIEW_SCOPE, REVIEW_SCOPE, OPERATE_SCOPE)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class Settings:
         self.options = options
         self.database_url = database_url(environ)
         self.origin = _origin(variable(f"{_PREFIX}URL"))
-        # A proxy on this machine connects over loopback too, so a public URL asks for sign-in.
-        self.needs_sign_in = bool(self.origin) or options.host not in _LOOPBACK_ADDRESSES
+        is_local = not self.origin and options.host in _LOOPBACK_ADDRESSES
+        self.local_token = secrets.token_urlsafe(32) if is_local else None
+        """On loopback, the only credential. It is part of the address that the console prints."""
         resource = public_url(environ)
         self.tokens = TokenVerifier.configured(environ, *resource_urls(resource))
         self.name_claim = variable(f"{_PREFIX}NAME_CLAIM") or "email"
@@ -63,11 +65,12 @@ class Settings:
                 raise SkillcError(
                     f"{_PREFIX}CLIENT_ID needs {_PREFIX}URL and an https:// SKILLC_JWT_ISSUER"
                 )
+            scopes = _OWN_SCOPES if self.tokens.uses_oauth_scopes else requested_scopes(environ)
             self.client = OAuthClient(
                 self.tokens.issuer,
                 client_id,
                 variable(f"{_PREFIX}CLIENT_SECRET"),
-                words(variable(f"{_PREFIX}SCOPES")) or _DEFAULT_SCOPES,
+                words(variable(f"{_PREFIX}SCOPES")) or ("openid", "email", *scopes),
                 resource,
                 f"{self.origin}/sign-in/callback",
             )
@@ -78,7 +81,7 @@ class Settings:
         if self.gateway_url and not self.gateway_url.startswith(("http://", "https://")):
             raise SkillcError("SKILLC_URL must be a gateway's http:// or https:// address")
         self.gateway_token = variable("SKILLC_TOKEN")
-        """Used only where nobody signs in."""
+        """Used only with the local token."""
         self._environ = environ
         self.policy()
 

@@ -1,8 +1,9 @@
-"""Signs people in with a key, or through the OpenID Connect provider.
+"""Signs people in with a key, through the OpenID Connect provider, or with the local token.
 
-Either way the session holds what the gateway would accept, and the gateway's code checks it.
+A key or an access token is one that the gateway would accept, and the gateway's code checks it.
 """
 
+import hmac
 import re
 from contextlib import suppress
 
@@ -12,7 +13,7 @@ from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_r
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from starlette.responses import Response
 
-from skillc.console.settings import OAuthClient
+from skillc.console.settings import OAuthClient, Settings
 from skillc.console.visit import Page, PageError, Person, Visit
 from skillc.effects.callers import claim_at
 from skillc.errors import SkillcError
@@ -32,7 +33,7 @@ class SignIn:
     def __init__(self, access: Authenticator) -> None:
         self._access = access
         self.pages = [
-            Page("GET", "/sign-in", self._show, is_open=True),
+            Page("GET", "/sign-in", self._open, is_open=True),
             Page("POST", "/sign-in", self._with_key, is_open=True),
             Page("GET", "/sign-in/provider", self._to_provider, is_open=True),
             Page("GET", "/sign-in/callback", self._from_provider, is_open=True),
@@ -40,44 +41,52 @@ class SignIn:
         ]
 
     async def person(self, visit: Visit) -> Person | None:
-        settings = visit.settings
-        if not settings.needs_sign_in:
-            name = settings.options.local_user
-            return Person(name, Caller(name, None), settings.gateway_token)
-        credential = visit.session.credential
         try:
-            caller = await self._identify(credential)
+            return await self._identify(visit.settings, visit.session.credential)
         except PageError as error:
             if error.status == 401:
                 return None
             raise
-        return Person(_name(caller, settings.name_claim), caller, credential)
 
-    async def _identify(self, credential: str) -> Caller:
-        header = f"Bearer {credential}".encode(errors="replace")
+    async def _identify(self, settings: Settings, credential: str) -> Person:
+        given = credential.encode(errors="replace")
+        if settings.local_token:
+            if not hmac.compare_digest(given, settings.local_token.encode()):
+                message = "This is not the token that the console printed when it last started."
+                raise PageError(401, "Not signed in", message)
+            name = settings.options.local_user
+            return Person(name, Caller(name, None), settings.gateway_token)
+        headers = [(b"authorization", b"Bearer " + given)]
         try:
-            return await self._access.identify({"headers": [(b"authorization", header)]})
+            caller = await self._access.identify({"headers": headers})
         except Problem as problem:
             if problem.code != "unauthenticated":
                 raise PageError(503, "Sign-in is unavailable", problem.detail) from None
-            reason = (problem.evidence or {}).get("token")
-            message = "This key is unknown, revoked or expired."
-            message = f"The token was refused: {reason}." if reason else message
+            message = f"The token was refused: {problem.evidence['token']}."
             raise PageError(401, "Not signed in", message) from None
+        return Person(_name(caller, settings.name_claim), caller, credential)
+
+    async def _open(self, visit: Visit) -> Response:
+        if visit.settings.local_token and (token := visit.text("token")):
+            return await self._start_session(visit, token, visit.text("next"))
+        return self._show(visit)
 
     def _show(self, visit: Visit, status: int = 200, error: str = "") -> Response:
-        target = _own_path(visit.text("next"))
-        if not visit.settings.needs_sign_in:
-            return visit.redirect(target)
-        has_provider = visit.settings.client is not None
-        return visit.render("sign_in", status, next=target, error=error, has_provider=has_provider)
+        return visit.render(
+            "sign_in",
+            status,
+            next=_own_path(visit.text("next")),
+            error=error,
+            has_provider=visit.settings.client is not None,
+            is_local=visit.settings.local_token is not None,
+        )
 
     async def _with_key(self, visit: Visit) -> Response:
         return await self._start_session(visit, visit.text("key"), visit.text("next"))
 
     async def _start_session(self, visit: Visit, credential: str, target: str) -> Response:
         try:
-            await self._identify(credential)
+            await self._identify(visit.settings, credential)
         except PageError as error:
             return self._show(visit, error.status, str(error))
         visit.session = visit.sessions.replace(visit.session)
@@ -135,7 +144,7 @@ class SignIn:
 def _name(caller: Caller, claim: str) -> str:
     """A key's user, or a token's name claim. An address that is not verified is no name."""
     name = None if caller.key_id else claim_at(caller.claims, claim)
-    is_unverified = claim == "email" and caller.claims.get("email_verified") in (False, "false")
+    is_unverified = claim == "email" and caller.claims.get("email_verified") not in (True, "true")
     if isinstance(name, str) and not is_unverified:
         with suppress(SkillcError):
             check_name(claim, name)

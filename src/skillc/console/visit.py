@@ -85,7 +85,6 @@ class Visit:
         html = environment.get_template(f"{template}.html").render(
             csrf=self.sessions.token(self.session, "csrf"),
             user=self.person and self.person.name,
-            needs_sign_in=self.settings.needs_sign_in,
             may_view=self.may(VIEW_SCOPE),
             may_review=self.may(REVIEW_SCOPE),
             may_operate=self.may(OPERATE_SCOPE),
