@@ -23,6 +23,7 @@ from skillc.jsonvalue import Json
 from skillc.registry.keys import check_name
 from skillc.runtime.caller import Caller
 from skillc.wire.problems import Problem
+from skillc.wire.tls import tls_context
 
 _PROVIDER_SECONDS = 10
 _FORM_HEADERS = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
@@ -174,7 +175,7 @@ async def _endpoint(client: OAuthClient, name: str) -> str:
 
 async def _ask(request: httpx.Request) -> dict[str, Json]:
     try:
-        async with httpx.AsyncClient(timeout=_PROVIDER_SECONDS) as http:
+        async with httpx.AsyncClient(timeout=_PROVIDER_SECONDS, verify=tls_context()) as http:
             answer = (await http.send(request)).json()
     except (httpx.HTTPError, ValueError) as error:
         message = f"{request.url} gave no usable answer ({type(error).__name__})."

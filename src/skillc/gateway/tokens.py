@@ -20,6 +20,7 @@ from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, loads
 from skillc.runtime.caller import Caller
 from skillc.wire.problems import Problem
+from skillc.wire.tls import tls_context
 
 _PREFIX = "SKILLC_JWT_"
 _SETTINGS = ("ISSUER", "AUDIENCE", "SECRET", "JWKS_URL", "SCOPES_CLAIM", "CLIENTS")
@@ -266,5 +267,5 @@ class _PublishedKeys:
 
 
 async def _get(url: str) -> Json:
-    async with asyncio.timeout(_FETCH_SECONDS), httpx.AsyncClient() as client:
+    async with asyncio.timeout(_FETCH_SECONDS), httpx.AsyncClient(verify=tls_context()) as client:
         return (await client.get(url)).raise_for_status().json()
