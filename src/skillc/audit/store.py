@@ -5,13 +5,17 @@ from typing import Protocol
 
 from skillc.contract.model import RateLimit
 
+HASH_LENGTH = 64
+
 
 @dataclass
 class KeyUse:
     """The call that holds an idempotency key."""
 
     key_hash: str
+    """A hash of the user's key. A number follows it for each further tenant that uses the key."""
     request_hash: str
+    """What tells this call's request and caller from others. The store does not read it."""
     call_id: str
     is_running: bool = True
     answer: bytes | None = None
@@ -29,6 +33,9 @@ class CallStore(Protocol):
 
         A key is free once it has expired, or its call has overrun without a write.
         """
+
+    async def holders(self, prefix: str) -> list[KeyUse]:
+        """The holders of the keys that are the hash `prefix`, alone or followed by a number."""
 
     async def mark_written(self, use: KeyUse) -> bool:
         """Notes that the call is about to write. False if it no longer holds the key."""

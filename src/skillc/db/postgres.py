@@ -61,6 +61,7 @@ _CONNECT_REASONS = (
 )
 _CHUNK_ROWS = 500 if psycopg.capabilities.has_stream_chunked() else 1
 _CANCEL_SECONDS = 1
+_CLAIMS_SETTING = "request.jwt.claims"
 # With 0, which Supabase sets, the server rounds doubles to 15 digits.
 _EXACT_DOUBLES = "SET LOCAL extra_float_digits = 3"
 # A pooler takes a server connection back only when it sees it outside a transaction.
@@ -228,9 +229,13 @@ class PostgresConnection(Connection):
         if seconds is not None and seconds != self._statement_seconds:
             sql += f"; {_set_timeout_sql(seconds)}"
             self._statement_seconds = seconds
-        for name, value in (settings or {}).items():
+        settings = dict(settings or {})
+        claims = settings.pop(_CLAIMS_SETTING, None)
+        for name, value in settings.items():
             sql += f"; SET LOCAL {name} = {quote(value, self._raw)}"
         self.script(sql)
+        if claims:  # SQL text goes into the server's log and statistics, and SET cannot bind.
+            self.execute(f"SELECT set_config('{_CLAIMS_SETTING}', ?, true)", claims)
 
     def _choose_casts(self, query: TypedQuery) -> _PreparedSql:
         """Tries casts for the parameters until the server accepts the statement.
@@ -281,6 +286,11 @@ class PostgresConnection(Connection):
             subject = error.diag.constraint_name or error.diag.column_name or "a constraint"
             kind = _CONSTRAINTS.get(state, "other")
             return SqlError("constraint", f"{name} of {subject}", detail, kind)
+        if state == "25006":
+            hint = (
+                "it may only read; declare `writes: true` on a query that calls a writing function"
+            )
+            return SqlError("failed", f"{name} {state}: {hint}", detail)
         if state == "57014":
             return SqlError("timeout", name, detail)
         is_disconnected = not state and isinstance(error, psycopg.OperationalError)

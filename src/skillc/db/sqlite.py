@@ -63,13 +63,16 @@ class SqliteConnection(Connection):
         self._path = path
         self._deadline = self._group_deadline = math.inf
         self._began: float | None = None
-        uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
             if create:
                 path.parent.mkdir(parents=True, exist_ok=True)
             with ExitStack() as on_failure:
                 self._raw = sqlite3.connect(
-                    uri, timeout, isolation_level=None, check_same_thread=False, uri=True
+                    self._uri(create),
+                    timeout,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    uri=True,
                 )
                 on_failure.callback(self._raw.close)
                 self._configure(create)
@@ -183,6 +186,9 @@ class SqliteConnection(Connection):
 
     def close(self) -> None:
         self._raw.close()
+
+    def _uri(self, create: bool) -> str:
+        return f"{self._path.as_uri()}?mode={'rwc' if create else 'rw'}"
 
     def _configure(self, owns_file: bool) -> None:
         self._raw.row_factory = sqlite3.Row

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -44,6 +44,10 @@ class Session:
     """Set when an effect refuses the caller. It is the call's answer, whatever the handler does."""
     deadline: float | None = None
     """When the call's time is up, on the clock of `time.monotonic`."""
+    before_write: Callable[[], Awaitable[None]] | None = None
+    """Awaited before each write that can last. It raises a Problem to keep it from being sent."""
+    used_claims = False
+    """Whether an effect was given all of the caller's claims."""
 
     def __init__(
         self,
@@ -61,7 +65,13 @@ class Session:
         self._executors: dict[ExecutorFactory, Executor] = {}
         self._traceparents: dict[int, str] = {}
         self._action_count = 0
+        self._lasting: dict[int, Action] = {}
         self._is_closed = False
+
+    @property
+    def may_have_written(self) -> bool:
+        """False if every write is known to have left no change."""
+        return bool(self._lasting)
 
     async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
         factory = self._factories.get(kind) if isinstance(kind, str) else None
@@ -91,8 +101,11 @@ class Session:
         self._is_closed = True
 
     @asynccontextmanager
-    async def record(self, action: Action) -> AsyncIterator[Action]:
-        """Adds the action to the journal, runs the block, and notes its outcome and duration."""
+    async def record(self, action: Action, *, needs_commit: bool = False) -> AsyncIterator[Action]:
+        """Adds the action to the journal, runs the block, and notes its outcome and duration.
+
+        A write that `needs_commit` cannot last by itself. Its commit is the write that does.
+        """
         self.ensure_open()
         self._action_count += 1
         if self._action_count > MAX_ACTIONS:
@@ -101,6 +114,8 @@ class Session:
         try:
             if traceparent := await self._journal.starting(action):
                 self._traceparents[id(action)] = traceparent
+            if action.writes and not (needs_commit or self.read_only):
+                await self._start_write(action)
             self.ensure_open()
             started = time.perf_counter()
             yield action
@@ -114,6 +129,19 @@ class Session:
             action.outcome = "ok"
         finally:
             action.duration_ms = round((time.perf_counter() - started) * 1000, 3)
+
+    def note_no_change(self, action: Action) -> None:
+        """For a write that was rolled back, or never arrived."""
+        self._lasting.pop(id(action), None)
+
+    async def _start_write(self, action: Action) -> None:
+        try:
+            if self.before_write:
+                await self.before_write()
+        except Problem:
+            action.outcome = "not_sent"
+            raise
+        self._lasting[id(action)] = action
 
     def traceparent(self, action: Action) -> str | None:
         """The trace context to pass on with an action that is being recorded."""

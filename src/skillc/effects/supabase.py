@@ -11,7 +11,20 @@ _ROLES = {"anon": "", "authenticated": "", "service_role": " BYPASSRLS"}
 _OBJECTS = ("SCHEMAS", "TABLES", "SEQUENCES")
 _AUTH_SCHEMA = """
 CREATE SCHEMA auth;
-CREATE TABLE auth.users (id uuid PRIMARY KEY, email text);
+CREATE TABLE auth.users (
+    id uuid PRIMARY KEY, email text, phone text, instance_id uuid, aud text, role text,
+    raw_user_meta_data jsonb, raw_app_meta_data jsonb, encrypted_password text,
+    created_at timestamptz, updated_at timestamptz, deleted_at timestamptz,
+    invited_at timestamptz, last_sign_in_at timestamptz, banned_until timestamptz,
+    email_confirmed_at timestamptz, phone_confirmed_at timestamptz,
+    confirmed_at timestamptz
+        GENERATED ALWAYS AS (least(email_confirmed_at, phone_confirmed_at)) STORED,
+    confirmation_token text, confirmation_sent_at timestamptz,
+    recovery_token text, recovery_sent_at timestamptz,
+    email_change text, email_change_token_new text, email_change_sent_at timestamptz,
+    is_super_admin boolean, is_sso_user boolean NOT NULL DEFAULT false,
+    is_anonymous boolean NOT NULL DEFAULT false
+);
 CREATE FUNCTION auth.jwt() RETURNS jsonb STABLE LANGUAGE sql
     AS $$ SELECT nullif(current_setting('request.jwt.claims', true), '')::jsonb $$;
 CREATE FUNCTION auth.uid() RETURNS uuid STABLE LANGUAGE sql

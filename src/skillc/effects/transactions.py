@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from random import Random
@@ -15,6 +15,7 @@ from skillc.db.pool import Lease, Work
 from skillc.effects.callers import row_security_settings
 from skillc.effects.database import SkillDatabase, effect_error
 from skillc.effects.port import (
+    ConstraintViolation,
     DatabaseError,
     DatabaseUnavailable,
     EffectError,
@@ -50,7 +51,9 @@ class DatabaseExecutor(Executor):
         self._grouped: GroupedWrite | None = None
         self._depth = 0
         """The number of open transactions."""
-        self._has_written = False
+        self._written_depth: int | None = None
+        """The outermost of them that holds a write, counted from 1."""
+        self._is_commit_sent = False
 
     async def invoke(self, kind: str, name: str, arguments: Payload) -> Payload:
         try:
@@ -94,11 +97,12 @@ class DatabaseExecutor(Executor):
         except EffectError as error:
             await self._session.refuse(action, error)
         action.simulated = query.writes and self._session.read_only
-        async with self._lock, self._session.record(action):
+        async with self._lock, self._session.record(action, needs_commit=self._depth > 0):
             if action.simulated:
                 answer = self._simulate(query, given)
             else:
-                answer = await self._execute(query, values)
+                with self._noting_rollback(action):
+                    answer = await self._execute(query, values)
             action.output = query.masked_answer(answer)
             return answer
 
@@ -109,12 +113,16 @@ class DatabaseExecutor(Executor):
                 return grouped.result
             await self._acquire(query.writes)
         settings = row_security_settings(query.role, self._session.caller) | self._idle_limit()
-        outcome = await self._run(partial(_run_query, query, values, settings, is_nested))
+        self._session.used_claims |= query.role is not None
+        outcome = await self._run(
+            partial(_run_query, query, values, settings, is_nested, self._end)
+        )
         if not is_nested:
             self._release()
         if isinstance(outcome, DatabaseError):
             raise outcome
-        self._has_written |= query.writes
+        if query.writes and is_nested:
+            self._written_depth = self._written_depth or self._depth
         return outcome
 
     async def _write_in_group(
@@ -126,6 +134,7 @@ class DatabaseExecutor(Executor):
         try:
             return self._grouped if self._grouped and await self._grouped.committed else None
         except SqlError as error:
+            self._is_commit_sent = True
             raise effect_error("the transaction", error) from None
 
     async def _begin(self) -> None:
@@ -139,17 +148,19 @@ class DatabaseExecutor(Executor):
                 await self._acquire(writes)
                 settings = self._idle_limit()
                 await self._run(lambda connection: connection.begin(writes, None, settings))
-                self._has_written = False
+                self._written_depth = None
             self._depth += 1
 
     async def _commit(self) -> None:
         async with self._lock:
             await self._leave("commit")
             savepoint = self._savepoint
-            step = _step("commit", writes=self._has_written and not savepoint)
+            step = _step("commit", writes=bool(self._written_depth) and not savepoint)
+            self._written_depth = self._written_depth and min(self._written_depth, self._depth)
             with self._discarding_on_error():
                 async with self._session.record(step):
-                    await self._run(lambda connection: connection.commit(savepoint))
+                    with self._noting_rollback(step):
+                        await self._run(partial(self._end, savepoint, step.writes))
                     if not savepoint:
                         self._release()
 
@@ -157,6 +168,8 @@ class DatabaseExecutor(Executor):
         with self._discarding_on_error():
             async with self._lock:
                 await self._leave("rollback")
+                if (self._written_depth or 0) > self._depth:
+                    self._written_depth = None
                 savepoint = self._savepoint
                 async with self._session.record(_step("rollback")):
                     # A failure here closes the connection, which rolls back everything.
@@ -164,6 +177,25 @@ class DatabaseExecutor(Executor):
                         await self._run(lambda connection: connection.rollback(savepoint))
                     if not savepoint:
                         self._release()
+
+    def _end(self, savepoint: str | None, writes: bool, connection: Connection) -> None:
+        """Commits only what was declared to write, since a read-only transaction can NOTIFY."""
+        if savepoint or writes:
+            self._is_commit_sent = True
+            connection.commit(savepoint)
+        else:
+            connection.rollback()
+
+    @contextmanager
+    def _noting_rollback(self, action: Action) -> Iterator[None]:
+        """A failure leaves no change, unless it is the loss of the answer to a COMMIT."""
+        self._is_commit_sent = False
+        try:
+            yield
+        except DatabaseError as error:
+            if isinstance(error, ConstraintViolation) or not self._is_commit_sent:
+                self._session.note_no_change(action)
+            raise
 
     async def _leave(self, step: str) -> None:
         if not self._depth:
@@ -234,6 +266,7 @@ def _run_query(
     values: dict[str, Json],
     settings: dict[str, str],
     is_nested: bool,
+    end: Callable[[str | None, bool, Connection], None],
     connection: Connection,
 ) -> Json | DatabaseError:
     """Runs the query in a transaction or savepoint of its own, on the connection's thread.
@@ -243,7 +276,9 @@ def _run_query(
     savepoint = "one_query" if is_nested else None
     needs_undoing = query.writes or connection.dialect != "sqlite" or is_nested
     if savepoint:
-        connection.savepoint(savepoint, query.seconds, settings)
+        # A SELECT can call a function that writes. This setting ends with the savepoint.
+        access = {} if query.writes else {"transaction_read_only": "on"}
+        connection.savepoint(savepoint, query.seconds, settings | access)
     elif needs_undoing:
         connection.begin(query.writes, query.seconds, settings)
     try:
@@ -254,7 +289,7 @@ def _run_query(
         failure = error
     else:
         if needs_undoing:
-            connection.commit(savepoint)
+            end(savepoint, query.writes, connection)
         return answer
     if not isinstance(failure, DatabaseUnavailable | QueryTimeout):
         with suppress(SqlError):

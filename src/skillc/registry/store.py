@@ -72,6 +72,12 @@ class DatabaseStore:
     async def claim(self, use: KeyUse, seconds: float) -> KeyUse:
         return await self._run(use, lambda db: _claim(db, use, seconds))
 
+    async def holders(self, prefix: str) -> list[KeyUse]:
+        thread = self._thread_for(prefix)
+        last = f"{prefix}z"  # Letters sort after digits.
+        job = thread.submit(lambda raw: _holders(Registry(raw), prefix, last))
+        return await self._result(thread, job)
+
     async def mark_written(self, use: KeyUse) -> bool:
         """The call may hold row locks, so this uses the connection that the log has reserved."""
 
@@ -211,17 +217,22 @@ def _claim(db: Registry, use: KeyUse, seconds: float) -> KeyUse:
             OR (held.running_until <= {now} AND NOT held.wrote AND held.answer IS NULL)
         RETURNING call_id
     """
-    select = f"""
-        SELECT request_hash, call_id, running_until > {now} AS is_running, wrote, answer
-        FROM skillc_idempotency WHERE key_hash = ?
-    """
     # The holder may free the key, or overrun, between the two statements.
     while not db.rows(insert, use.key_hash, use.request_hash, use.call_id):
-        for row in db.rows(select, use.key_hash):
-            if row["is_running"] or row["wrote"] or row["answer"]:
-                is_running, answer = bool(row["is_running"]), row["answer"]
-                return KeyUse(use.key_hash, row["request_hash"], row["call_id"], is_running, answer)
+        if holders := _holders(db, use.key_hash, use.key_hash):
+            return holders[0]
     return use
+
+
+def _holders(db: Registry, first: str, last: str) -> list[KeyUse]:
+    now = _time(db)
+    select = f"""
+        SELECT key_hash, request_hash, call_id, running_until > {now} AS is_running, answer
+        FROM skillc_idempotency WHERE key_hash BETWEEN ? AND ? AND expires_at > {now}
+            AND (running_until > {now} OR wrote OR answer IS NOT NULL)
+    """
+    rows = db.rows(select, first, last)
+    return [KeyUse(**row | {"is_running": bool(row["is_running"])}) for row in rows]
 
 
 def _delete_expired(connection: Connection) -> None:

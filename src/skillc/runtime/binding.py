@@ -134,11 +134,14 @@ class Skill:
         except (Exception, SystemExit) as error:
             raise as_problem(error) from error
         try:
-            return self._reply(operation, returned)
+            reply = self._reply(operation, returned)
         except ValueError as error:
             cause = error if isinstance(error, MalformedJsonError) else "a number is too long"
             issue = ValidationIssue(("body",), "json", f"is not JSON: {cause}")
             raise Problem("invalid_response", issues=[issue]) from None
+        # Both are cached properties, so they are stored once the handler has read them.
+        reply.used_claims = "claims" in vars(ctx) or "scopes" in vars(ctx)
+        return reply
 
     def _ensure_plain(self, operation: Operation, arguments: Arguments) -> None:
         limits = self.contract.limits

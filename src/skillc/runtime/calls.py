@@ -37,6 +37,7 @@ class Answer:
     reply: Reply | None = None
     problem: Problem | None = None
     actions: Collection[Action] = ()
+    may_have_written: bool = False
 
 
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]

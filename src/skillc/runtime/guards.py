@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import count
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from skillc.audit.records import CallRecord, Log
@@ -32,7 +33,9 @@ _console = logging.getLogger("skillc")
 class GuardedCall(Protocol):
     record: CallRecord
     before_write: Callable[[], Awaitable[None]] | None
-    """Awaited before each write is sent. It raises a Problem to keep it from being sent."""
+    """Awaited before each write that can last. It raises a Problem to keep it from being sent."""
+    may_have_written: bool
+    """Once the call has run, false if every write is known to have left no change."""
 
 
 class Guards:
@@ -73,19 +76,18 @@ class Guards:
         if request is None:
             await self._limit_operation(operation, record)
             return await run()
-        use = KeyUse(request.key_hash, request.request_hash, record.call_id)
-        holder = await _stored(self._store.claim(use, operation.timeout + _GRACE_SECONDS))
-        if holder.call_id != use.call_id:
-            reply = _first_answer(request, holder)
-            record.replay_of = holder.call_id
+        use = await self._claim(request, record.call_id, operation.timeout + _GRACE_SECONDS)
+        if use.call_id != record.call_id:
+            reply = _first_answer(request, use)
+            record.replay_of = use.call_id
             return reply
-        wrote = False
+        is_marked = has_unseen_writes = False
 
         async def before_write() -> None:
-            nonlocal wrote
-            if not wrote and not await _stored(self._store.mark_written(use)):
+            nonlocal is_marked
+            if not is_marked and not await _stored(self._store.mark_written(use)):
                 raise Problem("unavailable", "A later call has taken over the idempotency key.")
-            wrote = True
+            is_marked = True
 
         call.before_write = before_write
         # A call that is cancelled leaves its key as one that dies does.
@@ -93,13 +95,38 @@ class Guards:
             await self._limit_operation(operation, record)
             if operation.writes and not self._sees_all_writes:
                 await before_write()
+                has_unseen_writes = True
             reply = await run()
         except Exception:
-            await self._end(use, None, wrote)
+            await self._end(use, None, has_unseen_writes or call.may_have_written)
             raise
+        wrote = has_unseen_writes or call.may_have_written
         is_final = wrote or not (reply.status in (408, 429) or reply.status >= 500)
         await self._end(use, request.encrypt(reply) if is_final else None, wrote)
         return reply
+
+    async def _claim(self, request: "KeyedRequest", call_id: str, seconds: float) -> KeyUse:
+        """Returns this caller's first call with the key, which is `call_id` if there is no other.
+
+        One user can hold a key for several tenants, each under its own number. A lower number can
+        come free, so the others are looked at even after a claim has succeeded.
+        """
+        name = request.key_hash
+        while True:
+            use = KeyUse(name, request.description, call_id)
+            holder = await _stored(self._store.claim(use, seconds))
+            if holder.call_id != call_id and request.has_caller_of(holder):
+                return holder
+            holders = await _stored(self._store.holders(request.key_hash))
+            for other in holders:
+                if other.call_id != call_id and request.has_caller_of(other):
+                    await self._end(use, None, wrote=False)
+                    return other
+            if holder.call_id == call_id:
+                return use
+            taken = {other.key_hash for other in holders}
+            names = (f"{request.key_hash}{number}" for number in count(1))
+            name = next(name for name in names if name not in taken)
 
     async def _end(self, use: KeyUse, answer: bytes | None, wrote: bool) -> None:
         """If this fails the caller is still answered, and a retry finds a call that died."""
@@ -132,20 +159,28 @@ async def _keyed(
 
     def checked_request() -> KeyedRequest:
         checked = check_arguments(contract, operation, arguments)
-        return KeyedRequest(contract.skill_id, caller, key, operation, checked)
+        return KeyedRequest(contract, caller, key, operation, checked)
 
     return await offload_if_slow(contract, checked_request, arguments.is_large)
 
 
 def _first_answer(request: "KeyedRequest", first: KeyUse) -> Reply:
     evidence = {"first_call_id": first.call_id}
-    if first.request_hash != request.request_hash:
+    if not request.repeats(first):
         detail = (
-            "The idempotency key was used for another request. Use a new key for a new request."
+            f"The call {first.call_id} used this idempotency key for another request. If you meant "
+            "to retry it, check what it changed. Use a new key only for a new request."
         )
         raise Problem("idempotency_key_reused", detail, evidence=evidence)
     if first.answer:
-        return request.decrypt(first.answer)
+        if reply := request.answer_of(first):
+            return reply
+        detail = (
+            f"The call {first.call_id} with this idempotency key has finished, but its answer may "
+            "depend on claims or scopes that you do not have. It is not run again. Check what it "
+            "changed before you use a new key."
+        )
+        raise Problem("outcome_unknown", detail, evidence=evidence)
     if first.is_running:
         detail = f"The call {first.call_id} with this idempotency key is still running. Try again."
         raise Problem("call_in_progress", detail, evidence=evidence)

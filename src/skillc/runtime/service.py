@@ -112,7 +112,7 @@ class Service:
                 self._record_cancelled(recording)
                 raise
         if not (self.log or problem or recording.trace):
-            return Answer(record.call_id, reply, None, record.actions)
+            return Answer(record.call_id, reply, None, record.actions, recording.may_have_written)
         if self.log and reply:
             record.output = mask_reply(operation, reply)
             if self._linker:
@@ -191,6 +191,7 @@ class Service:
         record = recording.record
         settings = self.resources.settings
         session = self.resources.session(recording, record.read_only, operation, caller)
+        session.before_write = recording.before_write
         call = Call(
             record.call_id,
             caller.user_id,
@@ -219,8 +220,10 @@ class Service:
                 raise
         finally:
             await session.close()
+            recording.may_have_written = session.may_have_written
         if session.refusal:
             raise session.refusal
+        reply.used_claims |= session.used_claims
         return reply
 
     def _offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
@@ -241,6 +244,7 @@ class _Recording:
     """A call's record on its way into the log."""
 
     before_write: Callable[[], Awaitable[None]] | None = None
+    may_have_written = False
     trace: CallTrace | None = None
 
     def __init__(self, log: Log | None, caller: Caller | None) -> None:
@@ -264,8 +268,6 @@ class _Recording:
                     raise self._log_failure
             elif action.kind == "transaction" and action.name == "begin":
                 await self._reserve_log()
-            if action.writes and self.before_write:
-                await self.before_write()
         except Problem:
             action.outcome = "not_sent"
             raise
@@ -285,7 +287,8 @@ class _Recording:
             self.trace.finish()
         await self._write()
         problem = self._log_failure or problem
-        return Answer(record.call_id, None if problem else reply, problem, record.actions)
+        reply = None if problem else reply
+        return Answer(record.call_id, reply, problem, record.actions, self.may_have_written)
 
     def _describe(self, problem: Problem) -> None:
         record = self.record

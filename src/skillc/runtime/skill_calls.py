@@ -71,6 +71,9 @@ class SkillExecutor(Executor):
             # The key's own limit has counted the caller's request already.
             caller = self._caller._replace(rate_limit=None, traceparent=session.traceparent(action))
             answer = await callee.call(operation, caller, arguments, read_only)
+            session.used_claims = True
+            if not answer.may_have_written:
+                session.note_no_change(action)
             outcome = answer.problem or answer.reply
             assert outcome is not None
             action.output = {"status": outcome.status, "call_id": answer.call_id}

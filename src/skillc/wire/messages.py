@@ -62,3 +62,5 @@ class Reply:
     """Once checked, the body as it is sent."""
     is_large: bool = field(default=False, repr=False, compare=False)
     """Whether validating it would hold up an event loop."""
+    used_claims: bool = field(default=False, repr=False, compare=False)
+    """Whether the call that made it could see all of the caller's claims or scopes."""

@@ -44,10 +44,11 @@ async def run_validated(
             api, partial(_check_declined_arguments, api, operation, arguments), arguments.is_large
         )
     reply = await run(arguments)
-    if not (reply.is_large or arguments.accept) and (checked := fast.reply(reply)):
-        return checked
-    check = partial(_check_framed_reply, api, operation, reply, arguments.accept)
-    return await offload_if_slow(api, check, reply.is_large)
+    if reply.is_large or arguments.accept or not (checked := fast.reply(reply)):
+        check = partial(_check_framed_reply, api, operation, reply, arguments.accept)
+        checked = await offload_if_slow(api, check, reply.is_large)
+    checked.used_claims = reply.used_claims
+    return checked
 
 
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:

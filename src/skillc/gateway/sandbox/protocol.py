@@ -161,18 +161,20 @@ def unpack_arguments(packed: Json, blob: bytes) -> Arguments:
 
 def pack_reply(reply: Reply) -> tuple[list[Json], bytes]:
     body, blob = pack_body(reply.body)
-    return [reply.status, body, reply.headers, reply.media_type], blob
+    return [reply.status, body, reply.headers, reply.media_type, reply.used_claims], blob
 
 
 def unpack_reply(packed: Json, blob: bytes) -> Reply:
     match packed:
         # Class and mapping patterns would take as long as parsing the frame.
-        case [status, body, headers, media_type] if (
+        case [status, body, headers, media_type, *used] if (
             isinstance(status, int)
             and type(headers) is dict
             and (media_type is None or type(media_type) is str)
         ):
-            return Reply(status, unpack_body(body, blob), headers, media_type)
+            return Reply(
+                status, unpack_body(body, blob), headers, media_type, used_claims=any(used)
+            )
     raise BadFrame("a reply has the wrong shape")
 
 
