@@ -8,8 +8,8 @@ import pytest
 
 from skillc.codegen import build
 from skillc.codegen.generate import generate
-from support.projects import REPOSITORY, SKILLC, Workspace
-from support.skills import Always, answering, client_for, content, document, echo, generated, ref
+from support.projects import SKILLC, Workspace
+from support.skills import answering, document, echo, ref
 
 HANDLERS = "src/skills/notes/handlers.py"
 
@@ -213,26 +213,14 @@ def test_a_copied_template_gets_a_fields_parts(workspace):
     added = """
 {% for field in models.classes[0].fields[:1] %}
 PARTS = {{field.alias}}, {{field.default}}, {{field.constraints.minimum}}, {{field.description}}
-# {{ field.declaration }}
 {% endfor %}
 """
     copy.write_text(copy.read_text() + added)
     assert "exists" in workspace.run("template", "models.py.jinja", expect=1).output
     workspace.run("generate")
     assert """PARTS = "boxSize", 2, 1, 'A "size".'""" in models.read_text()
-    assert '# box_size: Annotated[int, Field(alias="boxSize")] = 2' in models.read_text()
+    assert ' box_size: Annotated[int, Field(alias="boxSize")] = 2' in models.read_text()
     assert "routes, wrappers" in workspace.run("template", "../x", expect=2).output
-
-
-def test_a_models_template_that_knows_no_files_still_types_an_upload(workspace):
-    template = (REPOSITORY / "templates/models.py.jinja").read_text()
-    workspace.write("templates/models.py.jinja", template.replace("import skillc.runtime\n", ""))
-    form = {"type": "object", "properties": {"scan": {"type": "string", "format": "binary"}}}
-    item = echo("upload", True)
-    item["post"]["requestBody"]["content"] = content(form, "multipart/form-data")
-    handlers = Always(lambda request: len(request.form.scan.content))
-    client = client_for(generated(workspace, "scans", document({"/": item})), handlers)
-    assert client.post("/", files={"scan": b"12345"}).json() == 5
 
 
 @pytest.mark.parametrize("template", ["\n{{ unknown }}", "\n{% for %}", "def {{ skill_id }}"])

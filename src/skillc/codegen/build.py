@@ -42,7 +42,6 @@ from skillc.spec.model import Spec
 
 _MODULES = ("models.py", "operations.py", "wrappers.py", "routes.py")
 _NAMES_FORMAT = 1
-_RUNTIME_IMPORT = "\nimport skillc.runtime\n"
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _RUFF_SETTINGS = """\
 # Generated code is the same in every project, so it cannot follow a project's own style.
@@ -91,9 +90,6 @@ def build(project: Project, spec: Spec) -> Build:
     renderer = Renderer(project)
     stubs = _Stubs(project, skill_id, operations)
     modules = {name: header("#") + renderer.render(name, values) for name in _MODULES}
-    # A project's own template may be older than the type of a file. An unused import is dropped.
-    if _RUNTIME_IMPORT not in modules["models.py"]:
-        modules["models.py"] += _RUNTIME_IMPORT
     modules = tidied(modules | stubs.render(renderer, values))
     handlers = stubs.changes(modules.pop(HANDLERS, ""))
     home = project.handlers / skill_id

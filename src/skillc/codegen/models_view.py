@@ -52,11 +52,6 @@ class FieldView:
     description: str
     docstring: str
 
-    @property
-    def declaration(self) -> str:
-        hint = f"Annotated[{self.type}, Field(alias={self.alias})]" if self.alias else self.type
-        return f"{self.name}: {hint}" + (f" = {self.default}" if self.default else "")
-
 
 @dataclass(frozen=True)
 class ClassView:

@@ -5,13 +5,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from skillc.contract.model import Media, Operation, Parameter
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import Json
 from skillc.names import deduplicate
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import IN_PLACE, KEYWORDS, Schema, Schemas, compile_schema, new_schema
+from skillc.schema.model import (
+    IN_PLACE,
+    KEYWORDS,
+    Keyword,
+    Schema,
+    Schemas,
+    compile_schema,
+    new_schema,
+)
 from skillc.schema.sets import closure
 from skillc.schema.validator import Validator
 from skillc.tools.descriptions import with_introduction
@@ -41,7 +50,7 @@ _LOCATION_NAMES = {"path": "path", "query": "query", "headers": "header", "cooki
 # Keywords that mean the same when the object gains properties which they do not name.
 _BY_NAME = (Schema.type, Schema.properties, Schema.required, Schema.dependent_required)
 _FLAT_AT_TOP = (*_BY_NAME, *CONDITIONAL, Schema.dependent_schemas)
-_FLAT_IN_BRANCH = (*_BY_NAME, *(KEYWORDS[name] for name in IN_PLACE))
+_FLAT_IN_BRANCH: tuple[Keyword[Any], ...] = (*_BY_NAME, *(KEYWORDS[name] for name in IN_PLACE))
 
 
 @dataclass(frozen=True)
