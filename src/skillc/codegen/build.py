@@ -1,4 +1,4 @@
-"""A skill's files, from its spec. Nothing is written here."""
+"""Builds the text of a skill's generated files from its spec, without writing them."""
 
 import json
 import re
@@ -53,9 +53,9 @@ src = []
 @dataclass(frozen=True)
 class Build:
     generated: dict[str, str]
-    """By name in generated/<id>/."""
+    """The files of generated/<id>/, by name."""
     handlers: list[FileUpdate]
-    """To handler files that are new or gain stubs."""
+    """The updates for handler files that are new or gain stubs."""
     diagnostics: list[Diagnostic]
 
 
@@ -156,7 +156,7 @@ class _Stubs:
         return content
 
     def _addition(self, read: HandlersModule, text: str, current: bytes) -> bytes:
-        """An edit since the file was read is no conflict unless it needs other stubs."""
+        """If the file was edited meanwhile, the stubs are appended as long as they still fit."""
         with suppress(DiagnosticError):
             module = HandlersModule.parse(current, read.path, read.skill_id)
             if (

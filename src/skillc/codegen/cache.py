@@ -47,7 +47,7 @@ class Cache:
             return None
 
     def snapshot(self, skill_id: str) -> Snapshot:
-        """Taken before the sources are read, so that an edit during the run is not missed."""
+        """Hashes the files. Call it before loading them, so that a concurrent edit is noticed."""
         known: Iterable[str] = ()
         with suppress(OSError, ValueError, LookupError, TypeError):
             known = list(json.loads(self._entry(skill_id).read_bytes())["files"])
@@ -110,7 +110,7 @@ def _digest(content: bytes) -> str:
 
 
 def _tool_state() -> list[object]:
-    """Every installed version, and for a checkout skillc's own files."""
+    """The versions of Python and all packages, and the modification times of skillc's files."""
     state: list[object] = [sys.version]
     for entry in sys.path:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""`skillc generate`: each skill on its own, whole or not at all."""
+"""Implements `skillc generate`. A skill gets all its files or none, whatever the others do."""
 
 import multiprocessing
 import os
@@ -30,7 +30,7 @@ _CODE_HASH = re.compile(rb"(?<=code_hash: )[0-9a-f]{64}")
 @dataclass
 class GenerateResult:
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    """From loading, linting and building."""
+    """The findings from loading, linting and building."""
     changes: list[FileUpdate] = field(default_factory=list)
     """What was written, or with `check` what would be."""
     drift: list[Diagnostic] = field(default_factory=list)
@@ -84,7 +84,7 @@ def _generate_all(
 ) -> Iterator[GenerateResult]:
     work = partial(_with_retries, project, cache)
     workers = min(len(ids), os.cpu_count() or 1)
-    # Only a forked worker is quicker than none, and only one thread can fork safely.
+    # Workers save time only if they are forked, and forking is safe only without other threads.
     if workers < 2 or sys.platform != "linux" or threading.active_count() > 1:
         yield from map(work, ids)
         return

@@ -1,4 +1,4 @@
-"""Text and values from a spec as Python source: one encoder for each destination."""
+"""Writes text and values from a spec as Python literals and docstrings."""
 
 import textwrap
 import unicodedata
@@ -7,8 +7,8 @@ from decimal import Decimal
 from skillc.jsonvalue import Json
 
 _WIDTH = 88
-_UNSEEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
-_UNSEEN_IN_LATER_UNICODE = "\u200b\u061c\u2066\u2067\u2068\u2069"
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_INVISIBLE_IN_LATER_UNICODE = "\u200b\u061c\u2066\u2067\u2068\u2069"
 
 
 def literal(value: Json) -> str:
@@ -25,7 +25,7 @@ def literal(value: Json) -> str:
 
 
 def docstring(*paragraphs: str, indent: int = 4) -> str:
-    """Empty where there is nothing to say. Lines after the first carry the indent."""
+    """Returns the docstring's source, or "" if there is no text. Its first line is not indented."""
     text = "\n\n".join(paragraph.strip() for paragraph in paragraphs if paragraph.strip())
     lines = [
         _escaped(piece).replace('"""', '\\"\\"\\"')
@@ -46,14 +46,14 @@ def _wrapped(line: str, width: int) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """Not `repr`, whose idea of printable changes with the interpreter's Unicode version."""
+    """Avoids `repr`, whose output depends on the interpreter's Unicode version."""
     if text.isascii() and text.isprintable():
         return text.replace("\\", "\\\\")
     return "".join(
         c.encode("unicode_escape").decode()
         if c == "\\"
-        or c in _UNSEEN_IN_LATER_UNICODE
-        or unicodedata.ucd_3_2_0.category(c) in _UNSEEN_CATEGORIES
+        or c in _INVISIBLE_IN_LATER_UNICODE
+        or unicodedata.ucd_3_2_0.category(c) in _INVISIBLE_CATEGORIES
         else c
         for c in text
     )

@@ -1,4 +1,4 @@
-"""What the models template prints."""
+"""Prepares the classes, fields and aliases that the models template prints."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -39,7 +39,7 @@ _IMPORTED_NAMES = frozenset(
 
 @dataclass(frozen=True)
 class FieldView:
-    """Every text in it is Python source, or empty where the field has no such part."""
+    """Each string is Python source, or is empty if the field has no such part."""
 
     name: str
     type: str
@@ -146,7 +146,7 @@ class ModelsView:
             )
 
     def _aliases(self) -> list[AliasView]:
-        """Each after those that it uses. One on a cycle is written as a string instead."""
+        """Sorts the aliases so that each follows those it uses. A recursive one is quoted."""
         aliases = {
             label: definition
             for label, definition in self._by_label.items()
@@ -180,19 +180,22 @@ def _declared_shape(member: Member) -> Shape:
 def class_names(
     spec: Spec, definitions: Mapping[str, Definition], earlier: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The names by definition, and as the next generation gets them in `earlier`.
+    """Returns the class names twice: by definition key, and as names.json records them.
 
-    The spec's own schemas choose first, and among them those that already have a class's name.
+    `earlier` is the last run's record. In a clash, a component schema wins over an inline one, and
+    a component whose name is already a valid class name wins over other components.
     """
-    preferred, lasting = {}, {}
+    preferred, stable_keys = {}, {}
     for definition in sorted(definitions.values(), key=_rank):
-        key = lasting[definition.key] = _lasting_key(spec, definition.key)
-        had = earlier.get(key, "") if key != definition.key else ""
+        key = stable_keys[definition.key] = _stable_key(spec, definition.key)
+        previous = earlier.get(key, "") if key != definition.key else ""
         preferred[key] = (
-            had if had and class_name(had) == had.rstrip("_") else definition.preferred_name
+            previous
+            if previous and class_name(previous) == previous.rstrip("_")
+            else definition.preferred_name
         )
     names = deduplicate(preferred, _IMPORTED_NAMES, earlier)
-    return {key: names[lasting[key]] for key in definitions}, dict(sorted(names.items()))
+    return {key: names[stable_keys[key]] for key in definitions}, dict(sorted(names.items()))
 
 
 def _rank(definition: Definition) -> tuple[bool, bool]:
@@ -201,8 +204,8 @@ def _rank(definition: Definition) -> tuple[bool, bool]:
     return not is_component, not is_component or steps[-1] != definition.preferred_name
 
 
-def _lasting_key(spec: Spec, key: str) -> str:
-    """A component that skillc had to name may be named anew, so its place in the sources counts."""
+def _stable_key(spec: Spec, key: str) -> str:
+    """Identifies a component that bundling added by its source, since its name can change."""
     main = spec.origins[""]
 
     def place(component: re.Match[str]) -> str:

@@ -34,12 +34,12 @@ _SHAPING: tuple[Keyword[Any], ...] = (
     *(Schema.any_of, Schema.one_of, Schema.enum, Schema.const),
 )
 _TYPING = (*_SHAPING, Schema.type, Schema.reference, Schema.all_of)
-_SAYING_NOTHING = frozenset({"$ref", "allOf", "description", "title", "examples", "deprecated"})
+_NOT_CONSTRAINING = frozenset({"$ref", "allOf", "description", "title", "examples", "deprecated"})
 _ANYTHING = compile_schema(True)
 
 
 class Projection:
-    """For one API. It adds to `definitions`, which a skill shares with its upstreams."""
+    """Projects the schemas of one API. A skill and its upstreams add to the same `definitions`."""
 
     def __init__(
         self,
@@ -57,23 +57,23 @@ class Projection:
         self._named: dict[Schema, Shape] = {}
         self._variants: dict[str, Shape] = {}
         self._owner: Projection | None = None
-        self._twins: dict[Schema, Schema] = {}
-        self._unfilled: list[Callable[[], None]] = []
+        self._shared: dict[Schema, Schema] = {}
+        self._pending_members: list[Callable[[], None]] = []
         self._open_aliases: set[Schema] = set()
         self._in_progress: set[tuple[Schema, ...]] = set()
 
     def share(self, owner: "Projection", pairs: Iterable[tuple[Schema, Schema]]) -> None:
-        """The second schema of each pair takes the classes that the first has in `owner`."""
-        self._owner, self._twins = owner, {schema: twin for twin, schema in pairs}
+        """Makes the second schema of each pair reuse the classes that `owner` has for the first."""
+        self._owner, self._shared = owner, {schema: original for original, schema in pairs}
 
     def name_root(self, at: str, name: str) -> None:
         """Inline schemas at and below this pointer are named after `name`."""
         self._roots.setdefault(at, name)
 
     def named(self, schema: Schema) -> Shape:
-        """For a schema under `components`."""
-        if self._owner and schema in self._twins:
-            return self._owner.named(self._twins[schema])
+        """The shape of a schema under `components`."""
+        if self._owner and schema in self._shared:
+            return self._owner.named(self._shared[schema])
         if schema in self._open_aliases:
             return ANY
         if schema not in self._named and schema.keywords.get(WRAPPED_MARK):
@@ -91,9 +91,9 @@ class Projection:
         return self._named[schema]
 
     def shape(self, *schemas: Schema) -> Shape:
-        """For a value that must fit all these schemas."""
-        if self._owner and len(schemas) == 1 and schemas[0] in self._twins:
-            return self._owner.shape(self._twins[schemas[0]])
+        """The shape of a value that must fit all these schemas."""
+        if self._owner and len(schemas) == 1 and schemas[0] in self._shared:
+            return self._owner.shape(self._shared[schemas[0]])
         if schemas in self._in_progress:
             return ANY
         self._in_progress.add(schemas)
@@ -124,7 +124,7 @@ class Projection:
     def group(
         self, key: str, name: str, members: list[Member], note: str, is_open: bool = False
     ) -> Shape:
-        """A class that no single schema describes."""
+        """Defines a class that has no schema of its own, such as an operation's parameters."""
         shared = self._definitions.get(key) if self._owner else None
         if shared and _without_notes(shared.members or ()) == _without_notes(members):
             return shared.reference
@@ -133,9 +133,9 @@ class Projection:
         return definition.reference
 
     def variant(self, schema: Schema, name: str, note: str, shapes: Mapping[str, Shape]) -> Shape:
-        """A class for an object, some of whose members have other shapes than they do as JSON."""
-        if self._owner and schema in self._twins:
-            return self._owner.variant(self._twins[schema], name, note, shapes)
+        """Defines a class like the schema's, in which `shapes` replaces some members' shapes."""
+        if self._owner and schema in self._shared:
+            return self._owner.variant(self._shared[schema], name, note, shapes)
         parts, members = bases_first(schema), []
         if (key := f"{schema.pointer} variant") in self._variants:
             return self._variants[key]
@@ -149,9 +149,9 @@ class Projection:
         return self._variants[key]
 
     def finish(self) -> None:
-        """Classes are filled last, so that deep and recursive schemas need no deep stack."""
-        while self._unfilled:
-            self._unfilled.pop(0)()
+        """Adds the classes' members. Doing this last avoids deep recursion on nested schemas."""
+        while self._pending_members:
+            self._pending_members.pop(0)()
         if self._owner:
             self._owner.finish()
 
@@ -162,7 +162,7 @@ class Projection:
             return union([self.shape(self._unwrapped(schemas[0])), NULL])
         types = ALL_TYPES.intersection(*(schema.types for schema in schemas))
         parts = bases_first(*schemas)
-        if branches := _deciding_branches(schemas, parts):
+        if branches := _union_branches(schemas, parts):
             return union(map(self.shape, branches))
         if types == ALL_TYPES:
             # Authors often leave the type out. Any other value reaches the handler as it is.
@@ -171,7 +171,7 @@ class Projection:
         return union(self._of_type(name, schemas, parts) for name in reversed(type_names(types)))
 
     def _unwrapped(self, nullable: Schema) -> Schema:
-        """The schema that the spec had, whose classes keep the names that they would have had."""
+        """The schema inside the `anyOf` added for null. Class names ignore that wrapper."""
         inner = nullable.any_of[0]
         self.name_root(inner.pointer, preferred_name_at(nullable.pointer, self._roots))
         return inner
@@ -197,7 +197,7 @@ class Projection:
             common = [text for text in texts if all(text in other for other in listings[1:])]
             return {"type": "string", "enum": common} if common else ANY
         rich_format = next((name for name in parts.all(Schema.format) if name in _RICH_FORMATS), "")
-        # A rich type writes its value in its own way, which these keywords may then refuse.
+        # A datetime or UUID is serialised in a fixed form, which these keywords might reject.
         constrains_text = parts.has(Schema.pattern) or (
             rich_format == "date-time" and parts.sizes("string")[0] > _MIN_DATE_TIME_LENGTH
         )
@@ -222,7 +222,7 @@ class Projection:
             members = definition.members = []
             definition.is_open = is_open
             definition.pointers = tuple(self._pointer_prefix + schema.pointer for schema in schemas)
-            self._unfilled.append(lambda: members.extend(self._members(parts)))
+            self._pending_members.append(lambda: members.extend(self._members(parts)))
         return definition.reference
 
     def _values(self, parts: SchemaSet) -> Shape:
@@ -240,7 +240,7 @@ class Projection:
                 yield Member(name, self._in_branches(name, parts), required=False, nullable=True)
 
     def _in_branches(self, name: str, parts: SchemaSet) -> Shape:
-        """A property of some branches has a type only if the others rule it out."""
+        """A property that only some branches declare has a type only if the others forbid it."""
         for part, keyword in parts.unions():
             branches = list(map(bases_first, part.get(keyword)))
             if all(name in branch.properties or _is_closed(branch) for branch in branches):
@@ -278,19 +278,19 @@ def _without_notes(members: Iterable[Member]) -> list[Member]:
 
 
 def _only_reference(schemas: Sequence[Schema], is_named: bool) -> Schema | None:
-    """The one component whose shape these schemas have, if there is one."""
+    """The component that these schemas refer to, if they add nothing to its shape."""
     targets = set()
     for schema in (pending := list(schemas)):
         # A named schema with rules of its own needs its own class, to parse exactly.
-        if schema.has(*_SHAPING) or (is_named and schema.keywords.keys() - _SAYING_NOTHING):
+        if schema.has(*_SHAPING) or (is_named and schema.keywords.keys() - _NOT_CONSTRAINING):
             return None
         targets |= {schema.ref} if schema.ref else set()
         pending += schema.all_of
     return targets.pop() if len(targets) == 1 else None
 
 
-def _deciding_branches(schemas: Sequence[Schema], parts: SchemaSet) -> list[Schema]:
-    """The union that gives the shape, unless the parts around it say more than its branches."""
+def _union_branches(schemas: Sequence[Schema], parts: SchemaSet) -> list[Schema]:
+    """The branches whose union is the shape. Empty if the enclosing schemas add structure."""
     names = parts.properties.keys()
     for part, keyword in () if parts.has(Schema.items, Schema.enum) else parts.unions():
         branches = [branch for branch in part.get(keyword) if not branch.is_false]
@@ -327,7 +327,7 @@ def _allows_null(schemas: Sequence[Schema]) -> bool:
 
 
 def _is_usable_default(schemas: Sequence[Schema], default: Json) -> bool:
-    """An object as the default inside a recursive schema could bring defaults without end."""
+    """A default must be valid. In a recursive schema it may not hold objects, which could loop."""
     if any(isinstance(value, dict) for value in descendants(default)):
         for schema in schemas:
             path = split_pointer(schema.pointer)

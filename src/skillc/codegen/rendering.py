@@ -1,4 +1,4 @@
-"""Jinja templates, a project's before the built-in ones, and ruff for what they print."""
+"""Renders Jinja templates and formats the output. A project's templates override built-in ones."""
 
 import ast
 import subprocess
@@ -73,13 +73,13 @@ def copy_template(project: Project, name: str) -> Path:
 
 
 def tidied(modules: Mapping[str, str]) -> dict[str, str]:
-    """Formatted and without unused imports, so that a template may import all it might need."""
+    """Formats the modules and removes unused imports, so that templates can import generously."""
     with ThreadPoolExecutor() as pool:
         return dict(zip(modules, pool.map(_tidied, modules, modules.values()), strict=True))
 
 
 def _tidied(name: str, text: str) -> str:
-    """Through pipes, so that a killed run leaves no files behind."""
+    """Runs ruff through pipes, so that a killed run leaves no files behind."""
     content = text.encode()
     for command in (["check", "--fix-only", "--select=F401,I001,RUF022"], ["format"]):
         done = subprocess.run(

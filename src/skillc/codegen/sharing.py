@@ -1,4 +1,4 @@
-"""Finds the parts of an upstream's spec for which the skill's own models will do."""
+"""Finds the schemas of an upstream that can reuse the skill's own model classes."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,14 @@ from skillc.diff.schemas import is_same
 from skillc.jsonvalue import Json
 from skillc.schema.model import KEYWORDS, Schema, keyword_names, with_subschemas
 
-# A skill may describe its values better than its upstream does, and allow fewer.
+# Descriptions and bounds do not change a Python type, so the two specs may differ in them.
 _BOUNDS = {name for name, keyword in KEYWORDS.items() if keyword.wording} | {"pattern"}
 _SHAPING = keyword_names("assertion", "branch", "condition") - _BOUNDS
 _SHAPING |= {"const", "default", "readOnly", "writeOnly"}
 
 
 def shared_schemas(own: Api, upstream: Api) -> Iterator[tuple[Schema, Schema]]:
-    """Pairs of schemas in the same place that, with all they refer to, give the same types."""
+    """Pairs the schemas that have the same place in both specs and give the same Python types."""
     named = {
         name: (own.schemas.named(name), upstream.schemas.named(name))
         for name in upstream.schemas.definitions
@@ -47,11 +47,11 @@ def _schemas_by_place(operation: Operation) -> dict[tuple[str | int, ...], Schem
 
 
 def _is_alike(own: Schema, theirs: Schema) -> bool:
-    return is_same(_outline(own), _outline(theirs))
+    return is_same(_type_keywords(own), _type_keywords(theirs))
 
 
-def _outline(schema: Schema) -> Json:
+def _type_keywords(schema: Schema) -> Json:
     if schema.is_false:
         return False
     kept = {key: value for key, value in schema.keywords.items() if key in _SHAPING}
-    return with_subschemas(kept, lambda _, child: _outline(child))
+    return with_subschemas(kept, lambda _, child: _type_keywords(child))

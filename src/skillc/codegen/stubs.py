@@ -25,7 +25,7 @@ class HandlersModule:
     @classmethod
     def parse(cls, source: bytes, path: str, skill_id: str) -> "HandlersModule":
         try:
-            with warnings.catch_warnings(action="ignore"):  # They differ by Python version.
+            with warnings.catch_warnings(action="ignore"):  # Warnings vary by Python version.
                 return cls(source, ast.parse(source), path, skill_id)
         except (SyntaxError, ValueError, RecursionError) as error:
             line, column = getattr(error, "lineno", None) or 1, getattr(error, "offset", None) or 1
@@ -39,12 +39,12 @@ class HandlersModule:
             raise DiagnosticError([found]) from None
 
     def missing(self, operations: Collection[str]) -> list[str]:
-        """None after `import *`, where a stub could hide a real handler."""
+        """The operations without a handler. Empty after `import *`, which may import any."""
         bound = set(_bound_names(self.tree))
         return [] if "*" in bound else [name for name in operations if name not in bound]
 
     def stub_module_name(self) -> str:
-        """What generated.<id>.operations is, or can be, called here."""
+        """The name under which generated.<id>.operations is imported, or else a free name for it."""
         if imported := self._imported_as():
             return imported
         name, bound = _STUB_MODULE, set(_bound_names(self.tree))
@@ -61,7 +61,7 @@ class HandlersModule:
         if not self._imported_as():
             stubs = f"{self._import_statement()}\n\n\n{stubs}"
         added = (gap + stubs).replace("\n", "\r\n" if b"\r\n" in self.source else "\n")
-        # An escape keeps a docstring's meaning, but is not valid in a name.
+        # A backslash escape is fine in a docstring but not in a name, so the result is parsed.
         content = added.encode(encoding.removesuffix("-sig"), errors="backslashreplace")
         self.parse(self.source + content, self.path, self.skill_id)
         return content
@@ -114,7 +114,7 @@ def _is_handler(node: ast.stmt, used: Collection[str]) -> bool:
     annotation = arguments[0].annotation
     wanted = re.sub(r"[\W_]", "", ast.unparse(annotation)).lower() if annotation else ""
     if wanted.endswith("request"):
-        # A helper that takes another handler's request is named unlike its annotation.
+        # The names must match, or this is a helper that takes another handler's request.
         return wanted.endswith(node.name.replace("_", "") + "request")
     return arguments[0].arg.lstrip("_") in ("request", "req", "") and node.name not in used
 

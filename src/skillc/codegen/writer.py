@@ -1,4 +1,4 @@
-"""Compares files with what they should hold, and changes them all or none."""
+"""Compares generated files with those on disk, and writes either all changes or none."""
 
 import difflib
 import json
@@ -28,7 +28,7 @@ class ConflictError(OSError):
 
 @dataclass(frozen=True)
 class FileUpdate:
-    """None stands for no file."""
+    """A change to one file. As `old` or `new`, None means that the file does not exist."""
 
     path: Path
     old: bytes | None
@@ -107,7 +107,7 @@ def _content(path: Path) -> bytes | None:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
-    """Makes errors name `path`: a full disk names no file, and others name the temporary one."""
+    """Sets `path` as the file of an OSError, which otherwise names none or the temporary one."""
     try:
         yield
     except FileNotFoundError:
@@ -171,9 +171,9 @@ def is_marked(path: Path) -> bool:
 
 
 def own_files(folder: Path) -> list[Path]:
-    """What skillc wrote into a skill's folder, at any time."""
+    """The files in a skill's folder that this or an earlier run of skillc generated."""
     marked = [path for path in sorted(folder.glob("*")) if is_marked(path)]
-    # A marked copy that someone keeps under another name is theirs.
+    # A user's copy, such as models.py.bak, has the header too and must not be deleted.
     marked = [path for path in marked if path.suffix in (".py", ".sql")]
     json_files = [folder / name for name in _UNMARKABLE if (folder / name).is_file()]
     return marked + json_files if marked else []

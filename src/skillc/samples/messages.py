@@ -1,4 +1,4 @@
-"""Whole requests and replies that fit an operation."""
+"""Generates sample requests and responses for an operation."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,7 +25,7 @@ def sample_reply(
     response: Response | None = None,
     media_type: str | None = None,
 ) -> Reply:
-    """An answer with its required headers: by default, the first success that has `media_type`."""
+    """A reply with its required headers. By default it is the first success with `media_type`."""
     final = [response for response in operation.responses if not response.status.startswith("1")]
     if media_type and not response:
         successes = (one for one in final if one.status.startswith("2"))
@@ -36,7 +36,7 @@ def sample_reply(
             f"{operation.name}: only a declared status from 200 on can be an answer"
         )
     reply = Reply(_status(operation, response))
-    with _naming(f"{operation.name}, response {response.status}"):
+    with _prefixing_errors(f"{operation.name}, response {response.status}"):
         for header in response.headers:
             if header.required:
                 reply.headers[header.name] = sample_parameter(api, header, "response", rng)
@@ -52,7 +52,7 @@ def sample_arguments(
 ) -> Arguments:
     """A request with its body and required parameters; with `optional`, the others too."""
     arguments = Arguments()
-    with _naming(f"{operation.name}, request"):
+    with _prefixing_errors(f"{operation.name}, request"):
         for parameter in operation.parameters:
             if parameter.required or optional:
                 with suppress(*(() if parameter.required else (NoSampleError,))):
@@ -66,7 +66,7 @@ def sample_arguments(
 
 
 def sample_parameter(api: Api, parameter: Parameter, direction: Direction, rng: Random) -> Json:
-    """Prefers a value that survives being written as text."""
+    """Prefers a value that is not empty and, for a header or a cookie, is plain ASCII."""
     examples = _examples(api, parameter.pointer)
     value = sample(parameter.schema, direction, rng, name=parameter.name, examples=examples)
     sampler = Sampler(direction, rng)
@@ -83,7 +83,7 @@ def sample_parameter(api: Api, parameter: Parameter, direction: Direction, rng: 
 
 
 @contextmanager
-def _naming(location: str) -> Iterator[None]:
+def _prefixing_errors(location: str) -> Iterator[None]:
     try:
         yield
     except NoSampleError as error:
@@ -140,7 +140,7 @@ def _content(
 
 
 def _event(media: Media, item: Json, direction: Direction, rng: Random) -> Json:
-    """A schema allows more than the format does: an empty event, or data that is not JSON."""
+    """Repairs a sample that fits the schema but is not a valid event, such as an empty one."""
     event = item if isinstance(item, dict) else {}
     event = event if event and not any(event_issues(event)) else {"data": "text"}
     for kind, data in media.event_kinds:

@@ -1,7 +1,7 @@
-"""One plausible value that fits a schema.
+"""Generates a plausible value that fits a schema.
 
-The sampler builds values from types, bounds and properties, and lets the validator decide. For
-what it does not model, such as `not` or the overlap of a `oneOf`, it asks the solver.
+The sampler builds values from types, bounds and properties, and the validator checks them. If they
+fail a keyword that the sampler ignores, such as `not` or `oneOf`, it asks the solver.
 """
 
 import copy
@@ -23,14 +23,14 @@ from skillc.solver.search import find_value
 from skillc.solver.text import matching_text, plausible_text
 
 Options = list[list[Schema]]
-"""The alternatives of one decision. Each is a list of schemas that hold together."""
+"""The branches of a union or conditional. Each is a list of schemas that must all hold."""
 
 _TYPE_ORDER = ("string", "number", "integer", "boolean", "object", "array", "null")
 _ATTEMPTS = 30
 _MAX_CANDIDATES = 30_000
 _MAX_DECISIONS = 2000
 _MAX_DEPTH = 40
-# Past either of these, values hold only what is required.
+# Beyond this depth, or after this many candidates, optional properties and items are left out.
 _FULL_DEPTH = 4
 _FULL_CANDIDATES = 400
 _TEXT = compile_schema({"type": "string"})
@@ -42,7 +42,7 @@ class NoSampleError(SkillcError):
 
 @dataclass(frozen=True)
 class Position:
-    """Where in the whole value a part is being made."""
+    """The place inside the whole value for which a sample is being generated."""
 
     path: JsonPath = ()
     ancestors: tuple[Schema, ...] = ()
@@ -66,7 +66,7 @@ def sample(
     name: str = "",
     examples: Iterable[Json] = (),
 ) -> Json:
-    """A valid example or default, or else data that suits `name`. Raises NoSampleError."""
+    """A valid example or default, or else a value that suits `name`. Raises NoSampleError."""
     sampler = Sampler(direction, rng)
     for example in examples:
         if sampler.fits([schema], example):
@@ -86,7 +86,7 @@ class Sampler:
         return all_accept(schemas, self.direction, value)
 
     def value(self, schemas: Sequence[Schema], position: Position, first_attempt: int = 0) -> Json:
-        """A validator for each container is costly, so those run only if the whole is invalid."""
+        """Validating each nested object and array is slow, so only a second pass does that."""
         for self._validates_parts in (False, True):
             self._candidates, self._failed_at, self._failed = 0, (), set()
             with suppress(NoSampleError):
@@ -117,7 +117,7 @@ class Sampler:
         if tuple(schemas) in self._failed:
             raise NoSampleError
         attempts = range(first_attempt, first_attempt + _ATTEMPTS)
-        failed_inside, was_refused = 0, False
+        failed_inside, was_invalid = 0, False
         for attempt in attempts if len(position.path) < _MAX_DEPTH else ():
             parts = self._choose(schemas, position, attempt)
             if parts is None or self._candidates > _MAX_CANDIDATES or failed_inside > 5:
@@ -134,8 +134,8 @@ class Sampler:
             is_deferred = not self._validates_parts and isinstance(value, dict | list)
             if is_deferred or self.fits(schemas, value):
                 return value
-            was_refused = True
-        if was_refused:
+            was_invalid = True
+        if was_invalid:
             solved = find_value([view(schema, self.direction) for schema in schemas])
             if isinstance(solved, Found) and self.fits(schemas, solved.value):
                 return solved.value
@@ -150,7 +150,7 @@ class Sampler:
             shuffled = self.rng.sample(options, len(options))
             if attempt > 1:
                 return shuffled
-            return sorted(shuffled, key=_weight if self._is_minimal(position) else _is_null)
+            return sorted(shuffled, key=_branch_size if self._is_minimal(position) else _is_null)
 
         return decide(schemas, ordered)
 
@@ -263,7 +263,7 @@ class Sampler:
 
 
 def decide(schemas: Sequence[Schema], ordered: Callable[[Options], Options]) -> SchemaSet | None:
-    """The schemas with one option of each union and conditional: the first that leaves a type."""
+    """Adds one branch of each union and conditional: the first that still allows some type."""
     stack: list[tuple[SchemaSet, list[Options], Sequence[Schema]]] = [(SchemaSet(()), [], schemas)]
     for _ in range(_MAX_DECISIONS):
         if not stack:
@@ -295,7 +295,7 @@ def step_of(parts: SchemaSet, is_whole: bool) -> Fraction | None:
 
 
 def likely_types(parts: SchemaSet) -> list[str]:
-    """The allowed types, starting with those that have keywords of their own here."""
+    """The allowed types. Those for which the schemas have keywords come first."""
 
     def is_unmentioned(name: str) -> bool:
         keywords = keywords_of_type(name) - {"format"}
@@ -308,7 +308,7 @@ def likely_types(parts: SchemaSet) -> list[str]:
 def _decisions(part: Schema) -> list[Options]:
     compiled = part.schemas.compile
     found = [
-        [[branch, *_suggested_tag(part, branch)] for branch in union]
+        [[branch, *_discriminator_example(part, branch)] for branch in union]
         for union in filter(None, (part.any_of, part.one_of))
     ]
     if part.if_:
@@ -320,8 +320,8 @@ def _decisions(part: Schema) -> list[Options]:
     return found
 
 
-def _suggested_tag(union: Schema, branch: Schema) -> Iterator[Schema]:
-    """Offers, as an example, the value that a discriminator expects for this branch."""
+def _discriminator_example(union: Schema, branch: Schema) -> Iterator[Schema]:
+    """Yields a schema whose example is the discriminator's value for this branch."""
     if branch.ref_name is not None and "propertyName" in union.discriminator:
         mapping = union.discriminator.get("mapping", {})
         tags = [tag for tag, to in mapping.items() if to.rpartition("/")[2] == branch.ref_name]
@@ -339,8 +339,8 @@ def _is_null(option: list[Schema]) -> bool:
     return any(schema.types == {"null"} for schema in option)
 
 
-def _weight(option: list[Schema]) -> int:
-    """Low for an option that leads to few other schemas, and so ends a recursion."""
+def _branch_size(option: list[Schema]) -> int:
+    """How many named schemas a branch leads to. Choosing the fewest ends a recursion."""
     return sum(map(_reachable_count, option))
 
 

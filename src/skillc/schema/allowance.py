@@ -1,4 +1,4 @@
-"""Lets an event loop try a validation, and give up once it turns out to be slow."""
+"""A time limit for validation on the event loop, so that a slow one can move to a thread."""
 
 import math
 import time
@@ -13,7 +13,7 @@ _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
 class AllowanceExceededError(Exception):
-    """There is no verdict yet. Validate again where it may take longer."""
+    """The validation ran out of time. Run it again off the event loop."""
 
 
 def with_allowance(seconds: float, validate: Callable[[*Ts], T], *arguments: *Ts) -> T:
@@ -26,7 +26,7 @@ def with_allowance(seconds: float, validate: Callable[[*Ts], T], *arguments: *Ts
 
 
 def time_left() -> float:
-    """Infinite outside `with_allowance`."""
+    """The seconds until the time limit. Outside `with_allowance`, that is infinity."""
     if (left := _deadline.get() - time.monotonic()) <= 0:
         raise AllowanceExceededError
     return left

@@ -2,7 +2,7 @@
 
 jsonschema-rs validates quickly, but builds every error of every branch before it yields
 one. Under a recursive schema their number doubles with each level of the value. So errors come
-from a copy of the schema in which the costly parts only say that they failed.
+from a copy of the schema in which each expensive part reports a single marker error.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -36,7 +36,7 @@ class Explainer:
     def issues(self, value: Json, limit: int) -> list[ValidationIssue]:
         if next(islice(descendants(value), _MAX_VALUES_EXPLAINED, None), self) is not self:
             return self._first(value, limit) or [_UNEXPLAINED]
-        schema, compiled = self._in_parts
+        schema, compiled = self._by_definition
         known: dict[tuple[str, int], list[ValidationIssue]] = {}
 
         def in_part(depth: int, name: str, part: Json) -> list[ValidationIssue]:
@@ -65,9 +65,9 @@ class Explainer:
         return []
 
     @cached_property
-    def _in_parts(self) -> tuple[JsonSchema, Draft202012Validator]:
+    def _by_definition(self) -> tuple[JsonSchema, Draft202012Validator]:
         """Validates `{name: value}` against the definition of that name, or against the root."""
-        costly = _costly(self._schema.get("$defs", {}))
+        costly = _expensive_definitions(self._schema.get("$defs", {}))
         root = _with_markers(self._schema, costly, unions=False)
         definitions = root.pop("$defs", {})
         parts = {name: {"$ref": to} for name, to in _references(self._schema) if name in costly}
@@ -94,14 +94,14 @@ def _with_markers(schema: Any, names: Collection[str], unions: bool) -> Any:
     if (name := referenced_name(copy)) is not None and name in names:
         marks["$ref"] = {FAILED_REFERENCE: name}
     for key, mark in marks.items():
-        # Unlike `not`, `if` keeps what `unevaluatedProperties` needs to know.
+        # Unlike `not`, `if` keeps the annotations that `unevaluatedProperties` reads.
         marker = {"if": {key: copy.pop(key)}, "else": {"not": {}, **mark}}
         copy["allOf"] = [*copy.get("allOf", ()), marker]
     return copy
 
 
 def _references(schema: JsonSchema) -> Iterator[tuple[str, str]]:
-    """Each with the name that it leads to."""
+    """Yields the name of the target and the text of each `$ref` in the schema."""
     pending = [schema]
     for part in pending:
         pending += (inner for _, inner in subschemas(part))
@@ -109,8 +109,8 @@ def _references(schema: JsonSchema) -> Iterator[tuple[str, str]]:
             yield name, part["$ref"]
 
 
-def _costly(definitions: dict[str, JsonSchema]) -> set[str]:
-    """Those that lead to a cycle, or to many references once these are written out."""
+def _expensive_definitions(definitions: dict[str, JsonSchema]) -> set[str]:
+    """The definitions that lead to a cycle, or that have many references once inlined."""
     uses = {name: [used for used, _ in _references(schema)] for name, schema in definitions.items()}
     sizes = unrolled(uses)
     return {name for name in uses if name not in sizes or sizes[name] > _MAX_INLINE_REFERENCES}

@@ -50,11 +50,11 @@ class ValidationIssue:
 
 
 Follow = Callable[[str, Json], list[ValidationIssue]]
-"""Gives a value's issues under the definition of this name."""
+"""Validates a value against the definition with this name, and returns the issues."""
 
 
 def worded(keyword: str, value: Json) -> str:
-    """What a keyword demands, or nothing if the keyword table has no wording for it."""
+    """A phrase such as "must be at least 1". It is empty for a keyword without a wording."""
     wording = KEYWORDS[keyword].wording if keyword in KEYWORDS else ""
     sentence = wording.format(dumps(value)) if "{}" in wording else wording
     for plural, singular in _SINGULARS.items():
@@ -95,7 +95,7 @@ def explain(
     elif rule in ("additionalProperties", "unevaluatedProperties") and (
         keys := details.get("unexpected") or _keys_of_closed(owner, rule, found)
     ):
-        # A part that fails for another reason leaves even its own properties unevaluated.
+        # If a subschema fails, its properties count as unevaluated too. Those are not reported.
         is_whole = rule == "unevaluatedProperties"
         known = _declared_names(owner, root) if is_whole else owner.get("properties", {})
         for key in (key for key in keys if key not in known):
@@ -145,7 +145,7 @@ def _explain_union(
     def is_other_kind(issue: ValidationIssue, rules: tuple[str, ...], depth: int) -> bool:
         return issue.rule in rules and len(issue.path) == len(path) + depth
 
-    # The alternative that the caller meant has the right type and, failing that, the right tag.
+    # Guess which branch the caller meant: first by its type, and then by its discriminator.
     for rules, depth in ((("type",), 0), (("const", "enum"), 1)):
         close = [
             option for option in options if not any(is_other_kind(f, rules, depth) for f in option)
@@ -167,7 +167,7 @@ def _explain_union(
 
 
 def _summary(issue: ValidationIssue, depth: int) -> str:
-    """Names a property only where the name is certainly the schema's."""
+    """Names only a required property, since any other name may be the caller's text."""
     inside = issue.path[depth:]
     if not inside:
         return f"it {issue.message}"
@@ -221,7 +221,7 @@ def _required_by(owner: dict[str, Any], name: str) -> str:
 
 
 def _declared_names(owner: dict[str, Any], root: JsonSchema) -> list[str]:
-    """The properties of a schema and its conjuncts, also behind the explainer's marks."""
+    """The properties of a schema and its conjuncts, including those inside explainer markers."""
     definitions = root.get("$defs", {}) if isinstance(root, dict) else {}
     parts = list(conjuncts(Schemas(definitions).compile(owner)))
     for part in parts:

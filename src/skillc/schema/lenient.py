@@ -29,6 +29,6 @@ class WithoutFormats(Schemas):
         return super().compile(source, at)
 
     def _loses_format(self, schema: Schema) -> bool:
-        # Beside a pattern, a handler gets a time or a UUID as text even with rich types.
+        # A date-time or a UUID that also has a pattern stays a string, even with rich types.
         is_text = schema.has(Schema.pattern) and schema.format in ("date-time", "uuid")
         return schema.has(Schema.format) and (schema.format not in self._kept or is_text)

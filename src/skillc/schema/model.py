@@ -42,16 +42,16 @@ KEYWORDS: dict[str, "Keyword[Any]"] = {}
 
 @dataclass(frozen=True, eq=False)
 class Keyword(Generic[T]):
-    """On a schema it gives the keyword's value. On the class it names the keyword."""
+    """A descriptor: `schema.minimum` is the value, and `Schema.minimum` is the keyword."""
 
     name: str
     default: T
     applies_to: str = ""
     """The JSON type that it constrains, if it is only one."""
     wording: str = ""
-    """What it demands, with `{}` for its value."""
+    """The constraint in words, with `{}` for the keyword's value."""
     holds: Literal["", "schema", "list", "map"] = ""
-    """How its value holds subschemas."""
+    """Whether its value is a subschema, a list of them or a map of them."""
     role: Role = "assertion"
 
     def __set_name__(self, owner: type, attribute: str) -> None:
@@ -169,11 +169,11 @@ class Schema:
         self, keywords: dict[str, Any], source: JsonSchema, at: str, schemas: "Schemas"
     ) -> None:
         self.keywords = keywords
-        """By name, in the document's order, with subschemas as nodes."""
+        """The keywords by name, in the document's order. Subschemas are nodes."""
         self.source = source
         """The schema as the document has it."""
         self.pointer = at
-        """Empty for a schema that is not in the document."""
+        """Its JSON pointer in the document, or empty for a schema that was built in code."""
         self.schemas = schemas
         self.memo: dict[tuple[object, ...], Any] = {}
         self._types: frozenset[str] | None = None
@@ -251,14 +251,14 @@ class Schema:
 
     @property
     def values(self) -> Sequence[Json] | None:
-        """What `const` or `enum` lists."""
+        """The values that `const` or `enum` allows, or None if it has neither."""
         if self.const is not ABSENT:
             return [self.const]
         return self.enum if self.has(Schema.enum) else None
 
     @property
     def declared_types(self) -> frozenset[str]:
-        """What `type` allows. `number` includes `integer`."""
+        """The types that `type` allows. `number` includes `integer`."""
         if self.type is None:
             return frozenset() if self.is_false else ALL_TYPES
         types = frozenset([self.type] if isinstance(self.type, str) else self.type)
@@ -266,7 +266,7 @@ class Schema:
 
     @cached_property
     def own_types(self) -> frozenset[str]:
-        """What `type`, `enum` and `const` allow, without looking at other schemas."""
+        """The types that `type`, `enum` and `const` allow, ignoring `$ref` and subschemas."""
         types = self.declared_types
         if self.has(Schema.enum):
             types &= set(map(json_type, self.enum))
@@ -274,11 +274,11 @@ class Schema:
 
     @cached_property
     def types(self) -> frozenset[str]:
-        """The types that a valid value may have, or more."""
+        """Every type that a valid value can have. It may include types that are impossible."""
         return self._infer_types(frozenset(), [])
 
     def walk(self) -> Iterator["Schema"]:
-        """This schema and all inside it. References are not followed."""
+        """Yields this schema and all nested in it. References are not followed."""
         pending = [self]
         while pending:
             yield (schema := pending.pop())
@@ -290,7 +290,7 @@ class Schema:
         return {node.ref_name or "": node.ref for node in self.walk() if node.ref}
 
     def reachable(self) -> dict[str, "Schema"]:
-        """The named schemas that this one refers to, at any distance."""
+        """The named schemas that this one refers to, directly or indirectly."""
         found: dict[str, Schema] = {}
         for schema in (pending := [self]):
             new = {name: target for name, target in schema.references.items() if name not in found}
@@ -327,14 +327,14 @@ class Schemas:
         """The schemas that references name, as JSON or as nodes."""
         self.pattern_timeout = pattern_timeout
         self.validator_class: type[Any] | None = None
-        """What `validator_for` builds in place of a Validator. Fuzzing sets it on its own copy."""
+        """A class for `validator_for` to use instead of Validator. The fuzzer sets it."""
         self._nodes: dict[str, Schema] = {}
 
     def named(self, name: str) -> Schema:
         return self.compile(self.definitions[name], pointer("components", "schemas", name))
 
     def compile(self, source: JsonSchema | Schema, at: str = "") -> Schema:
-        """`at` is its pointer in the document. A schema without one may hold compiled nodes."""
+        """`at` is the schema's pointer. Without one, `source` may contain compiled nodes."""
         if isinstance(source, Schema):
             return source
         if at in self._nodes:
@@ -348,7 +348,7 @@ class Schemas:
 
 
 def compile_schema(source: JsonSchema) -> Schema:
-    """For a schema that stands alone, with what it refers to under `$defs`."""
+    """Compiles a self-contained schema, whose references point into its own `$defs`."""
     return Schemas(source.get("$defs", {}) if isinstance(source, dict) else {}).compile(source)
 
 
@@ -378,7 +378,7 @@ def keyword_names(*roles: Role) -> frozenset[str]:
 
 
 def keywords_of_type(type_name: str) -> frozenset[str]:
-    """Those that constrain only values of this type."""
+    """The names of the keywords that apply only to values of this type."""
     wanted = "number" if type_name == "integer" else type_name
     return frozenset(name for name, keyword in KEYWORDS.items() if keyword.applies_to == wanted)
 
@@ -394,7 +394,7 @@ _HOLDERS = {name: keyword.holds for name, keyword in KEYWORDS.items() if keyword
 
 
 def subschemas(schema: JsonSchema) -> Iterator[tuple[JsonPath, Any]]:
-    """The schemas directly inside plain JSON, which need not be valid yet, each with its path."""
+    """Yields the direct subschemas of plain JSON with their paths. The schema need not be valid."""
     for key, value in schema.items() if isinstance(schema, dict) else ():
         holds = _HOLDERS.get(key)
         if holds == "schema":
@@ -408,7 +408,7 @@ def subschemas(schema: JsonSchema) -> Iterator[tuple[JsonPath, Any]]:
 def with_subschemas(
     schema: dict[str, Any], change: Callable[[JsonPath, Any], Any]
 ) -> dict[str, Any]:
-    """A copy in which `change` has replaced each schema directly inside."""
+    """Copies a schema, and replaces each direct subschema with what `change` returns."""
     copy = dict(schema)
     for path, child in subschemas(schema):
         key = str(path[0])
@@ -428,14 +428,14 @@ def referenced_name(schema: JsonSchema) -> str | None:
 
 
 def type_names(types: frozenset[str]) -> list[str]:
-    """Sorted, and without `integer` beside `number`."""
+    """Sorts the types, and leaves out `integer` if `number` already covers it."""
     return sorted(types - {"integer"} if "number" in types else types)
 
 
 def unrolled(
     uses: Mapping[str, list[str]], combine: Callable[[list[int]], int] = sum
 ) -> dict[str, int]:
-    """The size of each name once its references are written out. Those on a cycle are left out."""
+    """Each definition's size with its references inlined. Those that reach a cycle are left out."""
     sorter, sizes = TopologicalSorter(uses), dict[str, int]()
     with suppress(CycleError):
         sorter.prepare()

@@ -108,7 +108,7 @@ class Group:
     """Such as `(`, `(?:` or `(?=`. It is empty for the whole pattern."""
     branches: list[list["Element"]]
     labels: tuple[str, ...] = ()
-    """What backreferences call it."""
+    """The number and the name by which a backreference can refer to it."""
 
     @property
     def is_lookaround(self) -> bool:
@@ -146,7 +146,7 @@ class Pattern:
     def __init__(self, tree: Element) -> None:
         self.tree = tree
         self.rewritten = str(tree)
-        """In the syntax that both engines share."""
+        """The pattern in a syntax that both engines read the same way."""
 
     @cached_property
     def is_linear(self) -> bool:
@@ -159,7 +159,7 @@ class Pattern:
         return True
 
     def search(self, text: str, budget: TimeBudget) -> bool:
-        """False, too, once the time has run out."""
+        """Whether the text matches. Also returns False once the budget is used up."""
         if budget.left <= 0:
             return False
         compiled, started = self._compiled, time.thread_time()
@@ -183,7 +183,7 @@ class Pattern:
 
 @lru_cache(maxsize=4096)
 def compile_pattern(source: str) -> Pattern:
-    """Raises PatternError for what is not a regular expression."""
+    """Raises PatternError if `source` is not a valid regular expression."""
     try:
         pattern = Pattern(_parse(source))
         if not pattern.is_linear:
@@ -196,7 +196,7 @@ def compile_pattern(source: str) -> Pattern:
 
 
 def elements(element: Element) -> Iterator[Element]:
-    """The element and all inside it."""
+    """Yields the element and all elements nested in it."""
     yield element
     if isinstance(element, Repeat):
         yield from elements(element.element)
@@ -252,7 +252,7 @@ def _parse(source: str) -> Group:
 
 def _repeat(element: Element, count: str, mode: str) -> Repeat:
     first, comma, last = _COUNTS.get(count, count)[1:-1].partition(",")
-    # No engine takes a count of more than ten digits, and Python reads none of thousands.
+    # `int` rejects thousands of digits. Twelve are already more than either engine accepts.
     minimum, maximum = (int(digits.lstrip("0")[:12] or 0) for digits in (first, last))
     return Repeat(element, minimum, maximum if last else math.inf if comma else minimum, mode)
 

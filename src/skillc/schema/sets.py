@@ -1,4 +1,4 @@
-"""The schemas that apply to one value, and what they say about it together."""
+"""Collects the schemas that apply to one value, and combines their keywords."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -135,7 +135,7 @@ class SchemaSet:
 
 
 def conjuncts(*schemas: Schema) -> SchemaSet:
-    """The schemas and all that must hold with them, through `$ref` and `allOf`. Nearest first."""
+    """The schemas, and those that they include through `$ref` and `allOf`, nearest first."""
     return _union(schemas, frozenset({Schema.all_of.name}))
 
 
@@ -175,7 +175,7 @@ def _union(schemas: Sequence[Schema], keywords: frozenset[str]) -> SchemaSet:
 
 @per_schema
 def closure(schema: Schema, keywords: frozenset[str]) -> SchemaSet:
-    """The schema and all that `$ref` and these keywords lead to."""
+    """The schema, and every schema reachable from it through `$ref` and these keywords."""
     return _flatten([schema], keywords)
 
 

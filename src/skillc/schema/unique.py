@@ -49,7 +49,7 @@ def _has_duplicates(items: list[Json]) -> bool:
 
 
 def _tokens(value: Json) -> Iterator[Hashable]:
-    """The same sequence exactly for equal JSON values."""
+    """Flattens a value. Two values give the same tokens if and only if they are equal as JSON."""
     pending = [value]
     while pending:
         item = pending.pop()
@@ -64,7 +64,7 @@ def _tokens(value: Json) -> Iterator[Hashable]:
 
 
 def _scalar(value: Json) -> Hashable:
-    """Numbers become bytes, whose hash a caller cannot choose."""
+    """Numbers become bytes, whose hash is randomised, so that a caller cannot force collisions."""
     kind = type(value)
     if kind is int or kind is float or kind is Decimal:
         return b"%x/%x" % (value if kind is int else as_decimal(value)).as_integer_ratio()

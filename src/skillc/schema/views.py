@@ -22,7 +22,7 @@ def view(schema: Schema, direction: Direction) -> Schema:
 
 
 def standalone(schema: Schema) -> dict[str, Any]:
-    """A view as plain JSON, with all that it refers to under `$defs`."""
+    """Converts a view to plain JSON, with the schemas that it refers to under `$defs`."""
     root = schema.to_json()
     root = root if isinstance(root, dict) else {"allOf": [root]}
     definitions = {name: target.to_json() for name, target in schema.reachable().items()}

@@ -1,5 +1,5 @@
 """Finds a value that fits a combination of schemas, or proves that there is none.
 
-`jsonschema_rs.canonicalize` cannot do this job: it reads patterns and `email` unlike the validator,
-and so calls some narrowings safe, and it decides nothing about recursive schemas.
+`jsonschema_rs.canonicalize` is not used, for two reasons. It reads patterns and `email` differently
+from the validator, so it misses some breaking changes. And it does not handle recursive schemas.
 """

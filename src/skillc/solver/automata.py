@@ -1,4 +1,4 @@
-"""Patterns as automata, which tell exactly whether one matches a text that another does not."""
+"""Turns patterns into finite automata, to find a text that some match and others do not."""
 
 import math
 import string
@@ -29,25 +29,25 @@ _START, _END = "start", "end"
 
 
 class _NotRegularError(Exception):
-    """Look-arounds, back-references, flags, Unicode properties, or too many repeats."""
+    """The pattern has look-arounds, backreferences, flags, Unicode properties or huge repeats."""
 
 
 class Automaton:
     def __init__(self, tree: Element) -> None:
-        self._reading: list[list[tuple[Ranges, int]]] = []
-        self._skipping: list[list[tuple[str | None, int]]] = []
+        self._character_edges: list[list[tuple[Ranges, int]]] = []
+        self._epsilon_edges: list[list[tuple[str | None, int]]] = []
         self._moves: dict[tuple[State, str], State] = {}
         # A pattern may match anywhere in the text.
         first, self._matched = self._node(), self._node()
         for node in (first, self._matched):
-            self._reading[node].append((_EVERYTHING, node))
-        self._skipping[self._sequence([tree], first)].append((None, self._matched))
+            self._character_edges[node].append((_EVERYTHING, node))
+        self._epsilon_edges[self._sequence([tree], first)].append((None, self._matched))
         self.start = self._closure([first], {_START})
         self._live = self._leading_to(self._matched)
         self.matches_empty = self._matched in self._closure([first], {_START, _END})
         self.cuts = {
             cut
-            for edges in self._reading
+            for edges in self._character_edges
             for ranges, _ in edges
             for low, high in ranges
             for cut in (low, high + 1)
@@ -59,24 +59,26 @@ class Automaton:
             reached = [
                 target
                 for node in state
-                for ranges, target in self._reading[node]
+                for ranges, target in self._character_edges[node]
                 if any(low <= code <= high for low, high in ranges)
             ]
             self._moves[state, character] = self._closure(reached, set()) & self._live
         return self._moves[state, character]
 
     def matches(self, state: State) -> bool:
-        """For a text that is not empty."""
+        """Whether the text read so far matches. For the empty text, use `matches_empty`."""
         return self._matched in self._closure(state, {_END})
 
     def rules_out(self, state: State, wanted: bool) -> bool:
-        """Whether no more text can bring the wanted result."""
+        """Whether the result will differ from `wanted`, whatever text follows."""
         return not state if wanted else self._matched in state
 
     def _leading_to(self, last: int) -> State:
         """The nodes from which `last` can be reached after the first character."""
         before: dict[int, list[int]] = {}
-        for node, (reading, skipping) in enumerate(zip(self._reading, self._skipping, strict=True)):
+        for node, (reading, skipping) in enumerate(
+            zip(self._character_edges, self._epsilon_edges, strict=True)
+        ):
             for label, target in (*reading, *skipping):
                 if label != _START:
                     before.setdefault(target, []).append(node)
@@ -91,20 +93,20 @@ class Automaton:
         found = set(nodes)
         pending = list(found)
         for node in pending:
-            for anchor, target in self._skipping[node]:
+            for anchor, target in self._epsilon_edges[node]:
                 if target not in found and (anchor is None or anchor in anchors):
                     found.add(target)
                     pending.append(target)
         return frozenset([self._matched] if self._matched in found else found)
 
     def _node(self, *after: int, anchor: str | None = None) -> int:
-        node = len(self._reading)
+        node = len(self._character_edges)
         if node > _MAX_NODES:
             raise _NotRegularError
-        self._reading.append([])
-        self._skipping.append([])
+        self._character_edges.append([])
+        self._epsilon_edges.append([])
         for earlier in after:
-            self._skipping[earlier].append((anchor, node))
+            self._epsilon_edges[earlier].append((anchor, node))
         return node
 
     def _sequence(self, sequence: Sequence[Element], node: int) -> int:
@@ -117,7 +119,7 @@ class Automaton:
         match element:
             case CharacterSet(ranges=ranges, properties=()):
                 target = self._node()
-                self._reading[node].append(
+                self._character_edges[node].append(
                     (complement(ranges) if element.negated else ranges, target)
                 )
                 return target
@@ -130,7 +132,9 @@ class Automaton:
                     node = self._sequence([element.element], node)
                 if element.maximum == math.inf:
                     loop = self._node(node)
-                    self._skipping[self._sequence([element.element], loop)].append((None, loop))
+                    self._epsilon_edges[self._sequence([element.element], loop)].append(
+                        (None, loop)
+                    )
                     return self._node(loop)
                 ends = [node]
                 for _ in range(int(element.maximum) - element.minimum):
@@ -148,15 +152,18 @@ def automaton(pattern: str) -> Automaton | None:
 
 
 def texts(
-    demands: Sequence[tuple[Automaton, bool]],
+    expected: Sequence[tuple[Automaton, bool]],
     minimum: int,
     maximum: float,
     step: Callable[[], None],
 ) -> Iterator[str]:
-    """Texts that each automaton matches, or does not, shortest first: some, if any exist."""
-    machines, results = [demand[0] for demand in demands], [demand[1] for demand in demands]
+    """Yields texts, shortest first, for which each automaton gives the result paired with it.
+
+    It does not yield every such text, but at least one if any exists.
+    """
+    machines, results = [pair[0] for pair in expected], [pair[1] for pair in expected]
     alphabet = _alphabet({cut for machine in machines for cut in machine.cuts})
-    if minimum == 0 and all(machine.matches_empty is wanted for machine, wanted in demands):
+    if minimum == 0 and all(machine.matches_empty is wanted for machine, wanted in expected):
         yield ""
     level = {tuple(machine.start for machine in machines): ""}
     seen: set[tuple[State, ...]] = set()
@@ -168,8 +175,8 @@ def texts(
             step()
             for character in alphabet:
                 moved = tuple(m.move(s, character) for m, s in zip(machines, states, strict=True))
-                hopeless = any(map(Automaton.rules_out, machines, moved, results))
-                if not hopeless and moved not in seen and moved not in following:
+                is_dead_end = any(map(Automaton.rules_out, machines, moved, results))
+                if not is_dead_end and moved not in seen and moved not in following:
                     following[moved] = text + character
         level = following
         if length >= minimum:
@@ -180,7 +187,7 @@ def texts(
 
 
 def _alphabet(cuts: set[int]) -> list[str]:
-    """One character from each run of characters that no automaton tells apart."""
+    """Picks one character from each range that all the automata treat the same."""
     edges = sorted(cuts | {0, _SURROGATES.start, _SURROGATES.stop, MAX_CODE_POINT + 1})
     runs = [range(low, high) for low, high in pairwise(edges)]
     chosen = [

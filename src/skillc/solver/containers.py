@@ -1,4 +1,4 @@
-"""Objects and arrays with the members that they must have, and none that they may not."""
+"""Finds an object or an array that meets a set of constraints."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,20 +27,20 @@ def find_object(facts: Facts, solve: Solve) -> Outcome:
     builder = _ObjectBuilder(facts, solve, maximum)
     others = []
     for rule in facts.that(False, t.Members):
-        listed = _listed(rule.names)
+        listed = _listed_names(rule.names)
         if listed is not None and len(listed) == 1:
             builder.wanted.setdefault(listed[0], []).append(t.negation(rule.values))
         else:
             others.append((rule.names, t.negation(rule.values)))
     if max(minimum, len(builder.wanted)) > maximum:
         return IMPOSSIBLE
-    # The names with the most demands on them are the likeliest to be impossible.
-    by_demands = sorted(builder.wanted, key=lambda name: -len(builder.wanted[name]))
-    if any(builder.value(name) is IMPOSSIBLE for name in by_demands):
+    # The most constrained names are checked first, since they are most likely to be impossible.
+    most_constrained = sorted(builder.wanted, key=lambda name: -len(builder.wanted[name]))
+    if any(builder.value(name) is IMPOSSIBLE for name in most_constrained):
         return IMPOSSIBLE
     if any(builder.place(names, values) is IMPOSSIBLE for names, values in others):
         return IMPOSSIBLE
-    # From here on each choice of a name is a guess, so a dead end proves nothing.
+    # From here on names are guessed, so a failure gives UNKNOWN and not IMPOSSIBLE.
     for names, values in others:
         if not isinstance(placed := builder.place(names, values), Found):
             return UNKNOWN
@@ -62,13 +62,13 @@ def find_object(facts: Facts, solve: Solve) -> Outcome:
 
 class _ObjectBuilder:
     def __init__(self, facts: Facts, solve: Solve, maximum: float) -> None:
-        self._solve, self._most = solve, maximum
+        self._solve, self._maximum = solve, maximum
         self.wanted: dict[str, list[t.Term]] = {}
-        """The members so far, each with what its value has to show."""
+        """The properties chosen so far, each with the constraints on its value."""
         self.named: dict[str, list[t.Term]] = {}
         self._general: list[t.Members] = []
         for rule in facts.that(True, t.Members):
-            names = _listed(rule.names)
+            names = _listed_names(rule.names)
             if names is None:
                 self._general.append(rule)
             for name in names or ():
@@ -79,11 +79,11 @@ class _ObjectBuilder:
         return self._solve([*self.named.get(name, ()), *general, *self.wanted.get(name, ()), *more])
 
     def place(self, names: t.Term, values: t.Term) -> Outcome:
-        """The name of a member that can fit both."""
+        """Finds a property name that satisfies `names` and whose value can satisfy `values`."""
         return first_found(self._places(names, values))
 
     def _places(self, names: t.Term, values: t.Term) -> Iterator[Outcome]:
-        has_room = len(self.wanted) < self._most
+        has_room = len(self.wanted) < self._maximum
         known = self.named | self.wanted if has_room else self.wanted
         for name in known:
             if holds(names, name):
@@ -96,7 +96,7 @@ class _ObjectBuilder:
     def _new_places(
         self, names: list[t.Term], values: list[t.Term], rules: Sequence[t.Members]
     ) -> Iterator[Outcome]:
-        """Splits the names by which of the rules they fall under."""
+        """Tries a new name for each combination of the rules that could apply to it."""
         name, value = self._solve(names), self._solve(values)
         if name is IMPOSSIBLE or value is IMPOSSIBLE:
             return
@@ -108,7 +108,7 @@ class _ObjectBuilder:
         yield from self._new_places([*names, rule.names], [*values, rule.values], rest)
 
 
-def _listed(names: t.Term) -> list[str] | None:
+def _listed_names(names: t.Term) -> list[str] | None:
     if isinstance(names, t.Among) and names.kind == "string":
         return sorted(map(str, names.values))
     return None
@@ -139,7 +139,7 @@ def find_array(facts: Facts, solve: Solve) -> Outcome:
                 return IMPOSSIBLE
     if minimum > (_MAX_UNIQUE_LENGTH if unique else _MAX_LENGTH):
         return UNKNOWN
-    # From here on each choice of a position is a guess, so a dead end proves nothing.
+    # From here on positions are guessed, so a failure gives UNKNOWN and not IMPOSSIBLE.
     for start, stop, values, times in demands:
         for _ in range(times):
             if not isinstance(placed := builder.place(start, stop, values), Found):
@@ -151,7 +151,7 @@ def find_array(facts: Facts, solve: Solve) -> Outcome:
     if built is IMPOSSIBLE and (demands or builder.prefix):
         return UNKNOWN
     if repeating and isinstance(built, Found):
-        return Found(builder.with_a_repeat(built.value))
+        return Found(builder.with_duplicate(built.value))
     return built
 
 
@@ -164,14 +164,14 @@ class _ArrayBuilder:
         self.wanted: dict[int, list[t.Term]] = {}
 
     def shorten(self, needed: float) -> None:
-        """An array ends before the first position that nothing can fill."""
+        """Lowers the maximum length to the first position where no item is valid."""
         for index in range(int(min(needed, self.prefix + 1))):
             if self._solve(self._at(index)) is IMPOSSIBLE:
                 self.maximum = min(self.maximum, index)
                 return
 
     def place(self, start: int, stop: int | None, values: t.Term) -> Outcome:
-        """A position in the slice whose item can fit."""
+        """Finds a position from `start` to `stop` whose item can satisfy `values`."""
 
         def places() -> Iterator[Outcome]:
             alike = max(start, self.prefix, *(index + 1 for index in self.wanted))
@@ -191,7 +191,7 @@ class _ArrayBuilder:
             built.append(outcome.value)
         return Found(built + built[-1:] * (length - len(built)))
 
-    def with_a_repeat(self, built: list[Json]) -> list[Json]:
+    def with_duplicate(self, built: list[Json]) -> list[Json]:
         length = min(len(built), self.prefix + 2) + (len(built) < self.maximum)
         pairs = ((first, second) for second in range(length) for first in range(second))
         for first, second in islice(pairs, 50):

@@ -1,4 +1,4 @@
-"""What a search knows about a value, how it can end, and whether a value fits a formula."""
+"""The state and the outcomes of a search, and the evaluation of formulas for a value."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ class Found:
 
 class NotFound(Enum):
     IMPOSSIBLE = auto()
-    """Proven: no value fits."""
+    """It is proven that no value fits."""
     UNKNOWN = auto()
 
 
@@ -32,7 +32,7 @@ Solve: TypeAlias = Callable[[Iterable[t.Term]], Outcome]
 
 
 def first_found(outcomes: Iterable[Outcome]) -> Outcome:
-    """Impossible only if each one is."""
+    """Returns the first Found. Without one: IMPOSSIBLE if all outcomes are, and else UNKNOWN."""
     result = IMPOSSIBLE
     for outcome in outcomes:
         if isinstance(outcome, Found):
@@ -44,13 +44,13 @@ def first_found(outcomes: Iterable[Outcome]) -> Outcome:
 
 @dataclass(frozen=True)
 class Facts:
-    """Formulas that hold, or do not, for a value of one kind."""
+    """The formulas that are known to be true or false for a value of one kind."""
 
     kind: str
     truth: dict[t.Term, bool]
 
     def that(self, hold: bool, shape: type[T]) -> Iterator[T]:
-        """Only those that say something about this kind."""
+        """The formulas of class `shape` that apply to this kind and have the truth value `hold`."""
         for term, truth in self.truth.items():
             if truth is hold and isinstance(term, shape) and self.concerns(term):
                 yield term
@@ -75,7 +75,7 @@ def holds(term: t.Term, value: Json) -> bool:
 
 
 class Evaluation(dict[t.Term, bool]):
-    """Which formulas hold for one value, each worked out when it is first asked for."""
+    """Maps each formula to whether it holds for one value. Results are computed on first use."""
 
     def __init__(self, value: Json) -> None:
         self._value, self._kind = value, json_type(value)

@@ -1,4 +1,4 @@
-"""A number between bounds, with and without divisors."""
+"""Finds a number within bounds that is a multiple of some numbers and not of others."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,23 +19,23 @@ def find_number(facts: Facts) -> Outcome:
     lows = [(bound.limit, bound.exclusive) for bound in facts.that(True, t.AtLeast)]
     highs = [(bound.limit, not bound.exclusive) for bound in facts.that(False, t.AtLeast)]
     steps = [term.step for term in facts.that(True, t.MultipleOf)]
-    barred = [term.step for term in facts.that(False, t.MultipleOf)]
-    (steps if facts.kind == "integer" else barred).append(Fraction(1))
+    non_divisors = [term.step for term in facts.that(False, t.MultipleOf)]
+    (steps if facts.kind == "integer" else non_divisors).append(Fraction(1))
     excluded = facts.excluded()
     if steps:
         step = common_step(steps)
     else:
-        # Finer than every number in sight, so any gap between them holds several multiples.
-        in_sight = [*(limit for limit, _ in lows + highs), *barred]
-        in_sight += (value for value in excluded if isinstance(value, Fraction))
-        step = Fraction(1, 10 ** (1 + max(map(_decimal_places, in_sight))))
-    if any(step % divisor == 0 for divisor in barred):
+        # The step has one more decimal than any given number, so it finds values between them.
+        given = [*(limit for limit, _ in lows + highs), *non_divisors]
+        given += (value for value in excluded if isinstance(value, Fraction))
+        step = Fraction(1, 10 ** (1 + max(map(_decimal_places, given))))
+    if any(step % divisor == 0 for divisor in non_divisors):
         return IMPOSSIBLE
     first, last = multiples_within(lows, highs, step)
     tries = _MAX_TRIES + len(excluded)
-    for multiple in islice(_outwards(first, last), tries):
+    for multiple in islice(_nearest_zero_first(first, last), tries):
         number = multiple * step
-        if number not in excluded and all(number % divisor for divisor in barred):
+        if number not in excluded and all(number % divisor for divisor in non_divisors):
             return Found(plain_number(number))
     return IMPOSSIBLE if last < first + tries else UNKNOWN
 
@@ -55,7 +55,7 @@ def multiples_within(
 
 
 def plain_number(number: Fraction) -> int | float | Decimal:
-    """For a fraction with a finite decimal expansion."""
+    """Converts a fraction to a JSON number. It must have a finite decimal expansion."""
     if number.denominator == 1:
         return number.numerator
     places = _decimal_places(number)
@@ -72,8 +72,8 @@ def _first_multiple(lows: Iterable[Bound], step: Fraction) -> float:
     return max(found, default=-math.inf)
 
 
-def _outwards(first: float, last: float) -> Iterator[int]:
-    """The whole numbers in a range, from the one nearest to zero."""
+def _nearest_zero_first(first: float, last: float) -> Iterator[int]:
+    """Yields the integers in a range, starting with the one nearest to zero."""
     if first > last:
         return
     start = int(min(max(first, 0), last))

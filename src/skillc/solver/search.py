@@ -1,4 +1,8 @@
-"""The search: split by kind, build a value from what is certain, and branch where it fails."""
+"""A backtracking search for a value that satisfies formulas.
+
+For each JSON type, it builds a value from the constraints that must hold. If that value fails a
+union, it tries each branch of the union in turn.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -11,7 +15,7 @@ from skillc.solver.strings import find_string
 from skillc.solver.translate import Translator, link
 
 _MAX_STEPS = 50_000
-"""For one question. Steps and not seconds, so that every machine gives the same answer."""
+"""The limit for one search. It counts steps so that every machine gives the same answer."""
 _ALL_VALUES: dict[str, frozenset[t.Scalar]] = {
     "null": frozenset([None]),
     "boolean": frozenset([True, False]),
@@ -19,7 +23,7 @@ _ALL_VALUES: dict[str, frozenset[t.Scalar]] = {
 
 
 def find_value(schemas: Sequence[Schema]) -> Outcome:
-    """A value that fits all these views."""
+    """Finds a value that fits all the schemas, which must come from `schema.views.view`."""
     try:
         link(translator := Translator(schemas))
         return Search().find(*map(translator.term, schemas))
@@ -30,7 +34,7 @@ def find_value(schemas: Sequence[Schema]) -> Outcome:
 class Search:
     def __init__(self) -> None:
         self._outcomes: dict[t.Term, Outcome] = {}
-        self._open: list[frozenset[t.Term]] = []
+        self._goals_in_progress: list[frozenset[t.Term]] = []
         self._assumed: set[frozenset[t.Term]] = set()
         self._steps = 0
 
@@ -40,7 +44,7 @@ class Search:
         try:
             return self._solve(terms)
         except (t.TooComplexError, RecursionError):
-            self._open.clear()
+            self._goals_in_progress.clear()
             self._forget_after(known)
             self._outcomes[t.all_of(terms)] = UNKNOWN
             return UNKNOWN
@@ -51,15 +55,15 @@ class Search:
         if goal in self._outcomes:
             return self._outcomes[goal]
         parts = frozenset(t.parts_of(goal))
-        # The smallest value that fits a goal holds no smaller one that fits it too.
-        for outer in self._open:
+        # This ends recursion: if a nested value met an outer goal, it could replace the outer one.
+        for outer in self._goals_in_progress:
             if outer <= parts:
                 self._assumed.add(outer)
                 return IMPOSSIBLE
         known = len(self._outcomes)
-        self._open.append(parts)
+        self._goals_in_progress.append(parts)
         outcome = first_found(self._branch(Facts(kind, {}), [], goal) for kind in t.KINDS)
-        self._open.pop()
+        self._goals_in_progress.pop()
         if parts in self._assumed and outcome is not IMPOSSIBLE:
             self._forget_after(known)
         self._assumed.discard(parts)
@@ -67,7 +71,7 @@ class Search:
         return outcome
 
     def _forget_after(self, known: int) -> None:
-        """Drops what may rest on an assumption that did not hold."""
+        """Drops the cached failures that may depend on an assumption that proved wrong."""
         for goal in list(self._outcomes)[known:]:
             if not isinstance(self._outcomes[goal], Found):
                 del self._outcomes[goal]
@@ -77,7 +81,7 @@ class Search:
             return IMPOSSIBLE
         self._step()
         facts, choices = Facts(facts.kind, dict(facts.truth)), list(choices)
-        if not _learn(facts, choices, added):
+        if not _propagate(facts, choices, added):
             return IMPOSSIBLE
 
         def fits(results: Evaluation) -> bool:
@@ -95,12 +99,12 @@ class Search:
             unmet = [choice for choice in choices if not results[choice]] or choices
         if not unmet:
             return UNKNOWN
-        chosen = min(unmet, key=_width)
+        chosen = min(unmet, key=_branching_order)
         choices.remove(chosen)
         return first_found(self._branch(facts, choices, option) for option in _options(chosen))
 
     def _build(self, facts: Facts) -> Outcome:
-        """A value for the facts alone. It may miss some; only "impossible" has to be right."""
+        """Builds a candidate, which the caller checks. Only IMPOSSIBLE has to be certain."""
         if facts.kind in t.NUMBERS:
             return find_number(facts)
         if facts.kind == "string":
@@ -113,8 +117,8 @@ class Search:
             raise t.TooComplexError
 
 
-def _learn(facts: Facts, choices: list[t.Term], added: t.Term) -> bool:
-    """Adds a formula and all that follows from it without a choice. False on a contradiction."""
+def _propagate(facts: Facts, choices: list[t.Term], added: t.Term) -> bool:
+    """Adds a formula and its direct consequences to the facts. Returns False on a contradiction."""
     pending = [added]
     while pending:
         for formula in pending:
@@ -165,8 +169,8 @@ def _union(choice: t.Term) -> t.AllOf | t.OneOf:
     return union
 
 
-def _width(choice: t.Term) -> tuple[bool, int]:
-    """A oneOf that holds comes first, as each of its options decides the most."""
+def _branching_order(choice: t.Term) -> tuple[bool, int]:
+    """Orders the unions to branch on. A oneOf comes first, since its branches rule out the most."""
     return not isinstance(choice, t.OneOf), len(_union(choice).parts)
 
 
@@ -186,7 +190,7 @@ def _options(choice: t.Term) -> Iterator[t.Term]:
 
 
 def _listed_values(facts: Facts) -> Iterator[object] | None:
-    """Every value that could fit, where they are few."""
+    """The candidates for an enum, a boolean or null. Returns None for anything else."""
     listed = next((term.values for term in facts.that(True, t.Among)), _ALL_VALUES.get(facts.kind))
     if listed is None:
         return None

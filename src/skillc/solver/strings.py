@@ -1,4 +1,4 @@
-"""A string: exactly for lengths and regular patterns, and by trial for formats and the rest."""
+"""Finds a string. Lengths and regular patterns are solved exactly, and the rest by trial."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,8 +15,8 @@ _MAX_LENGTH = 1_100_000
 _MAX_MATCHED_LENGTH = 5000
 _TRIES = 120
 _FORMAT_LENGTHS = {"uuid": (36, 36), "date": (10, 10), "ipv4": (7, 15)}
-_AWKWARD = "a1A %~\\(é"
-"""Each format refuses a run of one of these."""
+_UNUSUAL = "a1A %~\\(é"
+"""For each format, repeating one of these characters gives an invalid value."""
 
 
 def find_string(facts: Facts, step: Callable[[], None]) -> Outcome:
@@ -36,22 +36,22 @@ def find_string(facts: Facts, step: Callable[[], None]) -> Outcome:
     if demands:
         start = min(minimum, _MAX_MATCHED_LENGTH)
         matching = list(islice(texts(demands, start, maximum, step), 1))
-        if excluded.intersection(matching) and (listing := _listing(excluded)):
+        if excluded.intersection(matching) and (listing := _automaton_for_values(excluded)):
             matching = list(islice(texts([*demands, (listing, False)], start, maximum, step), 1))
         if not matching:
             return IMPOSSIBLE
     if minimum > _MAX_LENGTH:
         return UNKNOWN
     plain = islice(_plain(minimum), len(excluded) + 1)
-    awkward = (character * max(minimum, 1) for character in _AWKWARD)
-    for text in chain(matching, plain, awkward, [""], _plausible(matches, minimum, maximum)):
+    unusual = (character * max(minimum, 1) for character in _UNUSUAL)
+    for text in chain(matching, plain, unusual, [""], _plausible(matches, minimum, maximum)):
         usable = minimum <= len(text) <= maximum and text not in excluded
         if usable and all(holds(term, text) is truth for term, truth in matches):
             return Found(text)
     return UNKNOWN
 
 
-def _listing(values: set[str]) -> Automaton | None:
+def _automaton_for_values(values: set[str]) -> Automaton | None:
     matches = ("".join(rf"\u{{{ord(c):x}}}" for c in value) for value in sorted(values))
     return automaton(f"^(?:{'|'.join(matches)})$")
 

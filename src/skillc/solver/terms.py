@@ -1,4 +1,4 @@
-"""Schemas as formulas. Equal formulas are one object, so `is` compares them."""
+"""The logical formulas that the solver works on. They are interned, so `is` compares them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -76,7 +76,7 @@ class Constraint(Term):
 
 @dataclass(eq=False, repr=False)
 class AtLeast(Constraint):
-    """Of a number, or of the size of anything else."""
+    """A lower bound on a number, or on the size of a string, an array or an object."""
 
     limit: Fraction
     exclusive: bool
@@ -124,13 +124,13 @@ class Unique(Constraint):
 
 @dataclass(eq=False, repr=False)
 class Opaque(Constraint):
-    """What could not be translated. Nothing is known about it."""
+    """Stands for a constraint that could not be translated. Nothing is known about it."""
 
     identity: object
 
 
 class TooComplexError(Exception):
-    """No answer within the limits on effort."""
+    """The search reached one of its limits before it found an answer."""
 
 
 ANYTHING = AllOf(())

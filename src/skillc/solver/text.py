@@ -26,7 +26,7 @@ _SHORTEST = {"email": "a@b.example", "uri": "a:b", "hostname": "example", "byte"
 MAX_TEXT_LENGTH = 200_000
 _PLAIN = string.ascii_letters + string.digits
 _RARE = string.punctuation + " \t\näÄßéλΩжЖאب中あア한٣€😀"
-_MAX_STEERING_SET = 70
+_MAX_PREFERRED_SET = 70
 
 
 def _date(rng: Random) -> str:
@@ -82,7 +82,7 @@ def plausible_text(
     rng: Random,
     attempt: int,
 ) -> str:
-    """Later attempts trade plausibility for variety."""
+    """The higher `attempt` is, the more varied and the less realistic the text."""
     minimum, maximum = min(sizes[0], MAX_TEXT_LENGTH), sizes[1]
     patterns = [pattern for pattern in patterns if shortest_match(pattern) <= MAX_TEXT_LENGTH]
     form = next((candidate for candidate in formats if candidate in _FORMATS), "")
@@ -127,7 +127,7 @@ def _resized(found: str, form: str, minimum: int, maximum: float) -> str:
 
 
 def matching_text(source: str, rng: Random, length: int, *, plain: bool = True) -> str:
-    """As near to `length` as the pattern allows. `plain` keeps to letters and digits if it can."""
+    """A matching text as close to `length` as possible. `plain` prefers letters and digits."""
     tree = compile_pattern(source).tree
     if shortest_match(source) > MAX_TEXT_LENGTH:
         return ""
@@ -173,7 +173,7 @@ class _TextBuilder:
     def __init__(self, tree: Element, rng: Random, plain: bool) -> None:
         self._rng, self._plain = rng, plain
         self._captured: dict[str, str] = {}
-        self._asked_for = [
+        self._lookaround_sets = [
             _characters(inner)
             for group in elements(tree)
             if isinstance(group, Group) and group.opening.endswith("=")
@@ -199,7 +199,10 @@ class _TextBuilder:
 
     def _character(self, members: str) -> str:
         pools = []
-        if self._asked_for and len(asked := self._rng.choice(self._asked_for)) < _MAX_STEERING_SET:
+        if (
+            self._lookaround_sets
+            and len(asked := self._rng.choice(self._lookaround_sets)) < _MAX_PREFERRED_SET
+        ):
             pools.append([c for c in members if c in asked])
         if self._plain or self._rng.random() < 0.7:
             pools.append([c for c in members if c in _PLAIN])

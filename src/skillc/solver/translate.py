@@ -1,4 +1,4 @@
-"""From the schemas that `schema.views.view` gives to formulas with the same meaning."""
+"""Translates schemas from `schema.views.view` into formulas with the same meaning."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ _MAX_CONDITIONS = 8
 
 
 class Translator:
-    """For schemas of one document, in one direction. Call `link` before anything else."""
+    """Translates the schemas of one document, in one direction. Pass it to `link` first."""
 
     def __init__(self, roots: Iterable[Schema]) -> None:
         named = {target: None for root in roots for target in root.reachable().values()}
@@ -31,14 +31,14 @@ class Translator:
         if schema is None or not schema.keywords:
             return t.NOTHING if schema and schema.is_false else t.ANYTHING
         if schema not in self._terms:
-            # Seen only by an `unevaluated*` that depends on the schema around it.
+            # A placeholder, in case an `unevaluated*` keyword leads back to this schema.
             self._terms[schema] = t.Opaque(t.KINDS, object())
             keywords = (KEYWORDS[name] for name in schema.keywords if name in KEYWORDS)
             self._terms[schema] = t.all_of([self.keyword(schema, keyword) for keyword in keywords])
         return self._terms[schema]
 
     def keyword(self, schema: Schema, keyword: Keyword[Any]) -> t.Term:
-        """What one keyword demands. An annotation demands nothing."""
+        """The formula for one keyword. For an annotation, that is ANYTHING."""
         value = schema.get(keyword)
         match keyword:
             case Schema.reference if schema.ref:
@@ -94,7 +94,7 @@ class Translator:
         return _implies(t.of_kind("array"), t.all_of(demands))
 
     def _unevaluated_members(self, schema: Schema) -> t.Term:
-        """Each name is covered by a subschema that applies, or else its value fits the rest."""
+        """Each property is evaluated by a subschema, or else fits `unevaluatedProperties`."""
         rest = self.term(schema.unevaluated_properties)
         applied = list(self._applied(schema, t.ANYTHING))
 
@@ -102,7 +102,7 @@ class Translator:
             covers_all = part.additional_properties or (
                 part.unevaluated_properties and part is not schema
             )
-            return t.ANYTHING if covers_all else _patterned(part)
+            return t.ANYTHING if covers_all else _pattern_names(part)
 
         def covering(names: t.Term) -> t.Term:
             return t.any_of(
@@ -134,7 +134,7 @@ class Translator:
         )
 
     def _applied(self, schema: Schema, when: t.Term) -> Iterator[tuple[t.Term, Schema]]:
-        """The schemas whose keywords `unevaluated*` sees, each with the condition for that."""
+        """Yields each schema that can evaluate a property or item, and when it applies."""
         if not schema.keywords:
             return
         yield when, schema
@@ -157,7 +157,7 @@ class Translator:
 
 
 def link(*translators: Translator) -> None:
-    """Gives recursive schemas that unfold alike one formula, whatever their names and documents."""
+    """Gives recursive schemas with the same structure one formula, also across documents."""
     groups = {(owner, schema): 0 for owner in translators for schema in owner.recursive}
     while True:
         references = [t.Recursive(object()) for _ in set(groups.values())]
@@ -176,7 +176,7 @@ def matching(pattern: str) -> t.Term:
 
 
 def declared_names(schema: Schema) -> t.Term:
-    return t.any_of([t.among(schema.properties), _patterned(schema)])
+    return t.any_of([t.among(schema.properties), _pattern_names(schema)])
 
 
 def _plain_keyword(schema: Schema, keyword: Keyword[Any]) -> t.Term:
@@ -210,7 +210,7 @@ def _plain_keyword(schema: Schema, keyword: Keyword[Any]) -> t.Term:
 
 
 def _cases(covers: Sequence[tuple[t.Term, t.Term]]) -> list[tuple[t.Term, list[t.Term]]]:
-    """Each combination of the conditions, with all that is covered when it holds."""
+    """Lists each combination of the conditions, with the names or items that it evaluates."""
     cases = [(t.all_of(()), [what for when, what in covers if when is t.ANYTHING])]
     conditions: dict[t.Term, list[t.Term]] = {}
     for when, what in covers:
@@ -235,5 +235,5 @@ def _requiring(names: Iterable[str]) -> t.Term:
     return t.all_of(map(t.required, names))
 
 
-def _patterned(schema: Schema) -> t.Term:
+def _pattern_names(schema: Schema) -> t.Term:
     return t.any_of(map(matching, schema.pattern_properties))
