@@ -7,6 +7,7 @@ import httpx
 from skillc.errors import SkillcError
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
 from skillc.mcp.messages import UnknownTool, error_result
+from skillc.wire.tls import tls_context
 
 TOKEN_VARIABLE = "SKILLC_TOKEN"
 _UNKNOWN_TOOL = -32602
@@ -46,7 +47,9 @@ class GatewayClient:
         if not (token.isascii() and token.isprintable()):
             raise GatewayError("the token holds characters that no key has")
         credentials = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.Client(headers=_HEADERS | credentials, timeout=_TIMEOUT)
+        self._client = httpx.Client(
+            headers=_HEADERS | credentials, timeout=_TIMEOUT, verify=tls_context()
+        )
 
     def close(self) -> None:
         self._client.close()
