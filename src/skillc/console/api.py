@@ -17,12 +17,13 @@ from skillc.registry import versions
 from skillc.registry.status import status
 from skillc.tools.tool import Tool, all_tools, example_request
 from skillc.wire.client import encode_request
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import BYTES, codec_for
 from skillc.wire.encoding import as_text
 from skillc.wire.forms import without_files
 from skillc.wire.media import concrete, preferred_media
 from skillc.wire.messages import OCTET_STREAM, Arguments, File
 from skillc.wire.problems import Problem
+from skillc.wire.tls import tls_context
 from skillc.wire.validation import read_form
 
 _SHOWN_BYTES = 100_000
@@ -44,11 +45,8 @@ class RequestForm:
     def __init__(self, operation: Operation) -> None:
         self.parameters = {f"{p.location}.{p.name}": p for p in operation.parameters}
         self.media = preferred_media(operation.body_content) if operation.body_content else None
-        codec = self.media and codec_for(self.media)
-        fields = codec.form.fields if isinstance(codec, FormCodec) else {}
-        self.file_fields = {name: field for name, field in fields.items() if field.has_files}
-        self._is_form = isinstance(codec, FormCodec)
-        self.takes_json = bool(codec and (codec.is_structured or self._is_form))
+        self._codec = codec_for(self.media) if self.media else BYTES
+        self.file_fields, self.takes_json = self._codec.file_fields, self._codec.follows_schema
 
     def example(self, tool: Tool) -> dict[str, str]:
         sample = example_request(tool) or Arguments()
@@ -57,9 +55,8 @@ class RequestForm:
             for name, parameter in self.parameters.items()
         }
         body = sample.body
-        if self._is_form and body is not ABSENT:
-            fields = read_form(tool.contract, tool.operation, sample).items()
-            body = without_files({k: v for k, v in fields if k not in self.file_fields})
+        if (form := read_form(tool.contract, tool.operation, sample)) is not ABSENT:
+            body = without_files({k: v for k, v in form.items() if k not in self.file_fields})
         if isinstance(body, bytes):
             return values | {"body": body.decode(errors="ignore") if b"\0" not in body else ""}
         return values | {"body": "" if body is ABSENT else dumps(body, indent=2)}
@@ -86,7 +83,7 @@ class RequestForm:
                 arguments.media_type = uploads[0].media_type
         elif text.strip():
             arguments.body = text.encode()
-        if self._is_form:
+        if self._codec.has_fields:
             fields = {} if arguments.body is ABSENT else arguments.body
             if not isinstance(fields, dict):
                 raise SkillcError("The body must be a JSON object with the form's fields.")
@@ -133,6 +130,7 @@ def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments)
                 name.encode(): value.encode("latin-1", "replace") for name, value in headers.items()
             },
             content=request.body,
+            verify=tls_context(),
             timeout=operation.timeout + _GRACE_SECONDS,
         ) as response:
             for chunk in response.iter_bytes():

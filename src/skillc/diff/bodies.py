@@ -9,17 +9,14 @@ from skillc.diff.schemas import SchemaComparer
 from skillc.jsonvalue import pointer
 from skillc.schema.model import Schema
 from skillc.schema.sets import applicable
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.fields import FormField
 
 
 def form_changes(old: Media, new: Media, place: str, is_request: bool) -> Iterator[Change]:
-    codecs = codec_for(old), codec_for(new)
-    if not isinstance(codecs[0], FormCodec) or not isinstance(codecs[1], FormCodec):
-        return
     affected = "callers that send it" if is_request else "callers that read it"
-    for name, after in codecs[1].form.fields.items():
-        if (before := codecs[0].form.fields.get(name)) is None:
+    for name, after in codec_for(new).fields.items():
+        if (before := codec_for(old).fields.get(name)) is None:
             continue
         named = f"{place} at {pointer(name)}"
         at = new.pointer + pointer("encoding", name) if name in new.encoding else new.pointer

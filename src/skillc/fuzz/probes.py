@@ -17,7 +17,7 @@ from skillc.jsonvalue import ABSENT, Json
 from skillc.samples import NoSampleError, boundaries, sample, sample_arguments
 from skillc.schema.validator import validator_for
 from skillc.wire.client import EncodedRequest, encode_request
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import Codec, codec_for
 from skillc.wire.media import default_media_type
 from skillc.wire.messages import Arguments, File
 from skillc.wire.problems import Problem
@@ -181,24 +181,17 @@ def _of_body(base: Arguments, media: Media, rng: Random) -> Iterator[Arguments]:
     yield replace(base, body=b"text", media_type="example/undeclared")
     yield from (replace(base, body=content, media_type=media_type) for content in _MALFORMED_JSON)
     codec = codec_for(media)
-    is_structured = codec.is_structured
-    if isinstance(codec, FormCodec):
-        forms = _forms(codec, media, rng)
-        yield from (replace(base, body=form, media_type=media_type) for form in forms)
-    elif is_structured or media.schema.types == {"string"}:
-        for boundary in boundaries(media.schema, "request", rng):
-            if is_structured or isinstance(boundary.value, str):
-                body = boundary.value if is_structured else boundary.value.encode()
+    if codec.follows_schema or media.schema.types == {"string"}:
+        for body in _bodies(codec, media, rng):
+            if body is not ABSENT:
                 yield replace(base, body=body, media_type=media_type)
 
 
-def _forms(codec: FormCodec, media: Media, rng: Random) -> Iterator[Json]:
+def _bodies(codec: Codec, media: Media, rng: Random) -> Iterator[Json]:
     """Each boundary of the schema, and then each file with awkward content, names and types."""
-    values = (boundary.value for boundary in boundaries(media.schema, "request", rng))
-    yield from (value for value in values if isinstance(value, dict))
+    yield from (codec.from_probe(one.value) for one in boundaries(media.schema, "request", rng))
     with suppress(NoSampleError):
-        base = sample(media.schema, "request", rng)
-        for name, field in codec.form.fields.items():
-            if field.has_files and isinstance(base, dict):
+        for name, field in codec.file_fields.items():
+            if isinstance(base := sample(media.schema, "request", rng), dict):
                 for file in _AWKWARD_FILES:
                     yield base | {name: file if field.takes_file else [file]}

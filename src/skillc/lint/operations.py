@@ -12,7 +12,7 @@ from skillc.schema.model import Schema
 from skillc.schema.sets import applicable
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 
 _MIN_DESCRIPTION_LENGTH = 12
 _PLACEHOLDER = re.compile(r"\W*(TODO|TBD|FIXME|(?i:todo:|tbd\b|lorem ipsum))")
@@ -67,7 +67,7 @@ def json_body(spec: Spec) -> Iterator[Finding]:
     for operation in spec.contract.operations.values():
         for owner in filter(None, (operation.body, *operation.responses)):
             for media in owner.content:
-                if (codec := codec_for(media)).is_structured or isinstance(codec, FormCodec):
+                if codec_for(media).follows_schema:
                     continue
                 parts = applicable(media.schema)
                 if "string" not in media.schema.types or parts.has(Schema.properties, Schema.items):

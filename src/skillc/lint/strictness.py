@@ -18,7 +18,7 @@ from skillc.schema.sets import INTEGER_FORMATS, SchemaSet, conjuncts
 from skillc.schema.views import Direction, is_hidden
 from skillc.spec.files import Finding
 from skillc.spec.model import Spec
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 
 _SHORT_FORMATS = frozenset({"date", "date-time", "time", "uuid", "ipv4", "ipv6"})
 _OTHER_PROPERTIES = (Schema.additional_properties, Schema.unevaluated_properties)
@@ -172,10 +172,9 @@ def _explore(spec: Spec, direction: Direction) -> Iterator[SchemaSet]:
             files: set[Schema] = set()
             if isinstance(owner, Media) and not (codec := codec_for(owner)).is_structured:
                 # A spec that waives json-body for a form never had to bound its fields.
-                if not isinstance(codec, FormCodec) or waivers.reason("json-body", owner.pointer):
+                if not codec.follows_schema or waivers.reason("json-body", owner.pointer):
                     continue
-                fields = [*codec.form.fields.values(), codec.form.field("")]
-                files = {part for field in fields for part in field.file_schemas}
+                files = codec.file_schemas()
             pending = [[owner.schema]]
             for schemas in islice(pending, _MAX_VALUES_PER_ROOT):
                 whole = conjuncts(*schemas)

@@ -5,13 +5,14 @@ the JSON *argument* that stands for it in a tool call or a tool result.
 """
 
 import base64
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from skillc.contract.model import Limits, Media, essence, framing_of, is_json
-from skillc.jsonvalue import Json, MalformedJsonError, dumps, encode, loads
+from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, encode, loads
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import ALL_TYPES, IN_PLACE, JsonPath, Schema, per_schema, with_subschemas
 from skillc.schema.sets import conjuncts
@@ -20,8 +21,8 @@ from skillc.schema.views import Direction
 from skillc.wire import streams
 from skillc.wire.decoding import charset_of, decode_text
 from skillc.wire.fields import FormField
-from skillc.wire.forms import Form
-from skillc.wire.messages import File, StyleError
+from skillc.wire.forms import Form, has_files, without_files
+from skillc.wire.messages import Arguments, File, StyleError
 from skillc.wire.parts import (
     Part,
     read_multipart,
@@ -35,26 +36,71 @@ _BASE64 = {"type": "string", "contentEncoding": "base64"}
 
 
 class Codec:
-    """Opaque bytes, which the other codecs refine."""
+    """The codec for opaque bytes, and the base class of the others."""
 
     name = "base64"
-    """How an argument holds the body."""
+    """Tells tools and exports how an argument holds the body."""
     is_structured = False
     """Whether the body is a value that the schema describes, and not bytes."""
+    has_fields = False
+    """Whether the content holds named fields, which the schema describes as an object."""
     is_text = False
     may_be_empty = True
-    """Whether a request without content has a body."""
+    """Whether empty content counts as a body."""
+    encoded_types: tuple[type, ...] = (str,)
+    """A reply's body of one of these types is replaced by its content, and validated as that."""
+
+    @property
+    def follows_schema(self) -> bool:
+        """Whether the structure of the content is checked against the schema."""
+        return self.is_structured or self.has_fields
+
+    @property
+    def fields(self) -> Mapping[str, FormField]:
+        """The fields that the schema names."""
+        return {}
+
+    @property
+    def file_fields(self) -> dict[str, FormField]:
+        return {name: field for name, field in self.fields.items() if field.has_files}
+
+    def file_schemas(self) -> set[Schema]:
+        """The subschemas that describe a file's content, also in fields without a fixed name."""
+        return set()
+
+    def preference(self, body: Json) -> int:
+        """Ranks the codecs for a body whose media type is not given. The highest one is used."""
+        return 2 if isinstance(body, bytes) != self.is_structured else 0
 
     def decode(self, content: bytes, limits: Limits) -> Json:
-        """The body for this content. Raises MalformedJsonError."""
+        """Returns the body for this content. Raises MalformedJsonError."""
         return content
 
-    def normalize(self, body: Json) -> Json:
-        """What a handler gave, as the schema describes it."""
+    def read_fields(self, content: bytes, media_type: str, limits: Limits) -> Json:
+        """Returns a request's fields without validating them, or ABSENT. Raises Problem."""
+        return ABSENT
+
+    def parts(self, content: bytes, media_type: str) -> list[Part]:
+        """Returns the parts of multipart content."""
+        return []
+
+    def without_files(self, body: Json) -> Json:
+        """Replaces the files that this kind of body may hold by plain JSON."""
         return body
 
+    def normalize(self, body: Json) -> Json:
+        """Converts what a handler gave to the value that the schema describes."""
+        return body
+
+    def check_request(
+        self, media: Media, given: Arguments, limits: Limits
+    ) -> list[ValidationIssue]:
+        """Validates a request's body, and normalizes it in place. Raises Problem."""
+        given.body = self.normalize(given.body)
+        return self.validate(media, given.media_type or "", given.body, "request", limits)
+
     def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
-        """The content and its media type. Raises ValueError or LookupError."""
+        """Returns the content and its media type. Raises ValueError or LookupError."""
         if isinstance(body, str):
             if not body.isascii() and media_type.startswith("text/") and ";" not in media_type:
                 media_type += "; charset=utf-8"  # Some clients would assume Latin-1.
@@ -74,11 +120,11 @@ class Codec:
         return [ValidationIssue((), "maxLength", f"must have at most {maximum} bytes")]
 
     def argument_schema(self, media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
-        """The schema of the argument, given the body's own."""
+        """Derives the argument's schema from the body's schema."""
         return _description(schema) | _BASE64 | {"contentMediaType": media_type}
 
     def from_argument(self, value: Json, media_type: str) -> tuple[Json, str]:
-        """The body and its media type. Raises ValueError."""
+        """Returns the body and its media type. Raises ValueError."""
         return base64.b64decode(value, validate=True), media_type
 
     def to_argument(self, body: Json, media_type: str) -> Json:
@@ -88,14 +134,19 @@ class Codec:
         return base64.b64encode(body).decode()
 
     def from_sample(self, value: Json, media_type: str) -> tuple[Json, str]:
-        """The body and its media type, for a value that fits the body's own schema."""
+        """Returns the body and its media type for a value that fits the body's schema."""
         return _text(value).encode() or b"text", media_type
+
+    def from_probe(self, value: Json) -> Json:
+        """Returns the body for a value that may be invalid, or ABSENT if it cannot be sent."""
+        return value.encode() if isinstance(value, str) else ABSENT
 
 
 class JsonCodec(Codec):
     name = "json"
     is_structured = True
     may_be_empty = False
+    encoded_types = ()
 
     def decode(self, content: bytes, limits: Limits) -> Json:
         return loads(content, depth=limits.depth, digits=limits.number_digits)
@@ -122,6 +173,9 @@ class JsonCodec(Codec):
 
     def from_sample(self, value: Json, media_type: str) -> tuple[Json, str]:
         return value, media_type
+
+    def from_probe(self, value: Json) -> Json:
+        return value
 
 
 class TextCodec(Codec):
@@ -219,7 +273,7 @@ class EventsCodec(JsonCodec):
         return [issue.below("data") for issue in min(found, key=len)]
 
     def _data_schemas(self, event: Json) -> list[Schema]:
-        """One of these describes the JSON in the event's `data`. Empty if that is any text."""
+        """Returns the alternative schemas for the JSON in `data`, or none if it may be any text."""
         found = [
             data.schema if data else None
             for kind, data in self._media.event_kinds
@@ -232,16 +286,54 @@ class FormCodec(Codec):
     """A URL-encoded form. Its body is the bytes, or a dict of fields that is to be sent."""
 
     name = "form"
-    is_text = True
+    is_text = has_fields = True
+    encoded_types = (str, dict)
 
     def __init__(self, media: Media) -> None:
         self.form = Form(media)
 
+    @property
+    def fields(self) -> Mapping[str, FormField]:
+        return self.form.fields
+
+    def file_schemas(self) -> set[Schema]:
+        fields = [*self.fields.values(), self.form.field("")]
+        return {schema for field in fields for schema in field.file_schemas}
+
+    def preference(self, body: Json) -> int:
+        return 1 if isinstance(body, dict) else super().preference(body)
+
+    def read_fields(self, content: bytes, media_type: str, limits: Limits) -> Json:
+        try:
+            return self.form.read(self._split(content, media_type, limits.parts), "request", limits)
+        except MalformedJsonError as error:
+            raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
+
     def read_form(
         self, content: bytes, media_type: str, direction: Direction, limits: Limits
     ) -> dict[str, Json]:
-        """Raises MalformedJsonError, and Problem for too many parts."""
         return self.form.read(self._split(content, media_type, limits.parts), direction, limits)
+
+    def without_files(self, body: Json) -> Json:
+        return without_files(body)
+
+    def check_request(
+        self, media: Media, given: Arguments, limits: Limits
+    ) -> list[ValidationIssue]:
+        """Fills in both the bytes and the fields, whichever of them was given."""
+        media_type = given.media_type or ""
+        if isinstance(given.body, bytes):
+            if given.form is ABSENT:
+                given.form = self.read_fields(given.body, media_type, limits)
+            return self.validate(media, media_type, given.form, "request", limits)
+        if issues := self.validate(media, media_type, given.body, "request", limits):
+            return issues
+        given.form = self.form.with_files(given.body)
+        try:
+            given.body, given.media_type = self.encode(given.form, media_type)
+        except StyleError as error:
+            return [ValidationIssue((), "style", str(error))]
+        return []
 
     def encode(self, body: Json, media_type: str) -> tuple[bytes, str]:
         if isinstance(body, dict):
@@ -253,7 +345,9 @@ class FormCodec(Codec):
     ) -> list[ValidationIssue]:
         try:
             if isinstance(body, bytes):
-                body = self.read_form(body, media_type, direction, limits)
+                body = self.form.read(
+                    self._split(body, media_type, limits.parts), direction, limits
+                )
         except (MalformedJsonError, Problem) as error:
             cause = error.detail if isinstance(error, Problem) else error
             return [ValidationIssue((), "type", f"cannot be read as a form: {cause}")]
@@ -272,6 +366,9 @@ class FormCodec(Codec):
 
     def from_sample(self, value: Json, media_type: str) -> tuple[Json, str]:
         return self.encode(value if isinstance(value, dict) else {}, media_type)
+
+    def from_probe(self, value: Json) -> Json:
+        return value if isinstance(value, dict) else ABSENT
 
     def _split(self, content: bytes, media_type: str, max_parts: int) -> list[Part]:
         return read_urlencoded(content, media_type, max_parts)
@@ -299,6 +396,12 @@ class MultipartCodec(FormCodec):
     name = "multipart"
     is_text = may_be_empty = False
 
+    def preference(self, body: Json) -> int:
+        return 3 if has_files(body) else super().preference(body)
+
+    def parts(self, content: bytes, media_type: str) -> list[Part]:
+        return read_multipart(content, media_type, len(content))
+
     def _split(self, content: bytes, media_type: str, max_parts: int) -> list[Part]:
         return read_multipart(content, media_type, max_parts)
 
@@ -313,7 +416,7 @@ _FORMS = {_URLENCODED: FormCodec, "multipart/form-data": MultipartCodec}
 
 
 def codec_for(media: Media, media_type: str = "") -> Codec:
-    """`media_type` is the body's own, which decides where the spec gives only a range."""
+    """`media_type` is the body's actual type. It decides if the spec gives only a range."""
     codec = _own_codec(media.schema, media)
     is_range = codec is BYTES and "*" in media.media_type
     return TEXT if is_range and codec_named(media_type) is TEXT else codec
@@ -321,7 +424,7 @@ def codec_for(media: Media, media_type: str = "") -> Codec:
 
 @lru_cache(maxsize=256)
 def codec_named(media_type: str) -> Codec:
-    """For a body that no schema describes."""
+    """Returns the codec for a body that no schema describes."""
     name = essence(media_type)
     if is_json(name):
         return JSON

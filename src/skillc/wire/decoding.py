@@ -1,4 +1,4 @@
-"""The text of paths, queries, headers and cookies to parameter values, in every OpenAPI style."""
+"""Reads parameter values from paths, queries, headers and cookies, in every OpenAPI style."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -97,7 +97,7 @@ class ParametersDecoder:
         return self._decode_all(lambda decoder: decoder.from_pairs(pairs, self._is_unclaimed))
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
-        """Their names are in lower case, as in ASGI."""
+        """The headers' names must be in lower case, as they are in ASGI."""
         names = self._header_names
         declared = [header for header in headers if header[0] in names]
         if self._is_text:
@@ -249,7 +249,7 @@ def _unescape(text: str) -> str:
 
 
 class TextReader:
-    """Text that fits no allowed type stays text, for the validator to refuse."""
+    """Converts text to a schema's types. Text that fits none stays text, and fails validation."""
 
     def __init__(self, schema: Schema, direction: Direction, limits: Limits) -> None:
         self._schema = schema

@@ -1,4 +1,4 @@
-"""One field of a form: what its schema and its `encoding` say, and its value as parts."""
+"""Reads and writes one field of a form, according to its schema and its `encoding`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ _STYLE_KEYS = frozenset({"style", "explode", "allowReserved"})
 
 
 class FormField:
-    """With a style it is written like a query parameter. Otherwise each item is one part."""
+    """A field with a style is written like a query parameter. Otherwise each item is one part."""
 
     def __init__(self, name: str, schema: Schema, encoding: Json) -> None:
         self.schema = schema
@@ -49,7 +49,7 @@ class FormField:
 
     @cached_property
     def takes_any_file(self) -> bool:
-        """A field without a type takes a file too."""
+        """Whether a file is allowed here, as it also is in a field without a type."""
         is_untyped = self._one.types == ALL_TYPES and not applicable(self._one).properties
         return self.has_files or (is_untyped and not self.is_json)
 
@@ -66,7 +66,7 @@ class FormField:
 
     @cached_property
     def file_schemas(self) -> list[Schema]:
-        """The schemas that stand for a file's content."""
+        """The schemas that describe a file's content."""
         parts = applicable(self.schema, *filter(None, [self._item]))
         return [part for part in parts if _marks_file(SchemaSet([part]))] or (
             [part for part in applicable(self._one) if part.pointer] if self.has_files else []
@@ -74,7 +74,7 @@ class FormField:
 
     @cached_property
     def file_type(self) -> str:
-        """The media type of a file that states none."""
+        """The media type to assume for a file that does not state one."""
         named = [*self.content_types, *applicable(self._one).all(Schema.content_media_type)]
         return next((name for name in named if "*" not in name), OCTET_STREAM)
 
@@ -90,7 +90,7 @@ class FormField:
         allowed, name = self.content_types, essence(media_type)
         if not allowed or OCTET_STREAM in allowed:
             return True
-        # A range is all that a tool call or a sample can say of its file.
+        # If the spec lists only ranges, a file from a tool call or a sample has no type.
         is_unstated = name == OCTET_STREAM == self.file_type
         return is_unstated or any(fnmatchcase(name, pattern) for pattern in allowed)
 
@@ -100,14 +100,14 @@ class FormField:
         return self._readers[direction, limits]
 
     def delimiters_in(self, parts: Sequence[Part]) -> int:
-        """Each item of a delimited list costs as much to read as a part."""
+        """Counts the delimiters in a list, whose items count towards the limit on parts."""
         if self.parameter.explode or self.schema.types.isdisjoint(("array", "object")):
             return 0
         delimiter = unquote(DELIMITERS.get(self.parameter.style, ",")).encode()
         return sum(part.content.count(delimiter) for part in parts)
 
     def read(self, parts: Sequence[Part], direction: Direction, limits: Limits) -> Json:
-        """The first reading that fits the schema, or else the plainest. Raises StyleError."""
+        """Tries the parts as text and as JSON, and prefers a valid result. Raises StyleError."""
         reader = self.reader(direction, limits)
         if any(map(self._holds_file, parts)):
             values = [
@@ -203,7 +203,7 @@ class FormField:
 
 
 def _marks_file(parts: SchemaSet) -> bool:
-    """`format: binary` in OpenAPI 3.0, and a `contentMediaType` from 3.1 on."""
+    """OpenAPI 3.0 marks a file with `format: binary`, and 3.1 with a `contentMediaType`."""
     return any(
         part.format == "binary"
         or (

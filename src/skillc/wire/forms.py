@@ -1,4 +1,4 @@
-"""A form's parts to a value that its schema can validate, and back.
+"""Converts between a form's parts and a value that its schema can validate.
 
 That value is a dict of plain JSON values, in which a member or a member's items may be Files.
 """
@@ -31,7 +31,7 @@ class Form:
 
     @cached_property
     def fields(self) -> dict[str, FormField]:
-        """Those that the schema names."""
+        """The fields that the schema names."""
         fields = {}
         for name, possible in self._possible.properties.items():
             certain = self._certain.properties.get(name)
@@ -52,7 +52,7 @@ class Form:
         return self._others[schemas]
 
     def read(self, parts: Sequence[Part], direction: Direction, limits: Limits) -> dict[str, Json]:
-        """A field that cannot be read holds a StyleError, until `issues` reports it."""
+        """An unreadable field gets a StyleError as its value, which `issues` then reports."""
         by_name: dict[str, list[Part]] = {}
         for part in parts:
             by_name.setdefault(part.name, []).append(part)
@@ -80,7 +80,7 @@ class Form:
         return values
 
     def write(self, value: dict[str, Json]) -> Iterator[Part]:
-        """No form can say null, so an optional field that holds it is left out."""
+        """A form cannot express null, so an optional field that is null is left out."""
         for name, member in self.with_files(value).items():
             if member is not None or name in self._certain.required:
                 yield from self.field(name).write(name, member)
@@ -96,7 +96,7 @@ class Form:
     def map_items(
         self, value: dict[str, Json], change: Callable[[FormField, Json], Json]
     ) -> dict[str, Json]:
-        """Changes each value that is one part: a member, or the items of a member."""
+        """Applies `change` to each member, or to each item of a member that is a list."""
         changed = {}
         for name, member in value.items():
             own = partial(change, self.field(name))
@@ -132,7 +132,7 @@ class Form:
     def _styled(
         self, by_name: dict[str, list[Part]], direction: Direction, limits: Limits
     ) -> Iterator[tuple[str, list[str]]]:
-        """The fields that came in a style, each with the names of its parts."""
+        """Yields each field that was sent like a query parameter, and the names of its parts."""
         free = [key for key in by_name if key not in self.fields]
         deep_first = sorted(self.fields.items(), key=lambda item: item[1].parameter.style == "form")
         for name, field in deep_first:
@@ -143,7 +143,7 @@ class Form:
             if parameter.style == "deepObject":
                 keys = [key for key in free if key.startswith(name + "[")]
             elif parameter.explode and name not in by_name and reader.wants("object"):
-                # OpenAPI 3.0 makes this style the default, and 3.1 makes it JSON. Both are taken.
+                # OpenAPI 3.0 makes this style the default, and 3.1 makes it JSON. Accept both.
                 takes_any = field.has_style and reader.takes_any_key
                 keys = [key for key in free if takes_any or key in reader.members]
             if taken := set(keys):
@@ -161,7 +161,7 @@ class Form:
 
 
 def without_files(body: Json) -> Json:
-    """For checks that know only JSON: a form in which each file is its name and media type."""
+    """Replaces each file by its name and media type, for checks that know only JSON."""
     if not isinstance(body, dict):
         return body
 
@@ -212,6 +212,6 @@ def _file_issue(field: FormField, file: File) -> ValidationIssue | None:
 
 @lru_cache(maxsize=256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """A pattern that could be slow counts as matching. The validator decides within its time."""
+    """A pattern that could be slow counts as a match. The validator checks it with a timeout."""
     is_linear = compile_pattern(pattern).is_linear
     return Validator({"pattern": pattern} if is_linear else True).accepts

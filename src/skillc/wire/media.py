@@ -1,4 +1,4 @@
-"""Which declared media type a body falls under."""
+"""Matches media types against those that the spec declares, and negotiates an Accept header."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,7 @@ from functools import lru_cache
 
 from skillc.contract.model import Media, Operation, essence
 from skillc.jsonvalue import Json
-from skillc.wire.codecs import FormCodec, MultipartCodec, codec_for
-from skillc.wire.forms import has_files
+from skillc.wire.codecs import codec_for
 
 _MAX_ACCEPT_LENGTH = 1000
 _MEDIA_RANGE = re.compile(r"\*/\*|[a-z0-9!#$&^_.+-]+/(\*|[a-z0-9!#$&^_.+-]+)")
@@ -30,7 +29,7 @@ def find_media(content: Sequence[Media], media_type: str) -> Media | None:
 
 
 def _by_parameters(content: Sequence[Media], media_type: str) -> Media:
-    """Among entries such as `application/json; version=2`."""
+    """Chooses among entries that differ in parameters, such as `application/json; version=2`."""
     given = _parameters_of(media_type)
 
     def closeness(media: Media) -> tuple[int, int]:
@@ -45,21 +44,14 @@ def _parameters_of(media_type: str) -> set[str]:
 
 
 def default_media_type(content: Sequence[Media], body: Json) -> str:
-    """The first entry that suits the body, with a range made concrete."""
+    """Returns the first declared type that suits the body. A range becomes a concrete type."""
     if len(content) == 1:
         return concrete(content[0].media_type)
-    suitable = [
-        media for media in content if codec_for(media).is_structured != isinstance(body, bytes)
-    ]
-    if isinstance(body, dict):
-        forms = [media for media in content if isinstance(codec_for(media), FormCodec)]
-        uploads = [media for media in forms if isinstance(codec_for(media), MultipartCodec)]
-        suitable = [*(uploads if uploads and has_files(body) else ()), *suitable, *forms]
-    return concrete([*suitable, *content][0].media_type)
+    return concrete(max(content, key=lambda media: codec_for(media).preference(body)).media_type)
 
 
 def accepted_media_type(operation: Operation, accept: str) -> str | None:
-    """The media type of a success that an Accept header prefers, or else the first of them."""
+    """Returns the success media type that an Accept header prefers, or else the first one."""
     return _negotiate(operation.success_media_types, accept[:_MAX_ACCEPT_LENGTH].lower())
 
 
@@ -71,7 +63,7 @@ def offers_a_choice(operation: Operation) -> bool:
 
 @lru_cache(maxsize=1024)
 def _negotiate(declared: tuple[str, ...], accept: str) -> str | None:
-    """RFC 9110, 12.5.1. Of equal weights, a named type wins over a range, then the earlier one."""
+    """Follows RFC 9110, 12.5.1. At equal weight the more specific entry wins, then the earlier."""
     ranges = list(_ranges(accept))
     offers = [
         offer

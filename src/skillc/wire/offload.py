@@ -14,14 +14,15 @@ T = TypeVar("T")
 LARGE_BYTES = 256 * 1024
 _INLINE_SECONDS = 0.003
 
-# One thread for each API and cause, so that a queue of slow work delays only its like.
+# Each API has one thread for large values and one for other slow ones, so that one skill's slow
+# validation does not delay another's.
 _threads: WeakKeyDictionary[Api, dict[bool, ThreadPoolExecutor]] = WeakKeyDictionary()
 
 
 async def offload_if_slow(api: Api, work: Callable[[], T], is_large: bool = False) -> T:
     """Runs `work` in a thread if its value is large, or if a short try here does not finish it.
 
-    It must be safe to run twice.
+    `work` may be started twice, so it must have no side effects.
     """
     if not is_large:
         try:

@@ -1,4 +1,4 @@
-"""The two ways in which a form travels, as lists of parts: URL-encoded, and multipart."""
+"""Reads and writes URL-encoded and multipart forms as lists of parts."""
 
 import hashlib
 import logging
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     media_type: str = ""
     filename: str | None = None
     escaped: bytes | None = None
-    """The value as a URL-encoded form has it. An escaped comma differs from a delimiter."""
+    """The value while still percent-encoded, in which `%2C` differs from a delimiting comma."""
 
 
 def read_urlencoded(content: bytes, media_type: str, max_parts: int) -> list[Part]:
@@ -54,7 +54,7 @@ def write_urlencoded(parts: Sequence[Part]) -> bytes:
 
 
 def read_multipart(content: bytes, media_type: str, max_parts: int) -> list[Part]:
-    """Raises MalformedJsonError, as any body that cannot be read does."""
+    """Raises MalformedJsonError, which is the error for every kind of unreadable body."""
     collector = _Collector(max_parts)
     try:
         if not (boundary := parse_options_header(media_type)[1].get(b"boundary")):
@@ -83,7 +83,7 @@ def write_multipart(parts: Sequence[Part]) -> tuple[bytes, str]:
     from urllib3 import encode_multipart_formdata
     from urllib3.fields import RequestField
 
-    # No content can hold its own digest, and equal forms give equal bytes.
+    # The boundary is the content's digest: it cannot occur in the content, and is reproducible.
     digest, fields = hashlib.sha256(), []
     for part in parts:
         digest.update(part.content)

@@ -12,7 +12,7 @@ PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _MAX_MIXED_SEGMENT_LENGTH = 2048
 
 Found = tuple[Operation, dict[str, str]]
-"""An operation and its path parameters, still encoded."""
+"""An operation and its path parameters, which are still percent-encoded."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Frames the items of a body that `itemSchema` describes: as events, JSON Lines or a sequence."""
+"""Reads and writes bodies with an `itemSchema`: server-sent events, JSON Lines and sequences."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def read_records(content: bytes, separator: bytes, limits: Limits) -> list[Json]
 
 
 def write_events(events: list[Json]) -> bytes:
-    """Takes events without `event_issues`."""
+    """The events must have passed `event_issues`."""
     lines: list[str] = []
     for event in events:
         for name in filter(event.__contains__, _EVENT_FIELDS):
@@ -59,7 +59,7 @@ def read_events(content: bytes) -> list[Json]:
 
 
 def event_issues(event: Json) -> Iterator[ValidationIssue]:
-    """What the format cannot carry, whatever the schema allows."""
+    """Finds values that a server-sent event cannot carry, even if the schema allows them."""
     if not isinstance(event, dict) or all(value is None for value in event.values()):
         yield ValidationIssue((), "type", "must be an object with data, event, id or retry")
         return
