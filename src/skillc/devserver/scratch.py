@@ -18,6 +18,7 @@ from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
 from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
 from skillc.diagnostics import Diagnostic, DiagnosticError
+from skillc.effects.port import EffectRefused
 from skillc.effects.resources import Resources
 from skillc.jsonvalue import Json
 from skillc.project import Project
@@ -40,6 +41,12 @@ def caller_headers(
 ) -> dict[str, str]:
     stated = [user, None if scopes is None else list(scopes), dict(claims or {})]
     return {_CALLER_HEADER: json.dumps(stated)}
+
+
+def _report_unless_refused(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """The effects of an abandoned task are refused, and the call's record already has the task."""
+    if not isinstance(context.get("exception"), EffectRefused):
+        loop.default_exception_handler(context)
 
 
 class ScratchServer:
@@ -97,6 +104,7 @@ class ScratchServer:
     def _run_loop(self) -> None:
         # Handlers get the selector loop on Windows too, as under `serve`.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.get_loop().set_exception_handler(_report_unless_refused)
             runner.run(self._serve())
 
     async def write(self, record: CallRecord) -> None:

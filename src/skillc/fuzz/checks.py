@@ -2,7 +2,7 @@
 
 import linecache
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from skillc.fuzz.referee import Referee
 from skillc.fuzz.results import TOKEN_VARIABLE, FuzzFailure
 from skillc.jsonvalue import Json, MalformedJsonError, loads
 from skillc.runtime.http import CALL_ID_HEADER
+from skillc.runtime.tasks import ABANDONED_TASK
 from skillc.wire import problems
 from skillc.wire.client import EncodedRequest
 from skillc.wire.validation import is_sendable
@@ -173,6 +174,14 @@ class Checks:
         cause, detail = _explained(record.error)
         return FuzzFailure("not_a_server_error", f"{message}: {cause}", detail)
 
+    def abandoned_tasks(self, exchange: FuzzExchange) -> Iterator[FuzzFailure]:
+        record = self._find_record(exchange.call_id)
+        for action in record.actions if record else ():
+            if action.kind == ABANDONED_TASK:
+                message = f"did not wait for the task that it starts at {_shown(action.name)}"
+                detail = "The task's work is lost when the call ends. Await it before you return."
+                yield FuzzFailure("abandoned_task", message, detail)
+
     def accepted_invalid(self, exchange: FuzzExchange) -> FuzzFailure | None:
         refusal = None if exchange.was_refused else self.referee.refusal(exchange.request)
         if refusal is None:
@@ -223,6 +232,11 @@ def _listed(errors: Iterable[Json]) -> str:
     return "\n".join(lines[:_SHOWN_ISSUES])
 
 
+def _shown(file: str) -> Path:
+    path = Path(file)
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def _explained(error: Json) -> tuple[str, str]:
     """Returns a phrase that identifies the error, and the details from the call's record."""
     if errors := error.get("errors"):
@@ -233,8 +247,7 @@ def _explained(error: Json) -> tuple[str, str]:
     for link in (*reversed(exception.get("causes", ())), exception):
         for frame in link["frames"]:
             if not frame["file"].startswith(_SKILLC_FOLDER):
-                path = Path(frame["file"])
-                shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+                path, shown = Path(frame["file"]), _shown(frame["file"])
                 lines.append(f"  {shown}:{frame['line']} in {frame['function']}")
                 lines.append(f"    {linecache.getline(frame['file'], frame['line']).strip()}")
                 place = f" at {shown}:{frame['line']}" if "skills" in path.parts else place

@@ -80,6 +80,8 @@ class FuzzRun:
         report = self.reports[exchange.operation]
         report.calls += 1
         report.seconds += seconds
+        for failure in self.checks.abandoned_tasks(exchange):
+            self.record_failure(exchange, failure)
         if exchange.was_held_back:
             self._held_back.add(exchange.operation)
             self.note(

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skillc.audit.records import Action
 from skillc.contract.model import Operation
@@ -27,6 +27,8 @@ class Call:
     """Whether another skill's handler made the call."""
     pinned: tuple[float, str] | None = None
     """For a shadow run and its live call: `ctx.now`, and the seed of `ctx.new_uuid`."""
+    abandoned_tasks: list[str] = field(default_factory=list)
+    """Filled when the handler ends: the file and line of each task that it left running."""
 
 
 @dataclass(slots=True)

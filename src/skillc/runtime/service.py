@@ -23,6 +23,7 @@ from skillc.runtime.calls import Answer, Call, Run, as_problem, new_call_id
 from skillc.runtime.deadline import DeadlineExceededError, within
 from skillc.runtime.guards import Guards
 from skillc.runtime.links import Linker, LinkingEffects
+from skillc.runtime.tasks import ABANDONED_TASK, noting_abandoned_tasks
 from skillc.runtime.tracing import CallTrace
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem, missing_scopes
@@ -212,13 +213,16 @@ class Service:
         if self.contract.skills:
             self._offer_skills(session, caller, record.call_id, timeout)
         try:
-            reply = await within(timeout, self.execute(operation, call, arguments))
+            with noting_abandoned_tasks(call.abandoned_tasks):
+                reply = await within(timeout, self.execute(operation, call, arguments))
         except DeadlineExceededError:
             raise _timed_out(timeout) from None
         except Exception:
             if not session.refusal:
                 raise
         finally:
+            for place in call.abandoned_tasks:
+                recording.abandoned(place)
             await session.close()
             recording.may_have_written = session.may_have_written
         if session.refusal:
@@ -275,6 +279,11 @@ class _Recording:
             action.start_ms = round((time.perf_counter() - self._started) * 1000, 3)
             traceparent = self.trace.starting(action) if self.trace else None
         return traceparent
+
+    def abandoned(self, place: str) -> None:
+        action = Action(ABANDONED_TASK, place, False, outcome="abandoned", duration_ms=0)
+        action.start_ms = round((time.perf_counter() - self._started) * 1000, 3)
+        self.record.actions.append(action)
 
     async def finish(self, reply: Reply | None, problem: Problem | None) -> Answer:
         record = self.record

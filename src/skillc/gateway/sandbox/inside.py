@@ -27,6 +27,7 @@ from skillc.gateway.sandbox import inbox, policy, protocol
 from skillc.jsonvalue import Json, loads
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call, as_problem
+from skillc.runtime.tasks import noting_abandoned_tasks
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
@@ -300,7 +301,11 @@ class _CallRunner(protocol.Channel):
 
     async def _serve(self, name: str, call: Call, arguments: Arguments) -> None:
         try:
-            self.send(await self._answer(name, call, arguments))
+            with noting_abandoned_tasks(call.abandoned_tasks):
+                answer = await self._answer(name, call, arguments)
+            if call.abandoned_tasks:
+                self.send(protocol.encode(["abandoned", call.call_id, call.abandoned_tasks]))
+            self.send(answer)
             self._effects.close()
             self._running = None
             self._watch_inbox()

@@ -30,6 +30,7 @@ from skillc.jsonvalue import (
 )
 from skillc.runtime.calls import Call
 from skillc.runtime.scalars import FORMATTED, InvalidValue
+from skillc.runtime.tasks import MAX_PLACES
 from skillc.schema.issues import ValidationIssue
 from skillc.wire.forms import files_in, has_files, without_files
 from skillc.wire.messages import Arguments, File, Reply
@@ -359,6 +360,11 @@ def read_failure(
         case [code, _, None] if code in _CODES:
             return Problem(code)
     raise BadFrame("a failure has the wrong shape")
+
+
+def read_places(claims: list[Json]) -> list[str]:
+    """Files and lines, with the files relative to the bundle."""
+    return [_BUNDLE_FOLDER.sub("", _read_name(claim)) for claim in claims[:MAX_PLACES]]
 
 
 def read_violation(claim: Json) -> dict[str, str]:

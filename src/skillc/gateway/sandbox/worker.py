@@ -47,6 +47,7 @@ class Job:
         self.operation, self.call_id = operation.name, call.call_id
         self.frame = protocol.encode_call(operation.name, call, arguments)
         self.effects, self.arguments, self.answer = call.effects, arguments, answer
+        self.abandoned_tasks = call.abandoned_tasks
         self.owner: Owner = None if call.is_nested else call.user_id
         self.halfway = monotonic() + operation.timeout / 2
 
@@ -213,6 +214,8 @@ class WorkerProcess(protocol.Channel):
                 self._in_flight[effect_id] = task
                 job.has_effects = True
                 self.take_back()
+            case ["abandoned", call_id, list(places)] if job and call_id == job.call_id:
+                job.abandoned_tasks[:] = protocol.read_places(places)
             case ["cancel", int(effect_id)] if job:
                 if running := self._in_flight.get(effect_id):
                     running.cancel()
