@@ -4,12 +4,10 @@ import json
 from decimal import Decimal
 
 import pytest
-import yaml
 
-from skillc.jsonvalue import descendants, dumps
+from skillc.jsonvalue import dumps
 from skillc.spec.code_hash import code_hash
 from skillc.spec.load import load_spec
-from skillc.spec.size import has_more_values
 from support.projects import Workspace
 from support.specs import document, issues, load
 
@@ -160,25 +158,7 @@ def test_the_deepest_spec_that_any_setting_allows_loads(tmp_path):
     assert issues(workspace, document(schema))[0].rule == "limit"
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        json.dumps,
-        lambda value: json.dumps(value, indent=2),
-        yaml.safe_dump,
-        lambda value: yaml.safe_dump(value, default_flow_style=None),
-        lambda value: yaml.safe_dump(value, default_flow_style=True),
-    ],
-)
-@pytest.mark.parametrize("item", [0, [], [[1]], {"a": {"b": [1]}}, [{"a": 1, "b": "😀, c - d"}]])
-def test_too_many_values_are_counted_without_reading_them_and_never_too_soon(write, item):
-    value = {"items": json.loads(json.dumps([item] * 200))}
-    count = sum(1 + len(part) if isinstance(part, dict) else 1 for part in descendants(value))
-    assert not has_more_values(write(value), count)
-    assert has_more_values(write(value), count * 9 // 10)
-
-
-def test_a_file_with_too_many_values_is_refused_before_it_is_read(tmp_path):
+def test_reading_stops_at_the_first_value_past_the_limit(tmp_path):
     workspace = Workspace(tmp_path, "limits.spec_nodes = 100")
-    [found] = issues(workspace, f"{PLAIN}x-a: !unread [{'0,' * 100}]")
-    assert found.message == "the file holds more than 100 values"
+    [found] = issues(workspace, f"{PLAIN}x-a: [{'0,' * 100} !unread 0]")
+    assert found.message == "the file holds more than 100 values, with aliases"

@@ -18,7 +18,6 @@ from skillc.jsonvalue import (
 )
 from skillc.project import SpecLimits
 from skillc.spec.events import Event, LineColumn, SpecSyntaxError, limit_error, read_events
-from skillc.spec.size import has_more_values
 
 MAX_DEPTH = 150
 """The upper bound for the `spec_depth` setting, since validators and generators recurse."""
@@ -82,10 +81,6 @@ class SpecFile:
         if (value := _large_json(self.text, limits)) is not None:
             self.value, self._skips_positions = value, True
             return []
-        if has_more_values(self.text, limits.spec_nodes):
-            self.text = ""  # An excerpt would split it into millions of lines.
-            message = f"the file holds more than {limits.spec_nodes:,} values"
-            raise limit_error(message, (1, 1), "spec_nodes")
         return self._build(limits)
 
     def _build(self, limits: SpecLimits) -> list[Diagnostic]:
