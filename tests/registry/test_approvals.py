@@ -113,12 +113,19 @@ def test_a_passphrase_is_asked_for_on_the_terminal_although_there_is_a_display(t
         ("ana cert-authority", "ana", []),
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_the_allowed_signers_format(keys, tmp_path, start, claimed, names, encoding):
+def test_the_allowed_signers_format(keys, tmp_path, start, claimed, names):
     text = signers_file(tmp_path / "file", {start: keys["ana"], "ben": keys["ben"]}).read_text()
-    (tmp_path / "file").write_text(f"# people\n\n{text}", encoding, newline="\r\n")
+    (tmp_path / "file").write_text(f"# people\n\n{text}", "utf-8-sig", newline="\r\n")
     signers, key = AllowedSigners(tmp_path / "file"), KeyFile(keys["ana"])
     assert signers.names(key.public_key, "skillc-approval", NOW, claimed) == names
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_signers_in_another_encoding_are_refused_and_not_renamed(keys, tmp_path, encoding):
+    path = signers_file(tmp_path / "file", {"ana": keys["ana"]})
+    path.write_text(path.read_text().replace("ana ", "jörg ", 1), encoding)
+    with pytest.raises(SkillcError, match="save it as UTF-8"):
+        AllowedSigners(path)
 
 
 @pytest.mark.parametrize(

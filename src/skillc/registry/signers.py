@@ -1,6 +1,5 @@
 """Reads an allowed-signers file, as git and `ssh-keygen -Y verify` do."""
 
-import codecs
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,11 +27,11 @@ class _Line:
 class AllowedSigners:
     def __init__(self, path: Path) -> None:
         try:
-            data = path.expanduser().read_bytes()
+            text = path.expanduser().read_text("utf-8-sig")
         except OSError as error:
             raise SkillcError(f"cannot read the signers in {path}: {error.strerror}") from None
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+        except UnicodeDecodeError:
+            raise SkillcError(f"cannot read the signers in {path}: save it as UTF-8") from None
         self._lines: list[_Line] = []
         for number, line in enumerate(map(str.strip, text.splitlines()), 1):
             try:

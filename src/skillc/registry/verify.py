@@ -107,8 +107,8 @@ def checkpoint(db: Registry) -> Checkpoint:
 
 def read_checkpoint(data: bytes, label: str) -> Checkpoint:
     try:
-        return msgspec.json.decode(data.decode(json.detect_encoding(data)), type=Checkpoint)
-    except ValueError as error:
+        return msgspec.convert(json.loads(data), Checkpoint)
+    except (ValueError, RecursionError) as error:
         raise SkillcError(f"{label} is not from `skillc logs checkpoint`: {error}") from None
 
 

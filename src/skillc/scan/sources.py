@@ -2,11 +2,11 @@
 
 import ast
 import importlib.util
-import json
+import io
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -60,16 +60,12 @@ def collect(
 
 
 def decode(name: str, content: bytes) -> str:
-    """Decodes a file as Python or an editor would. Binary files keep their readable parts."""
+    """Python source is read as Python reads it. Any other file keeps its readable parts."""
     if name.endswith(".py"):
-        try:
+        with suppress(SyntaxError, ValueError, LookupError):
             return importlib.util.decode_source(content)
-        except (SyntaxError, ValueError, LookupError):
-            pass
-    encoding = json.detect_encoding(content)
-    # Without a byte order mark, leading NULs may start a binary file whose ASCII must stay visible.
-    text = content.decode("utf-8" if encoding.endswith(("-be", "-le")) else encoding, "replace")
-    return re.sub(r"\r\n?", "\n", text).replace("\0", "")
+    # Without its NULs, the ASCII text in a UTF-16 or binary file is visible too.
+    return io.TextIOWrapper(io.BytesIO(content.replace(b"\0", b"")), "utf-8-sig", "replace").read()
 
 
 def copy_out(sources: Iterable[ScannedFile], folder: Path) -> dict[str, ScannedFile]:

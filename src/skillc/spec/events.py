@@ -3,6 +3,7 @@
 Unlike PyYAML's composer, that needs no recursion and lets parsing stop at a limit.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -56,12 +57,12 @@ def limit_error(message: str, position: LineColumn, setting: str) -> SpecSyntaxE
 
 
 def decode(data: bytes) -> str:
-    """Decodes UTF-8, UTF-16 or UTF-32, drops the byte order mark and normalizes line ends."""
-    encoding = json.detect_encoding(data)  # YAML 1.2 has the same rules as JSON.
+    """Reads the encodings that YAML 1.2 requires: UTF-8, UTF-16 and UTF-32."""
+    encoding = json.detect_encoding(data)
     try:
-        return _normalize(data.decode(encoding))
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
     except UnicodeDecodeError as error:
-        before = _normalize(error.object[: error.start].decode(encoding, "replace"))
+        before = error.object[: error.start].decode(encoding)
         message = f"the file is not {encoding.removesuffix('-sig').upper()} from here on"
         raise SpecSyntaxError(message, _end_of(before), "save the file as UTF-8") from None
 
@@ -81,10 +82,6 @@ def read_events(text: str, *, json_only: bool) -> Iterator[Event]:
             pass  # The depth limit is reported, with its position, when the events are read.
         return _json_events(text)
     return _yaml_events(text)
-
-
-def _normalize(text: str) -> str:
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _end_of(text: str) -> LineColumn:

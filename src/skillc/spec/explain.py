@@ -11,7 +11,7 @@ import jsonschema_rs
 
 from skillc.contract.model import METHODS
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer
+from skillc.jsonvalue import Json, descendants, dumps, json_type, lookup, pointer, split_pointer
 from skillc.schema.issues import exact_path, failed_schema
 from skillc.spec.files import Finding
 
@@ -212,7 +212,7 @@ def _rules_out(error: Error, depth: int) -> bool:
 
 
 def _subject(at: str) -> str:
-    *_, outer, last = ["", *(s.replace("~1", "/").replace("~0", "~") for s in at.split("/"))]
+    *_, outer, last = ["", "", *split_pointer(at)]
     if not at:
         return "the document"
     is_index = last.isdigit() and outer not in ("responses", "properties")
