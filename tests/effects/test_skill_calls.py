@@ -289,9 +289,19 @@ def test_on_a_gateway(workspace):
         [action] = site.record(client.get("/skills/refunds/refunds/a"))["actions"]
         assert action["outcome"] == "refused" and "now writes" in action["output"]["error"]
 
+        # Without x-effects it may still read. Its write is refused, and is not reported as done.
+        unlisted = next_orders(4)
+        del unlisted["paths"]["/orders/{id}"]["get"]["x-effects"]
+        removing = "if row and row.cents == 5: await ctx.db.remove(id='a')\n    return {"
+        workspace.handlers("orders", ORDERS_HANDLERS.replace("return {", removing))
+        deploy_orders(client, unlisted)
+        assert client.get("/skills/refunds/refunds/absent").json() == "unknown"
+        for _ in range(2):  # The second call still finds the row.
+            assert client.get("/skills/refunds/refunds/a").status_code == 502
+
         # A later commit turns the calls around, while version 1 of refunds is still active.
         workspace.spec("refunds", document({"/a": {"get": operation("a")}}))
-        backwards = next_orders(4)
+        backwards = next_orders(5)
         backwards["x-skill"]["skills"] = {"refunds": ["a"]}
         deploy_orders(client, backwards)
         [action] = site.record(client.get("/skills/refunds/refunds/a"))["actions"]

@@ -46,6 +46,8 @@ class Session:
     """When the call's time is up, on the clock of `time.monotonic`."""
     before_write: Callable[[], Awaitable[None]] | None = None
     """Awaited before each write that can last. It raises a Problem to keep it from being sent."""
+    allows_writes = True
+    """False if another skill made the call, and may only read with it."""
     used_claims = False
     """Whether an effect was given all of the caller's claims."""
 
@@ -106,6 +108,8 @@ class Session:
 
         A write that `needs_commit` cannot last by itself. Its commit is the write that does.
         """
+        if action.writes and not self.allows_writes:
+            await self.refuse(action, EffectRefused("the calling skill may only read"))
         self.ensure_open()
         self._action_count += 1
         if self._action_count > MAX_ACTIONS:

@@ -16,6 +16,8 @@ class ParentCall(NamedTuple):
     call_id: str
     deadline: float
     """When its time is up, on the clock of `time.monotonic`."""
+    allows_writes: bool = True
+    """False if its version was approved to only read with the called operation."""
 
 
 class Caller(NamedTuple):

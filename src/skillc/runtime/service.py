@@ -205,6 +205,7 @@ class Service:
         timeout = operation.timeout
         if caller.parent:
             call.is_nested = True
+            session.allows_writes = caller.parent.allows_writes
             timeout = min(timeout, round(caller.parent.deadline - time.monotonic(), 3))
             if timeout <= 0:
                 raise Problem("timeout", "The calling skill had no time left.")
@@ -234,8 +235,9 @@ class Service:
         from skillc.runtime.skill_calls import SkillExecutor
 
         parent = ParentCall(call_id, time.monotonic() + seconds - _HANDOVER_SECONDS)
-        nested = caller._replace(parent=parent)
-        session.offer("skill", partial(SkillExecutor, self.contract, self.find_skill, nested))
+        session.offer(
+            "skill", partial(SkillExecutor, self.contract, self.find_skill, caller, parent)
+        )
 
     def _record_cancelled(self, recording: "_Recording") -> None:
         """The caller has gone, and this task may not wait for anything more."""

@@ -19,7 +19,7 @@ from skillc.effects.port import (
 from skillc.effects.session import Executor, Session
 from skillc.effects.upstream import check_request
 from skillc.jsonvalue import ABSENT
-from skillc.runtime.caller import Caller
+from skillc.runtime.caller import Caller, ParentCall
 from skillc.runtime.calls import Answer
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.problems import Problem
@@ -44,9 +44,15 @@ class SkillExecutor(Executor):
     """
 
     def __init__(
-        self, contract: Contract, find: FindSkill, caller: Caller, session: Session
+        self,
+        contract: Contract,
+        find: FindSkill,
+        caller: Caller,
+        parent: ParentCall,
+        session: Session,
     ) -> None:
         self._contract, self._find, self._caller, self._session = contract, find, caller, session
+        self._parent = parent
 
     async def invoke(self, kind: str, name: str, arguments: Payload) -> Reply:
         session, (skill_id, _, operation_name) = self._session, name.partition(".")
@@ -65,12 +71,14 @@ class SkillExecutor(Executor):
         async with session.record(action):
             # Nothing is awaited between finding the version and calling it, or it could retire.
             callee, operation = self._serving(skill_id, known)
-            read_only = session.read_only or _must_not_write(
-                name, known, callee.contract, operation
-            )
+            parent = self._parent
+            if _must_not_write(name, known, callee.contract, operation):
+                parent = parent._replace(allows_writes=False)
             # The key's own limit has counted the caller's request already.
-            caller = self._caller._replace(rate_limit=None, traceparent=session.traceparent(action))
-            answer = await callee.call(operation, caller, arguments, read_only)
+            caller = self._caller._replace(
+                rate_limit=None, traceparent=session.traceparent(action), parent=parent
+            )
+            answer = await callee.call(operation, caller, arguments, session.read_only)
             session.used_claims = True
             if not answer.may_have_written:
                 session.note_no_change(action)
