@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from support.fuzzing import write_notes
+from support.fuzzing import carrying, document, operation, write_notes
 from support.gateways import Site
 from support.projects import Workspace
 
@@ -71,6 +71,26 @@ def test_a_running_server_gets_writes_only_when_allowed(project):
         assert client.get("/skills/notes/notes").status_code == 404
         fuzzed(project, "--url", url, "--allow-writes")
         assert client.get("/skills/notes/notes").status_code == 200
+
+
+def test_a_running_servers_data_stays_out_of_the_report(workspace):
+    answers = {"204": {"description": "Done."}, "503": carrying({"type": "string"})}
+    workspace.spec("desk", document({"/desk": {"get": operation("read", answers)}}))
+    workspace.handlers(
+        "desk",
+        """
+        from generated.desk import operations
+
+        async def read(request, ctx):
+            return operations.Read503("Ada Lovelace")
+        """,
+    )
+    workspace.run("generate")
+    with workspace.serving() as client:
+        done = fuzzed(workspace, "--url", client.base_url, expect=1)
+    [failure] = done.operations["read"]["failures"]
+    assert failure["response"] == "503 (14 bytes, not shown)"
+    assert "Lovelace" not in done.output
 
 
 def test_through_a_gateway(project, listener):

@@ -118,7 +118,10 @@ class FuzzRun:
 
     def record_failure(self, exchange: FuzzExchange, failure: FuzzFailure | None) -> None:
         if failure and not exchange.was_held_back:
-            failure.response = exchange.summary
+            # A running server's handlers answer with real data, and reports end up in CI logs.
+            is_private = self.options.url and exchange.body and not exchange.problem
+            hidden = f"{exchange.status} ({len(exchange.body)} bytes, not shown)"
+            failure.response = hidden if is_private else exchange.summary
             addressee = self.checks.referee.addressee(exchange.request)
             operation = addressee if addressee and addressee in self.reports else exchange.operation
             self.fail(operation, failure, exchange.request)
