@@ -87,6 +87,5 @@ RULES = (
         "Connections are shared, so the next caller meets a setting or a lock that outlives its "
         "transaction.",
         "use what ends with the transaction, such as SET LOCAL",
-        "warning",
     ),
 )
