@@ -1,11 +1,9 @@
 """Opens a skill's database: a configured one, the embedded SQLite file, or a scratch one."""
 
 import asyncio
-import hashlib
 import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -17,7 +15,9 @@ from skillc.db.connection import Connection, Inspection, Row, SqlError
 from skillc.db.group_commit import GroupCommit
 from skillc.db.pool import ConnectionPool, Lease
 from skillc.db.sqlite import SqliteConnection
+from skillc.db.sqlite_copy import SqliteCopy
 from skillc.effects.callers import row_security_settings
+from skillc.effects.embedded_schema import apply_schema, has_schema
 from skillc.effects.environment import POOL_SIZE, Environment
 from skillc.effects.port import (
     ConstraintViolation,
@@ -31,16 +31,9 @@ from skillc.effects.query_checks import DatabaseFinding, query_findings
 from skillc.effects.seeding import apply_seed, copy_postgres
 from skillc.errors import SkillcError, require_extra
 from skillc.jsonvalue import loads
-from skillc.sql import script_statements, stay_in_one_file
 
 POSTGRES_CONNECTIONS = 10
 SQLITE_READERS = 4
-
-_ADDITION = re.compile(
-    r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",
-    re.IGNORECASE | re.DOTALL,
-)
-_IF_NOT_EXISTS = re.compile(r"^(CREATE (?:UNIQUE )?\w+) IF NOT EXISTS\b", re.IGNORECASE)
 
 
 class _Pools(NamedTuple):
@@ -60,8 +53,12 @@ class SkillDatabase:
         *,
         use_mocks: bool,
         notices: list[str],
+        read_only: bool = False,
     ) -> None:
-        self._contract = contract
+        """With `read_only`, the schema is not applied to the embedded file."""
+        self._contract, self._read_only = contract, read_only
+        self._copied: Path | None = None
+        """The embedded file, if it lacks a part of the schema and so is read through copies."""
         self._declared, self._environment = declared, environment
         self._state_dir, self._use_mocks, self._notices = state_dir, use_mocks, notices
         self._variable = environment.name("database_url")
@@ -217,6 +214,8 @@ class SkillDatabase:
         if self._configured and self._is_configured_postgres:
             with suppress(SkillcError):  # Its file may have a new password by now.
                 url = self._check_url(self._configured.read())
+        if self._copied:
+            return SqliteCopy(url, self._copied, self._apply_schema_to_copy)
         connection = db.connect(url, json_loads=loads)
         connection.restrict(writes=writes, portable=self._declared.dialect == "portable")
         return connection
@@ -256,17 +255,36 @@ class SkillDatabase:
             self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="skillc-scratch-"))
         )
         path = folder / "data" / f"{self._contract.skill_id}.sqlite3"
+        url = f"{db.SQLITE_SCHEME}{path}"
         try:
-            skipped = _apply_embedded_schema(path, self._declared.ddl)
+            if not self._read_only:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if not path.exists():  # Opening and closing an existing file drops our locks on it.
+                    path.touch(0o600)
+                with closing(db.connect(url, create=True)) as connection:
+                    assert isinstance(connection, SqliteConnection)
+                    self._apply_schema(path, connection)
+            elif not has_schema(path, self._declared.ddl):
+                self._copied = path
         except SqlError as error:
             raise SkillcError(f"the schema cannot be applied to {path}: {error.detail}") from None
+        return url
+
+    def _apply_schema_to_copy(self, connection: SqliteConnection) -> None:
+        assert self._copied
+        try:
+            self._apply_schema(self._copied, connection)
+        except SqlError as error:  # Its `detail` could quote a live row.
+            message = f"the schema cannot be applied to a copy of {self._copied}: {error}"
+            raise SqlError("connect", message) from None
+
+    def _apply_schema(self, path: Path, connection: SqliteConnection) -> None:
         self._schema_problems = [
             f"`{start} ...` was not applied, since it would change what {path} already has: "
             "append an ALTER TABLE ... ADD to the schema instead, or delete that file"
-            for start in skipped
+            for start in apply_schema(connection, self._declared.ddl)
         ]
-        self._notices += self._schema_problems
-        return f"{db.SQLITE_SCHEME}{path}"
+        self._notices += [one for one in self._schema_problems if one not in self._notices]
 
     def _create_scratch_postgres(self) -> str:
         require_extra("postgres", "psycopg")
@@ -303,60 +321,3 @@ def effect_error(subject: str, error: SqlError) -> DatabaseError:
             return DatabaseError(f"{subject}: {error}")
         case "failed":
             return DatabaseError(f"{subject} failed: {error}")
-
-
-def _apply_embedded_schema(path: Path, ddl: str) -> list[str]:
-    """Runs the statements that are new to this file. Returns the first words of those it skipped.
-
-    All versions of a skill share the file, staged ones included. So once the file has a schema, it
-    accepts only statements that add to it.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists():  # Opening and closing an existing file would drop our locks on it.
-        path.touch(0o600)
-    with closing(db.connect(f"{db.SQLITE_SCHEME}{path}", create=True)) as connection:
-        assert isinstance(connection, SqliteConnection)
-        connection.set_authorizer(stay_in_one_file)
-        connection.begin(writes=True)
-        connection.execute("CREATE TABLE IF NOT EXISTS skillc_schema (digest TEXT PRIMARY KEY)")
-        applied = {row["digest"] for row in connection.execute("SELECT digest FROM skillc_schema")}
-        skipped = []
-        for digest, sql in _with_digests(ddl):
-            if digest in applied:
-                continue
-            if _run_if_addition(connection, sql) if applied else _run_if_new(connection, sql):
-                connection.execute("INSERT INTO skillc_schema VALUES (?)", digest)
-            else:
-                skipped.append(" ".join(_IF_NOT_EXISTS.sub(r"\1", sql).split()[:3]))
-        connection.commit()
-    return skipped
-
-
-def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:
-    seen: Counter[str] = Counter()
-    for sql in script_statements(ddl):
-        seen[sql] += 1
-        yield hashlib.sha256(f"{seen[sql]} {sql}".encode()).hexdigest(), sql
-
-
-def _run_if_addition(connection: Connection, sql: str) -> bool:
-    """Returns False for a statement that adds nothing, such as an edited earlier one."""
-    try:
-        return bool(_ADDITION.match(sql)) and _run_if_new(
-            connection, _IF_NOT_EXISTS.sub(r"\1", sql)
-        )
-    except SqlError as error:
-        if error.category != "constraint":
-            raise
-        return False
-
-
-def _run_if_new(connection: Connection, sql: str) -> bool:
-    try:
-        connection.execute(sql)
-    except SqlError as error:
-        is_known = any(text in error.detail for text in ("already exists", "duplicate column"))
-        if error.category != "failed" or not is_known:
-            raise
-        return False
-    return True

@@ -3,7 +3,7 @@
 A driver is imported only for a skill that needs it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from random import Random
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from skillc.audit.records import Journal
 from skillc.contract.model import Contract, Operation
+from skillc.effects.approved_reads import is_read
 from skillc.effects.callers import Principal
 from skillc.effects.environment import Environment, is_required, read_settings
 from skillc.effects.permissions import Permissions
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Resources:
-    """Make one with `configured` or `scratch`, and use it within one event loop."""
+    """Make one with `configured`, `for_trial` or `scratch`, and use it within one event loop."""
 
     def __init__(
         self,
@@ -37,8 +38,9 @@ class Resources:
         seed: int = 0,
         failure_rate: float = 0,
         settings: Mapping[str, Json] | None = None,
+        approved: Callable[[], Contract | None] | None = None,
     ) -> None:
-        self.contract = contract
+        self.contract, self._approved = contract, approved
         self._environment = Environment(contract.skill_id, environ)
         self._state_dir, self._use_mocks = state_dir, use_mocks
         self._seed, self._failure_rate, self._given = seed, failure_rate, settings or {}
@@ -59,6 +61,20 @@ class Resources:
     ) -> Self:
         """With `use_mocks`, a mock or a scratch PostgreSQL replaces a missing URL."""
         return cls(contract, environ, state_dir, use_mocks=use_mocks)
+
+    @classmethod
+    def for_trial(
+        cls,
+        contract: Contract,
+        environ: Mapping[str, str],
+        state_dir: Path,
+        approved: Callable[[], Contract | None],
+    ) -> Self:
+        """For a staged or shadow version, which changes nothing, whatever its spec says.
+
+        `approved` gives the contract of the version that is being served.
+        """
+        return cls(contract, environ, state_dir, use_mocks=False, approved=approved)
 
     @classmethod
     def scratch(
@@ -103,6 +119,7 @@ class Resources:
             self._state_dir,
             use_mocks=self._use_mocks,
             notices=self.notices,
+            read_only=self._approved is not None,
         )
 
     @cached_property
@@ -140,6 +157,7 @@ class Resources:
         permissions = self._permissions.get(operation)
         if permissions:
             permissions.check_caller(caller)
+        read_only |= self._approved is not None
         return Session(self._executor_factories, journal, read_only, caller, permissions)
 
     async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
@@ -174,6 +192,9 @@ class Resources:
             factories["upstream"] = partial(UpstreamExecutor, self.upstreams)
         return factories
 
+    def _is_read(self, upstream: str, operation: Operation, target: str) -> bool:
+        return self._approved is None or is_read(self._approved(), upstream, operation, target)
+
     def _upstream(self, name: str) -> "Upstream":
         from skillc.effects.upstream import Upstream
 
@@ -181,7 +202,8 @@ class Resources:
         if self._environment.filled(name, "url") or not self._use_mocks:
             from skillc.effects.http import HttpUpstream
 
-            return Upstream(self.contract, name, HttpUpstream(name, api, self._environment), None)
+            remote = HttpUpstream(name, api, self._environment)
+            return Upstream(self.contract, name, remote, None, partial(self._is_read, name))
         from skillc.effects.mocks import MockUpstream
 
         if self._state_dir is not None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -105,8 +105,13 @@ class Upstream:
         name: str,
         remote: UpstreamTransport | None,
         mock: "MockUpstream | None",
+        is_read: Callable[[Operation, str], bool] = lambda *_: True,
     ) -> None:
-        """Exactly one of `remote` and `mock` must be given."""
+        """Exactly one of `remote` and `mock` must be given.
+
+        `is_read` gets an operation and a request's target. It can overrule a spec that says "read".
+        """
+        self._is_read = is_read
         self.name, self.api, self.remote, self.mock = name, contract.upstreams[name], remote, mock
         self.seconds = seconds_for(contract, pointer("x-skill", "upstreams", name))
         self._answers = AnswerValidator(self.api, rich=contract.types == "rich")
@@ -126,8 +131,8 @@ class Upstream:
             arguments, request = await check_request(self.api, action.name, operation, arguments)
         except EffectRefused as error:
             await session.refuse(action, error)
-        action.writes = operation.writes
-        action.simulated = session.read_only and operation.writes
+        action.writes = operation.writes or not self._is_read(operation, request.target)
+        action.simulated = session.read_only and action.writes
         deadline = asyncio.get_running_loop().time() + self.seconds
         if self.remote is None or action.simulated:
             action.simulated = True
@@ -167,7 +172,7 @@ class Upstream:
             try:
                 async with session.record(replace(template)) as action:
                     sent = _with_trace(request, session.traceparent(action))
-                    reply = await self._attempt(action, operation, sent, retries, deadline)
+                    reply = await self._attempt(session, action, operation, sent, retries, deadline)
                 if retries.delay is None:
                     return reply
             except UpstreamError:
@@ -177,6 +182,7 @@ class Upstream:
 
     async def _attempt(
         self,
+        session: Session,
         action: Action,
         operation: Operation,
         request: EncodedRequest,
@@ -191,6 +197,8 @@ class Upstream:
         except TimeoutError:
             raise self._timeout_error(operation) from None
         except ConnectionFailed as failure:
+            if not failure.was_sent:
+                session.note_no_change(action)
             retries.note_connection_failure(was_sent=failure.was_sent)
             error = UpstreamTimeout(f"{failure}{doubt}") if retries.is_in_doubt else failure.error
             raise error from None

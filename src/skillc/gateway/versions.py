@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from skillc.audit.records import CallRecord, Log
-from skillc.contract.model import Operation
+from skillc.contract.model import Contract, Operation
 from skillc.effects.resources import Resources
 from skillc.errors import RefusedError, SkillcError
 from skillc.gateway.admission import Admission, no_slot
@@ -62,6 +62,9 @@ class VersionHost:
             version.pool.waiting for version in self.serving.values()
         )
 
+    def served_contract(self, skill_id: str) -> Contract | None:
+        return self.serving[skill_id].contract if skill_id in self.serving else None
+
     def count_running(self, record: CallRecord) -> int:
         """A call that has not ended holds a worker, so only calls with another can join it."""
         version = self.serving.get(record.skill_id or "")
@@ -73,7 +76,7 @@ class VersionHost:
         bundle = await self.registry.bundle(skill_id, number, approved=approved)
         if bundle is None:
             return None
-        version = RunningVersion(self, bundle)
+        version = RunningVersion(self, bundle, approved=approved)
         self.versions.add(version)
         try:
             await version.pool.start()
@@ -110,13 +113,18 @@ class VersionHost:
 class RunningVersion(Service):
     """Every call passes through `call`, by HTTP or by MCP, so load is counted and shed here."""
 
-    def __init__(self, host: VersionHost, bundle: Bundle) -> None:
+    def __init__(self, host: VersionHost, bundle: Bundle, *, approved: bool) -> None:
         contract = bundle.contract
+        if approved:
+            resources = Resources.configured(contract, host.environ, host.state_dir)
+        else:
+            served = partial(host.served_contract, contract.skill_id)
+            resources = Resources.for_trial(contract, host.environ, host.state_dir, served)
         self.pool = WorkerPool(host.fork_server, bundle)
         super().__init__(
             contract,
             self.pool.run,
-            resources=Resources.configured(contract, host.environ, host.state_dir),
+            resources=resources,
             log=host.log,
             code_hash=bundle.code_hash,
         )
