@@ -27,7 +27,14 @@ from skillc.wire.messages import Arguments, Reply
 from skillc.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.wire.paths import Found, PathTable
 from skillc.wire.problems import Problem
-from skillc.wire.validation import read_form, too_large, unsupported_media_type
+from skillc.wire.validation import (
+    UNDECLARED_BODY,
+    read_form,
+    too_large,
+    undeclared_parameter,
+    unsupported_media_type,
+    validation_failed,
+)
 
 Identity: TypeAlias = (
     Caller
@@ -40,6 +47,8 @@ Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
 
 SKILL_PATH = re.compile(r"/skills/([^/]+)(/.*)?")
 CALL_ID_HEADER = "X-Call-Id"
+APP_QUERY_NAMES = "skillc.app_query_names"
+"""In a request's scope: the query parameters that the app around a router reads itself."""
 _SERVERS_OWN_HEADERS = ("content-length", "transfer-encoding", "x-call-id")
 
 
@@ -140,6 +149,7 @@ class RequestReader:
             ParametersDecoder(contract, declared, "request") if declared else None
             for declared in map(operation.parameters_in, LOCATIONS)
         )
+        self._credentials = contract.document["x-skill"].get("query_credentials", ())
         self._json_types = {
             media.media_type for media in filter(is_plain_json, operation.body_content)
         }
@@ -154,6 +164,12 @@ class RequestReader:
 
     async def read(self, request: Request, segments: Mapping[str, str]) -> Arguments:
         arguments, scope = Arguments(), request.scope
+        if self._contract.strict:
+            if scope["query_string"]:
+                self._refuse_undeclared_query(scope)
+            # Some clients send an empty object with every POST.
+            if not self._operation.body and await read_limited(request, 2) not in (b"", b"{}"):
+                raise validation_failed(self._contract, [UNDECLARED_BODY])
         if self._may_backtrack:
             decode = partial(self._decode_parameters, scope, segments, arguments)
             await offload_if_slow(self._contract, decode)
@@ -175,14 +191,24 @@ class RequestReader:
                 self._decode_body(content, headers, arguments)
         return arguments
 
+    def _refuse_undeclared_query(self, scope: Scope) -> None:
+        """Ignoring `?dry_run=true` or a misspelt filter would do what the caller did not ask."""
+        pairs = _query_pairs(scope)
+        unread = self._query.undeclared(pairs) if self._query else list(pairs)
+        others = {*self._credentials, *scope.get(APP_QUERY_NAMES, ())}
+        known = (self._query.names if self._query else set()).difference(unread)
+        refused = [name for name in unread if name not in others][: self._contract.limits.errors]
+        if refused:
+            issues = [undeclared_parameter("query", name, known) for name in refused]
+            raise validation_failed(self._contract, issues)
+
     def _decode_parameters(
         self, scope: Scope, segments: Mapping[str, str], arguments: Arguments
     ) -> None:
         if self._path:
             arguments.path = self._path.from_path(segments)
         if self._query and (scope["query_string"] or self._needs_query):
-            query = header_text(scope["query_string"]).replace("+", "%20")
-            arguments.query = self._query.from_pairs(split_pairs(query, "&"))
+            arguments.query = self._query.from_pairs(_query_pairs(scope))
         if self._headers:
             arguments.headers = self._headers.from_headers(scope["headers"])
         if self._cookies:
@@ -236,6 +262,10 @@ async def read_limited(
         if not message.get("more_body"):
             return b"".join(chunks)
     raise Problem("malformed_request", "The body ended early.")
+
+
+def _query_pairs(scope: Scope) -> dict[str, list[str]]:
+    return split_pairs(header_text(scope["query_string"]).replace("+", "%20"), "&")
 
 
 def _unquoted(cookie: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import (
     Awaitable,
     Callable,
     Coroutine,
+    Iterator,
     Mapping,
     Sequence,
 )
@@ -18,7 +19,10 @@ from typing import Any, TypeAlias, cast
 from urllib.parse import unquote
 
 from fastapi import APIRouter, params
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
+from fastapi.security import APIKeyQuery
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match
@@ -33,7 +37,7 @@ from skillc.runtime.api_docs import OperationDocs
 from skillc.runtime.batching import next_step
 from skillc.runtime.binding import Skill
 from skillc.runtime.calls import Call, Run
-from skillc.runtime.http import Endpoint, Identify, answer_response, raw_path
+from skillc.runtime.http import APP_QUERY_NAMES, Endpoint, Identify, answer_response, raw_path
 from skillc.runtime.service import Service
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER, PathItem, PathTable
@@ -268,6 +272,10 @@ class _OperationRoute(APIRoute):
 
         async def with_real_method(request: Request) -> Response:
             request.scope["method"] = request.scope.pop(_METHOD)
+            if request.scope["query_string"]:
+                # An included route has the dependencies of the app and of `include_router` too.
+                route = request.scope.get("fastapi", {}).get("effective_route_context") or self
+                request.scope[APP_QUERY_NAMES] = set(_query_names(route.dependant))
             return await handler(request)
 
         return with_real_method
@@ -275,6 +283,20 @@ class _OperationRoute(APIRoute):
     def _answers(self, method: str) -> bool:
         is_other = method not in self.item.operations
         return method == self.method or (is_other and self.refuses_other_methods)
+
+
+def _query_names(dependant: Dependant) -> Iterator[str]:
+    """The query parameters that a route's dependencies declare."""
+    if isinstance(dependant.call, APIKeyQuery):
+        yield dependant.call.model.name
+    for parameter in dependant.query_params:
+        model, fields = parameter.field_info.annotation, {parameter.name: parameter.field_info}
+        if isinstance(model, type) and issubclass(model, BaseModel):
+            fields = model.model_fields
+        for name, info in fields.items():
+            yield str(info.validation_alias or info.alias or name)
+    for inner in dependant.dependencies:
+        yield from _query_names(inner)
 
 
 def _every_route(

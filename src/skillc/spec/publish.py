@@ -44,6 +44,8 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
         if site.kind in ("path item", "operation"):
             site.node.pop("servers", None)
             site.node.pop("security", None)
+    if names := _query_credentials(value):
+        value["x-skill"]["query_credentials"] = names
     value.setdefault("components", {})["securitySchemes"] = {BEARER_SCHEME: dict(_BEARER)}
     value["servers"] = [{"url": f"/skills/{skill_id}"}]
     value["security"] = [{BEARER_SCHEME: [skill_id]}]
@@ -63,6 +65,13 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
         for status in _statuses(operation, is_idempotent, makes_calls):
             errors.add(node.setdefault("responses", {}), operation.pointer + "/responses", status)
     return in_order("document", value)
+
+
+def _query_credentials(document: Json) -> list[str]:
+    """A strict skill must not refuse these as undeclared: an app's `identify` may read them."""
+    listed = document.get("components", {}).get("securitySchemes", {}).values()
+    schemes = (follow(document, scheme, "")[0] for scheme in listed)
+    return sorted({scheme["name"] for scheme in schemes if scheme.get("in") == "query"})
 
 
 def _security(operation: Operation, skill_id: str) -> list[Json]:

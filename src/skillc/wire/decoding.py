@@ -66,11 +66,12 @@ def header_text(raw: bytes) -> str:
 
 
 class ParametersDecoder:
-    """Decodes the parameters of one place. Whatever the spec does not declare is ignored."""
+    """Decodes the parameters of one place, and leaves out what the spec does not declare."""
 
     def __init__(self, api: Api, declared: Sequence[Parameter], direction: Direction) -> None:
         self._decoders = [StyleDecoder(parameter, direction, api.limits) for parameter in declared]
-        claimed = {name for decoder in self._decoders for name in decoder.names}
+        self.names = {name for decoder in self._decoders for name in decoder.names}
+        """As they are sent: an exploded object is sent under the names of its properties."""
         deep = tuple(
             f"{parameter.name}[" for parameter in declared if parameter.style == "deepObject"
         )
@@ -80,7 +81,7 @@ class ParametersDecoder:
         self._names = dict.fromkeys(parameter.name for parameter in declared).keys()
         self._is_text = all(decoder.is_simple_text for decoder in self._decoders)
         """Whether every value is just the text that was sent."""
-        self._is_unclaimed = lambda name: name not in claimed and not name.startswith(deep)
+        self._is_unclaimed = lambda name: name not in self.names and not name.startswith(deep)
 
     def from_path(self, segments: Mapping[str, str]) -> dict[str, Json]:
         if (
@@ -95,6 +96,11 @@ class ParametersDecoder:
 
     def from_pairs(self, pairs: Pairs) -> dict[str, Json]:
         return self._decode_all(lambda decoder: decoder.from_pairs(pairs, self._is_unclaimed))
+
+    def undeclared(self, pairs: Pairs) -> list[str]:
+        """The names that `from_pairs` leaves out."""
+        read = {key for one in self._decoders for key in one.keys_in(pairs, self._is_unclaimed)}
+        return [name for name in pairs if name not in read]
 
     def from_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> dict[str, Json]:
         """The headers' names must be in lower case, as they are in ASGI."""
@@ -178,9 +184,8 @@ class StyleDecoder:
         is_deep = self.parameter.style == "deepObject" and self._reader.types == {"object"}
         if is_deep and any(pairs.get(name, ())):
             raise StyleError(f"must be written as {name}[key]=value")
-        if self._is_spread and (name not in pairs or self._reader.types <= {"object", "null"}):
-            members, takes_any = self._reader.members, self._reader.takes_any_key or everything
-            keys = [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
+        if self._is_spread_in(pairs):
+            keys = list(pairs) if everything else self.keys_in(pairs, is_unclaimed)
             spread: dict[str, Texts] = {key: self._texts(pairs[key]) for key in keys}
             # An empty object cannot be written in this style.
             is_implied = self.parameter.required and self._reader.accepts({})
@@ -192,6 +197,19 @@ class StyleDecoder:
         if len(pairs[name]) > 1:
             raise StyleError("must be given only once")
         return self._delimited(pairs[name][0], _DELIMITERS.get(self.parameter.style, _COMMA))
+
+    def keys_in(self, pairs: Pairs, is_unclaimed: Callable[[str], bool]) -> list[str]:
+        """The names whose values make up this parameter."""
+        if self._is_spread_in(pairs):
+            members, takes_any = self._reader.members, self._reader.takes_any_key
+            return [key for key in pairs if key in members or (takes_any and is_unclaimed(key))]
+        name, is_deep = self.parameter.name, self.parameter.style == "deepObject"
+        return [key for key in pairs if key == name or (is_deep and key.startswith(name + "["))]
+
+    def _is_spread_in(self, pairs: Pairs) -> bool:
+        return self._is_spread and (
+            self.parameter.name not in pairs or self._reader.types <= {"object", "null"}
+        )
 
     def _single(self, text: str) -> Json:
         if self._is_json:

@@ -1,7 +1,7 @@
 """Validates a call's arguments and its reply against the spec."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from skillc.contract.model import (
@@ -28,6 +28,7 @@ from skillc.wire.offload import offload_if_slow
 from skillc.wire.problems import Problem
 
 UNSENDABLE = "must not hold control characters, or start or end with a space"
+UNDECLARED_BODY = ValidationIssue(("body",), "not", "is not allowed: this operation takes no body")
 _UNSENDABLE_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]|\A[ \t]|[ \t]\Z")
 
 
@@ -65,9 +66,7 @@ def check_arguments(api: Api, operation: Operation, given: Arguments) -> Argumen
         if operation.body and operation.body.required:
             issues.append(ValidationIssue(("body",), "required", "is required"))
     elif operation.body is None:
-        issues.append(
-            ValidationIssue(("body",), "not", "is not allowed: this operation takes no body")
-        )
+        issues.append(UNDECLARED_BODY)
     else:
         content = operation.body.content
         checked.media_type = given.media_type or default_media_type(content, given.body)
@@ -143,6 +142,13 @@ def validation_failed(api: Api, issues: Sequence[ValidationIssue]) -> Problem:
     )
 
 
+def undeclared_parameter(
+    location: ParameterLocation, name: str, known: Iterable[str]
+) -> ValidationIssue:
+    message = f"is not declared; {suggestion(name[:100], known)}"
+    return ValidationIssue((location, name), "additionalProperties", message)
+
+
 def unsupported_media_type(operation: Operation) -> Problem:
     content = operation.body_content
     listed = " or ".join(media.media_type for media in content)
@@ -212,8 +218,7 @@ def _parameters(
     if len(checked) < len(values):
         known = [parameter.name for parameter in declared]
         for name in [name for name in values if name not in checked][: api.limits.errors]:
-            message = f"is not declared; {suggestion(name[:100], known)}"
-            issues.append(ValidationIssue((location, name), "additionalProperties", message))
+            issues.append(undeclared_parameter(location, name, known))
     return checked
 
 
