@@ -1,6 +1,6 @@
 """What the log keeps of a call. Every value in a record is already masked."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -55,8 +55,10 @@ class CallRecord:
     """The call of another skill that made this one."""
     call_count: int | None = None
     """How many refused calls the record stands for, if more than one."""
-    subjects: Collection[str] = ()
-    """The pseudonyms of the people whom the call is about."""
+    subjects: Sequence[str] = ()
+    """The pseudonyms of the people whom the call is about. New ones are added at the end."""
+    subject_key_id: str | None = None
+    """Names the key that made them."""
 
 
 class Log(Protocol):

@@ -2,8 +2,10 @@
 
 import hmac
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from typing import overload
 
 from skillc.contract.model import LOCATIONS, Operation, Parameter
 from skillc.errors import SkillcError
@@ -14,6 +16,9 @@ from skillc.schema.sets import applicable
 from skillc.wire.messages import Arguments, Reply
 
 KEY_VARIABLE = "SKILLC_SUBJECT_KEY"
+MAX_LINKS = 10_000
+OVERFLOW = "overflow"
+"""Stands in place of a pseudonym for all the people of a call past MAX_LINKS."""
 
 _MIN_KEY_LENGTH = 16
 _MAX_DIGITS = 100
@@ -21,8 +26,12 @@ _PATTERN_SECONDS = 0.05
 
 
 class Pseudonyms:
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, *, is_stored: bool = False) -> None:
         self._key = key.encode(errors="surrogateescape")
+        self.is_stored = is_stored
+        """Whether skillc made the key, because none was configured."""
+        self.id = self.of("")[:8]
+        """Tells keys apart. Empty text is never a subject, so this names no person."""
 
     @classmethod
     def configured(cls, environ: Mapping[str, str]) -> "Pseudonyms | None":
@@ -36,9 +45,49 @@ class Pseudonyms:
         return cls(key)
 
     def of(self, value: str) -> str:
-        """Letter case, Unicode form and surrounding space do not make another person."""
-        text = unicodedata.normalize("NFKC", value).strip().casefold()
+        return self.of_normalized(_normalized(value))
+
+    def of_normalized(self, text: str) -> str:
         return hmac.digest(self._key, text.encode(errors="replace"), "sha256").hex()
+
+
+def _normalized(value: str) -> str:
+    """Letter case, Unicode form and surrounding space do not make another person."""
+    return unicodedata.normalize("NFKC", value).strip().casefold()
+
+
+class Subjects(Sequence[str]):
+    """The pseudonyms of one call. Each is computed when it is read.
+
+    The log reads a few at a time, so thousands of them do not hold up the event loop.
+    """
+
+    def __init__(self, pseudonyms: Pseudonyms) -> None:
+        self._pseudonyms = pseudonyms
+        self._values: list[str | None] = []
+        self._known: set[str] = set()
+
+    def extend(self, values: Iterable[str]) -> None:
+        if len(self) <= MAX_LINKS:
+            new = [one for one in dict.fromkeys(map(_normalized, values)) if one not in self._known]
+            self._values += new
+            if len(self) > MAX_LINKS:
+                self._values[MAX_LINKS:] = [None]
+            else:
+                self._known.update(new)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[one] for one in range(len(self))[index]]
+        value = self._values[index]
+        return OVERFLOW if value is None else self._pseudonyms.of_normalized(value)
 
 
 def arguments_subjects(operation: Operation, arguments: Arguments) -> Iterator[str]:
@@ -54,28 +103,33 @@ def reply_subjects(operation: Operation, reply: Reply) -> Iterator[str]:
         yield from subjects_in([media.schema for media in response.content], reply.body)
 
 
-def subjects_in(schemas: Sequence[Schema], value: Json) -> Iterator[str]:
-    """The marked values, as text. The value may be invalid, and any branch of a union counts."""
-    pending = [(list(filter(has_subjects, schemas)), value)]
+def subjects_in(schemas: Sequence[Schema], *given: Json) -> Iterator[str]:
+    """The marked values, as text. A value may be invalid, and any branch of a union counts."""
+    # The values that share their schemas, such as one column of many rows, are handled together.
+    pending = [(schemas, list(given))]
     while pending:
-        schemas, value = pending.pop()
-        if not schemas:
+        schemas, values = pending.pop()
+        if not (values and (schemas := list(filter(has_subjects, schemas)))):
             continue
         parts = applicable(*schemas)
         if True in parts.all(Schema.subject):
-            yield from _texts(value)
-        elif isinstance(value, dict):
-            if True in applicable(*parts.all(Schema.property_names)).all(Schema.subject):
-                yield from _texts(list(value))
-            rest = parts.all(Schema.unevaluated_properties)
-            budget = TimeBudget(_PATTERN_SECONDS)
-            for key, member in value.items():
-                inner = parts.of_property(str(key), budget) or rest
-                pending.append((list(filter(has_subjects, inner)), member))
-        elif isinstance(value, list):
-            rest = parts.all(Schema.contains, Schema.unevaluated_items)
-            for index, item in enumerate(value):
-                pending.append((list(filter(has_subjects, parts.of_item(index) + rest)), item))
+            yield from _texts(values)
+            continue
+        members: defaultdict[str, list[Json]] = defaultdict(list)
+        for one in values:
+            for key, member in one.items() if isinstance(one, dict) else ():
+                members[key].append(member)
+        if True in applicable(*parts.all(Schema.property_names)).all(Schema.subject):
+            yield from _texts(list(members))
+        rest, budget = parts.all(Schema.unevaluated_properties), TimeBudget(_PATTERN_SECONDS)
+        for key, inner in members.items():
+            pending.append((parts.of_property(str(key), budget) or rest, inner))
+        arrays = [one for one in values if isinstance(one, list)]
+        rest = parts.all(Schema.contains, Schema.unevaluated_items)
+        for index in range(parts.prefix_length + 1):
+            end = index + 1 if index < parts.prefix_length else None
+            items = [item for array in arrays for item in array[index:end]]
+            pending.append((parts.of_item(index) + rest, items))
 
 
 @per_schema

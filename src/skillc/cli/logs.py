@@ -33,6 +33,7 @@ from skillc.jsonvalue import Json, dumps
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
 
 if TYPE_CHECKING:
+    from skillc.audit.subjects import Pseudonyms
     from skillc.registry.calls import Filter
     from skillc.registry.signers import AllowedSigners
     from skillc.registry.verify import Checkpoint
@@ -79,6 +80,7 @@ def logs(
     """Show the log of calls, oldest first. JSON has one object per line."""
     from skillc.registry import calls
 
+    key = None if subject is None else _subject_key()
     wanted = calls.Filter(
         skill_id=skill,
         version=version,
@@ -86,7 +88,7 @@ def logs(
         user_id=user,
         call_id=call,
         trace_id=None if trace is None else parse_trace_id("--trace", trace),
-        subject=None if subject is None else _pseudonym(subject),
+        subject=key.of(subject or "") if key else None,
         statuses=parse_statuses("--status", status),
         unfinished=status == "unfinished",
         staging=staging,
@@ -101,6 +103,8 @@ def logs(
     printer = _LogPrinter(output, whole=call is not None)
     is_search = trace is not None or subject is not None
     latest = _TABLE_ROWS if limit is None and output == Format.TEXT and not is_search else limit
+    if key:
+        _note_gaps(key)
     if follow:
         with suppress(KeyboardInterrupt):
             _follow(wanted, latest, printer)
@@ -141,13 +145,14 @@ def erase(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Remove the links between a person and calls permanently. The calls stay."""
-    from skillc.registry import calls
+    from skillc.registry import subjects
 
-    pseudonym = _pseudonym(subject)
+    key = _subject_key()
     if reason and subject.strip().casefold() in reason.casefold():
         raise SkillcError("--note stays in the history, so it must not name the person")
+    _note_gaps(key)
     with registry() as db:
-        count = calls.erase(db, pseudonym, actor(by), reason)
+        count = subjects.erase(db, key.of(subject), actor(by), reason)
     if output == Format.JSON:
         print_json({"calls": count})
     else:
@@ -271,12 +276,22 @@ def report(
         note(f"the report lists {counted(verification.problems, 'problem')} in the log")
 
 
-def _pseudonym(value: str) -> str:
+def _subject_key() -> "Pseudonyms":
     from skillc.audit.subjects import KEY_VARIABLE, Pseudonyms
+    from skillc.registry.subjects import stored_key
 
-    if (pseudonyms := Pseudonyms.configured(os.environ)) is None:
+    if (key := Pseudonyms.configured(os.environ) or stored_key(registry_url())) is None:
         raise SkillcError(f"--subject needs {KEY_VARIABLE}, with the value that the servers have")
-    return pseudonyms.of(value)
+    return key
+
+
+def _note_gaps(key: "Pseudonyms") -> None:
+    from skillc.registry.location import NoRegistry
+    from skillc.registry.subjects import search_gaps
+
+    with suppress(NoRegistry), registry() as db:
+        for gap in search_gaps(db, key):
+            note(gap)
 
 
 class _LogPrinter:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from skillc.audit.subjects import Pseudonyms
 from skillc.console.rendering import link
 from skillc.console.visit import Page, PageError, Visit
 from skillc.db.connection import Row
 from skillc.errors import SkillcError
-from skillc.registry import calls, versions
+from skillc.registry import calls, subjects, versions
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
 
 _PAGE_ROWS = 50
@@ -22,11 +23,19 @@ _FIELDS = (
 def _submit(visit: Visit) -> Response:
     """The form is posted, so that a person's name or address never becomes part of a URL."""
     fields = {name: visit.text(name) for name in _FIELDS}
+    gaps = []
     if subject := visit.text("subject"):
-        if visit.settings.pseudonyms is None:
+        if (key := _subject_key(visit)) is None:
             raise SkillcError("A search by subject needs the gateways' `SKILLC_SUBJECT_KEY`.")
-        fields["pseudonym"] = visit.settings.pseudonyms.of(subject)
-    return visit.redirect(link("calls", **fields))
+        fields["pseudonym"] = key.of(subject)
+        with visit.registry() as db:
+            gaps = subjects.search_gaps(db, key)
+    notice = f"This search can miss calls: {'. Also, '.join(gaps)}." if gaps else ""
+    return visit.redirect(link("calls", **fields), notice)
+
+
+def _subject_key(visit: Visit) -> Pseudonyms | None:
+    return visit.settings.pseudonyms or subjects.stored_key(visit.settings.database_url)
 
 
 def _search(visit: Visit) -> Response:
@@ -47,7 +56,7 @@ def _search(visit: Visit) -> Response:
         fields=fields,
         error=error,
         skill_ids=sorted({*skill_ids, fields["skill"]} - {""}),
-        has_subjects=visit.settings.pseudonyms is not None,
+        has_subjects=_subject_key(visit) is not None,
         is_filtered=any(fields.values()),
         records=shown,
         newest=before and link("calls", **fields),

@@ -14,10 +14,11 @@ from skillc.contract.model import Contract
 from skillc.devserver.imports import import_from, make_importable
 from skillc.diagnostics import Diagnostic, DiagnosticError, Location, printable
 from skillc.effects.resources import Resources
+from skillc.errors import SkillcError
 from skillc.jsonvalue import Json
 from skillc.project import Project
 from skillc.registry.location import database_url
-from skillc.registry.log import open_log
+from skillc.registry.log import DatabaseLog, open_log
 from skillc.runtime import BaseResponse
 from skillc.runtime.caller import NO_CLAIMS, Caller
 from skillc.runtime.guards import Guards
@@ -80,6 +81,8 @@ def load_skill(
             handlers, identify=identify or acting_as(DEFAULT_USER), log=log, world=resources
         )
         _ = router.service
+    except SkillcError:
+        raise
     except Exception as error:  # noqa: BLE001 - reported as a finding
         place = Location(project.relative(project.generated / skill_id / "routes.py"))
         message = f"create_router gives no SkillRouter: {type(error).__name__}: {error}"
@@ -183,8 +186,8 @@ _FRAMES_SHOWN = 6
 class ConsoleLog:
     """Prints each call to the console as it is logged, with its values masked."""
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: DatabaseLog) -> None:
+        self._log, self.stored_subject_key = log, log.stored_subject_key
         self._lines: list[str] = []
 
     async def write(self, record: CallRecord) -> None:

@@ -42,7 +42,7 @@ class MeteredLog(Collector):
 
     def __init__(self, log: RefusalCountingLog) -> None:
         self._log = log
-        self.reserve = log.reserve
+        self.reserve, self.stored_subject_key = log.reserve, log.stored_subject_key
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         self._tallies: dict[tuple[str, str, str], _Tally] = defaultdict(_Tally)

@@ -47,7 +47,7 @@ class RefusalCountingLog:
 
     def __init__(self, log: DatabaseLog) -> None:
         self._log = log
-        self.reserve = log.reserve
+        self.reserve, self.stored_subject_key = log.reserve, log.stored_subject_key
         self.is_failing = False
         """Whether the last write failed."""
         self._second = self._in_second = self._unlogged = 0

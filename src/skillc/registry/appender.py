@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -25,8 +25,14 @@ if TYPE_CHECKING:
 
 _SYNC_SECONDS = 60
 _ROWS_PER_INSERT = 64
+_SALT_BYTES = 16
 _SUBJECT = LOG_COLUMNS.index("subject")
 _optional_fields = attrgetter(*chain.OPTIONAL_FIELDS)
+
+Records = Mapping[str, tuple[CallRecord, bool]]
+"""Each record and whether its call has ended, by call id."""
+Links = Sequence[tuple[CallRecord, Sequence[str]]]
+"""Records, each with some of its pseudonyms."""
 
 
 @dataclass(slots=True)
@@ -36,7 +42,6 @@ class _Progress:
     actions: int
     running: list[int]
     """The actions that had not ended."""
-    subjects: frozenset[str]
 
 
 class Appender:
@@ -55,13 +60,13 @@ class Appender:
         self._sealed: tuple[Commit, list[Values], list[bytes], dict[str, _Progress]]
         self._is_in_doubt = False
 
-    def append(self, db: Registry, batch: Mapping[str, tuple[CallRecord, bool]]) -> None:
-        """Commits each record, given with whether its call has ended.
+    def append(self, db: Registry, batch: Records, links: Links = ()) -> None:
+        """Commits the records and the links.
 
         Called again with the same batch after a lost connection, it stores nothing twice.
         """
         if batch is not self._last_batch:
-            self._seal(db, batch)
+            self._seal(db, batch, links)
             self._last_batch, self._is_in_doubt = batch, True
         commit, rows, contents, progress = self._sealed
         if db.connection.dialect == "postgres":
@@ -77,10 +82,10 @@ class Appender:
         self._progress |= progress
 
     def forget(self, call_id: str) -> None:
-        """For a call whose end could not be written. Any thread may call this."""
+        """For a call that has ended. Any thread may call this."""
         self._progress.pop(call_id, None)
 
-    def _seal(self, db: Registry, batch: Mapping[str, tuple[CallRecord, bool]]) -> None:
+    def _seal(self, db: Registry, batch: Records, links: Links) -> None:
         # A chain cannot go on from a commit that may have failed, or in two forked processes.
         if self._is_in_doubt or self._process != os.getpid():
             self._writer = f"{time.time_ns():x}{os.urandom(4).hex()}"  # Later ones sort later.
@@ -92,10 +97,13 @@ class Appender:
         progress: dict[str, _Progress] = {}
         for record, has_ended in batch.values():
             if has_ended:
-                _add_end(rows, record, logged_at, self._progress.pop(record.call_id, None))
+                self.forget(record.call_id)
+                _add_end(rows, record, logged_at)
             else:
                 before = self._progress.get(record.call_id)
                 progress[record.call_id] = _add_step(rows, record, logged_at, before)
+        for record, subjects in links:
+            _add_links(rows, record, logged_at, subjects)
         contents = list(map(_content, rows))
         numbers = range(self._next_number, self._next_number + len(rows))
         entries = zip(numbers, rows, contents, strict=True)
@@ -127,15 +135,11 @@ def _values_statement(width: int, count: int) -> str:
     return f"INSERT INTO skillc_log (writer, number, {columns}) VALUES {', '.join([row] * count)}"
 
 
-def _add_end(
-    rows: list[Values], record: CallRecord, logged_at: str, before: _Progress | None
-) -> None:
+def _add_end(rows: list[Values], record: CallRecord, logged_at: str) -> None:
     """The end holds the whole record, so that reading a finished call takes one row."""
     duration = None if record.duration_ms is None else round(record.duration_ms * 1000)
     texts = _text(record.input), _text(record.output), _text(record.error), _text(record.actions)
     rows.append(_row("end", record, record.status, duration, texts, logged_at))
-    if record.subjects:
-        _add_subjects(rows, record, logged_at, before)
 
 
 def _add_step(
@@ -151,19 +155,23 @@ def _add_step(
     changes = {str(index): actions[index] for index in watched if index not in unchanged}
     texts = None if before else _text(record.input), None, None, _text(changes)
     rows.append(_row("action" if before else "start", record, None, None, texts, logged_at))
-    return _Progress(new.stop, running, _add_subjects(rows, record, logged_at, before))
+    return _Progress(new.stop, running)
 
 
-def _add_subjects(
-    rows: list[Values], record: CallRecord, logged_at: str, before: _Progress | None
-) -> frozenset[str]:
-    """The salt is erased with the link, so its hash cannot confirm a guess of the pseudonym."""
-    subjects = frozenset(record.subjects)
-    for subject in subjects - before.subjects if before else subjects:
-        row = _row("subject", record, None, None, (None, None, None, None), logged_at)
-        row[_SUBJECT : _SUBJECT + 2] = subject, os.urandom(16).hex()
-        rows.append(row)
-    return subjects
+def _add_links(
+    rows: list[Values], record: CallRecord, logged_at: str, subjects: Sequence[str]
+) -> None:
+    """The salt is erased with the link, so its hash cannot confirm a guess of the pseudonym.
+
+    It starts with the id of the key, so that a search can tell when it has another key.
+    """
+    row = _row("subject", record, None, None, (None, None, None, None), logged_at)
+    prefix = f"{record.subject_key_id}:" if record.subject_key_id else ""
+    # One request for all salts, since each gives up the interpreter's lock.
+    salts = os.urandom(_SALT_BYTES * len(subjects)).hex(" ", _SALT_BYTES).split()
+    for subject, salt in zip(subjects, salts, strict=True):
+        row[_SUBJECT : _SUBJECT + 2] = subject, prefix + salt
+        rows.append(row.copy())
 
 
 def _row(

@@ -1,4 +1,4 @@
-"""Reads, follows and prunes the log, and erases links to people.
+"""Reads, follows and prunes the log.
 
 It reads the table that `verify` checks, and not the view `skillc_calls`, which an owner could
 redefine.
@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from skillc.db.connection import Row
-from skillc.errors import RefusedError
 from skillc.registry import chain, history
 from skillc.registry.bundle import read_document
 from skillc.registry.chain import JSON_COLUMNS, OPTIONAL_FIELDS
@@ -180,44 +179,49 @@ def prune(db: Registry, criteria: Filter, actor: str = "unknown") -> int:
     before = values[-1]
     with history.change(db, actor):
         history.record(db, "pruned", actor, {"before": before, "skill": old.skill_id})
-    count = sum(count_by_status(db, old).values())
-    _delete(db, "skillc_log", where, values)
+    count = 0
+    # All rows of a call go together, so each call is counted by exactly one prune.
+    for rows in _delete(db, "skillc_log", where, values, "call_id", "time", "part, call_count"):
+        records = (row for row in rows if row["part"] in ("start", "end"))
+        count += sum({row["call_id"]: row["call_count"] or 1 for row in records}.values())
     if old.skill_id is None:
         for writer in set(chain.writers(db)) - {chain.HISTORY}:
-            # The last old commit stays. Its time shows that the earlier ones were old too.
-            kept = db.value(
-                "SELECT max(number) FROM skillc_commits WHERE writer = ? AND time < ? AND number "
-                "<= coalesce((SELECT min(number) FROM skillc_log WHERE writer = ?), number)",
-                *(writer, before, writer),
-            )
-            _delete(
-                db, "skillc_commits", "writer = ? AND number < ?", [writer, kept or 0], "number"
-            )
+            _prune_commits(db, writer, before)
     return count
 
 
-def erase(db: Registry, subject: str, actor: str, note: str | None = None) -> int:
-    """Deletes the links to a pseudonym, and returns their number. The calls stay."""
-    with history.change(db, actor):
-        rows = db.rows("DELETE FROM skillc_log WHERE subject = ? RETURNING call_id", subject)
-        history.record(db, "erased", actor, {"links": len(rows)}, note=note)
-    if db.connection.dialect == "sqlite" and db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-        raise RefusedError(
-            "the links are deleted, but a reader keeps them in SQLite's write-ahead log; "
-            "erase again once it has finished"
-        )
-    return len({row["call_id"] for row in rows})
+def _prune_commits(db: Registry, writer: str, before: object) -> None:
+    """The last old commit stays. Its time shows that the earlier ones were old too."""
+    kept = db.value(
+        "SELECT max(number) FROM skillc_commits WHERE writer = ? AND time < ? AND number "
+        "<= coalesce((SELECT min(number) FROM skillc_log WHERE writer = ?), number)",
+        *(writer, before, writer),
+    )
+    where, values = "writer = ? AND number < ?", [writer, kept or 0]
+    for _ in _delete(db, "skillc_commits", where, values, "number", "number", "writer"):
+        pass
 
 
 def _delete(
-    db: Registry, table: str, where: str, values: list[object], order: str = "time"
-) -> None:
-    """Deletes in small batches, so that the log's writers never wait for long."""
-    address = "ctid" if db.connection.dialect == "postgres" else "rowid"
-    batch = f"SELECT {address} FROM {table} WHERE {where} ORDER BY {order} LIMIT {_PAGE_ROWS}"
-    sql = f"DELETE FROM {table} WHERE {address} IN ({batch}) RETURNING 1 AS deleted"
-    while len(db.rows(sql, *values)) == _PAGE_ROWS:
+    db: Registry, table: str, where: str, values: list[object], key: str, order: str, columns: str
+) -> Iterator[list[Row]]:
+    """Deletes the matching rows in small batches, and yields the key and `columns` of each batch.
+
+    The log's writers never wait for long, and the rows that stay are read only once.
+    """
+    select = f"SELECT {key} AS name, {order} AS place FROM {table} WHERE {where}"
+    page = f"ORDER BY {order} LIMIT {_PAGE_ROWS}"
+    found = db.rows(f"{select} {page}", *values)
+    while keys := {row["name"] for row in found}:
+        among = f"{key} IN ({', '.join('?' * len(keys))})"
+        with db.transaction():  # Two prunes take turns, or they could deadlock.
+            sql = f"DELETE FROM {table} WHERE {among} AND {where} RETURNING {key}, {columns}"
+            deleted = db.rows(sql, *keys, *values)
+        yield deleted
+        if len(found) < _PAGE_ROWS:
+            return
         time.sleep(0.02)  # SQLite's waiting writers only poll for the lock.
+        found = db.rows(f"{select} AND {order} >= ? {page}", *values, found[-1]["place"])
 
 
 def _pages(

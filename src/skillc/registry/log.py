@@ -9,13 +9,14 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from skillc.audit.records import CallRecord
 from skillc.db import is_postgres
@@ -25,6 +26,7 @@ from skillc.registry.appender import Appender
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.registry.location import connection_thread
 from skillc.registry.store import DatabaseStore
+from skillc.registry.subjects import stored_key
 
 if TYPE_CHECKING:
     from skillc.registry.ssh import SigningKey
@@ -35,6 +37,8 @@ KEY_VARIABLE = "SKILLC_LOG_KEY"
 _GATHER_SECONDS = 0.025
 _MANY_CALLS = 8
 _FEW_ACTIONS = 4
+_FEW_LINKS = 10
+_LINKS_PER_COMMIT = 1000
 
 
 def open_log(url: str, *, seconds: float = 5) -> "DatabaseLog":
@@ -62,6 +66,9 @@ def _signing_key(setting: str) -> "SigningKey | None":
 class _Batch:
     records: dict[str, tuple[CallRecord, bool]] = field(default_factory=dict)
     """Each record and whether its call has ended, by call id. The thread encodes them."""
+    links: list[tuple[CallRecord, Sequence[str]]] = field(default_factory=list)
+    link_count: int = 0
+    """Of the links that came with a record, and not ahead of it."""
     waiters: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = field(
         default_factory=dict
     )
@@ -78,6 +85,7 @@ class DatabaseLog:
         self._thread = connection_thread(url, timeout=seconds * 0.8, close_when_idle=True)
         self.store = DatabaseStore(url, seconds, self._thread)
         """A router with this log keeps its rate limits and idempotency keys here."""
+        self.stored_subject_key = partial(stored_key, url, create=True)
         self._mutex = threading.Lock()
         self._batch: _Batch | None = None
         """The batch that takes new records, until its write starts."""
@@ -86,24 +94,19 @@ class DatabaseLog:
         self._reserving: set[str] = set()
         """The running calls that have called `reserve`."""
         self._is_reserved = False
-        self._submitted_at = -math.inf
+        self._submitted_at = self._failed_at = -math.inf
+        self._linked: dict[str, int] = {}
+        """How many links of each running call have joined a batch."""
+        self._turns = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
         self.count_running: Callable[[CallRecord], int] = lambda _: 0
         """The running calls of the record's skill. If they are many, commits wait for some."""
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
         has_ended = record.status is not None
-        with self._mutex:
-            batch, committed = self._join_batch(self._expected_company(record))
-            batch.records[record.call_id] = record, has_ended
-            if has_ended:
-                self._reserving.discard(record.call_id)
-        try:
-            await committed
-        except RegistryUnavailable:
-            if has_ended:
-                self._appender.forget(record.call_id)
-            raise
+        writing = self._write(record, has_ended)
+        # The end of a call is logged also if the call is cancelled while its links are written.
+        await (asyncio.shield(writing) if has_ended and self._has_many_links(record) else writing)
 
     async def reserve(self, call_id: str) -> None:
         """Behind a pooler, makes the log keep a server connection until this call has ended.
@@ -127,6 +130,52 @@ class DatabaseLog:
         with suppress(TimeoutError):
             closing = asyncio.gather(self._thread.aclose(), self.store.aclose())
             await asyncio.wait_for(closing, 2 * self._seconds)
+
+    async def _write(self, record: CallRecord, has_ended: bool) -> None:
+        call_id = record.call_id
+        try:
+            while self._has_many_links(record):
+                await self._write_links_ahead(record)
+            with self._mutex:
+                batch, committed = self._join_batch(self._expected_company(record))
+                batch.records[call_id] = record, has_ended
+                batch.link_count += self._add_links(batch, record)
+                if has_ended:
+                    self._reserving.discard(call_id)
+            await committed
+        except BaseException:
+            # The latest links may not be stored, and a link that is stored twice does no harm.
+            self._linked[call_id] = max(self._linked.get(call_id, 0) - _LINKS_PER_COMMIT, 0)
+            raise
+        finally:
+            if has_ended:
+                self._linked.pop(call_id, None)
+                self._reserving.discard(call_id)
+                self._appender.forget(call_id)
+
+    def _has_many_links(self, record: CallRecord) -> bool:
+        """Whether its new links would make a commit slow for the other records in it."""
+        new, batch = len(record.subjects) - self._linked.get(record.call_id, 0), self._batch
+        return new > _FEW_LINKS and new + (batch.link_count if batch else 0) > _LINKS_PER_COMMIT
+
+    async def _write_links_ahead(self, record: CallRecord) -> None:
+        """Calls with many links take turns, each adding some of them to one commit."""
+        arrived = time.monotonic()
+        async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            if self._failed_at > arrived:  # Otherwise each would wait for a timeout of its own.
+                raise RegistryUnavailable("the log failed while this call waited for its turn")
+            with self._mutex:
+                batch, committed = self._join_batch()
+                self._add_links(batch, record)
+            await committed
+
+    def _add_links(self, batch: _Batch, record: CallRecord) -> int:
+        """Adds the record's next links, and returns their number. The caller holds the mutex."""
+        start = self._linked.get(record.call_id, 0)
+        if subjects := record.subjects[start : start + _LINKS_PER_COMMIT]:
+            batch.links.append((record, subjects))
+            self._linked[record.call_id] = start + len(subjects)
+        return len(subjects)
 
     def _expected_company(self, record: CallRecord) -> int:
         """A call that may hold locks, or that writes again and again, waits for no other."""
@@ -172,8 +221,8 @@ class DatabaseLog:
             self._is_reserved &= connection.keeps_server
         db = Registry(connection)
         try:
-            if batch.records:
-                self._appender.append(db, batch.records)
+            if batch.records or batch.links:
+                self._appender.append(db, batch.records, batch.links)
             else:
                 db.commit_kept()
         except BaseException:
@@ -192,7 +241,8 @@ class DatabaseLog:
             timer.cancel()
             if not job.done():
                 self._give_up(job)
-            failure = self._failure(job)
+            if failure := self._failure(job):
+                self._failed_at = time.monotonic()
             for waiter in waiters:
                 if waiter.done():
                     continue

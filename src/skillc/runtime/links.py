@@ -3,22 +3,26 @@
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from skillc.audit.records import CallRecord, Log
 from skillc.audit.subjects import (
     KEY_VARIABLE,
     Pseudonyms,
+    Subjects,
     arguments_subjects,
     reply_subjects,
     subjects_in,
 )
 from skillc.contract.model import Contract, Operation
-from skillc.effects.port import Effects, Payload
+from skillc.effects.callers import Principal, caller_values
+from skillc.effects.port import Payload
+from skillc.effects.session import Session
+from skillc.errors import SkillcError
 from skillc.jsonvalue import descendants
 from skillc.schema.model import Schema
 from skillc.wire.messages import Arguments, Reply
-
-MAX_LINKS = 10_000
+from skillc.wire.problems import Problem
 
 _console = logging.getLogger("skillc")
 
@@ -29,7 +33,7 @@ class Linker:
 
     @classmethod
     def for_service(cls, contract: Contract, log: Log | None) -> "Linker | None":
-        """None if no log is kept, the spec marks nothing, or there is no key."""
+        """None if no log is kept, or the spec marks nothing. Raises if the log needs a key."""
         if log is None or getattr(log, "is_scratch", False):
             return None
         nodes = descendants(contract.document)
@@ -39,17 +43,28 @@ class Linker:
             return None
         if pseudonyms := Pseudonyms.configured(os.environ):
             return cls(contract, pseudonyms)
-        _console.warning(
-            "%s has x-subject, but %s is not set, so no call is linked to a person",
-            *(contract.skill_id, KEY_VARIABLE),
+        if not hasattr(log, "stored_subject_key"):  # skillc cannot search a log of another kind.
+            _console.warning("%s: without %s, no call is linked", contract.skill_id, KEY_VARIABLE)
+            return None
+        if pseudonyms := log.stored_subject_key():
+            return cls(contract, pseudonyms)
+        raise SkillcError(
+            f"{contract.skill_id} has x-subject, so with a registry in PostgreSQL it needs "
+            f"{KEY_VARIABLE}; `openssl rand -hex 32` makes one, and all servers need the same"
         )
-        return None
 
     def request(self, record: CallRecord, operation: Operation, arguments: Arguments) -> None:
         self._add(record, arguments_subjects(operation, arguments))
 
     def reply(self, record: CallRecord, operation: Operation, reply: Reply) -> None:
         self._add(record, reply_subjects(operation, reply))
+
+    def caller(self, record: CallRecord, name: str, caller: Principal | None) -> None:
+        """Links the values that `x-from` fills in for the query of this name."""
+        database = self._contract.database
+        if query := database and isinstance(name, str) and database.queries.get(name):
+            with suppress(Problem):  # The query then refuses this caller.
+                self.effect(record, "query", name, caller_values(query, caller), is_answer=False)
 
     def effect(
         self, record: CallRecord, kind: str, name: str, payload: Payload, *, is_answer: bool
@@ -60,10 +75,10 @@ class Linker:
             return
         if kind == "query" and contract.database and name in contract.database.queries:
             query = contract.database.queries[name]
-            for row in payload if isinstance(payload, list) else [payload]:
-                for key, schema in (query.columns if is_answer else query.params).items():
-                    if isinstance(row, dict):
-                        self._add(record, subjects_in([schema], row.get(key)))
+            rows = payload if isinstance(payload, list) else [payload]
+            for key, schema in (query.columns if is_answer else query.params).items():
+                column = (row.get(key) for row in rows if isinstance(row, dict))
+                self._add(record, subjects_in([schema], *column))
         elif kind in ("upstream", "skill"):
             owner, _, call = name.partition(".")
             api = (contract.upstreams if kind == "upstream" else contract.skills).get(owner)
@@ -74,24 +89,21 @@ class Linker:
                     self.reply(record, operation, payload)
 
     def _add(self, record: CallRecord, values: Iterable[str]) -> None:
-        for value in values:
-            if len(record.subjects) >= MAX_LINKS:
-                return
-            if not isinstance(record.subjects, set):
-                record.subjects = set(record.subjects)
-            record.subjects.add(self._pseudonyms.of(value))
-            if len(record.subjects) == MAX_LINKS:
-                _console.warning("call %s: only %d people are linked", record.call_id, MAX_LINKS)
+        if not isinstance(record.subjects, Subjects):
+            record.subjects, record.subject_key_id = Subjects(self._pseudonyms), self._pseudonyms.id
+        record.subjects.extend(values)
 
 
 class LinkingEffects:
     """Links before an effect is sent, so that a write is logged with its people."""
 
-    def __init__(self, linker: Linker, record: CallRecord, effects: Effects) -> None:
-        self._linker, self._record, self._effects = linker, record, effects
+    def __init__(self, linker: Linker, record: CallRecord, session: Session) -> None:
+        self._linker, self._record, self._session = linker, record, session
 
     async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
         self._linker.effect(self._record, kind, name, arguments, is_answer=False)
-        answer = await self._effects.invoke(kind, name, arguments)
+        if kind == "query":
+            self._linker.caller(self._record, name, self._session.caller)
+        answer = await self._session.invoke(kind, name, arguments)
         self._linker.effect(self._record, kind, name, answer, is_answer=True)
         return answer
