@@ -5,7 +5,7 @@ Every function takes any Python value, also a rejected one, and returns plain JS
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -16,7 +16,7 @@ from skillc.contract.model import LOCATIONS, Api, Media, Operation, Parameter, e
 from skillc.jsonvalue import ABSENT, Json, descendants, json_type, pointer
 from skillc.schema.allowance import with_allowance
 from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import Schema
+from skillc.schema.model import Schema, Schemas
 from skillc.wire.messages import Arguments, File, Reply
 
 MAX_VALUES = 500
@@ -26,6 +26,7 @@ MAX_DEPTH = 16
 MAX_ISSUES = 20
 MAX_FRAMES = 40
 MAX_CAUSES = 8
+ENUM = "<enum>"
 
 _PATTERNS_SECONDS = 0.03
 """After this, text that only a backtracking pattern could show to be public is masked."""
@@ -37,18 +38,29 @@ _text_summary = lru_cache(maxsize=1024)("<string:{}>".format)
 
 def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
     """`pii` is an `x-pii` from outside the schema."""
+    policy, listed = policy_for(schema), enum_texts(schema.schemas)
     if pii:
-        return summary(value)
-    policy = policy_for(schema)
+        return ENUM if policy.is_enum(value) else summary(value, listed)
     if type(value) is str and pii is None and policy.is_plain:
-        return _text_summary(len(value))
-    return _Masker().by_one(policy, pii is False, value, 0)
+        return summary(value, listed)
+    return _Masker(listed).by_one(policy, pii is False, value, 0)
 
 
-def summary(value: object) -> str | None:
-    """The type and the length."""
+@lru_cache(maxsize=256)
+def enum_texts(schemas: Schemas) -> frozenset[str]:
+    """The strings that any `enum` or `const` of the spec lists.
+
+    Their length would give them away, also where a handler passes one on as a plain string.
+    """
+    nodes = (node for node in descendants(schemas.document) if isinstance(node, dict))
+    listed = [node[key] for node in nodes for key in ("enum", "const") if key in node]
+    return frozenset(value for value in descendants(listed) if isinstance(value, str))
+
+
+def summary(value: object, listed: Collection[str] = ()) -> str | None:
+    """The type and the length. A string that is `listed` has no length."""
     if type(value) is str:
-        return _text_summary(len(value))
+        return "<string>" if value in listed else _text_summary(len(value))
     if isinstance(value, File):
         return f"<file:{len(value.content)}>"
     if isinstance(value, _SIZED):
@@ -75,18 +87,20 @@ def mask_reply(operation: Operation, reply: Reply) -> Json:
         masked["headers"] = _parameters(response.headers if response else (), reply.headers)
     if reply.body is not None:
         content = response.content if response else ()
-        masked["body"] = _body(content, reply.media_type, reply.body)
+        body = masked["body"] = _body(content, reply.media_type, reply.body)
+        if isinstance(body, dict) and body.get("code") == ENUM and reply.status >= 400:
+            body["code"] = _error_code(content, reply.body["code"])
     return masked
 
 
 def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
     """A location keeps the names that the spec has. Its other keys are the caller's text."""
-    known = _vocabulary(api)
+    known, listed = _vocabulary(api), enum_texts(api.schemas)
 
     def masked_location(issue: ValidationIssue) -> str:
         path = issue.path[: 2 * MAX_DEPTH]
         return pointer(
-            *(s if isinstance(s, int) or s in known else f"<key:{len(s)}>" for s in path)
+            *(s if isinstance(s, int) or s in known else f"<key{_length(s, listed)}>" for s in path)
         )
 
     return [
@@ -140,6 +154,9 @@ class _Masker:
     _left = MAX_VALUES
     _patterns_end = 0.0
 
+    def __init__(self, listed: Collection[str]) -> None:
+        self._listed = listed
+
     def value(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         if len(candidates) == 1:
             return self.by_one(*candidates[0], value, depth)
@@ -154,11 +171,9 @@ class _Masker:
             return self._object(policy, value, depth)
         elif kind is list:
             return self._array(policy, value, depth)
-        elif kind in SCALARS and (
-            policy.is_plain or (policy.is_unmarked and not policy.lists(value))
-        ):
+        elif kind in SCALARS and policy.is_unmarked:
             self._left -= 1
-            return summary(value)
+            return ENUM if policy.is_enum(value) else summary(value, self._listed)
         return self._by_all([(policy, public)], value, depth)
 
     def _object(self, policy: RedactionPolicy, value: dict[str, Json], depth: int) -> Json:
@@ -168,17 +183,17 @@ class _Masker:
         is_small = size < self._left and size < MAX_MEMBERS and depth < MAX_DEPTH
         if not (is_small and own.is_plain_object and own.names.issuperset(value)):
             return self._by_all([(policy, False)], value, depth)
-        masked, members = value.copy(), own.members
+        masked, members, listed = value.copy(), own.members, self._listed
         self._left -= 1 + size
         for key, member in value.items():
             kind, below = type(member), members[key]
             if kind is str and below.is_plain:
-                masked[key] = _text_summary(len(member))
+                masked[key] = "<string>" if member in listed else _text_summary(len(member))
             elif kind is int and below.is_plain:
                 masked[key] = "<integer>"
             elif kind is float and below.is_plain and math.isfinite(member):
                 masked[key] = "<integer>" if member.is_integer() else "<number>"
-            elif member is not None and not (kind is str and member in below.shown_texts):
+            elif member is not None:
                 self._left += 1
                 masked[key] = self.by_one(below, False, member, depth + 1)
         return masked
@@ -202,13 +217,14 @@ class _Masker:
         kind = _kind(value)
         resolved = _resolve_unions(candidates, value, kind)
         if resolved is None or value is None:
-            return summary(value)
+            return self._hidden(candidates, value)
         if type(value) in SCALARS:
-            return self._in_time(_scalar, resolved, value, kind)
+            is_shown = self._in_time(_is_public, resolved, value)
+            return _shortened(value, kind) if is_shown else self._hidden(resolved, value)
+        if any(not public and policy.is_enum(value) for policy, public in resolved):
+            return ENUM
         if depth == MAX_DEPTH or self._left < 0:
             return summary(value)
-        if all(policy.lists(value) and not policy.describes_members for policy, _ in resolved):
-            resolved = [(policy, True) for policy, _ in resolved]
         if not any(
             kind in policy.types and (public or policy.describes_members)
             for policy, public in resolved
@@ -216,6 +232,10 @@ class _Masker:
             return summary(value)
         resolved = [(policy, public and kind in policy.types) for policy, public in resolved]
         return (self._items if kind == "array" else self._members)(resolved, value, depth + 1)
+
+    def _hidden(self, candidates: _Candidates, value: Json) -> Json:
+        is_enum = any(policy.is_enum(value) for policy, _ in candidates)
+        return ENUM if is_enum else summary(value, self._listed)
 
     def _items(self, candidates: _Candidates, value: Json, depth: int) -> Json:
         items = [
@@ -234,7 +254,7 @@ class _Masker:
             allowed = [candidate for candidate in below if not candidate[0].impossible]
             is_declared = any(key in policy.names for policy, _ in candidates)
             is_shown = is_declared or (allowed and self._in_time(_shows_key, candidates, key))
-            name = key if is_shown else f"<key {number}:{len(key)}>"
+            name = key if is_shown else f"<key {number}{_length(key, self._listed)}>"
             masked[name] = self.value(allowed or below, member, depth)
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
 
@@ -266,10 +286,15 @@ def _resolve_unions(candidates: _Candidates, value: Json, kind: str) -> _Candida
     return resolved if len(resolved) == 1 else list(dict.fromkeys(resolved))
 
 
-def _scalar(candidates: _Candidates, value: Json, kind: str) -> Json:
-    for policy, public in candidates:
-        if not (policy.lists(value) or (public and policy.fits(value))):
-            return summary(value)
+def _length(key: str, listed: Collection[str]) -> str:
+    return "" if key in listed else f":{len(key)}"
+
+
+def _is_public(candidates: _Candidates, scalar: Json) -> bool:
+    return all(public and (one.lists(scalar) or one.fits(scalar)) for one, public in candidates)
+
+
+def _shortened(value: Json, kind: str) -> Json:
     if kind == "string":
         return (
             value if len(value) <= MAX_CHARACTERS else f"{value[:MAX_CHARACTERS]}{summary(value)}"
@@ -283,7 +308,7 @@ def _shows_key(candidates: _Candidates, key: str) -> bool:
     resolved = _resolve_unions(
         [(policy.keys, public) for policy, public in candidates], key, "string"
     )
-    return resolved is not None and _scalar(resolved, key, "string") is key
+    return resolved is not None and len(key) <= MAX_CHARACTERS and _is_public(resolved, key)
 
 
 def _kind(value: object) -> str:
@@ -326,7 +351,16 @@ def _body(content: Sequence[Media], media_type: str | None, body: Json) -> Json:
     wanted = essence(media_type) if isinstance(media_type, str) else None
     named = [media for media in content if essence(media.media_type) == wanted]
     candidates = [(policy_for(media.schema), False) for media in named or content]
-    return _Masker().value(candidates, body, 0) if candidates else summary(body)
+    if not candidates:
+        return summary(body)
+    return _Masker(enum_texts(content[0].schema.schemas)).value(candidates, body, 0)
+
+
+def _error_code(content: Sequence[Media], code: Json) -> Json:
+    """A listed code says why a call failed, so it is shown unless the spec marks it personal."""
+    policies = [policy_for(media.schema).member("code") for media in content]
+    is_listed = type(code) in SCALARS and any(policy.may_list(code) for policy in policies)
+    return code if is_listed and not any(policy.private for policy in policies) else ENUM
 
 
 @lru_cache(maxsize=256)

@@ -49,14 +49,10 @@ class RedactionPolicy:
         self.describes_members = possible.has(*_MEMBER_KEYWORDS)
         self._values = [] if self.impossible else certain.values
         self._scalars = {_key(value) for value in self._values or () if type(value) in SCALARS}
-        self._is_boolean = "boolean" in self.types and certain.has(Schema.type)
+        self._possible_values = [value for part in possible for value in part.values or ()]
         self.is_unmarked = not (self.private or self.public or self.unions)
-        self.is_plain = self.is_unmarked and self._values is None and not self._is_boolean
-        """Whether its scalars are hidden for no other reason than the default."""
-        listed = (self._values or ()) if self.is_unmarked else ()
-        self.shown_texts = {
-            one for one in listed if type(one) is str and len(one) <= MAX_CHARACTERS
-        }
+        self.is_plain = self.is_unmarked and self._values is None and not self._possible_values
+        """Whether its scalars are logged as their type and length."""
         self.is_plain_object = self.is_plain and "object" in self.types and self.describes_members
         has_one_item_schema = self.describes_members and not possible.prefix_length
         self.is_plain_array = self.is_plain and "array" in self.types and has_one_item_schema
@@ -65,7 +61,17 @@ class RedactionPolicy:
         """Whether the value is one of the few that the schema itself lists."""
         if type(value) not in SCALARS:
             return self._values is not None and value in self._values
-        return _key(value) in self._scalars or (self._is_boolean and type(value) is bool)
+        return _key(value) in self._scalars
+
+    def may_list(self, value: Json) -> bool:
+        """Whether any schema that may apply lists the value."""
+        return value in self._possible_values
+
+    def is_enum(self, value: Json) -> bool:
+        """Whether the value's type or length could tell which of the listed values was meant."""
+        if type(value) in SCALARS:
+            return value is not None and bool(self._possible_values)
+        return self.may_list(value)
 
     def fits(self, scalar: Json) -> bool:
         try:

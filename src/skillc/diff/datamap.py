@@ -14,7 +14,7 @@ from skillc.diff.operations import paired, route, title
 from skillc.diff.tables import tables_of
 from skillc.jsonvalue import descendants, pointer
 from skillc.schema.model import Schema
-from skillc.schema.sets import applicable, conjuncts
+from skillc.schema.sets import applicable
 from skillc.schema.views import Direction
 
 # A vendor's schemas can refer to each other in more ways than could be listed.
@@ -31,7 +31,7 @@ class PersonalFields:
     subjects: list[str] = field(default_factory=list)
     """Those of `personal` that identify a person."""
     unclassified: list[str] = field(default_factory=list)
-    """Without a mark, and not one of a few listed values. The log masks them."""
+    """Without a mark. The log masks them."""
     is_complete: bool = True
 
 
@@ -169,17 +169,12 @@ def _fields(
         if pii:
             found.personal.append(path)
             found.subjects += [path] * is_subject
-        elif pii is None and not _is_listed(schemas):
+        elif pii is None:
             found.unclassified.append(path)
     for paths in (found.personal, found.subjects, found.unclassified):
         paths[:] = sorted(set(paths))
     found.is_complete = not pending
     return found
-
-
-def _is_listed(schemas: list[Schema]) -> bool:
-    certain = (conjuncts(schema) for schema in schemas)
-    return all(one.values is not None or one.types <= {"boolean", "null"} for one in certain)
 
 
 def personal_data_changes(old: Contract | None, new: Contract) -> Iterator[Change]:

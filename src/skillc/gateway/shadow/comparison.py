@@ -1,11 +1,11 @@
 """Finds where two runs of one call differ. What it returns is masked like the log."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from skillc.audit.masking import mask_issues, mask_reply, summary
+from skillc.audit.masking import enum_texts, mask_issues, mask_reply, summary
 from skillc.contract.model import Api, Contract, Operation
 from skillc.effects.port import EffectRefused
 from skillc.gateway.shadow.declarations import Declaration, Declarations, EffectKey
@@ -57,9 +57,10 @@ def _answers(live: Outcome, candidate: Outcome) -> Iterator[Found]:
                 mask_reply(live.operation, after),
                 mask_reply(candidate.operation, after),
             )
+            listed = _enum_texts(live.contract, candidate.contract)
             for path in paths:
                 place = _masked_place(path, live.contract, candidate.contract)
-                yield Difference("answer", place=place), _masked_values(path, old, new, masked)
+                yield Difference("answer", place=place), _masked_values(path, old, new, masked, listed)
 
 
 def _status(answer: Reply | Problem) -> str:
@@ -90,9 +91,10 @@ def _changes(
 ) -> Iterator[Found]:
     before, after = as_plain(old.arguments), as_plain(new.arguments)
     masked = live.masked(old.arguments), live.masked(new.arguments), candidate.masked(new.arguments)
+    listed = _enum_texts(live.api, candidate.api)
     for path in _differing_paths(before, after):
         place = _masked_place(path, live.api, candidate.api)
-        values = _masked_values(path, before, after, masked)
+        values = _masked_values(path, before, after, masked, listed)
         yield Difference("write_changed", old.key[1], place), values
 
 
@@ -151,19 +153,23 @@ def _differing_paths(old: Json, new: Json) -> list[JsonPath]:
     return list(islice(walk(old, new, ()), _MAX_PLACES))
 
 
+def _enum_texts(live: Api, candidate: Api) -> frozenset[str]:
+    return enum_texts(live.schemas) | enum_texts(candidate.schemas)
+
+
 def _masked_place(path: JsonPath, *specs: Api) -> str:
-    """A key that neither spec names may be personal data, and shows only its length."""
+    """A key that neither spec names may be personal data, and shows at most its length."""
     steps = []
     for step in path:
         issues = [ValidationIssue((step,), "", "")]
         shown = [mask_issues(api, issues)[0]["location"] for api in specs]
-        known = [text for text in shown if not text.startswith("/<key:")]
-        steps.append("/*" if isinstance(step, int) else (known or shown)[0])
+        known = [text for text in shown if not text.startswith("/<key")]
+        steps.append("/*" if isinstance(step, int) else min(known or shown, key=len))
     return "".join(steps)
 
 
 def _masked_values(
-    path: JsonPath, old: Json, new: Json, masked: tuple[Json, Json, Json]
+    path: JsonPath, old: Json, new: Json, masked: tuple[Json, Json, Json], listed: Collection[str]
 ) -> tuple[Json, Json]:
     """`masked` has the old value by the live spec, and the new one by each of the two.
 
@@ -172,13 +178,14 @@ def _masked_values(
     old_shown, new_shown, new_shown_by_own = (_at(document, path) for document in masked)
     if new_shown != new_shown_by_own:
         new_shown = ABSENT
-    return _shown(old_shown, _at(old, path)), _shown(new_shown, _at(new, path))
+    return _shown(old_shown, _at(old, path), listed), _shown(new_shown, _at(new, path), listed)
 
 
-def _shown(masked: Json, value: Json) -> Json:
+def _shown(masked: Json, value: Json, listed: Collection[str]) -> Json:
     if value is ABSENT:
         return "<absent>"
-    return summary(value) if masked is ABSENT or isinstance(value, dict | list) else masked
+    is_hidden = masked is ABSENT or isinstance(masked, dict | list)
+    return summary(value, listed) if is_hidden else masked
 
 
 def _at(document: Json, path: JsonPath) -> Json:
