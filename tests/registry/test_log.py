@@ -77,6 +77,31 @@ async def test_records_that_wait_together_share_a_commit_and_are_read_in_pages(u
     await log.aclose()
 
 
+async def test_prunes_at_once_delete_all_and_count_each_call_once(url, monkeypatch):
+    monkeypatch.setattr(calls, "_PAGE_ROWS", 7)
+    log = open_log(url, seconds=60)
+    records = [
+        CallRecord(f"{n:02}", n // 4, skill_id="ab"[n % 2], subjects=["kim", "lou"])
+        for n in range(40)
+    ]
+    await asyncio.gather(*map(log.write, records))
+    for call in records[5:]:
+        call.status = 200
+    records[-1].call_count = 3
+    await asyncio.gather(*map(log.write, records[5:]))
+    await log.aclose()
+
+    def prune(skill_id):
+        with opened(url) as db:
+            count = calls.prune(db, calls.Filter(skill_id=skill_id))
+        assert stored(url, skill_id=skill_id) == []
+        return count
+
+    with ThreadPoolExecutor() as pool:
+        assert sum(pool.map(prune, ["b", None, None])) == 42
+    assert sql(url, "SELECT count(*) FROM skillc_log") == [(0,)]
+
+
 @pytest.mark.parametrize(
     ("running", "facts", "waits"),
     [

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from skillc.audit import masking
 from skillc.audit.masking import mask, mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.audit.policy import policy_for
-from skillc.contract.reader import read_api
+from skillc.contract.reader import read_api, read_contract
 from skillc.effects.port import UpstreamError
 from skillc.jsonvalue import dumps, ensure_plain
 from skillc.schema.model import Schemas
@@ -17,6 +17,7 @@ from skillc.wire.problems import Problem
 
 MARK = "MARKER"
 HIDDEN = "<string:6>"
+ENUM = "<enum>"
 STRING = {"type": "string"}
 PUBLIC = {"type": "string", "x-pii": False}
 PRIVATE = {"x-pii": True}
@@ -37,13 +38,18 @@ CASES = {
     "an empty object without a schema": (True, {}, "<object:0>"),
     "an empty object": (having(a=STRING), {}, {}),
     "a boolean without a schema": (True, True, "<boolean>"),
-    "a boolean": ({"type": ["boolean", "string"]}, False, False),
+    "a boolean": ({"type": ["boolean", "string"]}, False, "<boolean>"),
+    "a public boolean": ({"type": "boolean", "x-pii": False}, False, False),
     "not a boolean": ({"type": ["boolean", "string"]}, MARK, HIDDEN),
-    "an enum": ({"enum": ["a", 2]}, 2, 2),
-    "not in the enum": ({"enum": ["a"]}, MARK, HIDDEN),
-    "true is not 1": ({"enum": [1]}, True, "<boolean>"),
-    "a const object": ({"const": {"a": [1]}}, {"a": [1]}, {"a": [1]}),
-    "a private enum": ({"enum": [MARK], "x-pii": True}, MARK, HIDDEN),
+    "an enum of several types": ({"items": {"enum": ["a", 2, 0.5]}}, ["a", 2, 0.5], [ENUM] * 3),
+    "a public enum": ({"enum": ["a", 2], "x-pii": False}, 2, 2),
+    "an enum below public": (having(a={"enum": ["b"]}) | {"x-pii": False}, {"a": "b"}, {"a": "b"}),
+    "not in the enum": ({"enum": ["a"], "x-pii": False}, MARK, ENUM),
+    "true is not 1": ({"enum": [1], "x-pii": False}, True, ENUM),
+    "a const object": (having(a=True) | {"const": {"a": [1]}}, {"a": [1]}, ENUM),
+    "a private enum": ({"enum": [MARK], "x-pii": True}, MARK, ENUM),
+    "a private union of consts": ({"oneOf": [{"const": [1]}, {"const": 2}]} | PRIVATE, [1], ENUM),
+    "a conditional enum": ({"if": True, "then": {"enum": [MARK]}}, MARK, ENUM),
     "public": ({"$ref": "#/components/schemas/Public"}, "a", "a"),
     "public, but private here": ({"$ref": "#/components/schemas/Public"} | PRIVATE, MARK, HIDDEN),
     "public, but rejected": (PUBLIC | {"maxLength": 3}, MARK, HIDDEN),
@@ -60,8 +66,8 @@ CASES = {
         {MARK: MARK},
         {"<key 1:6>": HIDDEN},
     ),
-    "a map": ({"additionalProperties": {"type": "boolean"}}, {MARK: True}, {"<key 1:6>": True}),
-    "listed keys": ({"propertyNames": {"enum": ["en"]}}, {"en": MARK}, {"en": HIDDEN}),
+    "a map": ({"additionalProperties": STRING}, {MARK: MARK}, {"<key 1:6>": HIDDEN}),
+    "public keys": ({"propertyNames": PUBLIC}, {"en": MARK}, {"en": HIDDEN}),
     "private keys": (
         {"x-pii": False, "propertyNames": PRIVATE},
         {MARK: 1},
@@ -73,19 +79,19 @@ CASES = {
         {"<key 1:6>": HIDDEN, "<key 2:1>": "x"},
     ),
     "a tuple": ({"prefixItems": [STRING], "items": PUBLIC}, [MARK, "x"], [HIDDEN, "x"]),
-    "nullable": ({"anyOf": [{"enum": ["a"]}, {"type": "null"}]}, "a", "a"),
+    "nullable": ({"anyOf": [{"enum": ["a"]}, {"type": "null"}]}, "a", ENUM),
     "a union that may be either": ({"anyOf": [PUBLIC, STRING]}, MARK, HIDDEN),
     "a union told by type": ({"anyOf": [PUBLIC, {"type": "integer"}]}, "a", "a"),
-    "a union told by tag": (PET, {"kind": "cat", "a": "x"}, {"kind": "cat", "a": "x"}),
-    "its other branch": (PET, {"kind": "dog", "a": MARK}, {"kind": "dog", "a": HIDDEN}),
-    "a wrong tag": (PET, {"kind": MARK, "a": MARK}, {"kind": HIDDEN, "a": HIDDEN}),
+    "a union told by tag": (PET, {"kind": "cat", "a": "x"}, {"kind": ENUM, "a": "x"}),
+    "its other branch": (PET, {"kind": "dog", "a": MARK}, {"kind": ENUM, "a": HIDDEN}),
+    "a wrong tag": (PET, {"kind": MARK, "a": MARK}, {"kind": ENUM, "a": HIDDEN}),
     "a conditional hides": (
         having(a=PUBLIC) | {"if": {}, "then": having(a=PRIVATE)},
         {"a": MARK},
         {"a": HIDDEN},
     ),
     "a conditional does not reveal": ({"if": False, "then": PUBLIC}, MARK, HIDDEN),
-    "recursion": (TREE, {"next": {"ok": True}}, {"next": {"ok": True}}),
+    "recursion": (TREE, {"next": {"ok": True}}, {"next": {"ok": "<boolean>"}}),
     "too fine for JSONB": ({"x-pii": False}, Decimal("1e-20000"), "<number>"),
     "bytes": (PUBLIC, b"abc", "<bytes:3>"),
     "not JSON": ({"x-pii": False}, [float("nan"), object()], ["<other>", "<other>"]),
@@ -154,7 +160,9 @@ def test_the_usual_cases_are_masked_as_any_other(schema, value):
             return self._by_all([(policy, public)], value, depth)
 
     compiled = SCHEMAS.compile(schema)
-    assert mask(compiled, value) == General().value([(policy_for(compiled), False)], value, 0)
+    assert mask(compiled, value) == General(masking.enum_texts(SCHEMAS)).value(
+        [(policy_for(compiled), False)], value, 0
+    )
 
 
 def content(schema):
@@ -168,7 +176,7 @@ API = read_api(
                 "post": {
                     "parameters": [
                         {"name": "page", "in": "query", "schema": STRING, "x-pii": False},
-                        {"name": "X-Sex", "in": "header", "schema": {"enum": [MARK]}} | PRIVATE,
+                        {"name": "X-Sex", "in": "header", "schema": {"enum": ["f", "m"]}} | PRIVATE,
                     ],
                     "requestBody": content(having(tags={"additionalProperties": STRING})),
                     "responses": {"2XX": content(having(state=PUBLIC))},
@@ -184,7 +192,7 @@ def test_arguments_and_replies():
     arguments = Arguments({"tags": MARK}, query={"page": "2", MARK: MARK}, headers={"x-sex": MARK})
     assert mask_arguments(OPERATION, arguments) == {
         "query": {"page": "2", "<key 2:6>": HIDDEN},
-        "headers": {"X-Sex": HIDDEN},
+        "headers": {"X-Sex": ENUM},
         "body": {"tags": HIDDEN},
     }
     assert mask_reply(OPERATION, Reply(201, {"state": "ok"})) == {"body": {"state": "ok"}}
@@ -199,6 +207,54 @@ def test_a_fault_keeps_only_the_spec_s_names():
     issues = [issue.below("body") for issue in validator.issues({"tags": {MARK: 1}})]
     [masked] = mask_issues(API, issues)
     assert (masked["location"], masked["rule"]) == ("/body/tags/<key:6>", "type")
+
+
+def visits(body, responses):
+    responses = {status: content(schema) for status, schema in responses.items()}
+    return {"paths": {"/": {"post": {"requestBody": content(body), "responses": responses}}}}
+
+
+def test_an_enum_s_values_look_alike_wherever_a_handler_puts_them():
+    reasons = ["flu", "psychotherapy"]
+    listed = {"enum": reasons}
+    body = having(
+        reason=listed, by_reason={"propertyNames": listed, "additionalProperties": STRING}
+    )
+    skill = {
+        "id": "visits",
+        "database": {"queries": {"add": {"sql": "SELECT :text", "params": {"text": STRING}}}},
+        "upstreams": {"clinic": {"document": visits(having(text=STRING), {"200": STRING})}},
+    }
+    contract = read_contract(visits(body, {"200": having(text=STRING)}) | {"x-skill": skill})
+    [own], [vendor] = (api.operations.values() for api in (contract, contract.upstreams["clinic"]))
+
+    def logged(reason):
+        request = {"reason": reason, "by_reason": {reason: 1}}
+        issues = validator_for(own.body.content[0].schema, "request").issues(request)
+        return [
+            mask_arguments(own, Arguments(request))["body"],
+            mask_reply(own, Reply(200, {"text": reason}))["body"],
+            mask(contract.database.queries["add"].params["text"], reason),
+            mask_arguments(vendor, Arguments({"text": reason}))["body"],
+            mask_issues(contract, issues)[0]["location"],
+        ]
+
+    request, text = {"reason": ENUM, "by_reason": {"<key 1>": "<integer>"}}, {"text": "<string>"}
+    for reason in reasons:
+        assert logged(reason) == [request, text, "<string>", text, "/by_reason/<key>"]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "expected"),
+    [(409, "full", "full"), (409, MARK, ENUM), (200, "full", ENUM), (403, "full", ENUM)],
+)
+def test_only_the_listed_code_of_an_error_answer_is_shown(status, code, expected):
+    listed = {"enum": ["full", "closed"]}
+    plain = having(code=listed, reason=listed)
+    responses = {"200": plain, "409": plain, "403": having(code=listed | PRIVATE, reason=listed)}
+    [operation] = read_api(visits(True, responses)).operations.values()
+    reply = Reply(status, {"code": code, "reason": "full"})
+    assert mask_reply(operation, reply) == {"body": {"code": expected, "reason": ENUM}}
 
 
 def raised_by(module, error):

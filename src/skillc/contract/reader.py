@@ -63,7 +63,7 @@ def load_contract(source: Path | bytes) -> Contract:
 def read_contract(document: Json) -> Contract:
     skill = document["x-skill"]
     api = read_api(document, Limits(**{k: int(v) for k, v in skill.get("limits", {}).items()}))
-    return Contract(
+    contract = Contract(
         document=document,
         schemas=api.schemas,
         operations=api.operations,
@@ -83,6 +83,9 @@ def read_contract(document: Json) -> Contract:
         },
         settings=_schema_map(api.schemas, skill, "/x-skill", "settings"),
     )
+    for included in (*contract.upstreams.values(), *contract.skills.values()):
+        included.schemas.document = document
+    return contract
 
 
 def read_api(document: Json, limits: Limits | None = None) -> Api:
@@ -136,6 +139,7 @@ class _Reader:
         self._document = document
         definitions = document.get("components", {}).get("schemas", {})
         self.schemas = Schemas(definitions, limits.pattern_ms / 1000)
+        self.schemas.document = document
 
     def operation(
         self, name: str, path: str, steps: tuple[str, ...], item: Json, item_at: str

@@ -325,6 +325,8 @@ class Schemas:
     ) -> None:
         self.definitions = definitions
         """The schemas that references name, as JSON or as nodes."""
+        self.document: Json = definitions
+        """The whole spec. For an upstream or a called skill, it is the spec that includes it."""
         self.pattern_timeout = pattern_timeout
         self.validator_class: type[Any] | None = None
         """A class for `validator_for` to use instead of Validator. The fuzzer sets it."""

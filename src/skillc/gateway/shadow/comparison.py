@@ -60,7 +60,10 @@ def _answers(live: Outcome, candidate: Outcome) -> Iterator[Found]:
             listed = _enum_texts(live.contract, candidate.contract)
             for path in paths:
                 place = _masked_place(path, live.contract, candidate.contract)
-                yield Difference("answer", place=place), _masked_values(path, old, new, masked, listed)
+                yield (
+                    Difference("answer", place=place),
+                    _masked_values(path, old, new, masked, listed),
+                )
 
 
 def _status(answer: Reply | Problem) -> str:
