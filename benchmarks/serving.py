@@ -129,7 +129,8 @@ def deploy(root: Path, url: str, ids: Sequence[str]) -> str:
 def _gateway(root: Path, url: str, ids: Sequence[str]) -> AbstractContextManager[Server]:
     """Serves the first skill's POST."""
     command, key = [BIN / "skillc", "gateway"], deploy(root, url, ids)
-    return running(command, root, {"SKILLC_DATABASE_URL": url}, f"/skills/{ids[0]}", key)
+    environment = {"SKILLC_DATABASE_URL": url, "SKILLC_SUBJECT_KEY": "made up for benchmarks"}
+    return running(command, root, environment, f"/skills/{ids[0]}", key)
 
 
 def _memory_over_calls(gateway: Server) -> list[tuple[str, str, str]]:

@@ -76,6 +76,7 @@ def test_a_frozen_bundle_is_reviewed_switched_and_served(frozen, skillc, workspa
         "SKILL_CREATE_INVOICE__DATABASE_URL": invoices,
         "SKILL_CREATE_INVOICE__BILLING__URL": f"http://127.0.0.1:{free_port()}",
         "SKILL_CREATE_INVOICE__BILLING__SECRET": "unused",
+        "SKILLC_SUBJECT_KEY": "a frozen subject key",
     }
     with site.gateway(KEY) as client:
         path, once = "/skills/create_invoice/invoices", {"Idempotency-Key": "order-0001"}

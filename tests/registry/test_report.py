@@ -1,6 +1,5 @@
 import asyncio
 import json
-import re
 import time
 from html.parser import HTMLParser
 
@@ -94,11 +93,14 @@ def test_the_data_map_has_only_what_an_operation_may_use(workspace):
     own = [path for path in found.takes.personal if "friends" not in path]
     assert own == ["body/address/city", "body/email", "query/phone"]
     assert ("body/note" in found.takes.unclassified, found.returns.personal) == (True, ["body/id"])
-    assert not re.search("kind|team", str(found.takes))
+    assert "body/kind" in found.takes.unclassified
+    assert "team" not in str(found.takes)
     assert [(t.name, t.writes, t.personal) for t in found.tables] == [
         ("people", ["email"], ["email"])
     ]
-    assert [(r.name, r.fields.unclassified) for r in found.recipients] == [("mailer", ["body/to"])]
+    assert [(r.name, r.fields.unclassified) for r in found.recipients] == [
+        ("mailer", ["body/to", "body/urgent"])
+    ]
 
 
 @pytest.mark.parametrize(

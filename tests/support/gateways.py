@@ -87,6 +87,7 @@ def supabase_site(workspace, postgres):
         db.script(f"CREATE ROLE {role} LOGIN PASSWORD 'gateway'")
         db.rows("SELECT skillc_grant_gateway(?)", role)
     site.env["SKILLC_DATABASE_URL"] = f"postgresql://{role}:gateway@{site.url.partition('@')[2]}"
+    site.env["SKILLC_SUBJECT_KEY"] = "made up for these tests"
     return site
 
 

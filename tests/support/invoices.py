@@ -81,6 +81,7 @@ def invoice_project(root, billing, postgres=None):
     if postgres:
         url = workspace.env["SKILL_CREATE_INVOICE__DATABASE_URL"] = postgres.create_database()
         workspace.env["SKILLC_DATABASE_URL"] = postgres.create_database()
+        workspace.env["SKILLC_SUBJECT_KEY"] = "made up for these tests"
         with psycopg.connect(url) as database:
             database.execute(workspace.read("specs/create_invoice/schema.sql"))
     return workspace
