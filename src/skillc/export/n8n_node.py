@@ -13,7 +13,7 @@ from skillc.tools.descriptions import describe
 from skillc.tools.inputs import distinct
 from skillc.tools.schemas import expand
 from skillc.tools.tool import Tool, all_tools
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.fields import FormField
 from skillc.wire.media import concrete
 from skillc.wire.paths import PLACEHOLDER
@@ -128,12 +128,11 @@ def _fields_and_plan(key: str, tool: Tool, names: dict[str, str]) -> tuple[list[
     plan: Json = {"routes": routes}
     if inputs.media:
         codec = codec_for(inputs.media)
-        fields = codec.form.fields if isinstance(codec, FormCodec) else {}
         plan["body"] = {
             "mediaType": concrete(inputs.media.media_type),
             "spelling": codec.name,
             "required": inputs.body_required,
-            "fields": [_form_field(name, field) for name, field in fields.items()],
+            "fields": [_form_field(name, field) for name, field in codec.fields.items()],
         }
     if optional:
         required.append(_collection("Additional Fields", "additionalFields", optional) | shown)

@@ -13,8 +13,7 @@ from skillc.tools.descriptions import describe, shortened
 from skillc.tools.schemas import expand
 from skillc.tools.tool import Tool, example_request, offered_tools, within_length
 from skillc.wire.client import EncodedRequest, encode_request
-from skillc.wire.codecs import MultipartCodec, codec_for
-from skillc.wire.parts import read_multipart
+from skillc.wire.codecs import codec_for
 from skillc.wire.problems import CODES, Problem
 
 _MAX_NAME_LENGTH = 64
@@ -171,7 +170,7 @@ def _curl(tool: Tool) -> str:
         lines += parts
     elif request.body is not None and tool.inputs.media:
         codec = codec_for(tool.inputs.media)
-        is_inline = codec.is_structured or codec.name == "form"
+        is_inline = codec.follows_schema
         data = request.body.decode() if is_inline else ""
         lines.append(f"--data-raw {shlex.quote(data)}" if is_inline else "--data-binary @FILE")
     command = " \\\n  ".join(lines)
@@ -181,9 +180,9 @@ def _curl(tool: Tool) -> str:
 
 def _curl_parts(tool: Tool, request: EncodedRequest) -> list[str]:
     media = tool.inputs.media
-    if not (media and request.body and isinstance(codec_for(media), MultipartCodec)):
+    if not (media and request.body):
         return []
-    parts = read_multipart(request.body, request.headers["Content-Type"], len(request.body))
+    parts = codec_for(media).parts(request.body, request.headers["Content-Type"])
     return [
         f"-F {shlex.quote(f'{part.name}=@FILE;type={part.media_type}')}"
         if part.filename

@@ -174,7 +174,7 @@ def _explore(spec: Spec, direction: Direction) -> Iterator[SchemaSet]:
                 # A spec that waives json-body for a form never had to bound its fields.
                 if not codec.follows_schema or waivers.reason("json-body", owner.pointer):
                     continue
-                files = codec.file_schemas()
+                files = {part for field in codec.all_fields for part in field.file_schemas}
             pending = [[owner.schema]]
             for schemas in islice(pending, _MAX_VALUES_PER_ROOT):
                 whole = conjuncts(*schemas)

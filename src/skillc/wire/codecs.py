@@ -64,9 +64,10 @@ class Codec:
     def file_fields(self) -> dict[str, FormField]:
         return {name: field for name, field in self.fields.items() if field.has_files}
 
-    def file_schemas(self) -> set[Schema]:
-        """The subschemas that describe a file's content, also in fields without a fixed name."""
-        return set()
+    @property
+    def all_fields(self) -> list[FormField]:
+        """The named fields, and one that stands for any further field."""
+        return []
 
     def preference(self, body: Json) -> int:
         """Ranks the codecs for a body whose media type is not given. The highest one is used."""
@@ -296,9 +297,9 @@ class FormCodec(Codec):
     def fields(self) -> Mapping[str, FormField]:
         return self.form.fields
 
-    def file_schemas(self) -> set[Schema]:
-        fields = [*self.fields.values(), self.form.field("")]
-        return {schema for field in fields for schema in field.file_schemas}
+    @property
+    def all_fields(self) -> list[FormField]:
+        return [*self.fields.values(), self.form.field("")]
 
     def preference(self, body: Json) -> int:
         return 1 if isinstance(body, dict) else super().preference(body)

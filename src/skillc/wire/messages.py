@@ -10,7 +10,7 @@ OCTET_STREAM = "application/octet-stream"
 
 
 class StyleError(ValueError):
-    """The value of a parameter whose text breaks its style, until validation reports it."""
+    """Stands in for a parameter's value if its text breaks its style. Validation reports it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +19,9 @@ class File:
 
     content: bytes = field(repr=False)
     filename: str | None = field(default=None, repr=False)
-    """What the sender called it: only text, and never safe to use as a path."""
+    """The name that the sender gave. It is never safe to use as a path."""
     media_type: str = OCTET_STREAM
-    """What the sender said that it is."""
+    """The type that the sender stated. The content is not inspected."""
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class Arguments:
     headers: dict[str, Json] = field(default_factory=dict)
     cookies: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
-    """Left out, it is the operation's first one that suits the body."""
+    """The default is the operation's first media type that suits the body."""
     form: Json = field(default=ABSENT, compare=False)
     """The fields of a form's body, once they are decoded."""
     accept: str = field(default="", compare=False)
@@ -57,9 +57,9 @@ class Reply:
     """Bytes where the media type is not JSON."""
     headers: dict[str, Json] = field(default_factory=dict)
     media_type: str | None = None
-    """Once checked, None means that there is no body."""
+    """After validation, None means that there is no body."""
     content: bytes = field(default=b"", repr=False, compare=False)
-    """Once checked, the body as it is sent."""
+    """The encoded body, which validation fills in."""
     is_large: bool = field(default=False, repr=False, compare=False)
     """Whether validating it would hold up an event loop."""
     used_claims: bool = field(default=False, repr=False, compare=False)
