@@ -2,7 +2,6 @@
 
 import pytest
 
-from skillc.runtime import Reply
 from support.projects import Workspace
 from support.skills import Always, client_for, generated
 from support.vendors import TEXT, answering, vendor_spec
@@ -16,7 +15,8 @@ ECHO = {
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     def echo(request):
-        return Reply(200, request.headers.x_name, {"X-Name": request.headers.x_name})
+        text = request.headers.x_name
+        return skill.operations.Echo200(text, headers={"X-Name": text})
 
     workspace = Workspace(tmp_path_factory.mktemp("headers"))
     skill = generated(workspace, "echo", vendor_spec({"GET echo": ECHO}))

@@ -310,11 +310,6 @@ class FormCodec(Codec):
         except MalformedJsonError as error:
             raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
 
-    def read_form(
-        self, content: bytes, media_type: str, direction: Direction, limits: Limits
-    ) -> dict[str, Json]:
-        return self.form.read(self._split(content, media_type, limits.parts), direction, limits)
-
     def without_files(self, body: Json) -> Json:
         return without_files(body)
 

@@ -14,14 +14,14 @@ from skillc.contract.model import (
     Response,
 )
 from skillc.diagnostics import suggestion
-from skillc.jsonvalue import ABSENT, Json, MalformedJsonError
+from skillc.jsonvalue import ABSENT, Json
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.validator import validator_for
 from skillc.schema.views import Direction
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.encoding import header_value
 from skillc.wire.fastpath import fast_path
-from skillc.wire.forms import has_files, without_files
+from skillc.wire.forms import has_files
 from skillc.wire.media import accepted_media_type, default_media_type, find_media
 from skillc.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
 from skillc.wire.offload import offload_if_slow
@@ -53,9 +53,9 @@ async def run_validated(
 
 
 def check_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
-    """The arguments with their media type filled in, and header names as the spec writes them."""
+    """Returns valid arguments with a media type and the spec's header names. Raises Problem."""
     issues: list[ValidationIssue] = []
-    checked = Arguments(given.body, accept=given.accept)
+    checked = Arguments(given.body, form=given.form, accept=given.accept)
     for location in LOCATIONS:
         declared, values = operation.parameters_in(location), given.at(location)
         if declared or values:
@@ -73,44 +73,37 @@ def check_arguments(api: Api, operation: Operation, given: Arguments) -> Argumen
         media = find_media(content, checked.media_type)
         if media is None:
             raise unsupported_media_type(operation)
-        if isinstance(given.body, bytes) and len(given.body) > api.limits.body_bytes:
-            raise too_large(api)
-        codec = codec_for(media, checked.media_type)
-        if isinstance(codec, FormCodec):
-            issues += _check_form(api, media, codec, given, checked)
-        else:
-            checked.body = codec.normalize(given.body)
-            issues += _body_issues(api, media, checked.media_type, checked.body, "request")
+        _check_size(api, given.body)
+        found = codec_for(media, checked.media_type).check_request(media, checked, api.limits)
+        _check_size(api, checked.body)  # The fields of a form have been encoded meanwhile.
+        issues += (issue.below("body") for issue in found)
     if issues:
         raise validation_failed(api, issues)
     return checked
 
 
 def read_form(api: Api, operation: Operation, arguments: Arguments) -> Json:
-    """The fields in the body's bytes, not yet validated, or ABSENT if it is no form."""
+    """Returns the fields in the body without validating them, or ABSENT if it is not a form."""
     if arguments.form is not ABSENT or not isinstance(arguments.body, bytes):
         return arguments.form
     media_type = arguments.media_type or ""
     media = find_media(operation.body_content, media_type)
-    if not media or not isinstance(codec := codec_for(media), FormCodec):
-        return ABSENT
-    return _read_form(api, codec, arguments.body, media_type)
+    return codec_for(media).read_fields(arguments.body, media_type, api.limits) if media else ABSENT
 
 
 def json_in_body(operation: Operation, arguments: Arguments) -> Json:
-    """What of the body must be plain JSON: none of its bytes, and no file of a form."""
+    """Returns the part of the body that must be plain JSON, which excludes bytes and files."""
     body, content = arguments.body, operation.body_content
     if body is ABSENT or isinstance(body, bytes):
         return None
     if content and has_files(body):
         media = find_media(content, str(arguments.media_type or default_media_type(content, body)))
-        if media and isinstance(codec_for(media), FormCodec):
-            return without_files(body)
+        return codec_for(media).without_files(body) if media else body
     return body
 
 
 def check_reply(api: Api, operation: Operation, given: Reply) -> Reply:
-    """The reply, ready to send."""
+    """Returns the validated reply with its body encoded. Raises Problem."""
     status = given.status
     response = operation.response_for(status) if type(status) is int else None
     if response is None or not 200 <= status <= 599:
@@ -163,32 +156,9 @@ def _invalid(issues: Sequence[ValidationIssue]) -> Problem:
     return Problem("invalid_response", issues=issues)
 
 
-def _read_form(api: Api, codec: FormCodec, content: bytes, media_type: str) -> Json:
-    try:
-        return codec.read_form(content, media_type, "request", api.limits)
-    except MalformedJsonError as error:
-        raise Problem("malformed_request", f"The body cannot be read: {error}.") from None
-
-
-def _check_form(
-    api: Api, media: Media, codec: FormCodec, given: Arguments, checked: Arguments
-) -> list[ValidationIssue]:
-    """Fills in both the bytes and the fields, whichever of them was given."""
-    media_type = checked.media_type or ""
-    if isinstance(given.body, bytes):
-        is_read = given.form is not ABSENT
-        checked.form = given.form if is_read else _read_form(api, codec, given.body, media_type)
-        return _body_issues(api, media, media_type, checked.form, "request")
-    if issues := _body_issues(api, media, media_type, given.body, "request"):
-        return issues
-    checked.form = codec.form.with_files(given.body)
-    try:
-        checked.body, checked.media_type = codec.encode(checked.form, media_type)
-    except StyleError as error:
-        return [ValidationIssue(("body",), "style", str(error))]
-    if len(checked.body) > api.limits.body_bytes:
+def _check_size(api: Api, body: Json) -> None:
+    if isinstance(body, bytes) and len(body) > api.limits.body_bytes:
         raise too_large(api)
-    return []
 
 
 def _parameters(
@@ -255,7 +225,7 @@ def _check_framed_reply(api: Api, operation: Operation, reply: Reply, accept: st
 
 
 def _preferred_framing(api: Api, operation: Operation, reply: Reply, accept: str) -> str | None:
-    """For a response that can be a stream: the caller's choice, if the items fit it."""
+    """Returns the stream format that the caller asked for, if the items are valid in it."""
     response = operation.response_for(reply.status) if type(reply.status) is int else None
     if response is None or not any(media.item_schema for media in response.content):
         return None
@@ -281,8 +251,7 @@ def _reply_body(
         return [ValidationIssue(("body",), "type", "holds a value that cannot be encoded")]
     if len(content) > (limit := api.limits.reply_bytes):
         return [ValidationIssue(("body",), "size", f"must have at most {limit} bytes")]
-    is_fields = isinstance(codec, FormCodec) and isinstance(body, dict)
-    if is_fields or (isinstance(body, str) and not codec.is_structured):
+    if isinstance(body, codec.encoded_types):
         body = content
     checked.body, checked.media_type, checked.content = body, media_type, content
     return _body_issues(api, media, media_type, body, "response")
