@@ -31,7 +31,7 @@ from skillc.effects.session import UNDECLARED, Executor, Session, seconds_for
 from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, pointer
 from skillc.schema.model import compile_schema
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.media import concrete
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.offload import LARGE_BYTES, offload_if_slow
@@ -295,7 +295,7 @@ def _with_unchecked_forms(operation: Operation) -> Operation:
         return operation
     content = tuple(
         replace(media, schema=compile_schema(True), encoding={})
-        if isinstance(codec_for(media), FormCodec)
+        if codec_for(media).has_fields
         else media
         for media in operation.body.content
     )
