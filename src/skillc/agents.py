@@ -65,9 +65,7 @@ class Toolbox:
 
     def _send(self, name: str, arguments: str) -> tuple[str, bool]:
         try:
-            result = self._gateway.call(
-                name, dumps(self._undo_strict_rewrite(name, loads(arguments)))
-            )
+            result = self._gateway.call(name, self._undo_strict_rewrite(name, loads(arguments)))
         except MalformedJsonError as error:
             result = error_result(malformed(error).document(""))
         except Problem as problem:

@@ -1,4 +1,8 @@
-"""A client for a gateway's /mcp endpoint."""
+"""A client for a gateway's /mcp endpoint.
+
+The MCP SDK's client does not fit: it sends a Decimal as a string, and `Toolbox` must work without
+the `mcp` extra.
+"""
 
 from urllib.parse import urlsplit
 
@@ -55,19 +59,18 @@ class GatewayClient:
         self._client.close()
 
     def tools(self) -> list[dict[str, Json]]:
-        pages = [self._request("tools/list", "{}")]
+        pages = [self._request("tools/list", {})]
         while cursor := pages[-1].get("nextCursor"):
-            pages.append(self._request("tools/list", dumps({"cursor": cursor})))
+            pages.append(self._request("tools/list", {"cursor": cursor}))
         return [tool for page in pages for tool in page["tools"]]
 
-    def call(self, name: str, arguments: str, traceparent: str | None = None) -> dict[str, Json]:
-        """Sends `arguments`, which is JSON text, unchanged. The call is never retried."""
-        meta = f'"_meta":{dumps({"traceparent": traceparent})},' if traceparent else ""
-        params = f'{{"name":{dumps(name)},{meta}"arguments":{arguments}}}'
-        return self._request("tools/call", params)
+    def call(self, name: str, arguments: Json, traceparent: str | None = None) -> dict[str, Json]:
+        """The call is never retried."""
+        meta = {"_meta": {"traceparent": traceparent}} if traceparent else {}
+        return self._request("tools/call", {"name": name, **meta, "arguments": arguments})
 
-    def _request(self, method: str, params: str) -> dict[str, Json]:
-        message = f'{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}'
+    def _request(self, method: str, params: Json) -> dict[str, Json]:
+        message = dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         try:
             response = self._client.post(
                 self._url, content=message.encode(errors="backslashreplace")

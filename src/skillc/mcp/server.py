@@ -220,7 +220,7 @@ class Relay:
 
     async def call(self, caller: Caller, name: str, raw_call: RawCall) -> dict[str, Json]:
         try:
-            arguments = dumps(raw_call.arguments(Limits(depth=400, number_digits=4000)))
+            arguments = raw_call.arguments(Limits(depth=400, number_digits=4000))
         except MalformedJsonError as error:
             return error_result(malformed(error).document(""))
         return await asyncio.to_thread(self._client.call, name, arguments, caller.traceparent)
