@@ -47,7 +47,14 @@ def operation(name, *parameters, **more):
     return {"operationId": name, "parameters": listed, "responses": RESPONSES} | more
 
 
+def with_list(name, **more):
+    listed = {"name": "id", "in": "query", "schema": {"type": "array", "items": TEXT}} | more
+    return operation(name) | {"parameters": [listed]}
+
+
 PATHS = {
+    "/some": {"get": with_list("find"), "delete": with_list("drop")},
+    "/chosen": {"get": with_list("pick", required=True)},
     "/items/{id}": {"get": operation("read", ("path", "id"), ("header", "Host"))},
     "/items": {
         "post": operation("add", ("header", "Idempotency-Key"), requestBody=CONTENT),
@@ -68,7 +75,10 @@ def contract(tmp_path_factory):
         "paths": PATHS,
         "components": {"securitySchemes": SCHEMES},
     }
-    shop = {"spec": "shop.yaml", "operations": ["read", "add", "mark", *SCHEMES]}
+    shop = {
+        "spec": "shop.yaml",
+        "operations": ["read", "add", "mark", "find", "drop", "pick", *SCHEMES],
+    }
     skill = {"limits": {"reply_bytes": 2000}, "upstreams": {"shop": shop}}
     return spec_of(tmp_path_factory.mktemp("shop"), skill, {"shop.yaml": document}).contract
 
@@ -103,6 +113,16 @@ def call(resources, journal):
         )
 
     return call
+
+
+@pytest.mark.parametrize("name", ["drop", "pick"])
+@pytest.mark.parametrize("ids", [[], [None]])
+async def test_a_filter_that_would_vanish_from_the_url_is_refused(call, journal, name, ids):
+    with pytest.raises(EffectRefused, match="id is empty"):
+        await call(name, query={"id": ids})
+    await call(name, query={"id": ["a"]})
+    await call("find", query={"id": ids})
+    assert [action.outcome for action in journal.actions] == ["refused", "ok", "ok"]
 
 
 async def test_added_fields_are_tolerated_and_personal_ones_masked(call, shop, journal):

@@ -32,6 +32,7 @@ from skillc.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, poin
 from skillc.schema.model import compile_schema
 from skillc.wire.client import EncodedRequest, decode_reply, encode_request
 from skillc.wire.codecs import codec_for
+from skillc.wire.encoding import form_pairs
 from skillc.wire.media import concrete
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.offload import LARGE_BYTES, offload_if_slow
@@ -128,7 +129,9 @@ class Upstream:
                 raise EffectRefused(f"the spec allows no operation of that name on {self.name}")
             action.name = f"{self.name}.{operation.name}"
             action.input = mask_arguments(operation, arguments)
-            arguments, request = await check_request(self.api, action.name, operation, arguments)
+            given = arguments
+            arguments, request = await check_request(self.api, action.name, operation, given)
+            _refuse_lost_filters(action.name, operation, given)
         except EffectRefused as error:
             await session.refuse(action, error)
         action.writes = operation.writes or not self._is_read(operation, request.target)
@@ -276,6 +279,17 @@ def _check_request(
     if _DOT_SEGMENT.search(unquote(request.target.partition("?")[0])):
         raise EffectRefused(f"{title}: a path parameter must not lead to another path")
     return arguments, request
+
+
+def _refuse_lost_filters(title: str, operation: Operation, given: Arguments) -> None:
+    """An empty list leaves nothing in a URL, so "delete these" would become "delete all"."""
+    query = _as_sent(operation, given).query
+    for parameter in operation.parameters_in("query"):
+        matters = parameter.name in query and (parameter.required or operation.writes)
+        if matters and not form_pairs(parameter, query[parameter.name]):
+            raise EffectRefused(
+                f"{title}: the query parameter {parameter.name} is empty, and would not be sent"
+            )
 
 
 def _with_optional_credentials(api: Api, operation: Operation) -> Operation:
