@@ -1,5 +1,6 @@
 """Header text between a skill and its callers."""
 
+import httpx
 import pytest
 
 from support.projects import Workspace
@@ -13,18 +14,19 @@ ECHO = {
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def app(tmp_path_factory):
     def echo(request):
         text = request.headers.x_name
         return skill.operations.Echo200(text, headers={"X-Name": text})
 
     workspace = Workspace(tmp_path_factory.mktemp("headers"))
     skill = generated(workspace, "echo", vendor_spec({"GET echo": ECHO}))
-    with client_for(skill, Always(echo)) as client:
-        yield client
+    return client_for(skill, Always(echo)).app
 
 
 @pytest.mark.parametrize("text", ["é", "Ã©", "É®", "€"])
-def test_a_header_is_read_and_written_as_utf8(client, text):
-    answer = client.get("/echo", headers={"X-Name": text.encode()})
+async def test_a_header_is_read_and_written_as_utf8(app, text):
+    # Starlette's TestClient fails on a response header that is not ASCII.
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        answer = await client.get("http://testserver/echo", headers={"X-Name": text.encode()})
     assert (answer.json(), dict(answer.headers.raw)[b"x-name"]) == (text, text.encode())
