@@ -53,7 +53,7 @@ def with_list(name, **more):
 
 
 PATHS = {
-    "/some": {"get": with_list("find"), "delete": with_list("drop")},
+    "/some": {"get": with_list("find"), "post": with_list("drop")},
     "/chosen": {"get": with_list("pick", required=True)},
     "/items/{id}": {"get": operation("read", ("path", "id"), ("header", "Host"))},
     "/items": {
