@@ -2,14 +2,18 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import jwt
 import pytest
 
+from skillc import db
+from skillc.effects.callers import row_security_settings
 from skillc.effects.resources import Resources
 from skillc.errors import SkillcError
 from skillc.registry import keys
+from skillc.runtime.caller import Caller
 from skillc.testing import SkillClient
 from support.effects import spec_of
 from support.gateways import Site, bearer
@@ -169,8 +173,8 @@ def test_a_policy_isolates_two_users_on_one_server_connection(notes, path):
 
 def test_a_key_and_a_token_of_one_user_share_rows(notes):
     notes.post(token(ANA), add("mine"))
-    with notes.site.database() as db:
-        key = keys.create(db, ANA, ["own_notes"], claims={"app_metadata.tenant": "7"})
+    with notes.site.database() as registry:
+        key = keys.create(registry, ANA, ["own_notes"], claims={"app_metadata.tenant": "7"})
     found = notes.post(key, TEXTS, ("claim", {"name": "role"}), ("tenant", {})).json()
     assert found == [["mine"], ["authenticated"], [7]]
 
@@ -178,6 +182,37 @@ def test_a_key_and_a_token_of_one_user_share_rows(notes):
 def test_claims_stay_text_and_doubles_stay_exact(notes):
     found = notes.post(token(ANA), ("claim", {"name": "name"}), ("double", {})).json()
     assert found == [["O'Neil \\'; RESET ROLE; -- ü"], [9007199254740991]]
+
+
+def test_claims_are_not_in_the_text_of_any_statement(notes):
+    """A server writes that text to its log, and shows it to other sessions."""
+    with closing(db.connect(notes.url)) as connection:
+        connection.begin(False, 5, row_security_settings("authenticated", Caller(ANA, None)))
+        waiting = "state = 'idle in transaction' AND datname = current_database()"
+        [(text,)] = sql(notes.url, f"SELECT query FROM pg_stat_activity WHERE {waiting}")
+        assert ANA not in text
+        assert connection.execute("SELECT auth.uid()::text AS id") == [{"id": ANA}]
+
+
+def test_a_scratch_database_runs_the_usual_sign_up_trigger(workspace, postgres):
+    trigger = """
+        CREATE TABLE profiles (name text, phone text, joined timestamptz, is_guest boolean);
+        CREATE FUNCTION add_profile() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO profiles VALUES (
+                coalesce(new.raw_user_meta_data ->> 'name', new.raw_app_meta_data ->> 'provider'),
+                new.phone, coalesce(new.email_confirmed_at, new.created_at), new.is_anonymous);
+            RETURN new;
+        END $$;
+        CREATE TRIGGER signed_up AFTER INSERT ON auth.users
+            FOR EACH ROW EXECUTE FUNCTION add_profile();
+    """
+    write_notes(workspace, SCHEMA + trigger)
+    workspace.run("generate")
+    with SkillClient("own_notes", root=workspace.root) as client:
+        add_user = "INSERT INTO auth.users (id, raw_user_meta_data) VALUES (:id, :data)"
+        client.sql(add_user, id=ANA, data='{"name": "Ana"}')
+        found = client.sql("SELECT name, is_guest FROM profiles")
+    assert found == [{"name": "Ana", "is_guest": False}]
 
 
 def test_a_handler_cannot_give_a_filled_parameter(notes):

@@ -29,9 +29,9 @@ QUERIES = {
     "ring": {"sql": "SELECT ring() AS n", **ONE},
     "total": {"sql": "SELECT count(*) AS n FROM paid", **ONE},
     "mine": {
-        "sql": "SELECT length(:tenant || :email) AS n",
+        "sql": "SELECT length(:shop || :email) AS n",
         "params": {
-            name: {"type": "string", "x-from": f"claims.{name}"} for name in ("tenant", "email")
+            name: {"type": "string", "x-from": f"claims.{name}"} for name in ("shop", "email")
         },
         **ONE,
     },
@@ -65,18 +65,16 @@ tenant = renamed = plain
 """
 # Made by a release whose rows say nothing of claims: ada's key, for the body ["pay"].
 STORED = {
-    "plain": (
-        "8299672108e28b54f6b60183dfa97e551498e24a279edd57ede13353cf2fba84",
-        "732dbc9ee0daaefbb0d469b835d53b2a7d4f80aff330b767d086d175b0ed7fcb",
-        "89bf6f13ee6636b8c9e7e9cc81737112e511f25c3a01af31148d2088a221386eaada11d286b46a3f3b5442641"
-        "2096e9a75ad9ff55de0ab4fc3d223",
-    ),
-    "tenant": (
-        "26395ec70e4d3a10b85a4d683a276cd7eb4579f3664c42fd87274855c3a44126",
-        "cf2443dfeb0342cd4d865d9d88a5c1df60b4c4d7c81e3800b00088bcc00991d3",
-        "f6d43002c33a6f0801fcb986ed4eb55abd0967c008b6e8ed6f9f97d691e4ee24d4c8330e1fdca01eb7cae8093"
-        "5fce61515b8c988c55d75a98e651a",
-    ),
+    "plain": """
+        8299672108e28b54f6b60183dfa97e551498e24a279edd57ede13353cf2fba84
+        732dbc9ee0daaefbb0d469b835d53b2a7d4f80aff330b767d086d175b0ed7fcb
+        89bf6f13ee6636b8c9e7e9cc81737112e511f25c3a01af31148d2088a221386e
+        aada11d286b46a3f3b54426412096e9a75ad9ff55de0ab4fc3d223""",
+    "tenant": """
+        26395ec70e4d3a10b85a4d683a276cd7eb4579f3664c42fd87274855c3a44126
+        cf2443dfeb0342cd4d865d9d88a5c1df60b4c4d7c81e3800b00088bcc00991d3
+        f6d43002c33a6f0801fcb986ed4eb55abd0967c008b6e8ed6f9f97d691e4ee24
+        d4c8330e1fdca01eb7cae80935fce61515b8c988c55d75a98e651a""",
 }
 
 
@@ -137,7 +135,7 @@ def till(served):
     def post(path, *steps, key=once, **claims):
         issued = {"iss": ISSUER, "aud": "till", "sub": "ada", "scope": "till moved guarded"}
         issued |= {"exp": time.time() + 600, "jti": token_hex(8), "session_id": token_hex(8)}
-        issued |= {"tenant": "acme", "email": "ada@example.com"}
+        issued |= {"shop": "acme", "email": "ada@example.com"}
         headers = bearer(jwt.encode(issued | claims, SECRET)) | {"Idempotency-Key": key}
         answer = served.client.post(f"/skills/{path}", json=steps, headers=headers)
         return answer.json() if answer.status_code == 200 else answer.json()["code"]
@@ -150,28 +148,39 @@ def till(served):
 
 def test_each_tenant_that_x_from_names_has_its_own_key(till):
     def round_of_calls():
-        return [till.post("till/tenant", "pay", tenant=name) for name in ("a", "b", "c")]
+        return [till.post("till/tenant", "pay", shop=name) for name in ("a", "b", "c")]
 
     first = round_of_calls()
     assert len(set(first)) == 3
     assert round_of_calls() == first
-    assert till.post("till/tenant", "pay", tenant=None) == "forbidden"
+    assert till.post("till/tenant", "pay", shop=None) == "forbidden"
     sql(till.site.url, f"DELETE FROM skillc_idempotency WHERE call_id = '{first[0]}'")
-    assert [till.post("till/tenant", "pay", tenant="c") for _ in range(2)] == [first[2]] * 2
+    assert [till.post("till/tenant", "pay", shop="c") for _ in range(2)] == [first[2]] * 2
     assert till.rows() == 3
+
+
+@pytest.mark.parametrize("name", ["org_id", "custom:tenantId", "app_metadata"])
+def test_a_claim_with_a_usual_name_for_a_tenant_needs_no_x_from(till, name):
+    def post(value):
+        claim = {"tenant_id": value} if name == "app_metadata" else value
+        return till.post("guarded/plain", "pay", **{name: claim})
+
+    first, second = post("a"), post("b")
+    assert [post("a"), post("b"), post(None)] == [first, second, "outcome_unknown"]
+    assert till.rows() == 2
 
 
 @pytest.mark.parametrize(
     ("path", "steps", "changed", "is_given"),
     [
-        ("till/plain", [], {"tenant": "b", "unheard_of": 1}, True),
+        ("till/plain", [], {"shop": "b", "unheard_of": 1}, True),
         ("till/tenant", ["mine"], {"unheard_of": 1}, True),
         ("till/tenant", ["mine"], {"email": "new@example.com"}, False),
         ("till/plain", ["claims"], {"scope": "guarded moved till", "uti": "x"}, True),
-        ("till/plain", ["claims"], {"tenant": "b"}, False),
+        ("till/plain", ["claims"], {"shop": "b"}, False),
         ("till/plain", ["scopes"], {"scope": "till"}, False),
         ("guarded/plain", [], {"user_metadata": {"theme": "dark"}}, True),
-        ("guarded/plain", [], {"tenant": "b"}, False),
+        ("guarded/plain", [], {"shop": "b"}, False),
     ],
 )
 def test_other_claims_withhold_an_answer_that_used_them(till, path, steps, changed, is_given):
@@ -183,12 +192,12 @@ def test_other_claims_withhold_an_answer_that_used_them(till, path, steps, chang
 
 @pytest.mark.parametrize(("name", "expected"), [("plain", 1), ("tenant", "outcome_unknown")])
 def test_a_key_stored_without_claims_never_runs_again(till, name, expected):
-    key_hash, request_hash, answer = STORED[name]
+    key_hash, request_hash, *answer = STORED[name].split()
     sql(
         till.site.url,
         "INSERT INTO skillc_idempotency (key_hash, request_hash, call_id, running_until, "
         f"expires_at, answer) VALUES ('{key_hash}', '{request_hash}', 'c', '2000', '9999', "
-        f"x'{answer}')",
+        f"x'{''.join(answer)}')",
     )
     assert till.post(f"till/{name}", "pay", key=f"stored-{name}") == expected
     assert till.post(f"till/{name}", key=f"stored-{name}") == "idempotency_key_reused"

@@ -62,6 +62,13 @@ async def test_a_key_is_taken_over_only_from_a_call_that_did_not_write(stores):
     assert (await one.claim(third, 60)).answer == b"late"
 
 
+async def test_the_holders_of_a_key_include_its_numbered_ones(stores):
+    key = "ab" * 32
+    for name, seconds in ((key, 60), (f"{key}10", 60), (f"{key}2", -1), (f"{key[:-1]}c", 60)):
+        await stores[0].claim(KeyUse(name, "request", name), seconds)
+    assert {use.call_id for use in await stores[1].holders(key)} == {key, f"{key}10"}
+
+
 async def test_a_running_call_holds_its_key_until_it_releases_it(stores):
     uses = [KeyUse("key", "request", str(n)) for n in range(10)]
     holders = await asyncio.gather(*(stores[n % 2].claim(use, 60) for n, use in enumerate(uses)))

@@ -227,12 +227,16 @@ def _claim(db: Registry, use: KeyUse, seconds: float) -> KeyUse:
 def _holders(db: Registry, first: str, last: str) -> list[KeyUse]:
     now = _time(db)
     select = f"""
-        SELECT key_hash, request_hash, call_id, running_until > {now} AS is_running, answer
+        SELECT key_hash, request_hash, call_id, running_until > {now} AS runs, answer
         FROM skillc_idempotency WHERE key_hash BETWEEN ? AND ? AND expires_at > {now}
             AND (running_until > {now} OR wrote OR answer IS NOT NULL)
     """
-    rows = db.rows(select, first, last)
-    return [KeyUse(**row | {"is_running": bool(row["is_running"])}) for row in rows]
+    return [
+        KeyUse(
+            row["key_hash"], row["request_hash"], row["call_id"], bool(row["runs"]), row["answer"]
+        )
+        for row in db.rows(select, first, last)
+    ]
 
 
 def _delete_expired(connection: Connection) -> None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import astuple, is_dataclass
 from decimal import Decimal
 from functools import partial
-from typing import Literal
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -14,11 +13,11 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from skillc.audit.store import KeyUse
-from skillc.contract.effects import effects_of
 from skillc.contract.model import Contract, Operation, essence
 from skillc.effects.callers import claim_at
 from skillc.jsonvalue import ABSENT, Json, dumps, loads
 from skillc.runtime.caller import Caller
+from skillc.runtime.claims import CallClaims
 from skillc.wire.messages import Arguments, Reply
 from skillc.wire.paths import PLACEHOLDER
 
@@ -26,27 +25,14 @@ _NONCE_BYTES = 12
 _ANSWER_DEPTH, _ANSWER_DIGITS = 500, 4300
 # A spec may declare these, and they differ between the attempts of one request.
 _TRACE_HEADERS = ("traceparent", "tracestate")
-# These differ between the tokens of one user, and say nothing about what the user may do.
-_REFRESH_CLAIMS = frozenset(
-    {"exp", "iat", "nbf", "jti", "auth_time", "nonce", "sid", "at_hash", "c_hash", "updated_at"}
-    | {"session_id", "session_state", "user_metadata"}  # Supabase and Keycloak
-    | {"aio", "rh", "uti", "xms_ftd"}  # Entra ID
-    | {"event_id", "origin_jti"}  # Cognito
-)
-# A refresh can change these too, but they may decide what the user sees.
-_PERSONAL_CLAIMS = frozenset(
-    {"name", "given_name", "family_name", "nickname", "preferred_username", "upn", "picture"}
-    | {"email", "email_verified", "phone", "phone_number", "locale", "zoneinfo"}
-    | {"aal", "acr", "role", "user_role"}
-)
 
 
 class KeyedRequest:
     """`arguments` must be checked. No stored hash leads to the key that encrypts the answer.
 
-    The claims that `x-from` names tell one user's tenants apart, and each has its own keys. Of any
-    other claim, skillc cannot know whether a refresh changed it. So it never lets a request run
-    again, and only withholds an answer that could depend on it.
+    Each of a user's tenants has its own keys. Of a claim that names no tenant, skillc cannot know
+    whether a refresh changed it. So such a claim never lets a request run again, and only withholds
+    an answer that could depend on it.
     """
 
     def __init__(
@@ -57,8 +43,7 @@ class KeyedRequest:
         operation: Operation,
         arguments: Arguments,
     ) -> None:
-        self._contract, self._caller, self._operation = contract, caller, operation
-        self._claims = _lasting_claims(caller)
+        self._caller, self._claims = caller, CallClaims(contract, operation, caller.claims)
         # An API key's claims never change.
         key_claims = dict(caller.claims) if caller.key_id else {}
         self._owner = _digest([contract.skill_id, caller.user_id, key_claims, key])
@@ -67,10 +52,8 @@ class KeyedRequest:
         headers = {k: v for k, v in arguments.headers.items() if k.lower() not in _TRACE_HEADERS}
         # The bytes of a multipart body differ each time, by its boundary.
         body = arguments.body if arguments.form is ABSENT else arguments.form
-        media_type, others = (
-            essence(arguments.media_type or ""),
-            [arguments.query, headers, arguments.cookies],
-        )
+        media_type = essence(arguments.media_type or "")
+        others = [arguments.query, headers, arguments.cookies]
         # A later version may rename the operation and its path parameters, or move it.
         path = [arguments.path.get(name) for name in PLACEHOLDER.findall(operation.path)]
         self._request = self._owner + _digest([path, others, media_type, body])
@@ -84,14 +67,17 @@ class KeyedRequest:
     @property
     def description(self) -> str:
         """What is stored to recognise a retry."""
-        paths = _filled_claims(self._contract, self._operation)
-        claims = {path: self._claim_hash(path) for path in paths}
-        tenant = [path for path in paths if self._names_tenant(path)]
-        return dumps({"request": self._identities, "claims": claims, "tenant": tenant})
+        claims = {path: self._claim_hash(path) for path in self._claims.deciding}
+        return dumps({"request": self._identities, "claims": claims, "tenant": self._claims.tenant})
 
     def has_caller_of(self, first: KeyUse) -> bool:
-        """Goes by the claims that the first call's version named, so that a retry always fits."""
-        return _is_plain(first) or self._has_claims_of(first, "tenant")
+        """Goes by the claims that the first call named, so that it holds across versions."""
+        if _is_plain(first):
+            return True
+        stored = loads(first.request_hash)
+        # A token that has merely lost a claim is not another tenant's.
+        known = [path for path in stored["tenant"] if not self._claims.can_lack(path)]
+        return all(self._claim_hash(path) == stored["claims"][path] for path in known)
 
     def repeats(self, first: KeyUse) -> bool:
         if _is_plain(first):
@@ -109,9 +95,11 @@ class KeyedRequest:
         """None if the answer is not for this caller."""
         assert first.answer
         if _is_plain(first):
-            if not self._caller.key_id and self._spec_uses_claims():
-                return None
-        elif not self._has_claims_of(first, "claims"):
+            is_own = bool(self._caller.key_id) or not self._claims.may_decide
+        else:
+            stored = loads(first.request_hash)["claims"]
+            is_own = all(self._claim_hash(path) == value for path, value in stored.items())
+        if not is_own:
             return None
         cipher = AESGCM(_derive(self._secret(first), b"answer"))
         nonce, encrypted = first.answer[:_NONCE_BYTES], first.answer[_NONCE_BYTES:]
@@ -120,15 +108,6 @@ class KeyedRequest:
                 return _reply(cipher.decrypt(nonce, encrypted, bound_to))
         return None
 
-    def _names_tenant(self, path: str) -> bool:
-        """A list holds roles or groups, which a user gains and loses."""
-        is_list = isinstance(claim_at(self._claims, path), list)
-        return not is_list and path.removeprefix("app_metadata.") not in _PERSONAL_CLAIMS
-
-    def _has_claims_of(self, first: KeyUse, which: Literal["claims", "tenant"]) -> bool:
-        stored = loads(first.request_hash)
-        return all(self._claim_hash(path) == stored["claims"][path] for path in stored[which])
-
     def _secret(self, first: KeyUse) -> bytes:
         return self._owner + self._plain_request() if _is_plain(first) else self._request
 
@@ -136,46 +115,15 @@ class KeyedRequest:
         return _derive(self._request + _digest(operation), b"request").hex()
 
     def _claim_hash(self, path: str) -> str:
-        return _derive(self._owner + _digest(claim_at(self._claims, path)), b"claim").hex()
+        return _derive(self._owner + _digest(claim_at(self._claims.lasting, path)), b"claim").hex()
 
     def _rights(self) -> bytes:
         scopes = self._caller.scopes
-        return _digest([self._claims, None if scopes is None else sorted(scopes)])
-
-    def _spec_uses_claims(self) -> bool:
-        contract, operation = self._contract, self._operation
-        kinds = {effect.kind for effect in effects_of(contract, operation)}
-        has_row_security = contract.database and contract.database.role and "query" in kinds
-        return bool(has_row_security or "skill" in kinds or _filled_claims(contract, operation))
+        return _digest([self._claims.lasting, None if scopes is None else sorted(scopes)])
 
 
 def _is_plain(first: KeyUse) -> bool:
     return not first.request_hash.startswith("{")
-
-
-def _lasting_claims(caller: Caller) -> dict[str, Json]:
-    claims = {name: value for name, value in caller.claims.items() if name not in _REFRESH_CLAIMS}
-    if isinstance(methods := claims.get("amr"), list):  # Supabase adds the time of each sign-in.
-        claims["amr"] = [one.get("method") if isinstance(one, dict) else one for one in methods]
-    for name in ("scope", "scp"):
-        if isinstance(claims.get(name), str):
-            claims[name] = claims[name].split()
-    return {name: _unordered(value) for name, value in claims.items()}
-
-
-def _filled_claims(contract: Contract, operation: Operation) -> list[str]:
-    """The paths of the claims that the operation's queries take with `x-from`."""
-    queries = contract.database.queries if contract.database else {}
-    used = (queries[one.name] for one in effects_of(contract, operation) if one.kind == "query")
-    sources = {str(source) for query in used for source in query.sources.values()}
-    return sorted(one.removeprefix("claims.") for one in sources if one != "user_id")
-
-
-def _unordered(value: Json) -> Json:
-    """Issuers list roles and scopes in no fixed order."""
-    if isinstance(value, dict):
-        return {name: _unordered(member) for name, member in value.items()}
-    return sorted(map(_unordered, value), key=_digest) if isinstance(value, list) else value
 
 
 def _reply(plain: bytes) -> Reply:
