@@ -5,10 +5,11 @@ the JSON *argument* that stands for it in a tool call or a tool result.
 """
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 from skillc.contract.model import Limits, Media, essence, framing_of, is_json
@@ -44,6 +45,9 @@ class Codec:
     """Whether the body is a value that the schema describes, and not bytes."""
     has_fields = False
     """Whether the content holds named fields, which the schema describes as an object."""
+    fields: Mapping[str, FormField] = MappingProxyType({})
+    all_fields: Sequence[FormField] = ()
+    """The fields that the schema names, and one that stands for any further field."""
     is_text = False
     may_be_empty = True
     """Whether empty content counts as a body."""
@@ -56,18 +60,8 @@ class Codec:
         return self.is_structured or self.has_fields
 
     @property
-    def fields(self) -> Mapping[str, FormField]:
-        """The fields that the schema names."""
-        return {}
-
-    @property
     def file_fields(self) -> dict[str, FormField]:
         return {name: field for name, field in self.fields.items() if field.has_files}
-
-    @property
-    def all_fields(self) -> list[FormField]:
-        """The named fields, and one that stands for any further field."""
-        return []
 
     def preference(self, body: Json) -> int:
         """Ranks the codecs for a body whose media type is not given. The highest one is used."""
@@ -136,7 +130,7 @@ class Codec:
 
     def from_sample(self, value: Json, media_type: str) -> tuple[Json, str]:
         """Returns the body and its media type for a value that fits the body's schema."""
-        return _text(value).encode() or b"text", media_type
+        return (value if isinstance(value, str) else dumps(value)).encode() or b"text", media_type
 
     def from_probe(self, value: Json) -> Json:
         """Returns the body for a value that may be invalid, or ABSENT if it cannot be sent."""
@@ -292,14 +286,8 @@ class FormCodec(Codec):
 
     def __init__(self, media: Media) -> None:
         self.form = Form(media)
-
-    @property
-    def fields(self) -> Mapping[str, FormField]:
-        return self.form.fields
-
-    @property
-    def all_fields(self) -> list[FormField]:
-        return [*self.fields.values(), self.form.field("")]
+        self.fields = self.form.fields
+        self.all_fields = [*self.fields.values(), self.form.field("")]
 
     def preference(self, body: Json) -> int:
         return 1 if isinstance(body, dict) else super().preference(body)
@@ -455,7 +443,3 @@ def _file_argument(field: FormField, schema: dict[str, Any]) -> dict[str, Any]:
 
 def _description(schema: dict[str, Any]) -> dict[str, Any]:
     return {"description": schema["description"]} if "description" in schema else {}
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else dumps(value)
