@@ -1,9 +1,9 @@
 """What the pipeline gives to whatever runs a handler, and what it answers."""
 
-import os
-import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
+
+from uuid_utils import uuid7
 
 from skillc.audit.records import Action
 from skillc.contract.model import Operation
@@ -45,25 +45,9 @@ class Answer:
 Run = Callable[[Operation, Call, Arguments], Awaitable[Reply]]
 
 
-_IDS_A_READ = 64
-_random_parts: list[str] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random_parts.clear)
-
-
 def new_call_id() -> str:
     """A version 7 UUID. These sort by time, so that the log's index grows only at its end."""
-    try:
-        random = _random_parts.pop()
-    except IndexError:
-        # Each system call lets other threads take the interpreter, so one serves many ids.
-        digits = os.urandom(9 * _IDS_A_READ).hex()
-        random, *rest = [
-            f"-7{digits[at : at + 3]}-8{digits[at + 3 : at + 6]}-{digits[at + 6 : at + 18]}"
-            for at in range(0, len(digits), 18)
-        ]
-        _random_parts.extend(rest)
-    return (time.time_ns() // 1_000_000).to_bytes(6).hex("-", -4) + random
+    return str(uuid7())
 
 
 def as_problem(error: BaseException) -> Problem:
