@@ -9,6 +9,8 @@ from skillc.audit.masking import mask, mask_arguments, mask_exception, mask_issu
 from skillc.audit.policy import policy_for
 from skillc.contract.reader import read_api, read_contract
 from skillc.effects.port import UpstreamError
+from skillc.gateway.shadow.comparison import Outcome, compare
+from skillc.gateway.shadow.declarations import Declarations
 from skillc.jsonvalue import dumps, ensure_plain
 from skillc.schema.model import Schemas
 from skillc.schema.validator import validator_for
@@ -242,6 +244,22 @@ def test_an_enum_s_values_look_alike_wherever_a_handler_puts_them():
     request, text = {"reason": ENUM, "by_reason": {"<key 1>": "<integer>"}}, {"text": "<string>"}
     for reason in reasons:
         assert logged(reason) == [request, text, "<string>", text, "/by_reason/<key>"]
+
+
+@pytest.mark.parametrize(
+    ("live", "candidate"),
+    [({}, {"x-pii": False}), (PRIVATE, PRIVATE)],
+    ids=["public in the candidate", "in a private object"],
+)
+def test_a_shadow_run_s_example_does_not_tell_enum_values_apart(live, candidate):
+    def outcome(mark, reason):
+        schema = having(reason={"enum": ["flu", "psychotherapy"]}) | mark
+        contract = read_contract(visits(True, {"200": schema}) | {"x-skill": {"id": "visits"}})
+        return Outcome(contract, *contract.operations.values(), Reply(200, {"reason": reason}))
+
+    old, new = outcome(live, "flu"), outcome(candidate, "psychotherapy")
+    [example] = compare(old, new, Declarations(old.contract, new.contract)).values()
+    assert set(example) <= {ENUM, "<string>"}
 
 
 @pytest.mark.parametrize(
