@@ -149,6 +149,7 @@ def test_an_unapproved_version_and_a_changed_bundle_are_refused(on_postgres):
         record = site.record(client.post(path))
         assert (record["skill_id"], record["status"]) == ("forged", 503)
         assert "the bundle was changed" in record["error"]["detail"]
+    assert "bundle" not in client.post("/skills/forged/run").text
 
 
 def test_fifty_switches_under_load_fail_no_call_on_two_gateways(on_postgres, record_property):

@@ -147,7 +147,9 @@ class Gateway:
             raise Problem("not_found")
         require_scopes(caller, skill_id)
         why = self._manager.errors.get(skill_id, "it is still warming")
-        raise Problem("unavailable", f"The active version is not serving: {why}")
+        # The reason can quote the skill's code or settings, so only the log gets it.
+        detail = "The active version is not serving"
+        raise Problem("unavailable", f"{detail}.", evidence={"detail": f"{detail}: {why}"})
 
     async def _refuse(self, problem: Problem, scope: Scope, caller: Caller | None) -> Response:
         path, caller = raw_path(scope), traced_by_headers(caller or ANONYMOUS, scope["headers"])
