@@ -1,0 +1,1 @@
+"""Reads a database schema into a catalog, and types queries against it, without a database."""
