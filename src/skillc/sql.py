@@ -2,13 +2,14 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 _TOKEN = re.compile(
     r"""
-      (?P<space> \s+ | --[^\n]* | /\*.*?\*/ )
+      (?P<space> \s+ | --[^\n]* | (?P<comment> /\*.*?\*/ ) )
     | (?P<end> ; )
     | (?<![\w\])]) : (?P<parameter> [^\W\d]\w* )
     | [eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*"
@@ -18,14 +19,16 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OTHER_WRITES = frozenset({"update", "delete", "merge", "setval", "pg_notify"})
-_NULL_TEST = re.compile(r" IS (NOT )?NULL\b", re.IGNORECASE)
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+
+Place = Literal["value", "null_test", "cast", "in", "among_in"]
+"""`:name IS NULL`, `:name::type` or `CAST(:name`, `IN (:name)`, and `IN (:name, ...)`."""
 
 
 @dataclass(frozen=True)
 class Placeholder:
     name: str
-    is_null_test: bool
-    """`:name IS NULL` tells PostgreSQL nothing about the parameter's type."""
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,28 @@ class Statement:
         texts = (part if isinstance(part, str) else f":{part.name}" for part in self.parts)
         return [text.lower() for text in texts if text != " "]
 
+    def placed(self, place: Place) -> list[str]:
+        """The names of the parameters that stand in such a place."""
+        slots = (part for part in self.parts if isinstance(part, Placeholder))
+        return list(dict.fromkeys(slot.name for slot in slots if slot.place == place))
+
     def text(self, render: Callable[[Placeholder], str] = lambda slot: f":{slot.name}") -> str:
         return "".join(part if isinstance(part, str) else render(part) for part in self.parts)
 
 
 def statements(sql: str) -> list[Statement]:
     return [Statement(tuple(_parts(tokens))) for tokens in _split(sql) if tokens]
+
+
+def has_unclosed_comment(sql: str) -> bool:
+    """Whether PostgreSQL, where block comments nest, finds no end to one of them."""
+    return not all(nests for _, nests in _tokens(sql))
+
+
+def column_positions(names: Sequence[str], declared: str) -> list[int]:
+    """Where a result has the declared column. PostgreSQL folds unquoted names to lower case."""
+    exact = [index for index, name in enumerate(names) if name == declared]
+    return exact or [index for index, name in enumerate(names) if name.lower() == declared.lower()]
 
 
 def is_plain_insert(sql: str) -> bool:
@@ -91,9 +110,32 @@ def preparation_error(database: sqlite3.Connection, sql: str) -> str | None:
     return None
 
 
+def _tokens(sql: str) -> Iterator[tuple[re.Match[str], bool]]:
+    """Each token, and whether block comments still nest.
+
+    They do until one has no end that way. From there on they are read as SQLite reads them.
+    """
+    position, nests = 0, True
+    while token := _TOKEN.match(sql, position):
+        position = token.end()
+        if token["comment"] and nests:
+            end = _nested_comment_end(sql, token.start())
+            position, nests = end or position, end is not None
+        yield token, nests
+
+
+def _nested_comment_end(sql: str, start: int) -> int | None:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(sql, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    return None
+
+
 def _split(sql: str) -> Iterator[list[re.Match[str]]]:
     tokens: list[re.Match[str]] = []
-    for token in _TOKEN.finditer(sql):
+    for token, _ in _tokens(sql):
         if token["end"]:
             yield tokens
             tokens = []
@@ -103,11 +145,29 @@ def _split(sql: str) -> Iterator[list[re.Match[str]]]:
 
 
 def _parts(tokens: list[re.Match[str]]) -> Iterator[str | Placeholder]:
+    words = [*(token[0].lower() for token in tokens), "", ""]
+    in_list = [False]  # For each open bracket, whether it holds the values of an IN.
     for index, token in enumerate(tokens):
         if index and tokens[index - 1].end() < token.start():
             yield " "
-        if token["parameter"]:
-            following = "".join(f" {later[0]}" for later in tokens[index + 1 : index + 4])
-            yield Placeholder(token["parameter"], bool(_NULL_TEST.match(following)))
-        else:
-            yield token[0]
+        if token[0] in ("(", "["):
+            previous, following = words[index - 1], words[index + 1]
+            opens_list = previous == "in" or (previous in ("(", ",") and in_list[-1])
+            in_list.append(opens_list and following not in ("select", "with"))
+        elif token[0] in (")", "]") and len(in_list) > 1:
+            in_list.pop()
+        name = token["parameter"]
+        yield Placeholder(name, _place(words, index, in_list[-1])) if name else token[0]
+
+
+def _place(words: list[str], index: int, is_in_list: bool) -> Place:
+    match words[index - 2], words[index - 1], *words[index + 1 : index + 4]:
+        case [_, _, "is", "null", *_] | [_, _, "is", "not", "null"]:
+            return "null_test"
+        case [_, _, "::", *_] | ["cast", "(", "as", *_]:
+            return "cast"
+        case ["in", "(", ")", *_]:
+            return "in"
+        case [_, "(" | ",", ")" | ",", *_] if is_in_list:
+            return "among_in"
+    return "value"

@@ -507,7 +507,7 @@ async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path
         session = resources.session(Journal())
         given = {"tags": ["a,b", '"'], "raw": ["c"]}
         row = await session.invoke("query", "add", given | {"price": 0.1, "days": 1})
-        assert row == given | {"id": 1, "price": "0.12", "span": "PT86400S", "said": ":a;"}
+        assert row == given | {"id": 1, "price": "0.12", "span": "P1D", "said": ":a;"}
         assert await session.invoke("query", "find", {"ids": [1, 2]}) == 1
         assert await session.invoke("query", "find", {"ids": []}) == 0
         assert await resources.sql("SELECT id % 2 AS n FROM posts WHERE id = :id", id=1) == [

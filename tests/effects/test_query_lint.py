@@ -122,6 +122,36 @@ def test_columns_that_differ(tmp_path, rule, column):
     assert found - {"query-may-differ"} == {rule} or found == {rule}
 
 
+@pytest.mark.parametrize(
+    ("condition", "rules"),
+    [
+        ("id NOT IN (:keep)", set()),
+        ("id NOT IN (:keep, 'a')", {"query-parameters"}),
+        ("id NOT IN ((:keep))", {"query-parameters"}),
+    ],
+)
+def test_a_list_after_in_stands_alone(tmp_path, condition, rules):
+    params = {"keep": {"type": "array", "items": TEXT}}
+    query = {"sql": f"DELETE FROM t WHERE {condition}", "params": params}
+    assert broken_rules(tmp_path, query) == rules
+
+
+def test_a_declared_column_is_selected_once(tmp_path):
+    query = {"sql": "SELECT a.id, b.id, a.* FROM t a, t b", "rows": "many", "columns": {"id": TEXT}}
+    assert broken_rules(tmp_path, query) == {"query-columns"}
+
+
+def test_a_nested_comment_needs_its_own_end_on_postgres(tmp_path):
+    closed, unclosed = "SELECT 1 /* a /* b */ ; */", "SELECT 1 /* a /* b */ WHERE FALSE"
+    assert broken_rules(tmp_path, closed, dialect="postgres") == set()
+    assert broken_rules(tmp_path, unclosed, dialect="postgres") == {"query-syntax"}
+
+
+def test_bytea_is_portable_and_blob_is_only_sqlites_name(tmp_path):
+    assert broken_rules(tmp_path, "SELECT 1", "CREATE TABLE t (blob BYTEA)") == set()
+    assert broken_rules(tmp_path, "SELECT 1", "CREATE TABLE t (a BLOB)") == {"query-may-differ"}
+
+
 def test_arithmetic_on_a_numeric_column(tmp_path):
     ddl = "CREATE TABLE t (price NUMERIC)"
     assert "query-portable" in broken_rules(tmp_path, "SELECT sum(price) FROM t", ddl)

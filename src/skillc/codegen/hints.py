@@ -16,9 +16,9 @@ from skillc.codegen.shapes import Shape, labels_in
 _SHAPES_IN_A_BATCH = 400
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\w+""")
 # A spec may well have a schema named File.
-_RUNTIME_TYPES = {"float": "Number", "bytes": "skillc.runtime.File"}
+_RUNTIME_TYPES = {"float": "Number", "Path": "skillc.runtime.File"}
 _HOME_MODULES = {
-    **dict.fromkeys(("str", "int", "bool", "list", "dict"), "_builtins"),
+    **dict.fromkeys(("str", "int", "bool", "bytes", "list", "dict"), "_builtins"),
     **dict.fromkeys(("date", "datetime"), "_datetime"),
 }
 

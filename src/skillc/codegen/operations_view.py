@@ -15,6 +15,7 @@ from skillc.codegen.signatures import (
 )
 from skillc.contract.model import LOCATIONS, Operation
 from skillc.contract.upstreams import idempotency_header
+from skillc.contract.values import value_type
 from skillc.names import deduplicate, snake_case
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.media import concrete
@@ -236,7 +237,9 @@ def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
         + ("" if param.required else " = OMITTED")
         for param in signature.params
     ]
-    values = "{" + ", ".join(f"{literal(key)}: {own}" for key, own in names.items()) + "}"
+    binary = {key for key in names if value_type(query.params[key]).innermost == "binary"}
+    sent = {key: f"self._base64({own})" if key in binary else own for key, own in names.items()}
+    values = "{" + ", ".join(f"{literal(key)}: {value}" for key, value in sent.items()) + "}"
     if signature.row is None:
         result, call = "int", f"await self._count({literal(query.name)}, {values})"
     else:

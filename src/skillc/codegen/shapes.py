@@ -16,7 +16,9 @@ Shape: TypeAlias = dict[str, Any]
 
 ANY: Shape = {}
 NULL: Shape = {"type": "null"}
-FILE: Shape = {"type": "string", "format": "binary"}
+BYTES: Shape = {"type": "string", "format": "binary"}
+FILE: Shape = {"type": "string", "format": "path"}
+"""An upload. Its type hint comes out as Path, which `hints` replaces."""
 _SEGMENT_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Body"}
 _CONSTRAINTS = {"enum", "pattern", "format"} | {
     name for name, keyword in KEYWORDS.items() if keyword.wording and not keyword.holds

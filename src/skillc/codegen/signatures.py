@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from skillc.codegen.projection import Projection
-from skillc.codegen.shapes import FILE, Definition, Member, Shape, class_name, union
+from skillc.codegen.shapes import BYTES, FILE, NULL, Definition, Member, Shape, class_name, union
 from skillc.codegen.sharing import shared_schemas
 from skillc.contract.model import (
     ADDED_MARK,
@@ -19,9 +19,11 @@ from skillc.contract.model import (
     Response,
 )
 from skillc.contract.upstreams import shares_models
+from skillc.contract.values import value_type
 from skillc.jsonvalue import pointer
 from skillc.names import deduplicate, pascal_case
 from skillc.schema.model import Schema
+from skillc.schema.sets import applicable
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.fields import FormField
 
@@ -196,13 +198,32 @@ def _file_shape(field: FormField) -> Shape:
 
 def _query(projection: Projection, query: Query) -> QuerySignature:
     name = class_name(query.name)
-    params = _members(projection, query.handler_params, name)
+    params = _query_members(projection, query.handler_params, name)
     row = None
     if query.rows:
         at = query.pointer + "/columns"
-        columns = _members(projection, query.columns, name + "Row", always=True)
+        columns = _query_members(projection, query.columns, name + "Row", always=True)
         row = projection.group(at, name + "Row", columns, f"A row of {query.name}.")
     return QuerySignature(query, params, row)
+
+
+def _query_members(
+    projection: Projection, schemas: Mapping[str, Schema], name: str, always: bool = False
+) -> list[Member]:
+    """To and from a database, `format: binary` is bytes. JSON elsewhere has it as a string."""
+    members = _members(projection, schemas, name, always)
+    for member, schema in zip(members, schemas.values(), strict=True):
+        if value_type(schema).innermost == "binary":
+            member.shape = _bytes_shape(schema)
+    return members
+
+
+def _bytes_shape(schema: Schema) -> Shape:
+    shape = BYTES
+    if value_type(schema).items:
+        items = applicable(schema).all(Schema.items)
+        shape = {"type": "array", "items": union(map(_bytes_shape, items))}
+    return union([shape, *[NULL] * ("null" in schema.types)])
 
 
 def _members(

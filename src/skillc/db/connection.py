@@ -1,21 +1,23 @@
 """The interface that the SQLite and PostgreSQL connections share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
+from skillc.contract.values import ValueType
 from skillc.jsonvalue import Json
 from skillc.sql import Statement
 
 Row = dict[str, Any]
 Settings = Mapping[str, str] | None
-Kind = Literal["text", "instant", "integer", "number", "boolean", "json", "mixed"]
 ColumnKind = Literal[
     "text", "instant", "date", "integer", "decimal", "float", "boolean", "array", "any"
 ]
-ErrorCategory = Literal["connect", "unavailable", "timeout", "constraint", "invalid", "failed"]
+ErrorCategory = Literal[
+    "connect", "unavailable", "timeout", "constraint", "unfit", "invalid", "failed"
+]
 
 
 class SqlError(Exception):
@@ -33,10 +35,11 @@ class SqlError(Exception):
 
 
 class TypedQuery(Protocol):
-    """A statement with `:name` parameters of known kinds. Use each with only one database."""
+    """A statement with `:name` parameters of known types. Use each with only one database."""
 
     statement: Statement
-    kinds: dict[str, Kind]
+    types: dict[str, ValueType]
+    column_types: dict[str, ValueType]
     max_rows: int
     writes: bool
     seconds: float
@@ -48,9 +51,11 @@ class TypedQuery(Protocol):
 
 @dataclass(frozen=True)
 class QueryResult:
-    rows: list[Row]
-    """At most `max_rows` + 1, so that the caller can tell when there are too many."""
     count: int
+    names: Sequence[str] = ()
+    """Of the columns. A name can occur twice."""
+    rows: Sequence[Sequence[object]] = ()
+    """At most `max_rows` + 1, so that the caller can tell when there are too many."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Column:
 class Inspection:
     """What the database says about a query without running it."""
 
-    columns: dict[str, Column] | None = None
+    columns: list[tuple[str, Column]] | None = None
     """None where the database cannot tell."""
     obstacles: list[str] = field(default_factory=list)
     """What keeps this role from running it, or from seeing any row."""

@@ -7,24 +7,21 @@ import socket
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice, product
+from itertools import count, islice
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DatatypeMismatch, UndefinedFunction
 from psycopg.pq import TransactionStatus
-from psycopg.rows import dict_row
+from psycopg.rows import dict_row, tuple_row
 from psycopg.sql import quote
 from psycopg.types.json import set_json_loads
 
 from skillc.db.connection import (
     Connection,
     Inspection,
-    Kind,
     QueryResult,
     Row,
     Settings,
@@ -32,8 +29,10 @@ from skillc.db.connection import (
     TypedQuery,
 )
 from skillc.db.postgres_catalog import inspect_statement
-from skillc.jsonvalue import Json, MalformedJsonError, dumps
-from skillc.sql import Placeholder, statements
+from skillc.db.postgres_statements import StatementTyper, TypedSql
+from skillc.db.postgres_types import VALUE_SETTINGS, SqlTypes
+from skillc.jsonvalue import Json, MalformedJsonError
+from skillc.sql import statements
 
 _DEFAULTS = {
     "application_name": "skillc",
@@ -46,8 +45,8 @@ _DEFAULTS = {
 _CONSTRAINTS = {"23505": "unique", "23503": "foreign_key", "23502": "not_null", "23514": "check"}
 # The SQLSTATEs of a lost connection, a deadlock, a lack of resources and a shutdown.
 _OUTAGES = ("08", "40", "53", "57P", "25P03")
-# The SQLSTATEs that blame the statement itself.
-_INVALID_STATEMENT = ("0A", "22", "3F", "42")
+# A data exception other than a division by zero, or a value too large for an index.
+_UNFIT_VALUE = re.compile(r"22(?!012)...|54000")
 # libpq's messages can quote parts of the URL, so only these phrases are passed on.
 _CONNECT_REASONS = (
     "password authentication failed",
@@ -62,22 +61,12 @@ _CONNECT_REASONS = (
 _CHUNK_ROWS = 500 if psycopg.capabilities.has_stream_chunked() else 1
 _CANCEL_SECONDS = 1
 _CLAIMS_SETTING = "request.jwt.claims"
-# With 0, which Supabase sets, the server rounds doubles to 15 digits.
-_EXACT_DOUBLES = "SET LOCAL extra_float_digits = 3"
 # A pooler takes a server connection back only when it sees it outside a transaction.
 _KEEP_SERVER = "; BEGIN; SET LOCAL idle_in_transaction_session_timeout = '60s'"
 
 
-@dataclass(frozen=True)
-class _PreparedSql:
-    sql: bytes
-    slots: tuple[Placeholder, ...]
-    arrays: frozenset[Placeholder] = frozenset()
-    """The slots that take an SQL array rather than JSON."""
-
-
 # All connections share this, so a query is prepared once rather than once for each of them.
-_prepared: WeakKeyDictionary[TypedQuery, _PreparedSql] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[TypedQuery, TypedSql] = WeakKeyDictionary()
 
 
 class PostgresConnection(Connection):
@@ -158,12 +147,12 @@ class PostgresConnection(Connection):
     def restrict(self, *, writes: bool, portable: bool) -> None:
         # Read-only is set by `begin` for each transaction, since it would be session state here.
         self._is_portable = portable
+        self._types = SqlTypes(self._raw)
 
     def begin(self, writes: bool, seconds: float | None = None, settings: Settings = None) -> None:
         self._statement_seconds, self._deferred = None, ""
-        zone = "; SET LOCAL TIME ZONE 'UTC'" if self._is_portable else ""
         start = "BEGIN" if writes else "BEGIN READ ONLY"
-        self._control(f"{start}; {_EXACT_DOUBLES}{zone}", seconds, settings)
+        self._control(f"{start}; {VALUE_SETTINGS}", seconds, settings)
 
     def savepoint(self, name: str, seconds: float | None = None, settings: Settings = None) -> None:
         self._control(f"SAVEPOINT {name}", seconds, settings)
@@ -180,28 +169,28 @@ class PostgresConnection(Connection):
 
     def prepare(self, query: TypedQuery) -> None:
         with self._statement():
-            _prepared[query] = self._choose_casts(query)
+            _prepared[query] = StatementTyper(
+                self._raw, self._types, query, self._is_portable
+            ).typed()
 
     def inspect(self, query: TypedQuery) -> Inspection:
         prepared = _prepared[query]
         with self._statement():
-            return inspect_statement(self._raw, prepared.sql, len(prepared.slots))
+            return inspect_statement(self._raw, prepared.sql, len(prepared.parameters))
 
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
         if query not in _prepared:
             self.prepare(query)
         prepared = _prepared[query]
-        bound = [
-            _bound(values[slot.name], query.kinds[slot.name], slot in prepared.arrays)
-            for slot in prepared.slots
-        ]
-        with self._statement(), self._raw.cursor() as cursor:
-            if query.returns is None:
-                return QueryResult([], max(cursor.execute(prepared.sql, bound).rowcount, 0))
-            stream = cursor.stream(prepared.sql, bound, size=_CHUNK_ROWS)
-            with closing(cast(Any, stream)):
-                rows = list(islice(stream, query.max_rows + 1))
-            return QueryResult(rows, len(rows))
+        bound = prepared.bind(values)
+        with self._statement():
+            try:
+                return self._result(query, prepared.sql, bound)
+            except psycopg.Error as error:
+                if bound and _UNFIT_VALUE.fullmatch(error.sqlstate or ""):
+                    message = f"{type(error).__name__} {error.sqlstate}"
+                    raise SqlError("unfit", message, _detail(error)) from None
+                raise
 
     def abort(self) -> None:
         if not self.is_aborted:
@@ -237,45 +226,19 @@ class PostgresConnection(Connection):
         if claims:  # SQL text goes into the server's log and statistics, and SET cannot bind.
             self.execute(f"SELECT set_config('{_CLAIMS_SETTING}', ?, true)", claims)
 
-    def _choose_casts(self, query: TypedQuery) -> _PreparedSql:
-        """Tries casts for the parameters until the server accepts the statement.
-
-        Integers are 64 bits wide, as in SQLite, unless a function takes only 32. If `boolean`
-        does not fit, as for an INTEGER column, booleans are left for the server to infer.
-        """
-        number = "float8" if self._is_portable else "numeric"
-        problems = []
-        for boolean, integer in product(("boolean", ""), ("bigint", "integer")):
-            sql, slots = _numbered(
-                query, {"boolean": boolean, "integer": integer, "number": number}
-            )
-            if sql.upper().startswith(b"CALL "):  # PREPARE does not accept CALL.
-                return _PreparedSql(*_numbered(query, {}))
-            try:
-                types = self._parameter_types(sql)
-            except psycopg.Error as error:
-                if not (error.sqlstate or "").startswith(_INVALID_STATEMENT):
-                    raise
-                # No value was bound, so the message cannot quote one.
-                problems.append(_detail(error))
-                self._raw.execute("ROLLBACK TO skillc_plan; RELEASE skillc_plan")
-                if not isinstance(error, UndefinedFunction | DatatypeMismatch):
-                    break
-            else:
-                arrays = (slot for slot, name in zip(slots, types, strict=False) if "[]" in name)
-                return _PreparedSql(sql, slots, frozenset(arrays))
-        raise SqlError("invalid", problems[0])
-
-    def _parameter_types(self, sql: bytes) -> list[str]:
-        self._raw.execute("SAVEPOINT skillc_plan")
-        # This is one message, so that no interruption leaves the statement on a pooled connection.
-        cursor = self._raw.execute(
-            b"PREPARE skillc_plan AS %b; "
-            b"SELECT parameter_types::text[] AS types FROM pg_prepared_statements "
-            b"WHERE name = 'skillc_plan'; DEALLOCATE skillc_plan; RELEASE skillc_plan" % sql
-        )
-        cursor.nextset()
-        return cast(list[str], cursor.fetchall()[0]["types"])
+    def _result(self, query: TypedQuery, sql: bytes, bound: list[str | None]) -> QueryResult:
+        with self._raw.cursor(row_factory=tuple_row) as cursor:
+            if query.returns is None:
+                return QueryResult(max(cursor.execute(sql, bound).rowcount, 0))
+            stream = cursor.stream(sql, bound, size=_CHUNK_ROWS)
+            with closing(cast(Any, stream)):
+                rows = list(map(list, islice(stream, query.max_rows + 1)))
+            result = cursor.pgresult
+        if result is None or not 0 < len(rows) <= query.max_rows:
+            return QueryResult(len(rows), (), rows)
+        columns = range(result.nfields)
+        self._types.parse_custom_arrays([result.ftype(n) for n in columns], rows)
+        return QueryResult(len(rows), [(result.fname(n) or b"").decode() for n in columns], rows)
 
     def _translate(self, error: Exception) -> SqlError:
         """PostgreSQL's messages quote values, so the result has only its codes and names."""
@@ -326,26 +289,3 @@ def _detail(error: Exception) -> str:
 
 def _rows(cursor: psycopg.Cursor[Row]) -> list[Row]:
     return cursor.fetchall() if cursor.description else []
-
-
-def _numbered(
-    query: TypedQuery, casts: Mapping[Kind, str]
-) -> tuple[bytes, tuple[Placeholder, ...]]:
-    """The SQL with $1, $2 and so on. Text stays untyped, so it fits dates, UUIDs and enums too."""
-    slots: dict[Placeholder, int] = {}
-
-    def render(slot: Placeholder) -> str:
-        number = slots.setdefault(slot, len(slots) + 1)
-        sql_type = "text" if slot.is_null_test else casts.get(query.kinds[slot.name])
-        return f"(${number}::{sql_type})" if sql_type else f"${number}"
-
-    return query.statement.text(render).encode(), tuple(slots)
-
-
-def _bound(value: Json, kind: Kind, as_array: bool) -> object:
-    if value is None or isinstance(value, str):
-        return value
-    if as_array and isinstance(value, list):
-        return [_bound(item, "mixed", as_array) for item in value]
-    # PostgreSQL reads 1 and 0 both as booleans and as integers.
-    return dumps(int(value) if kind == "boolean" else value)

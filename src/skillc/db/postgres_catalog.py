@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import psycopg
 from psycopg.errors import InsufficientPrivilege
-from psycopg.pq import ExecStatus
 
 from skillc.db.connection import Column, ColumnKind, Inspection, Row
+from skillc.db.postgres_statements import describe
 from skillc.jsonvalue import Json, descendants
 
 _KINDS: dict[str, ColumnKind] = {
@@ -72,20 +72,15 @@ def inspect_statement(raw: psycopg.Connection[Row], sql: bytes, slots: int) -> I
     return Inspection(columns, obstacles, unguarded)
 
 
-def _columns(raw: psycopg.Connection[Row], sql: bytes) -> dict[str, Column] | None:
-    # The unnamed statement leaves nothing behind on a pooled connection.
-    raw.pgconn.prepare(b"", sql)
-    described = raw.pgconn.describe_prepared(b"")
-    if described.status != ExecStatus.COMMAND_OK:
-        return None
-    columns = {}
+def _columns(raw: psycopg.Connection[Row], sql: bytes) -> list[tuple[str, Column]]:
+    described, columns = describe(raw, sql), []
     for index in range(described.nfields):
         modifier = described.fmod(index)
         (found,) = raw.execute(_TYPE, [described.ftype(index), modifier]).fetchall()
         kind = "array" if found["typcategory"] == "A" else _KINDS.get(found["typname"], "text")
         scale = (modifier - 4) & 0x7FF if kind == "decimal" and modifier >= 4 else None
         name = (described.fname(index) or b"").decode()
-        columns[name] = Column(found["name"], kind, bool(described.ftable(index)), scale)
+        columns.append((name, Column(found["name"], kind, bool(described.ftable(index)), scale)))
     return columns
 
 

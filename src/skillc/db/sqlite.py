@@ -2,30 +2,30 @@
 
 import math
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
-from decimal import Decimal
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from skillc.db.connection import (
     Column,
     ColumnKind,
     Connection,
     Inspection,
-    Kind,
     QueryResult,
     Row,
     Settings,
     SqlError,
     TypedQuery,
 )
-from skillc.jsonvalue import Json, dumps
-from skillc.sql import Statement, preparation_error
+from skillc.db.sqlite_types import TypedSql
+from skillc.jsonvalue import Json
+from skillc.sql import preparation_error
 
 T = TypeVar("T")
 
@@ -52,6 +52,10 @@ _DATA_ACTIONS = frozenset(
     | {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
     | {sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT}
 )
+# A view renames the second column called id to id:1.
+_REPEAT_SUFFIX = re.compile(r":[0-9]+$")
+
+_prepared: WeakKeyDictionary[TypedQuery, TypedSql] = WeakKeyDictionary()
 
 
 class SqliteConnection(Connection):
@@ -164,18 +168,24 @@ class SqliteConnection(Connection):
         ):
             other.execute(view)
             rows = other.execute("SELECT name, type FROM pragma_table_info('skillc_plan')")
-            return Inspection({name: _column(sql_type) for name, sql_type in rows})
+            return Inspection(
+                [(_REPEAT_SUFFIX.sub("", name), _column(kind)) for name, kind in rows]
+            )
         return Inspection()
 
     def run(self, query: TypedQuery, values: Mapping[str, Json]) -> QueryResult:
         with self._statement():
-            text, names = _positional(query.statement)
-            bound = [_bound(values[name], query.kinds[name]) for name in names]
+            if query not in _prepared:
+                _prepared[query] = TypedSql(self._raw, query)
+            typed = _prepared[query]
+            text, bound = typed.bind(values)
+            if len(bound) > self._raw.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER):
+                raise SqlError("unfit", "a list has more items than SQLite takes")
             self._began = self._began if self.in_transaction else time.time()
             self._deadline = time.monotonic() + query.seconds
             try:
                 with closing(self._raw.execute(text, bound)) as cursor:
-                    return _result(cursor, query)
+                    return _result(cursor, query, typed)
             finally:
                 self._deadline = math.inf
 
@@ -221,6 +231,8 @@ class SqliteConnection(Connection):
         if code.startswith("SQLITE_CONSTRAINT"):
             kind = _CONSTRAINTS.get(code.rpartition("_")[2], "other")
             return SqlError("constraint", code if kind == "other" else detail, detail, kind)
+        if code in ("OverflowError", "SQLITE_TOOBIG"):
+            return SqlError("unfit", code, detail)
         if code == "SQLITE_INTERRUPT":
             return SqlError("timeout", code, detail)
         if code.startswith(_OUTAGES):
@@ -241,33 +253,21 @@ def _instant(seconds: float | None) -> str:
     return datetime.fromtimestamp(seconds or time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-@lru_cache(maxsize=1024)
-def _positional(statement: Statement) -> tuple[str, list[str]]:
-    """The text and its parameters. Binding by name gives up the interpreter's lock for each."""
-    names = statement.parameters
-    return statement.text(lambda slot: f"?{names.index(slot.name) + 1}"), names
+def _allow_only_data(action: int, subject: str | None, *_: str | None) -> int:
+    reads_types = (action, subject) == (sqlite3.SQLITE_PRAGMA, "table_info")
+    return sqlite3.SQLITE_OK if action in _DATA_ACTIONS or reads_types else sqlite3.SQLITE_DENY
 
 
-def _allow_only_data(action: int, *_: str | None) -> int:
-    return sqlite3.SQLITE_OK if action in _DATA_ACTIONS else sqlite3.SQLITE_DENY
-
-
-def _bound(value: Json, kind: Kind) -> object:
-    if isinstance(value, dict | list):
-        return dumps(value)
-    is_real = isinstance(value, Decimal) or (kind == "number" and value is not None)
-    return float(Decimal(value)) if is_real else value
-
-
-def _result(cursor: sqlite3.Cursor, query: TypedQuery) -> QueryResult:
+def _result(cursor: sqlite3.Cursor, query: TypedQuery, typed: TypedSql) -> QueryResult:
     if cursor.description is None:
         if query.returns:
             raise SqlError("invalid", "it declares rows but gives none")
         if cursor.rowcount >= 0:  # It is -1 for a statement that starts with WITH.
-            return QueryResult([], cursor.rowcount)
-        return QueryResult([], cursor.execute("SELECT changes()").fetchone()[0])
+            return QueryResult(cursor.rowcount)
+        return QueryResult(cursor.execute("SELECT changes()").fetchone()[0])
     if query.returns is None:
-        return QueryResult([], sum(1 for _ in cursor))
+        return QueryResult(sum(1 for _ in cursor))
     names = [column[0] for column in cursor.description]
-    rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchmany(query.max_rows + 1)]
-    return QueryResult(rows, len(rows))
+    rows = list(map(list, cursor.fetchmany(query.max_rows + 1)))
+    typed.parse_json(names, rows)
+    return QueryResult(len(rows), names, rows)

@@ -25,6 +25,7 @@ from skillc.effects.port import (
     DatabaseUnavailable,
     EffectError,
     QueryTimeout,
+    UnfitValue,
 )
 from skillc.effects.queries import DeclaredQuery
 from skillc.effects.query_checks import DatabaseFinding, query_findings
@@ -317,6 +318,8 @@ def effect_error(subject: str, error: SqlError) -> DatabaseError:
             return QueryTimeout(f"{subject} took too long")
         case "constraint":
             return ConstraintViolation(f"{subject}: {error}", error.constraint)
+        case "unfit":
+            return UnfitValue(f"{subject}: the database cannot hold a value ({error})")
         case "invalid":
             return DatabaseError(f"{subject}: {error}")
         case "failed":

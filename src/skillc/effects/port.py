@@ -48,6 +48,12 @@ class ConstraintViolation(DatabaseError):
         """unique, foreign_key, not_null, check or other."""
 
 
+class UnfitValue(DatabaseError):
+    """The database cannot hold a parameter's value, such as text with NUL or too large a number."""
+
+    code = "validation_failed"
+
+
 class DatabaseUnavailable(DatabaseError):
     code = "unavailable"
 

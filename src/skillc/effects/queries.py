@@ -1,33 +1,34 @@
 """A declared query: the values that may go in, and the rows that may come out."""
 
 import base64
-import math
-import re
-from collections.abc import Mapping
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from random import Random
 
 from skillc.audit.masking import mask, mask_issues
 from skillc.contract.model import Contract, Query
-from skillc.db.connection import Kind, QueryResult, Row
+from skillc.contract.values import ValueType, value_type
+from skillc.db.connection import QueryResult
+from skillc.db.values import in_utc
 from skillc.effects.callers import Principal, caller_values
-from skillc.effects.port import DatabaseError, EffectRefused
+from skillc.effects.port import DatabaseError, EffectRefused, UnfitValue
 from skillc.effects.session import seconds_for
-from skillc.jsonvalue import Json, MalformedJsonError, ensure_plain, exact_number, loads
+from skillc.jsonvalue import (
+    Json,
+    MalformedJsonError,
+    as_decimal,
+    descendants,
+    ensure_plain,
+    exact_number,
+    loads,
+)
 from skillc.schema.issues import ValidationIssue
 from skillc.schema.model import Schema
-from skillc.schema.sets import applicable, conjuncts
+from skillc.schema.sets import conjuncts
 from skillc.schema.validator import validator_for
-from skillc.sql import statements
+from skillc.sql import column_positions, statements
 
-_KINDS: tuple[tuple[set[str], Kind], ...] = (
-    ({"string"}, "text"),
-    ({"integer"}, "integer"),
-    ({"integer", "number"}, "number"),
-    ({"boolean"}, "boolean"),
-    ({"array", "object"}, "json"),
-)
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d")
 _MAX_INTEGER = 2**63 - 1
 
 
@@ -42,8 +43,8 @@ class DeclaredQuery:
         if len(found) != 1 or not set(found[0].parameters) <= query.params.keys():
             raise EffectRefused(f"query {self.name} is not one statement with declared parameters")
         self.statement = found[0]
-        self.kinds = {name: self._kind(schema) for name, schema in query.params.items()}
-        self._column_kinds = {name: self._kind(schema) for name, schema in query.columns.items()}
+        self.types = {name: value_type(schema) for name, schema in query.params.items()}
+        self.column_types = {name: value_type(schema) for name, schema in query.columns.items()}
         self._defaults = {
             name: conjuncts(schema).first(Schema.default)
             for name, schema in query.handler_params.items()
@@ -65,7 +66,8 @@ class DeclaredQuery:
         except MalformedJsonError as error:
             raise EffectRefused(f"query {self.name}: {error}") from None
         values = self._defaults | params if isinstance(params, dict) else params
-        if issues := validator_for(self._handler_params, "request").issues(values, 5):
+        measured = _with_raw_bytes(values, self.types)
+        if issues := validator_for(self._handler_params, "request").issues(measured, 5):
             raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
         return {name: self._bound(name, value) for name, value in (values | filled).items()}
 
@@ -76,10 +78,30 @@ class DeclaredQuery:
             raise DatabaseError(
                 f"query {self.name} gave more rows than its limit of {self.max_rows}"
             )
-        rows = [self._plain_row(row) for row in result.rows]
-        if issues := validator_for(self._answer, "response").issues(rows, 5):
+        columns = [self._column(name, result) for name in self.column_types]
+        rows = [
+            {name: column[index] for name, column in zip(self.column_types, columns, strict=True)}
+            for index in range(len(result.rows))
+        ]
+        measured = [_with_raw_bytes(row, self.column_types) for row in rows]
+        if issues := validator_for(self._answer, "response").issues(measured, 5):
             raise DatabaseError(f"query {self.name}: row {self._described(issues)}")
         return rows if self.returns == "many" else next(iter(rows), None)
+
+    def simulated_answer(self, params: dict[str, Json]) -> Json:
+        """As if one row was written, whose columns repeat the parameters of their names."""
+        if self.returns is None:
+            return 1
+        from skillc.samples import sample
+
+        row = sample(self.row, "response", Random(self.name))
+        for name, declared in self.column_types.items():
+            if declared.innermost == "binary":
+                row[name] = _each_text(row[name], lambda text: _to_base64(text.encode()))
+        echo = row | {name: params[name] for name in row.keys() & params.keys()}
+        if validator_for(self.row, "response").accepts(_with_raw_bytes(echo, self.column_types)):
+            row = echo
+        return row if self.returns == "one" else [row]
 
     def masked_params(self, params: Json) -> Json:
         return mask(self._params, params)
@@ -90,35 +112,28 @@ class DeclaredQuery:
         rows = answer if self.returns == "many" else [] if answer is None else [answer]
         return {"count": len(rows), "rows": mask(self._answer, rows)}
 
-    def _kind(self, schema: Schema) -> Kind:
-        types = schema.types - {"null"}
-        kind: Kind = next((kind for allowed, kind in _KINDS if types <= allowed), "mixed")
-        is_instant = "date-time" in applicable(schema).all(Schema.format)
-        return "instant" if kind == "text" and is_instant else kind
-
     def _bound(self, name: str, value: Json) -> Json:
-        kind = self.kinds[name]
-        if value is not None and kind == "integer":
-            if not -_MAX_INTEGER - 1 <= value <= _MAX_INTEGER:
-                raise DatabaseError(f"query {self.name}: parameter {name} exceeds 64 bits")
-            return int(value)
-        if value is not None and kind == "instant":
-            # One width and one zone, so that text sorts like time.
-            return _in_utc(value, "microseconds")
+        declared, subject = self.types[name], f"query {self.name}: parameter {name}"
+        if isinstance(value, list) and name in self.statement.placed("among_in"):
+            raise EffectRefused(f"{subject} is a list, so it must stand alone after IN")
+        if _has_nul(value):
+            raise UnfitValue(f"{subject} has a NUL character")
+        is_integer = value is not None and declared.kind == "integer"
+        if is_integer and not -_MAX_INTEGER - 1 <= value <= _MAX_INTEGER:
+            raise UnfitValue(f"{subject} exceeds 64 bits")
         return value
 
-    def _plain_row(self, row: Row) -> dict[str, Json]:
-        # PostgreSQL folds unquoted names to lower case.
-        found = {**{name.lower(): value for name, value in row.items()}, **row}
-        plain = {}
-        for name, kind in self._column_kinds.items():
-            if name not in found and name.lower() not in found:
-                raise DatabaseError(f"query {self.name} gave no column {name}")
-            try:
-                plain[name] = _plain(found[name if name in found else name.lower()], kind)
-            except ValueError:
-                raise DatabaseError(f"query {self.name}: column {name} is not JSON") from None
-        return plain
+    def _column(self, name: str, result: QueryResult) -> list[Json]:
+        positions = column_positions(result.names, name)
+        if result.rows and not positions:
+            raise DatabaseError(f"query {self.name} gave no column {name}")
+        # A join on equal names repeats a value, and then it does not matter which one is meant.
+        if any(row[other] != row[positions[0]] for other in positions[1:] for row in result.rows):
+            raise DatabaseError(f"query {self.name} gave different columns named {name}")
+        try:
+            return [_plain(row[positions[0]], self.column_types[name]) for row in result.rows]
+        except ValueError:
+            raise DatabaseError(f"query {self.name}: column {name} is not JSON") from None
 
     def _described(self, issues: list[ValidationIssue]) -> str:
         masked = mask_issues(self.contract, issues)
@@ -130,46 +145,62 @@ def _closed_object(contract: Contract, members: Mapping[str, Schema]) -> Schema:
     return contract.schemas.compile(closed | {"properties": dict(members)})
 
 
-def _plain(value: object, kind: Kind) -> Json:
-    """The one JSON value for whichever form a driver gave."""
+def _has_nul(value: Json) -> bool:
+    texts = (
+        text
+        for inner in descendants(value)
+        for text in (inner if isinstance(inner, dict) else [inner])
+    )
+    return any(isinstance(text, str) and "\0" in text for text in texts)
+
+
+def _with_raw_bytes(values: Json, types: Mapping[str, ValueType]) -> Json:
+    """For validation: the length of `format: binary` counts bytes, and not their Base64."""
+
+    def raw(text: str) -> str:
+        with suppress(ValueError):
+            return base64.b64decode(text, validate=True).decode("latin-1")
+        return text
+
+    if not isinstance(values, dict):
+        return values
+    binary = (name for name in values if name in types and types[name].innermost == "binary")
+    return values | {name: _each_text(values[name], raw) for name in binary}
+
+
+def _each_text(value: Json, convert: Callable[[str], str]) -> Json:
+    if isinstance(value, list):
+        return [_each_text(item, convert) for item in value]
+    return convert(value) if isinstance(value, str) else value
+
+
+def _to_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _plain(value: object, declared: ValueType) -> Json:
+    """The one JSON value of the declared type for whichever form a database gave."""
+    kind = declared.kind
     match value:
-        case None | dict():
-            return value
         case bool():
             return int(value) if kind in ("integer", "number") else value
         case int():
             return bool(value) if kind == "boolean" and value in (0, 1) else value
-        case Decimal() if kind == "text":
-            return format(value, "f")
         case float() | Decimal():
-            if not math.isfinite(value):
+            exact = as_decimal(value)
+            if kind == "text" and (isinstance(value, Decimal) or not exact.is_finite()):
+                return format(exact, "f")
+            if not exact.is_finite():
                 raise ValueError("not finite")
-            return int(value) if value == int(value) else exact_number(str(value))
+            return int(exact) if exact == int(exact) else exact_number(str(exact))
         case str() if kind == "json":
             return loads(value)
-        case str():
-            return _in_utc(value, "auto") if kind == "instant" else value
-        case datetime():
-            return _in_utc(value.isoformat(), "auto")
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return f"PT{value.total_seconds():f}".rstrip("0").rstrip(".") + "S"
+        case str() if kind == "instant":
+            return in_utc(value)
         case bytes():
-            return base64.b64encode(value).decode()
+            return _to_base64(value)
         case list() | tuple():
-            return [_plain(item, "mixed") for item in value]
-    return str(value)
-
-
-def _in_utc(text: str, timespec: str) -> str:
-    """A time without a zone is UTC already. What Python cannot hold stays as it is."""
-    if not _INSTANT.match(text):
-        return text
-    try:
-        moment = datetime.fromisoformat(text.upper())
-        if moment.tzinfo:
-            moment = moment.astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
-        return text
-    return moment.isoformat(timespec=timespec) + "Z"
+            # Times in an SQL array are in UTC already, and those in JSON keep their offset.
+            items = ValueType() if declared.innermost == "instant" else declared.item
+            return [_plain(item, items) for item in value]
+    return value

@@ -9,6 +9,7 @@ from skillc.db.connection import Column, ColumnKind, Inspection
 from skillc.jsonvalue import pointer
 from skillc.schema.model import Schema, type_names
 from skillc.schema.sets import conjuncts
+from skillc.sql import column_positions
 
 # The declared types that a column's values can be read as. Text may hold JSON.
 _READABLE_AS: dict[ColumnKind, set[str]] = {
@@ -43,16 +44,15 @@ def query_findings(
         yield DatabaseFinding("rows-unguarded", message, query.pointer)
     if inspection.columns is None or not query.rows:
         return
-    # PostgreSQL folds unquoted names to lower case.
-    found = {name.lower(): column for name, column in inspection.columns.items()}
+    names = [name for name, _ in inspection.columns]
     for name, schema in query.columns.items():
         at = query.pointer + pointer("columns", name)
-        column = inspection.columns.get(name) or found.get(name.lower())
-        if column is None:
-            yield DatabaseFinding(
-                "column-changed", f"query {query.name} gives no column {name}", at
-            )
+        positions = column_positions(names, name)
+        if len(positions) != 1:
+            what = f"{len(positions)} columns named {name}" if positions else f"no column {name}"
+            yield DatabaseFinding("column-changed", f"query {query.name} gives {what}", at)
             continue
+        _, column = inspection.columns[positions[0]]
         declared, allows_null = _unmet_declaration(schema, column), "null" in schema.types
         # An expression such as `NULL AS name` has a type that says nothing.
         if declared and (column.is_stored or not allows_null):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from random import Random
 from typing import TypeVar
 
 from skillc.audit.records import Action
@@ -26,7 +25,6 @@ from skillc.effects.port import (
 from skillc.effects.queries import DeclaredQuery
 from skillc.effects.session import UNDECLARED, Executor, Session
 from skillc.jsonvalue import Json
-from skillc.schema.validator import validator_for
 from skillc.wire.offload import offload_if_slow
 from skillc.wire.problems import Problem
 
@@ -99,7 +97,7 @@ class DatabaseExecutor(Executor):
         action.simulated = query.writes and self._session.read_only
         async with self._lock, self._session.record(action, needs_commit=self._depth > 0):
             if action.simulated:
-                answer = self._simulate(query, given)
+                answer = query.simulated_answer(given)
             else:
                 with self._noting_rollback(action):
                     answer = await self._execute(query, values)
@@ -243,18 +241,6 @@ class DatabaseExecutor(Executor):
         except BaseException:
             self._discard()
             raise
-
-    def _simulate(self, query: DeclaredQuery, params: dict[str, Json]) -> Json:
-        """Answers as if one row was written, whose columns repeat the parameters of their names."""
-        if query.returns is None:
-            return 1
-        from skillc.samples import sample
-
-        row = sample(query.row, "response", Random(query.name))
-        echo = row | {name: params[name] for name in row.keys() & params.keys()}
-        if validator_for(query.row, "response").accepts(echo):
-            row = echo
-        return row if query.returns == "one" else [row]
 
 
 def _step(name: str, *, writes: bool = False) -> Action:

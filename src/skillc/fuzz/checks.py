@@ -1,6 +1,7 @@
 """The checks on one request and its response. They are named after those of Schemathesis."""
 
 import linecache
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -85,7 +86,7 @@ class FuzzExchange:
 
     @property
     def was_refused(self) -> bool:
-        """Whether skillc, or a proxy in front of it, refused the call before any handler ran."""
+        """Whether skillc, or a proxy in front of it, refused the call in place of a handler."""
         return 400 <= self.status < 500 and bool(self.problem or not self.call_id)
 
     @property
@@ -139,6 +140,7 @@ STUB = "not_implemented"
 _SKILLC_FOLDER = str(Path(skillc.__file__).parent) + "/"
 _UPSTREAM_FAILURES = ("upstream_error", "upstream_timeout")
 _SHOWN_ISSUES = 5
+_NUL = re.compile(rb"\x00|%00|\\u0000")
 
 
 class Checks:
@@ -195,12 +197,27 @@ class Checks:
         """A handler may refuse a valid request with a declared status, but skillc may not."""
         if not exchange.was_refused or self.referee.refusal(exchange.request):
             return None
+        if exchange.problem and exchange.problem.get("detail") == problems.UNFIT_VALUE:
+            return self._unfit_value(exchange)
         errors = exchange.problem.get("errors", ()) if exchange.problem else ()
         # Rich types refuse a leap second and the year 0 by design, since Python has no such value.
         if self._contract.types == "rich" and {issue["rule"] for issue in errors} == {"format"}:
             return None
         message = f"refused a valid request with {exchange.status} {exchange.code or ''}".strip()
         return FuzzFailure("positive_data_acceptance", message, _listed(errors))
+
+    def _unfit_value(self, exchange: FuzzExchange) -> FuzzFailure | None:
+        """No table holds NUL, so a spec need not rule it out."""
+        if _NUL.search(exchange.request.target.encode() + (exchange.request.body or b"")):
+            return None
+        record = self._find_record(exchange.call_id)
+        errors = [(action.output or {}).get("error") for action in record.actions] if record else []
+        hint = "Limit the value in the spec, as with maximum or maxLength, or widen the column."
+        return FuzzFailure(
+            "positive_data_acceptance",
+            "the spec allows more than the table can hold",
+            "\n".join([*filter(None, errors), hint]),
+        )
 
     def invalid_response(self, exchange: FuzzExchange) -> FuzzFailure | None:
         """Uses the author's responses, since a published one cannot say "or an empty body"."""

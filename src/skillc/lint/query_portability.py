@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import pairwise
 
 from sqlglot import exp
 
@@ -37,6 +38,7 @@ _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Sum)
 _COLUMN_TYPES = _CAST_TYPES | {
     *(_Type.SMALLINT, _Type.BOOLEAN, _Type.FLOAT, _Type.DECIMAL, _Type.CHAR, _Type.UUID),
     *(_Type.DATE, _Type.TIMESTAMP, _Type.TIMESTAMPTZ, _Type.JSON, _Type.JSONB),
+    *(_Type.VARBINARY, _Type.BLOB),
 }
 _SERIALS = {_Type.SERIAL, _Type.BIGSERIAL, _Type.SMALLSERIAL}
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|(?<!:):\w+""")
@@ -71,6 +73,9 @@ def differences(database: Database) -> Iterator[Finding]:
 def possible_differences(database: Database) -> Iterator[Finding]:
     if database.dialect != "portable":
         return
+    words = (word for statement in statements(database.ddl) for word in statement.words)
+    if any(word == "blob" and before not in "(,." for before, word in pairwise(words)):
+        yield Finding(_SCHEMA, "the schema has a BLOB, which PostgreSQL calls BYTEA", "use BYTEA")
     for column in _columns(database):
         kind, subject = column.args["kind"], f"the column {column.name}"
         if kind.this == _Type.DECIMAL:

@@ -6,11 +6,12 @@ from contextlib import suppress
 from sqlglot import exp
 
 from skillc.contract.model import Database, Query
+from skillc.contract.values import value_type
 from skillc.diagnostics import suggestion
 from skillc.jsonvalue import pointer
 from skillc.spec.files import Finding
 from skillc.spec.sql import CHANGES, READS, UnreadableSql, parse
-from skillc.sql import Placeholder, statements
+from skillc.sql import Placeholder, column_positions, has_unclosed_comment, statements
 
 
 def parsed(database: Database) -> Iterator[tuple[Query, exp.Expr]]:
@@ -36,6 +37,10 @@ def unreadable(database: Database) -> Iterator[Finding]:
             parse(query.sql)
         except UnreadableSql as error:
             yield in_sql(query, f"cannot be parsed: {error}")
+            continue
+        if database.dialect == "postgres" and has_unclosed_comment(query.sql):
+            hint = "block comments nest in PostgreSQL, so give each /* its own */"
+            yield in_sql(query, "has a comment that is not closed", hint)
 
 
 def several_statements(database: Database) -> Iterator[Finding]:
@@ -62,6 +67,11 @@ def mismatched_parameters(database: Database) -> Iterator[Finding]:
             if name not in used:
                 at = query.pointer + pointer("params", name)
                 yield Finding(at, f"query {query.name} does not use its parameter {name}")
+        for name in (name for one in statements(query.sql) for name in one.placed("among_in")):
+            declared = value_type(query.params[name]) if name in query.params else None
+            if declared and declared.kind == "json" and declared.items:
+                hint = f"write IN (:{name}) by itself, and add the other values with AND or OR"
+                yield in_sql(query, f"has the list :{name} as one of the values after IN", hint)
         with suppress(UnreadableSql):
             kinds = (exp.Parameter, exp.Placeholder)
             if sum(1 for tree in parse(query.sql) for _ in tree.find_all(*kinds)) > len(used):
@@ -85,19 +95,21 @@ def mismatched_columns(database: Database) -> Iterator[Finding]:
             yield in_sql(query, "declares rows but has no RETURNING", "add RETURNING, or drop rows")
         elif (given := _column_names(tree)) is not None:
             for name in query.columns:
-                if name.lower() not in given:
-                    at = query.pointer + pointer("columns", name)
+                at = query.pointer + pointer("columns", name)
+                count = len(column_positions(given, name))
+                if count > 1:
+                    message = f"query {query.name} gives {count} columns named {name}"
+                    yield Finding(at, message, "leave one out, or rename it with AS")
+                elif not count and "*" not in given:
                     yield Finding(at, f"query {query.name} gives no column named {name}")
 
 
-def _column_names(tree: exp.Expr) -> set[str] | None:
-    """None where only the database knows."""
+def _column_names(tree: exp.Expr) -> list[str] | None:
+    """None where only the database knows. A `*` stands for the columns that it selects."""
     if isinstance(tree, CHANGES) and tree.args.get("returning"):
         selected = tree.args["returning"].expressions
     elif isinstance(tree, exp.Query):
         selected = tree.selects
     else:
         return None
-    if any(column.is_star for column in selected):
-        return None
-    return {column.output_name.lower() for column in selected}
+    return ["*" if column.is_star else column.output_name for column in selected]

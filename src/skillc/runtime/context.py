@@ -1,21 +1,23 @@
 """The base classes of a handler's `ctx`, and of `ctx.db`, `ctx.upstreams` and `ctx.skills`."""
 
 import asyncio
+import base64
 import hmac
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 from uuid import UUID, uuid4
 
 from skillc.contract.model import LOCATIONS
 from skillc.contract.upstreams import IDEMPOTENCY_KEY
 from skillc.effects.port import (
+    DatabaseError,
     EffectError,
     EffectRefused,
     Effects,
@@ -26,6 +28,7 @@ from skillc.effects.port import (
 )
 from skillc.jsonvalue import ABSENT, Json
 from skillc.runtime.calls import new_call_id
+from skillc.runtime.members import members_of
 from skillc.runtime.models import Fields
 from skillc.runtime.plain import to_plain, to_plain_form
 from skillc.runtime.scalars import InvalidValue
@@ -36,8 +39,6 @@ _Row = TypeVar("_Row", bound=Fields)
 
 OMITTED: Any = ABSENT
 """The default of an argument that may be left out."""
-
-_row_reader = lru_cache(maxsize=4096)(reader_for)
 
 
 class BaseContext:
@@ -101,6 +102,12 @@ class BaseDatabase:
         """Commits when the block ends, and rolls back when it raises."""
         return self._transactions.transaction()
 
+    def _base64(self, value: object) -> object:
+        """An effect's message is JSON, so bytes travel as Base64."""
+        if isinstance(value, bytes | bytearray | memoryview):
+            return base64.b64encode(value).decode()
+        return list(map(self._base64, value)) if isinstance(value, list | tuple) else value
+
     async def _count(self, name: str, params: Mapping[str, object]) -> int:
         return int(await self._query(name, params))
 
@@ -114,6 +121,30 @@ class BaseDatabase:
     async def _query(self, name: str, params: Mapping[str, object]) -> Any:
         given = {key: to_plain(value) for key, value in params.items() if value is not ABSENT}
         return await self._transactions.query(name, given)
+
+
+@lru_cache(maxsize=4096)
+def _row_reader(row: type[Fields]) -> Callable[[Json], Any]:
+    read = reader_for(row)
+    binary = [member.wire_name for member in members_of(row) if _holds_bytes(member.annotation)]
+
+    def read_with_bytes(values: Json) -> Any:
+        return values and read(values | {name: _from_base64(values[name]) for name in binary})
+
+    return read_with_bytes if binary else read
+
+
+def _holds_bytes(annotation: Any) -> bool:
+    return annotation is bytes or any(map(_holds_bytes, get_args(annotation)))
+
+
+def _from_base64(value: Json) -> object:
+    if isinstance(value, list):
+        return list(map(_from_base64, value))
+    try:
+        return None if value is None else base64.b64decode(value, validate=True)
+    except ValueError:
+        raise DatabaseError("a column with format: binary holds text that is not Base64") from None
 
 
 class BaseUpstream:

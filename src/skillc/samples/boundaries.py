@@ -37,6 +37,8 @@ Edge = tuple[str, Json]
 _OF_EACH_TYPE: tuple[Json, ...] = (None, True, 1, 1.5, "1", "true", [], {})
 _MAX_LISTED = 200
 _MAX_MEMBERS = 1100
+_PAST_COLUMN_LIMITS = (2**15, 2**31, -(2**31) - 1, 2**63)
+_LONG_TEXT = 5000
 _BOUNDS = (Schema.minimum, Schema.exclusive_minimum, Schema.maximum, Schema.exclusive_maximum)
 # What lenient parsers take, and what a rich type may not hold.
 _NEAR_FORMAT = {
@@ -217,7 +219,7 @@ def _number_edges(parts: SchemaSet, base: Json) -> Iterator[Edge]:
         off = Fraction(1) if whole else multiple / 2
         for offset in (multiple, -multiple, off, -off):
             yield "multipleOf", plain_number(exact + offset)
-    yield from (("type", value) for value in (0, -1, dumps(base)))
+    yield from (("type", value) for value in (0, -1, dumps(base), *_PAST_COLUMN_LIMITS))
     if exact.denominator == 1 and abs(exact) < 2**53:
         yield from (("type", value) for value in (float(exact), float(exact) + 0.5))
 
@@ -238,6 +240,10 @@ def _text_edges(
         yield from (("pattern", text) for text in changed)
     for form in parts.all(Schema.format):
         yield from (("format", text) for text in (*_NEAR_FORMAT.get(form, ()), "(" + base[1:]))
+    # What a database's column may not hold.
+    yield "type", base[:-1] + "\0"
+    if not parts.has(Schema.max_length):
+        yield "type", base.ljust(_LONG_TEXT, base[-1:] or "x")
 
 
 def _array_edges(

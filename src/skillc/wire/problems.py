@@ -31,6 +31,9 @@ CODES: Mapping[str, tuple[int, str]] = {
     "timeout": (504, "The skill did not answer in time."),
 }
 
+UNFIT_VALUE = "The request has a value that the skill's database cannot hold, such as NUL in text."
+"""The detail of a `validation_failed` that comes from the database, and so has no `errors`."""
+
 SCHEMA: Json = {
     "type": "object",
     "description": "An error from skillc itself (RFC 9457).",
@@ -75,7 +78,8 @@ class Problem(Exception):
     ) -> None:
         self.code = code
         self.status, standard_detail = CODES[code]
-        self.detail = detail or standard_detail
+        is_unfit = code == "validation_failed" and not issues
+        self.detail = detail or (UNFIT_VALUE if is_unfit else standard_detail)
         self.issues = issues
         self.evidence = evidence or {}
         """More facts for the log's record, already free of personal data."""
