@@ -21,7 +21,7 @@ from skillc.errors import SkillcError
 from skillc.mcp.http import McpEndpoint
 from skillc.project import Project
 from skillc.runtime.http import SKILL_PATH, Identify, answer_response, identified, raw_path
-from skillc.runtime.listening import OneWriteProtocol, is_local, tune_garbage_collection
+from skillc.runtime.listening import is_local, tune_garbage_collection
 from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.routing import SkillRouter
 from skillc.runtime.service import Service, refuse
@@ -50,7 +50,6 @@ def server_config(app: ASGIApp) -> uvicorn.Config:
         app,
         # On Windows, uvicorn would take the Proactor loop, which psycopg's async API refuses.
         loop="asyncio:SelectorEventLoop" if sys.platform == "win32" else "auto",
-        http=OneWriteProtocol,
         log_level="warning",
         access_log=False,  # URLs hold personal data.
         proxy_headers=False,

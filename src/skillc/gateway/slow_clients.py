@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.gateway.admission import Admission
 from skillc.runtime.deadline import DeadlineExceededError, within
-from skillc.runtime.listening import OneWriteProtocol
 from skillc.wire.problems import Problem
 
 BODY_SECONDS = 30
@@ -22,7 +22,7 @@ _MAX_ALL_HEADER_BYTES = 32 * 1024 * 1024
 _MAX_PIPELINED = 256
 
 
-class LimitedConnection(OneWriteProtocol):
+class LimitedConnection(HttpToolsProtocol):
     """Headers are read before authentication, so anyone can reach these limits."""
 
     header_bytes = 0

@@ -1,14 +1,10 @@
 """What skillc's servers share: binding, tuning, and telling local requests from others."""
 
-import asyncio
 import gc
 import os
 import socket
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import cast
-
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillc.errors import SkillcError
 
@@ -45,32 +41,3 @@ def _is_loopback(host_or_origin: bytes) -> bool:
     authority = host_or_origin.decode("latin-1").rpartition("://")[2].lower()
     name, _, port = authority.rpartition(":")
     return (name if port.isdigit() else authority) in _LOOPBACK_NAMES
-
-
-class OneWriteProtocol(HttpToolsProtocol):
-    """Sends a small response in one system call, where uvicorn takes one each for head and body."""
-
-    def on_headers_complete(self) -> None:
-        super().on_headers_complete()
-        if self.cycle and self.scope["method"] != "HEAD":
-            self.cycle.transport = cast(asyncio.Transport, _HeadHolder(self.transport))
-
-
-class _HeadHolder:
-    """The part of a transport that uvicorn uses for one response."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: bytes | None = None
-        self.is_closing, self.close = transport.is_closing, transport.close
-
-    def write(self, data: bytes) -> None:
-        # A response without a length is a stream, whose client waits for the head.
-        if self._head is None and b"\r\ncontent-length: " in data:
-            self._head = data
-        elif self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        else:
-            self._transport.write(data)
-            self._head = b""

@@ -11,9 +11,7 @@ from functools import partial
 
 from skillc.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.audit.records import Action, CallRecord, Log
-from skillc.contract.effects import declared_effects
 from skillc.contract.model import Contract, Operation
-from skillc.effects.port import EffectRefused, Payload
 from skillc.effects.resources import Resources
 from skillc.effects.session import Session
 from skillc.errors import SkillcError
@@ -69,8 +67,6 @@ class Service:
         self.find_skill: Callable[[str], Service | None] = lambda _: None
         """Gives the service of a skill that this one calls."""
         self._run = run
-        # A database without queries still offers transactions.
-        self._has_effects = bool(contract.database or declared_effects(contract))
         self._linker = Linker.for_service(contract, log)
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
@@ -82,8 +78,6 @@ class Service:
         read_only: bool = False,
     ) -> Answer:
         """`arguments` may be a function, so that nothing is read for a caller without access."""
-        if self.log is None and not read_only and self._is_plain(operation, caller):
-            return await self._call_plainly(operation, caller, arguments)
         recording = self._recording(caller, operation, read_only)
         record, reply, problem = recording.record, None, None
         try:
@@ -137,45 +131,6 @@ class Service:
             self.contract, operation, arguments, partial(self._run, operation, call)
         )
 
-    def _is_plain(self, operation: Operation, caller: Caller) -> bool:
-        """Whether the call is allowed, and has no effect, limit, key, trace or parent."""
-        return may_call(caller, operation) and not (
-            self._has_effects
-            or operation.rate_limit
-            or operation.idempotency_key
-            or caller.rate_limit
-            or caller.traceparent
-            or caller.parent
-            or CallTrace.with_spans
-        )
-
-    async def _call_plainly(
-        self,
-        operation: Operation,
-        caller: Caller,
-        arguments: Arguments | Callable[[], Awaitable[Arguments]],
-    ) -> Answer:
-        """Without a log, such a call needs no session, and a record only if it fails."""
-        call_id, problem = new_call_id(), None
-        try:
-            if not isinstance(arguments, Arguments):
-                arguments = await arguments()
-                await next_step()
-            settings, scopes = self.resources.settings, caller.scopes
-            call = Call(
-                call_id, caller.user_id, False, settings, _NO_EFFECTS, scopes, caller.claims
-            )
-            reply = await within(operation.timeout, self.execute(operation, call, arguments))
-            return Answer(call_id, reply)
-        except DeadlineExceededError:
-            problem = _timed_out(operation.timeout)
-        except (Exception, asyncio.CancelledError) as error:
-            if (problem := _problem_for(error)) is None:
-                raise
-        recording = self._recording(caller, operation, read_only=False)
-        recording.record.call_id = call_id
-        return await recording.finish(None, problem)
-
     def _recording(
         self, caller: Caller | None, operation: Operation | None, read_only: bool
     ) -> "_Recording":
@@ -217,7 +172,7 @@ class Service:
             with noting_abandoned_tasks(call.abandoned_tasks):
                 reply = await within(timeout, self.execute(operation, call, arguments))
         except DeadlineExceededError:
-            raise _timed_out(timeout) from None
+            raise Problem("timeout", f"The call took more than {timeout:g} s.") from None
         except Exception:
             if not session.refusal:
                 raise
@@ -329,18 +284,6 @@ class _Recording:
             cause = error if isinstance(error, SkillcError) else type(error).__name__
             _console.error("call %s: the log failed: %s", self.record.call_id, cause)
             self._log_failure = Problem("unavailable", "The log cannot be written.")
-
-
-class _NoEffects:
-    async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
-        raise EffectRefused("the spec declares no effect")
-
-
-_NO_EFFECTS = _NoEffects()
-
-
-def _timed_out(seconds: float) -> Problem:
-    return Problem("timeout", f"The call took more than {seconds:g} s.")
 
 
 def _problem_for(error: BaseException) -> Problem | None:
