@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,6 @@ from skillc.codegen.operations_view import (
     ResponseView,
     client_views,
     operation_view,
-    shapes_in_effects,
-    shapes_in_operations,
 )
 from skillc.codegen.signatures import OperationSignature, project_contract
 from skillc.contract.grammar import Site, in_order, walk
@@ -138,8 +135,7 @@ class HandlerView:
 
 def handler_views(contract: Contract) -> list[HandlerView]:
     signatures = project_contract(contract)
-    shapes = chain(shapes_in_operations(signatures.operations), shapes_in_effects(signatures))
-    hints = Hints(shapes, {})
+    hints = Hints({})
     (upstream,) = client_views(signatures.upstreams, "Upstream", hints)
     calls = zip(
         signatures.operations, signatures.upstreams[UPSTREAM], upstream.methods, strict=True

@@ -57,6 +57,13 @@ def test_names_are_valid_distinct_and_independent_of_other_operations():
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in every)
 
 
+@pytest.mark.parametrize("others", [True, False])
+def test_a_boolean_for_other_properties_is_kept(others):
+    tool = tool_for({"type": "object", "properties": {"a": TEXT}, "additionalProperties": others})
+    assert tool.inputs.schema["additionalProperties"] is others
+    assert tool.outputs.schema["additionalProperties"] is others
+
+
 def test_annotations_follow_the_method():
     methods = ["get", "post", "put", "patch", "delete"]
     tools = all_tools(contract({"/a": {method: {} for method in methods}}))

@@ -5,19 +5,16 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from skillc.codegen.hints import Hints
 from skillc.codegen.literals import docstring
-from skillc.codegen.models_view import ModelsView, class_names, shapes_in_models
+from skillc.codegen.models_view import ModelsView, class_names
 from skillc.codegen.operations_view import (
     OperationView,
     client_views,
     operation_view,
     query_views,
-    shapes_in_effects,
-    shapes_in_operations,
 )
 from skillc.codegen.rendering import Renderer, tidied
 from skillc.codegen.signatures import project_contract
@@ -69,12 +66,7 @@ def build(project: Project, spec: Spec) -> Build:
     signatures = project_contract(contract)
     definitions = signatures.definitions
     names, recorded = class_names(spec, definitions, read_names(project.generated / skill_id))
-    shapes = chain(
-        shapes_in_models(definitions),
-        shapes_in_operations(signatures.operations),
-        shapes_in_effects(signatures),
-    )
-    hints = Hints(shapes, {definition.label: names[key] for key, definition in definitions.items()})
+    hints = Hints({definition.label: names[key] for key, definition in definitions.items()})
     operations = [operation_view(operation, hints) for operation in signatures.operations]
     values = {
         "contract": contract,

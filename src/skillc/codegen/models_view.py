@@ -11,9 +11,12 @@ from skillc.codegen.shapes import (
     ANY,
     Definition,
     Member,
+    Reference,
     Shape,
+    Simple,
     class_name,
     labels_in,
+    literal_values,
     options,
     without_null,
 )
@@ -66,12 +69,6 @@ class ClassView:
 class AliasView:
     declaration: str
     docstring: str
-
-
-def shapes_in_models(definitions: Mapping[str, Definition]) -> Iterator[Shape]:
-    for definition in definitions.values():
-        yield definition.shape
-        yield from map(_declared_shape, definition.members or ())
 
 
 class ModelsView:
@@ -128,19 +125,20 @@ class ModelsView:
         )
 
     def _default(self, member: Member, shape: Shape) -> str:
-        value, kind = member.default, json_type(member.default)
-        allowed = list(self._resolved(shape))
-        is_listed = any(value in option.get("enum", ()) for option in allowed)
-        is_plain = ANY in allowed or {"type": kind} in allowed or is_listed
-        if is_plain and type(value) in (str, bool, int):
+        value, allowed = member.default, list(self._resolved(shape))
+        if type(value) in (str, bool, int) and (
+            ANY in allowed
+            or Simple(json_type(value)) in allowed
+            or value in literal_values(allowed)
+        ):
             return literal(value)
-        if {"type": "number"} in allowed and type(value) in (int, float) and abs(value) < 2**53:
+        if Simple.NUMBER in allowed and type(value) in (int, float) and abs(value) < 2**53:
             return literal(float(value))
         return f"Field(default_factory=lambda: read_as({self._hints.of(shape)}, {literal(value)}))"
 
     def _resolved(self, shape: Shape) -> Iterator[Shape]:
         for option in options(shape):
-            target = self._by_label[next(labels_in(option))] if "$ref" in option else None
+            target = self._by_label[option.label] if isinstance(option, Reference) else None
             yield from (
                 self._resolved(target.shape) if target and target.members is None else [option]
             )

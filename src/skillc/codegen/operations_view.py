@@ -1,11 +1,11 @@
-"""What the operations, wrappers, routes and handlers templates print."""
+"""Prepares what the operations, wrappers, routes and handlers templates print."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from skillc.codegen.hints import Hints
 from skillc.codegen.literals import docstring, literal
-from skillc.codegen.shapes import Shape, class_name
+from skillc.codegen.shapes import class_name
 from skillc.codegen.signatures import (
     OperationSignature,
     Payload,
@@ -20,7 +20,7 @@ from skillc.names import deduplicate, snake_case
 from skillc.wire.codecs import FormCodec, codec_for
 from skillc.wire.media import concrete
 
-# A method of one of these names would hide what the signatures after it mean.
+# A method with one of these names would shadow a name that later signatures use.
 _NAMES_IN_SIGNATURES = frozenset(
     {"bool", "bytes", "date", "datetime", "dict", "int", "list", "models", "object", "self", "str"}
 )
@@ -46,13 +46,6 @@ class OperationView:
     reply: str
     reply_hint: str
     responses: list[ResponseView]
-
-
-def shapes_in_operations(signatures: Sequence[OperationSignature]) -> Iterator[Shape]:
-    for signature in signatures:
-        found = [signature.body.json, signature.body.form, *signature.parameters.values()]
-        found += (shape for one in signature.responses for shape in (one.body.json, one.headers))
-        yield from (shape for shape in found if shape is not None)
 
 
 def operation_view(signature: OperationSignature, hints: Hints) -> OperationView:
@@ -107,7 +100,7 @@ def payload_hints(payload: Payload, hints: Hints) -> list[str]:
 
 
 def either(hints: Sequence[str], keep_any: bool = False) -> str:
-    """A union with one None, at its end."""
+    """Joins hints into a union. None appears at most once, at the end."""
     if "Any" in hints and not keep_any:
         return "Any"
     is_optional = any(hint == "None" or hint.endswith(" | None") for hint in hints)
@@ -169,15 +162,6 @@ class UpstreamView:
     response_attribute: str
     """`with_response`, unless an operation has that name."""
     response_methods: list[MethodView]
-
-
-def shapes_in_effects(signatures: Signatures) -> Iterator[Shape]:
-    for query in signatures.queries:
-        yield from (member.shape for member in query.params)
-    groups = (signatures.settings, *(query.row for query in signatures.queries))
-    yield from filter(None, groups)
-    for operations in (*signatures.upstreams.values(), *signatures.skills.values()):
-        yield from shapes_in_operations(operations)
 
 
 def query_views(signatures: Signatures, hints: Hints) -> list[MethodView]:
@@ -272,7 +256,7 @@ def _upstream_call(
         keywords[location] = hint if is_required else f"{hint} | None = None"
     if len(operation.success_media_types) > 1:
         keywords["accept"] = "str | None = None"
-    # Vendors honour the header without declaring it. A skill would never see it.
+    # Vendors often accept the header without declaring it. A skill gets it only if declared.
     if operation.writes if is_upstream else idempotency_header(operation):
         keywords["idempotency_key"] = "str | None = None"
     successes = [

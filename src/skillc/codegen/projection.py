@@ -12,8 +12,12 @@ from skillc.codegen.shapes import (
     ANY,
     NULL,
     Definition,
+    ListOf,
+    Literals,
+    MapOf,
     Member,
     Shape,
+    Simple,
     class_name,
     constraints_of,
     notes_on,
@@ -183,27 +187,27 @@ class Projection:
             case "number" if self._rich and "number" in map(
                 json_type, parts.all(Schema.multiple_of)
             ):
-                return {"type": "number", "format": "decimal"}
+                return Simple.DECIMAL
             case "array":
                 with self._inside_container():
-                    return {"type": "array", "items": self._items(parts)}
+                    return ListOf(self._items(parts))
             case "object":
                 return self._object(schemas, parts)
-        return {"type": type_name}
+        return Simple(type_name)
 
     def _string(self, parts: SchemaSet) -> Shape:
         if listings := [*parts.all(Schema.enum), *([value] for value in parts.all(Schema.const))]:
             texts = (value for value in listings[0] if isinstance(value, str))
             common = [text for text in texts if all(text in other for other in listings[1:])]
-            return {"type": "string", "enum": common} if common else ANY
+            return Literals(tuple(common)) if common else ANY
         rich_format = next((name for name in parts.all(Schema.format) if name in _RICH_FORMATS), "")
         # A datetime or UUID is serialised in a fixed form, which these keywords might reject.
         constrains_text = parts.has(Schema.pattern) or (
             rich_format == "date-time" and parts.sizes("string")[0] > _MIN_DATE_TIME_LENGTH
         )
         if self._rich and rich_format and (rich_format == "date" or not constrains_text):
-            return {"type": "string", "format": rich_format}
-        return {"type": "string"}
+            return Simple(rich_format)
+        return Simple.STRING
 
     def _items(self, parts: SchemaSet) -> Shape:
         for part in parts:
@@ -216,7 +220,7 @@ class Projection:
         is_open = not _is_closed(parts)
         if is_open and not parts.properties:
             with self._inside_container():
-                return {"type": "object", "additionalProperties": self._values(parts)}
+                return MapOf(self._values(parts))
         definition = self._define(schemas)
         if definition.members is None:
             members = definition.members = []

@@ -1,8 +1,12 @@
-"""Shapes, the part of JSON Schema that a Python type can express, and their names and notes."""
+"""Shapes, which are the part of JSON Schema that a Python type can express.
+
+This module also derives their class names and docstrings.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from enum import Enum
+from typing import TypeAlias
 
 from skillc.jsonvalue import ABSENT, Json, dumps, split_pointer
 from skillc.names import pascal_case
@@ -11,14 +15,56 @@ from skillc.schema.model import KEYWORDS, Schema
 from skillc.schema.sets import INTEGER_FORMATS, SchemaSet
 from skillc.schema.validator import is_checked_format
 
-Shape: TypeAlias = dict[str, Any]
-"""A schema with only type, format, string enum, items, additionalProperties, anyOf and $ref."""
 
-ANY: Shape = {}
-NULL: Shape = {"type": "null"}
-BYTES: Shape = {"type": "string", "format": "binary"}
-FILE: Shape = {"type": "string", "format": "path"}
-"""An upload. Its type hint comes out as Path, which `hints` replaces."""
+class Simple(Enum):
+    """A shape without parts. Where it stands for a JSON type or a format, that is its value."""
+
+    ANY = "any"
+    NULL = "null"
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    NUMBER = "number"
+    DECIMAL = "decimal"
+    STRING = "string"
+    DATE = "date"
+    DATE_TIME = "date-time"
+    UUID = "uuid"
+    BYTES = "binary"
+    FILE = "file"
+
+
+@dataclass(frozen=True)
+class Literals:
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ListOf:
+    inner: "Shape"
+
+
+@dataclass(frozen=True)
+class MapOf:
+    inner: "Shape"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A class or an alias."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class UnionOf:
+    """Build it with `union`, which flattens nested unions and puts NULL last."""
+
+    options: tuple["Shape", ...]
+
+
+Shape: TypeAlias = Simple | Literals | ListOf | MapOf | Reference | UnionOf
+
+ANY, NULL = Simple.ANY, Simple.NULL
 _SEGMENT_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Body"}
 _CONSTRAINTS = {"enum", "pattern", "format"} | {
     name for name, keyword in KEYWORDS.items() if keyword.wording and not keyword.holds
@@ -45,45 +91,43 @@ class Member:
 
 @dataclass
 class Definition:
-    """A class, where it has members, or else an alias for a shape."""
+    """A class if it has members, and otherwise an alias for its shape."""
 
     key: str
-    """What it stands for, which stays the same when the spec grows."""
+    """Identifies it, usually by a pointer. The key stays the same when the spec grows."""
     preferred_name: str
     label: str
-    """Its name in shapes."""
+    """A placeholder for its name, which is chosen once all definitions are known."""
     notes: tuple[str, ...] = ()
     members: list[Member] | None = None
-    shape: Shape = field(default_factory=dict)
+    shape: Shape = ANY
     pointers: tuple[str, ...] = ()
-    """The schemas that a class parses by; none for a group of parameters."""
+    """The schemas that a class validates against. A group of parameters has none."""
     is_open: bool = False
 
     @property
     def reference(self) -> Shape:
-        return {"$ref": f"#/$defs/{self.label}"}
+        return Reference(self.label)
 
 
-def options(shape: Shape) -> list[Shape]:
-    found: list[Shape] = shape.get("anyOf", [shape])
-    return found
+def options(shape: Shape) -> tuple[Shape, ...]:
+    return shape.options if isinstance(shape, UnionOf) else (shape,)
+
+
+def literal_values(shapes: Iterable[Shape]) -> list[str]:
+    return [value for shape in shapes if isinstance(shape, Literals) for value in shape.values]
 
 
 def union(shapes: Iterable[Shape]) -> Shape:
-    """With nothing to choose from, nothing is valid and any type will do."""
-    merged: list[Shape] = []
-    texts: dict[str, None] = {}
-    for option in (option for shape in shapes for option in options(shape)):
-        if "enum" in option:
-            texts |= dict.fromkeys(option["enum"])
-        elif option not in merged:
-            merged.append(option)
-    if texts and {"type": "string"} not in merged:
-        merged.insert(0, {"type": "string", "enum": list(texts)})
+    """An empty union gives ANY: no value is valid then, so the type does not matter."""
+    flat = dict.fromkeys(option for shape in shapes for option in options(shape))
+    merged: list[Shape] = [option for option in flat if not isinstance(option, Literals)]
+    if (texts := literal_values(flat)) and Simple.STRING not in merged:
+        merged.insert(0, Literals(tuple(dict.fromkeys(texts))))
     if not merged or ANY in merged:
         return ANY
-    merged.sort(key=lambda option: option == NULL)
-    return merged[0] if len(merged) == 1 else {"anyOf": merged}
+    merged.sort(key=lambda option: option is NULL)
+    return merged[0] if len(merged) == 1 else UnionOf(tuple(merged))
 
 
 def without_null(shape: Shape) -> Shape:
@@ -92,14 +136,14 @@ def without_null(shape: Shape) -> Shape:
 
 def labels_in(shape: Shape) -> Iterator[str]:
     for option in options(shape):
-        if "$ref" in option:
-            yield option["$ref"].rpartition("/")[2]
-        elif inner := option.get("items") or option.get("additionalProperties"):
-            yield from labels_in(inner)
+        if isinstance(option, Reference):
+            yield option.label
+        elif isinstance(option, ListOf | MapOf):
+            yield from labels_in(option.inner)
 
 
 def preferred_name_at(at: str, roots: dict[str, str]) -> str:
-    """A class name for the schema at a pointer: its nearest root's, then the path from there."""
+    """Names the class at a pointer after the nearest enclosing root and the path from there."""
     root = at
     while root and root not in roots:
         root = root.rpartition("/")[0]
@@ -123,7 +167,7 @@ def preferred_name_at(at: str, roots: dict[str, str]) -> str:
 
 
 def class_name(text: str) -> str:
-    """Starts with a capital, so that it cannot be an attribute's name too."""
+    """The name starts with a capital letter, so that it cannot clash with an attribute."""
     name = pascal_case(text, "Model")
     return name if name[0].isupper() else f"Model{name}"
 
@@ -136,7 +180,7 @@ def notes_on(schemas: Sequence[Schema], shape: Shape = ANY) -> tuple[str, str]:
 
 
 def constraints_of(parts: SchemaSet) -> dict[str, Json]:
-    """By keyword. Where several parts have one, the last stands."""
+    """The constraints by keyword. If several parts have the same keyword, the last one wins."""
     return {
         name: value
         for part in parts
@@ -145,8 +189,8 @@ def constraints_of(parts: SchemaSet) -> dict[str, Json]:
     }
 
 
-def _rules(schema: Schema, types: list[Shape]) -> Iterator[str]:
-    is_literal = any(schema.const in option.get("enum", ()) for option in types)
+def _rules(schema: Schema, types: Sequence[Shape]) -> Iterator[str]:
+    is_literal = schema.const in literal_values(types)
     for name, keyword in KEYWORDS.items():
         is_stated = schema.keywords.get(name, False) is not False
         if keyword.wording and is_stated and not (keyword is Schema.const and is_literal):
@@ -154,7 +198,7 @@ def _rules(schema: Schema, types: list[Shape]) -> Iterator[str]:
     if schema.has(Schema.pattern):
         yield f"must match {schema.pattern}"
     is_checked = schema.format in INTEGER_FORMATS or is_checked_format(schema.format)
-    if is_checked and all(option.get("format") != schema.format for option in types):
+    if is_checked and schema.format not in (one.value for one in types if isinstance(one, Simple)):
         yield f"must have the format {schema.format}"
     if not all(isinstance(value, str) for value in schema.enum):
         yield f"must be one of {dumps(schema.enum)}"

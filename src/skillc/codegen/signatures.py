@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from skillc.codegen.projection import Projection
-from skillc.codegen.shapes import BYTES, FILE, NULL, Definition, Member, Shape, class_name, union
-from skillc.codegen.sharing import shared_schemas
+from skillc.codegen.shapes import NULL, Definition, ListOf, Member, Shape, Simple, class_name, union
 from skillc.contract.model import (
     ADDED_MARK,
     LOCATIONS,
@@ -30,12 +29,12 @@ from skillc.wire.fields import FormField
 
 @dataclass(frozen=True)
 class Payload:
-    """A body: JSON of some shape, bytes, either or neither."""
+    """A body. It can be JSON of some shape, bytes, either of those, or absent."""
 
     json: Shape | None
     has_bytes: bool
     form: Shape | None = None
-    """The fields that the bytes of a request's form hold."""
+    """The shape of the decoded fields, if the body is a form."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class ResponseSignature:
 class OperationSignature:
     operation: Operation
     prefix: str
-    """What its classes' names start with."""
+    """The prefix of its class names."""
     body: Payload
     parameters: dict[ParameterLocation, Shape]
     responses: list[ResponseSignature]
@@ -92,6 +91,9 @@ def project_contract(contract: Contract) -> Signatures:
             definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
         )
         if shares_models(contract, name):
+            # This loads the diff and the solver, which most specs do not need.
+            from skillc.codegen.sharing import shared_schemas
+
             theirs.share(own, shared_schemas(contract, api))
         upstreams[name] = _operations(theirs, api)
         theirs.finish()
@@ -166,14 +168,12 @@ def _items(projection: Projection, media: Media, item: Schema, prefix: str) -> S
     name = prefix + ("Event" if media.event_kinds else "Item")
     projection.name_root(item.pointer, name)
     if not media.event_data:
-        return {"type": "array", "items": projection.shape(item)}
+        return ListOf(projection.shape(item))
     for data in media.event_data:
         projection.name_root(data.schema.pointer, name + "Data")
-    values = union(
-        [{"type": "string"}, *(projection.shape(data.schema) for data in media.event_data)]
-    )
+    values = union([Simple.STRING, *(projection.shape(data.schema) for data in media.event_data)])
     note = "One event. Its data is JSON text, or the value to be written as JSON."
-    return {"type": "array", "items": projection.variant(item, name, note, {"data": values})}
+    return ListOf(projection.variant(item, name, note, {"data": values}))
 
 
 def _form(projection: Projection, operation: Operation, name: str) -> Shape | None:
@@ -192,8 +192,8 @@ def _form(projection: Projection, operation: Operation, name: str) -> Shape | No
 
 
 def _file_shape(field: FormField) -> Shape:
-    one = union([FILE, {"type": "string"}]) if field.text_schemas else FILE
-    return union([one] * field.takes_file + [{"type": "array", "items": one}] * field.takes_files)
+    one = union([Simple.FILE, Simple.STRING]) if field.text_schemas else Simple.FILE
+    return union([*[one] * field.takes_file, *[ListOf(one)] * field.takes_files])
 
 
 def _query(projection: Projection, query: Query) -> QuerySignature:
@@ -219,10 +219,10 @@ def _query_members(
 
 
 def _bytes_shape(schema: Schema) -> Shape:
-    shape = BYTES
+    shape: Shape = Simple.BYTES
     if value_type(schema).items:
         items = applicable(schema).all(Schema.items)
-        shape = {"type": "array", "items": union(map(_bytes_shape, items))}
+        shape = ListOf(union(map(_bytes_shape, items)))
     return union([shape, *[NULL] * ("null" in schema.types)])
 
 
@@ -232,7 +232,7 @@ def _members(
     name: str,
     always: bool = False,
 ) -> list[Member]:
-    """Each is required unless it has a default, or `always`."""
+    """A member is required unless it has a default. With `always`, every member is."""
     members = []
     for key, schema in schemas.items():
         projection.name_root(schema.pointer, name + pascal_case(key))

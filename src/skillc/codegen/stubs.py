@@ -44,7 +44,7 @@ class HandlersModule:
         return [] if "*" in bound else [name for name in operations if name not in bound]
 
     def stub_module_name(self) -> str:
-        """The name under which generated.<id>.operations is imported, or else a free name for it."""
+        """The name under which generated.<id>.operations is imported, or else a free name."""
         if imported := self._imported_as():
             return imported
         name, bound = _STUB_MODULE, set(_bound_names(self.tree))

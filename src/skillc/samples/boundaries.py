@@ -1,4 +1,4 @@
-"""Whole values that test one keyword at a time, at any depth."""
+"""Generates boundary values, each of which tests one keyword at some depth of a schema."""
 
 import math
 from collections import deque
@@ -40,7 +40,7 @@ _MAX_MEMBERS = 1100
 _PAST_COLUMN_LIMITS = (2**15, 2**31, -(2**31) - 1, 2**63)
 _LONG_TEXT = 5000
 _BOUNDS = (Schema.minimum, Schema.exclusive_minimum, Schema.maximum, Schema.exclusive_maximum)
-# What lenient parsers take, and what a rich type may not hold.
+# Values that a lenient parser wrongly accepts, or that a rich type might fail to represent.
 _NEAR_FORMAT = {
     "date": ("2026-02-30", "2024-02-29", "20260131", "2026-01-31T00:00:00Z", "9999-12-31"),
     "date-time": ("2026-01-31T09:30:00", "2026-01-31", "2026-01-31T09:30:00.5+01:00"),
@@ -58,7 +58,7 @@ class Boundary:
     value: Json
     """The whole value. It shares parts with other boundaries, so copy it before a change."""
     path: JsonPath
-    """Where in it the keyword applies."""
+    """The place in the value where the keyword applies."""
     keyword: str
     valid: bool
     """Whether the validator accepts the whole value."""
@@ -69,7 +69,7 @@ class _Slot:
     schemas: Sequence[Schema]
     position: Position
     embed: Callable[[Json], Json]
-    """Puts a value at this position of an otherwise valid whole."""
+    """Returns an otherwise valid whole value that has its argument at this position."""
 
 
 def boundaries(
@@ -87,7 +87,7 @@ def boundaries(
     seen: set[int] = set()
     while first or again:
         slot = (first or again).popleft()
-        for parts, base in _bases(sampler, slot):
+        for parts, base in _base_values(sampler, slot):
             for keyword, edge in edges(sampler, parts, base, slot.position):
                 value = slot.embed(edge)
                 if (key := hash(dumps(value))) not in seen:
@@ -95,7 +95,7 @@ def boundaries(
                     yield Boundary(
                         value, slot.position.path, keyword, sampler.fits([schema], value)
                     )
-            for inner in _inside(sampler, slot, parts, base):
+            for inner in _child_slots(sampler, slot, parts, base):
                 if tuple(inner.schemas) not in visited:
                     first.append(inner)
                 elif repeats and set(inner.schemas).isdisjoint(slot.position.ancestors):
@@ -103,7 +103,7 @@ def boundaries(
                 visited.add(tuple(inner.schemas))
 
 
-def _bases(sampler: Sampler, slot: _Slot) -> Iterator[tuple[SchemaSet, Json]]:
+def _base_values(sampler: Sampler, slot: _Slot) -> Iterator[tuple[SchemaSet, Json]]:
     """A valid value for each branch of each union, and for each type that a branch names."""
     taken: set[tuple[Schema, ...]] = set()
     offered: Options = []
@@ -138,7 +138,7 @@ def _bases(sampler: Sampler, slot: _Slot) -> Iterator[tuple[SchemaSet, Json]]:
             yield parts, base
 
 
-def _inside(sampler: Sampler, outer: _Slot, parts: SchemaSet, base: Json) -> Iterator[_Slot]:
+def _child_slots(sampler: Sampler, outer: _Slot, parts: SchemaSet, base: Json) -> Iterator[_Slot]:
     children: dict[str | int, list[Schema]] = {}
     if isinstance(base, dict):
         hidden = hidden_names(parts, sampler.direction)
@@ -163,7 +163,7 @@ def _inside(sampler: Sampler, outer: _Slot, parts: SchemaSet, base: Json) -> Ite
 
 
 def edges(sampler: Sampler, parts: SchemaSet, base: Json, position: Position) -> Iterator[Edge]:
-    """`base` is valid, and each edge differs from it as little as it can."""
+    """Yields boundary values that differ as little as possible from the valid value `base`."""
     for part in parts.having(Schema.const, Schema.enum):
         keyword, listed = (
             "const" if part.has(Schema.const) else "enum",
@@ -198,7 +198,7 @@ def _near_misses(listed: list[Json]) -> list[Json]:
 def _sizes(
     parts: SchemaSet, keywords: tuple[Keyword[int | None], ...], largest: int
 ) -> Iterator[tuple[str, int]]:
-    """For a pair of keywords such as minItems and maxItems."""
+    """The sizes at and just beyond the limits of a pair such as minItems and maxItems."""
     for keyword, past in zip(keywords, (-1, 1), strict=True):
         for limit in list(map(int, parts.all(keyword))) or [0] * (past < 0):
             yield from (

@@ -76,10 +76,8 @@ class Automaton:
     def _leading_to(self, last: int) -> State:
         """The nodes from which `last` can be reached after the first character."""
         before: dict[int, list[int]] = {}
-        for node, (reading, skipping) in enumerate(
-            zip(self._character_edges, self._epsilon_edges, strict=True)
-        ):
-            for label, target in (*reading, *skipping):
+        for node, edges in enumerate(self._character_edges):
+            for label, target in (*edges, *self._epsilon_edges[node]):
                 if label != _START:
                     before.setdefault(target, []).append(node)
         pending, found = [last], {last}
@@ -132,9 +130,8 @@ class Automaton:
                     node = self._sequence([element.element], node)
                 if element.maximum == math.inf:
                     loop = self._node(node)
-                    self._epsilon_edges[self._sequence([element.element], loop)].append(
-                        (None, loop)
-                    )
+                    end = self._sequence([element.element], loop)
+                    self._epsilon_edges[end].append((None, loop))
                     return self._node(loop)
                 ends = [node]
                 for _ in range(int(element.maximum) - element.minimum):
