@@ -17,7 +17,7 @@ from skillc.contract.model import LOCATIONS, Operation
 from skillc.contract.upstreams import idempotency_header
 from skillc.contract.values import value_type
 from skillc.names import deduplicate, snake_case
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.media import concrete
 
 # A method with one of these names would shadow a name that later signatures use.
@@ -62,7 +62,7 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     if signature.body.form is not None:
         form = hints.of(signature.body.form, module="models")
         is_certain = "None" not in body and all(
-            isinstance(codec_for(media), FormCodec) for media in operation.body_content
+            codec_for(media).has_fields for media in operation.body_content
         )
         fields["form"] = f"{form} = OMITTED" if is_certain else f"{either([form, 'None'])} = None"
     offered = operation.success_media_types

@@ -23,7 +23,7 @@ from skillc.jsonvalue import pointer
 from skillc.names import deduplicate, pascal_case
 from skillc.schema.model import Schema
 from skillc.schema.sets import applicable
-from skillc.wire.codecs import FormCodec, codec_for
+from skillc.wire.codecs import codec_for
 from skillc.wire.fields import FormField
 
 
@@ -179,11 +179,10 @@ def _items(projection: Projection, media: Media, item: Schema, prefix: str) -> S
 def _form(projection: Projection, operation: Operation, name: str) -> Shape | None:
     shapes = []
     for media in operation.body_content:
-        if isinstance(codec := codec_for(media), FormCodec):
+        if (codec := codec_for(media)).has_fields:
             projection.name_root(media.schema.pointer, name)
-            fields = codec.form.fields
-            files = {key: _file_shape(field) for key, field in fields.items() if field.has_files}
-            if files or codec.form.field("").has_files:
+            files = {key: _file_shape(field) for key, field in codec.file_fields.items()}
+            if any(field.has_files for field in codec.all_fields):
                 note = f"The form of {operation.name}."
                 shapes.append(projection.variant(media.schema, name, note, files))
             else:
