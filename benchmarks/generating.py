@@ -116,8 +116,9 @@ def main(scratch: Path, rounds: int) -> None:
         (name, spread(seconds[name]), f"{peak[name]:.0f}" if peak[name] else "") for name in runs
     ]
     print_table(("Work", "Seconds", "Peak MB"), rows)
+    peers = ("datamodel-codegen", "fastapi-codegen")
     compared = [
-        (size, ratios(seconds[f"{size}: datamodel-codegen"], seconds[f"{size}: skillc"]))
+        (size, *(ratios(seconds[f"{size}: {one}"], seconds[f"{size}: skillc"]) for one in peers))
         for size in ("Invoice spec", "200 operations")
     ]
-    print_table(("Spec", "datamodel-codegen ÷ skillc"), compared)
+    print_table(("Spec", *(f"{one} ÷ skillc" for one in peers)), compared)
