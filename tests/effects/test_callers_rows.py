@@ -280,6 +280,18 @@ async def test_start_names_what_no_policy_guards(tmp_path, postgres):
     ]
 
 
+@pytest.mark.parametrize("change", ["DISABLE ROW LEVEL SECURITY", "OWNER TO authenticated"])
+async def test_a_skill_does_not_start_if_policies_would_not_apply(tmp_path, postgres, change):
+    url = new_supabase(postgres)
+    sql(url, f"{AUTH}{SCHEMA} ALTER TABLE notes {change}")
+    database = {"row_security": {"role": "authenticated"}, "queries": {"texts": QUERIES["texts"]}}
+    contract = spec_of(tmp_path, {"database": database}).contract
+    resources = Resources.configured(contract, {"SKILL_NOTES__DATABASE_URL": url}, tmp_path)
+    with pytest.raises(SkillcError, match="does not limit authenticated in notes; turn it on"):
+        await resources.prepare()
+    await resources.aclose()
+
+
 async def test_start_names_a_role_that_cannot_be_taken(tmp_path, postgres_url):
     database = {"row_security": {"role": "no one's"}, "queries": {"me": QUERIES["me"]}}
     contract = spec_of(tmp_path, {"database": database}).contract

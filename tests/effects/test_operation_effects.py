@@ -5,7 +5,7 @@ import pytest
 from skillc.diff import compare
 from skillc.effects.port import EffectRefused
 from skillc.effects.resources import Resources
-from skillc.lint import effects, queries
+from skillc.lint import effects, lint, queries
 from skillc.spec.load import load_spec
 from skillc.tools.tool import all_tools
 from skillc.wire.messages import Arguments
@@ -186,6 +186,13 @@ def test_state_that_outlives_a_transaction(tmp_path, sql, schema, named):
     )
     assert [rule for rule, _ in found] == ["query-session-state"] * bool(named)
     assert all(f"uses {named}" in message for _, message in found)
+
+
+def test_state_that_would_reach_the_next_caller_is_an_error(tmp_path):
+    query = {"sql": "SELECT set_config('app.tenant', 'a', false)"}
+    spec = load(tmp_path, [], database={"dialect": "postgres"}, q=query)
+    found = {one.rule: one.severity for one in lint(Workspace(tmp_path).project, spec, quick=True)}
+    assert found["query-session-state"] == "error"
 
 
 def messages(old, new):

@@ -78,6 +78,8 @@ class Inspection:
     """What keeps this role from running it, or from seeing any row."""
     unguarded: list[str] = field(default_factory=list)
     """The tables and views that it uses, and in which no policy limits this role."""
+    bypassed: list[str] = field(default_factory=list)
+    """Those of them that have policies or row-level security, and so are meant to be private."""
 
 
 class Connection(ABC):

@@ -28,6 +28,7 @@ SELECT c.relname, n.nspname, bool_or(l.mode <> 'RowExclusiveLock') AS is_read,
         WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END
     ) AS runs_as_owner,
     c.relkind = 'v' AS is_view, row_security_active(c.oid) AS is_guarded,
+    c.relrowsecurity OR EXISTS (SELECT FROM pg_policy p WHERE p.polrelid = c.oid) AS is_private,
     ARRAY(
         SELECT p.polcmd::text FROM pg_policy p
         WHERE p.polrelid = c.oid AND p.polpermissive AND EXISTS (
@@ -37,7 +38,7 @@ SELECT c.relname, n.nspname, bool_or(l.mode <> 'RowExclusiveLock') AS is_read,
     ) AS commands
 FROM pg_locks l JOIN pg_class c ON c.oid = l.relation JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'p', 'v') AND n.nspname <> 'pg_catalog'
-GROUP BY c.oid, c.relname, c.relkind, c.reloptions, n.nspname ORDER BY c.relname
+GROUP BY c.oid, c.relname, c.relkind, c.reloptions, c.relrowsecurity, n.nspname ORDER BY c.relname
 """
 _POLICY_COMMANDS = {"SELECT": "r", "INSERT": "a", "UPDATE": "w", "DELETE": "d"}
 # An identity column's sequence is shown without the cast, and needs no privilege.
@@ -69,7 +70,8 @@ def inspect_statement(raw: psycopg.Connection[Row], sql: bytes, slots: int) -> I
         for relation in relations
         if relation["runs_as_owner"] or not (relation["is_view"] or relation["is_guarded"])
     ]
-    return Inspection(columns, obstacles, unguarded)
+    bypassed = [one["relname"] for one in relations if one["is_private"] and not one["is_guarded"]]
+    return Inspection(columns, obstacles, unguarded, bypassed)
 
 
 def _columns(raw: psycopg.Connection[Row], sql: bytes) -> list[tuple[str, Column]]:

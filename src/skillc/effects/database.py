@@ -117,7 +117,7 @@ class SkillDatabase:
         """
         findings = await self.findings()
         denied = {finding.pointer for finding in findings if finding.rule == "query-denied"}
-        fatal = {"database-unavailable", "query-invalid"}
+        fatal = {"database-unavailable", "query-invalid", "policies-bypassed"}
         if len(denied) == len(self._declared.queries):
             fatal.add("query-denied")
         found = [finding.message for finding in findings if finding.rule in fatal]

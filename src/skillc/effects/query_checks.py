@@ -27,7 +27,12 @@ _READABLE_AS: dict[ColumnKind, set[str]] = {
 @dataclass(frozen=True)
 class DatabaseFinding:
     rule: Literal[
-        "database-unavailable", "query-invalid", "query-denied", "column-changed", "rows-unguarded"
+        "database-unavailable",
+        "query-invalid",
+        "query-denied",
+        "column-changed",
+        "rows-unguarded",
+        "policies-bypassed",
     ]
     message: str
     pointer: str
@@ -41,7 +46,11 @@ def query_findings(
         yield DatabaseFinding("query-denied", f"query {query.name}: {obstacle}", query.pointer)
     for name in inspection.unguarded if role else ():
         message = f"query {query.name}: row-level security does not limit {role} in {name}"
-        yield DatabaseFinding("rows-unguarded", message, query.pointer)
+        if name in inspection.bypassed:
+            hint = "turn it on for the table, and use a role that neither owns it nor has BYPASSRLS"
+            yield DatabaseFinding("policies-bypassed", f"{message}; {hint}", query.pointer)
+        else:
+            yield DatabaseFinding("rows-unguarded", message, query.pointer)
     if inspection.columns is None or not query.rows:
         return
     names = [name for name, _ in inspection.columns]
