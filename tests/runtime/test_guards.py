@@ -71,6 +71,12 @@ def test_a_failure_after_a_write_is_not_run_again(client):
     assert len(client.upstreams["bank"].calls) == 1
 
 
+@pytest.mark.parametrize(("failure", "wrote"), [("early", False), ("late", True)])
+def test_an_error_says_whether_a_retry_could_repeat_a_write(client, failure, wrote):
+    detail = client.post("/pay", json={"fail": failure}).json()["detail"]
+    assert ("may have changed something" in detail) is wrote
+
+
 def test_an_invalid_key_is_refused_and_counts_against_the_limit(client):
     answers = [
         client.post("/refund", json={}, headers={"Idempotency-Key": "k" * n}) for n in (0, 256, 1)

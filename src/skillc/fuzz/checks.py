@@ -197,7 +197,7 @@ class Checks:
         """A handler may refuse a valid request with a declared status, but skillc may not."""
         if not exchange.was_refused or self.referee.refusal(exchange.request):
             return None
-        if exchange.problem and exchange.problem.get("detail") == problems.UNFIT_VALUE:
+        if exchange.problem and problems.UNFIT_VALUE in str(exchange.problem.get("detail")):
             return self._unfit_value(exchange)
         errors = exchange.problem.get("errors", ()) if exchange.problem else ()
         # Rich types refuse a leap second and the year 0 by design, since Python has no such value.

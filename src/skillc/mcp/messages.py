@@ -107,7 +107,9 @@ def reply_result(tool: Tool, reply: Reply, call_id: str) -> dict[str, Json]:
 
 def problem_result(tool: Tool, problem: Problem, call_id: str) -> dict[str, Json]:
     issues = [tool.inputs.in_own_terms(issue) for issue in problem.issues]
-    return error_result(Problem(problem.code, problem.detail, issues=issues).document(call_id))
+    reworded = Problem(problem.code, problem.detail, issues=issues)
+    reworded.follows_write = problem.follows_write
+    return error_result(reworded.document(call_id))
 
 
 def error_result(document: dict[str, Json]) -> dict[str, Json]:

@@ -253,6 +253,8 @@ class _Recording:
             self.trace.finish()
         await self._write()
         problem = self._log_failure or problem
+        if problem and self.may_have_written:
+            problem.note_write()
         reply = None if problem else reply
         return Answer(record.call_id, reply, problem, record.actions, self.may_have_written)
 

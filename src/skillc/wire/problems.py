@@ -34,6 +34,8 @@ CODES: Mapping[str, tuple[int, str]] = {
 UNFIT_VALUE = "The request has a value that the skill's database cannot hold, such as NUL in text."
 """The detail of a `validation_failed` that comes from the database, and so has no `errors`."""
 
+_MAY_HAVE_WRITTEN = " The call may have changed something. Check that before you repeat it."
+
 SCHEMA: Json = {
     "type": "object",
     "description": "An error from skillc itself (RFC 9457).",
@@ -67,6 +69,8 @@ class Problem(Exception):
     leaves the server: they are for the log, as are `evidence` and the exception's cause.
     """
 
+    follows_write = False
+
     def __init__(
         self,
         code: str,
@@ -94,15 +98,21 @@ class Problem(Exception):
             for issue in self.issues
         ]
 
+    def note_write(self) -> None:
+        """The call may have changed something, so its answer must not invite a retry."""
+        self.follows_write = True
+        self.headers.pop("Retry-After", None)
+
     def document(self, call_id: str) -> Json:
         """What the caller is told."""
         is_callers = self.status < 500
+        detail = self.detail if is_callers else CODES[self.code][1]
         document = {
             # Python 3.13 renamed the phrases of 413 and 422.
             "title": _TITLES.get(self.status) or HTTPStatus(self.status).phrase,
             "status": self.status,
             "code": self.code,
-            "detail": self.detail if is_callers else CODES[self.code][1],
+            "detail": detail + _MAY_HAVE_WRITTEN if self.follows_write else detail,
             "call_id": call_id,
         }
         return document | {"errors": self.errors} if is_callers and self.issues else document
