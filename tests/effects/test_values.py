@@ -244,6 +244,34 @@ async def test_bytes_and_json_follow_the_columns_type(database, url):
     assert sql(url, "SELECT DISTINCT raw, file, encoded FROM t") == [(b"%PDF", b"%PDF", "JVBERg==")]
 
 
+async def test_columns_of_one_name_keep_their_own_tables_type(database, url):
+    ddl = ["CREATE TABLE docs (data JSONB)", "CREATE TABLE texts (data TEXT)"]
+    data = {"data": TEXT}
+    queries = {
+        "doc": query("INSERT INTO docs SELECT :data FROM texts", data),
+        "text": query("INSERT INTO texts VALUES (:data)", data),
+        "both": query(
+            "SELECT t.data, d.data AS doc FROM docs d, texts AS t "
+            "WHERE t.data = :data AND length(:data) = 4",
+            data,
+            data=TEXT,
+            doc=TEXT,
+        ),
+    }
+    async with database(url, ddl, "portable", **queries) as run:
+        for name in ("text", "doc"):
+            await run(name, data='"42"')
+        assert await run("both", data='"42"') == [{"data": '"42"', "doc": '"42"'}]
+
+
+async def test_a_simulated_write_gives_binary_columns_as_base64(database, tmp_path):
+    made = query("INSERT INTO t DEFAULT VALUES RETURNING v", v=TEXT | {"format": "binary"})
+    url = f"sqlite:///{tmp_path}/own.db"
+    async with database(url, ["CREATE TABLE t (v BLOB)"], "portable", made=made) as run:
+        [row] = await run.resources.session(Journal(), read_only=True).invoke("query", "made", {})
+    assert base64.b64decode(row["v"], validate=True)
+
+
 @pytest.mark.parametrize(
     ("kind", "schema", "stored"),
     [

@@ -1,8 +1,13 @@
 """What a handler and its caller see of a database's values, through generated code."""
 
+import sys
+
+import httpx
 import pytest
 
 from skillc.codegen.generate import generate
+from skillc.fuzz.results import FuzzOptions
+from skillc.fuzz.target import working_tree
 from skillc.testing import SkillClient, fuzz
 from support.fuzzing import carrying, closed, document, operation
 
@@ -52,6 +57,21 @@ def test_bytes_are_bytes_and_an_unfit_value_gets_422(workspace, request, dialect
             assert answer.status_code == 422
             assert "database cannot hold" in answer.json()["detail"]
         assert client.sql("SELECT bytes FROM files") == [{"bytes": b"\0\xff\\"}]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+def test_bytes_and_the_422_cross_the_sandbox(workspace):
+    write_files(workspace)
+    with (
+        working_tree(workspace.project, "files", FuzzOptions(sandbox=True)) as target,
+        httpx.Client(headers=target.headers, trust_env=False) as client,
+    ):
+        good, unfit = (
+            client.post(f"{target.base_url}/files", json={"name": name, "size": 1, "hex": "00ff5c"})
+            for name in ("a", "\0")
+        )
+    assert (good.json(), unfit.status_code) == ("00ff5c", 422)
+    assert "database cannot hold" in unfit.json()["detail"]
 
 
 @pytest.mark.usefixtures("postgres")

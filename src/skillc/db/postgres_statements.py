@@ -60,7 +60,7 @@ def describe(raw: psycopg.Connection[Row], sql: bytes) -> PGresult:
 
 def _reply(raw: psycopg.Connection[Row]) -> PGresult:
     """libpq's blocking calls would stop every thread while the server waits for a lock."""
-    result = raw.wait(execute(raw.pgconn))[0]
+    result: PGresult = raw.wait(execute(raw.pgconn))[0]
     if result.status != ExecStatus.COMMAND_OK:
         raise (psycopg.OperationalError() if raw.broken else error_from_result(result))
     return result

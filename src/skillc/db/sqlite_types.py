@@ -6,7 +6,7 @@ or compared with.
 
 import math
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -20,6 +20,7 @@ from skillc.sql import Placeholder
 _BINARY = ("BLOB", "BYTEA")
 _JSON = ("JSON", "JSONB")
 _COMPARISON = frozenset({"=", "<", ">", "!", "(", "in", "is", "not", "distinct", "coalesce"})
+_BEFORE_TABLE = frozenset({"from", "join", "into", "update"})
 _AFTER_INSERTED_ROWS = frozenset({"from", "where", "conflict", "returning"})
 
 
@@ -28,10 +29,9 @@ class TypedSql:
         self._types = query.types
         self._words = [word.strip('"') for word in query.statement.words]
         self._tables = _tables_named(raw, self._words)
-        self._columns = dict(pair for table in self._tables.values() for pair in table.items())
         solid = (part for part in query.statement.parts if part != " ")
         self._slots = [
-            (part, self._target(index))
+            (part, self._target(index, part.name))
             for index, part in enumerate(solid)
             if isinstance(part, Placeholder)
         ]
@@ -62,53 +62,67 @@ class TypedSql:
                 for row in rows:
                     row[index] = _from_json(row[index], declared)
 
-    def _target(self, index: int) -> str | None:
-        names = self._columns_near(index)
-        return next((self._columns[name] for name in names if name in self._columns), None)
-
-    def _columns_near(self, index: int) -> Iterator[str]:
-        """The words that may name the column of the parameter at this index, the surest first."""
-        words = self._words
-        yield from self._inserted_column(index)
+    def _target(self, index: int, name: str) -> str | None:
+        """The type of the column that the parameter at this index goes with."""
+        words, found = self._words, self._inserted_type(index)
         if words[index - 1] in _COMPARISON:
-            yield next((word for word in reversed(words[:index]) if word not in _COMPARISON), "")
+            before = (at for at in reversed(range(index)) if words[at] not in _COMPARISON)
+            found = found or self._type_at(next(before, index))
         if words[index + 1 : index + 2] == ["="]:
-            is_qualified = words[index + 3 : index + 4] == ["."]
-            yield from words[index + (4 if is_qualified else 2) :][:1]
-        yield words[index].removeprefix(":")
+            found = found or self._type_at(
+                index + (4 if words[index + 3 : index + 4] == ["."] else 2)
+            )
+        if self._types[name].kind == "base64":
+            return found or self._type_of(name.lower())
+        return found
 
-    def _inserted_column(self, index: int) -> list[str]:
+    def _type_at(self, index: int) -> str | None:
+        is_qualified = self._words[index - 1] == "."
+        return self._type_of(self._words[index], self._words[index - 2] if is_qualified else "")
+
+    def _type_of(self, column: str, table: str = "") -> str | None:
+        """Without its table's name or alias, a column is of the first table that has it."""
+        tables = [self._tables[table]] if table in self._tables else self._tables.values()
+        return next((columns[column] for columns in tables if column in columns), None)
+
+    def _inserted_type(self, index: int) -> str | None:
         words = self._words[:index]
         words = words[words.index("into") + 1 :] if "into" in words else []
         start = next((at for at, word in enumerate(words) if word in ("values", "select")), None)
         if not start:
-            return []
-        head = words[:start]
-        names = head[head.index("(") + 1 :: 2] if "(" in head else self._tables.get(head[0], ())
+            return None
+        head, columns = words[:start], self._tables.get(words[0], {})
+        names = head[head.index("(") + 1 :: 2] if "(" in head else list(columns)
         depth, position = int(words[start] == "select"), 0
         for word in words[start:]:
             if depth <= 1 and word in _AFTER_INSERTED_ROWS:
-                return []
+                return None
             depth += (word == "(") - (word == ")")
             position = position + (word == "," and depth == 1) if depth else 0
-        return list(names)[position : position + 1]
+        return columns.get(names[position]) if position < len(names) else None
 
     def _source(self, name: str) -> str | None:
         """The type of the table's column that a result column repeats."""
-        triples = zip(self._words, self._words[1:], self._words[2:], strict=False)
-        aliased = (column for column, word, alias in triples if (word, alias) == ("as", name))
-        return self._columns.get(next(aliased, name))
+        words = self._words
+        start = words.index("returning") if "returning" in words else 0
+        if name not in words[start:]:
+            return self._type_of(name)
+        index = words.index(name, start)
+        return self._type_at(index - 2 if words[index - 1] == "as" else index)
 
 
 def _tables_named(raw: sqlite3.Connection, words: list[str]) -> dict[str, dict[str, str]]:
-    """The columns and their types, for each table or view whose name is among the words."""
-    listed = raw.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")
-    columns = "SELECT lower(name), upper(type) FROM pragma_table_info(?)"
-    return {
-        name.lower(): dict(map(tuple, raw.execute(columns, [name])))
-        for (name,) in listed.fetchall()
-        if name.lower() in words
-    }
+    """The column types of the statement's tables and views, in its order, by name and by alias."""
+    listed = raw.execute("SELECT lower(name) FROM sqlite_master WHERE type IN ('table', 'view')")
+    existing, tables = {name for (name,) in listed}, {}
+    for index, word in enumerate(words):
+        is_listed = words[index - 1] == "," and "from" in words[:index]
+        if word in existing and (is_listed or words[index - 1] in _BEFORE_TABLE):
+            rows = raw.execute("SELECT lower(name), upper(type) FROM pragma_table_info(?)", [word])
+            tables[word] = dict(map(tuple, rows))
+            alias = next((later for later in words[index + 1 : index + 3] if later != "as"), word)
+            tables[alias] = tables[word]
+    return tables
 
 
 def _bound(value: Json, declared: ValueType, target: str | None) -> object:

@@ -34,7 +34,7 @@ _ADVICE = {
     "method_not_allowed": "Use the method that is shown for the operation.",
     "too_large": "Send less.",
     "unsupported_media_type": "Use the Content-Type that is shown for the operation.",
-    "validation_failed": "Nothing was done. Fix each entry of `errors`, then call again.",
+    "validation_failed": "Fix each entry of `errors`, or else what `detail` says, then call again.",
     "not_implemented": "Stop, and tell the user.",
     "unavailable": "Wait for `Retry-After` seconds. Before repeating a write, check its outcome.",
 }
