@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillc.gateway.sandbox import protocol
+from skillc.gateway.sandbox import frames
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.decimals(
     allow_nan=False, allow_infinity=False
@@ -17,7 +17,7 @@ VALUES = st.recursive(
 )
 
 
-class Listener(protocol.Channel):
+class Listener(frames.Channel):
     def __init__(self, limit=10**6):
         super().__init__(limit)
         self.heard, self.errors = [], []
@@ -32,7 +32,7 @@ class Listener(protocol.Channel):
 
 @given(VALUES, st.binary(), st.integers(1, 50))
 def test_values_keep_their_type_and_spelling_however_the_stream_is_cut(value, blob, piece):
-    stream, listener = protocol.encode([value], blob) * 2, Listener()
+    stream, listener = frames.encode([value], blob) * 2, Listener()
     for start in range(0, len(stream), piece):
         listener.data_received(stream[start : start + piece])
     assert repr(listener.heard) == repr([([value], blob)] * 2)
@@ -41,7 +41,7 @@ def test_values_keep_their_type_and_spelling_however_the_stream_is_cut(value, bl
 @pytest.mark.parametrize("value", ["\udc001E0\udc00", Decimal("NaN"), float("inf"), {1, 2}])
 def test_what_is_not_json_cannot_be_sent(value):
     with pytest.raises((ValueError, TypeError)):
-        protocol.encode([value])
+        frames.encode([value])
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_a_malformed_frame_is_refused(text):
 def test_a_large_frame_is_refused_from_its_header_alone():
     listener = Listener(limit=100)
     listener.data_received(struct.pack("!II", 50, 51))
-    assert isinstance(listener.errors[0], protocol.FrameTooLarge)
+    assert isinstance(listener.errors[0], frames.FrameTooLarge)

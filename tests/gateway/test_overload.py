@@ -7,7 +7,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, aclosing, suppress
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -19,7 +18,7 @@ from skillc.gateway import refusals, slow_clients
 from skillc.gateway.admission import Admission
 from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.growth import Activity, GrowthPolicy
-from skillc.gateway.sandbox.waiting import FairQueue, Place
+from skillc.gateway.sandbox.waiting import FairQueue
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections, holding_a_slot
 from skillc.gateway.versions import VersionHost
 from skillc.registry import verify
@@ -74,22 +73,15 @@ def test_a_later_flood_gains_an_equal_share_as_calls_end():
     assert abs(held[first] - held[second]) <= 2
 
 
-def accept(waiter, worker):
-    waiter.set_result(worker)
-    return True
-
-
 def join(queue, *owners, deadline=math.inf):
-    waiters = [asyncio.get_running_loop().create_future() for _ in owners]
-    for owner, waiter in zip(owners, waiters, strict=True):
-        queue.join(owner, Place(waiter, deadline, partial(accept, waiter)))
-    return waiters
+    return [queue.join(owner, deadline) for owner in owners]
 
 
 async def test_a_full_queue_makes_room_for_a_quiet_user_who_then_goes_first():
     queue = FairQueue(2)
-    queue.start("ada")
-    queue.start("ada")
+    join(queue, "ada", "ada")
+    assert queue.hand_over("worker")
+    assert queue.hand_over("worker")
     first, second, third = join(queue, "ada", "ada", "ada")
     assert third.exception().code == "unavailable"
     [quiet] = join(queue, "bob")
@@ -118,20 +110,17 @@ async def test_the_last_workers_are_for_users_who_have_none():
 @pytest.mark.parametrize(
     ("tick", "computing", "newcomers", "wanted"),
     [
-        pytest.param(Activity(0.01, 0, 0, 0), 0, 0, 200 * 8, id="all wait for an upstream"),
-        pytest.param(Activity(0.01, 0.002, 5, 0), 0, 0, 200, id="slow calls, an idle gateway"),
-        pytest.param(Activity(0.01, 0.009, 1, 0), 0, 0, 193, id="slow calls beside a flood"),
-        pytest.param(Activity(0.01, 0.009, 10, 0), 0, 0, 0, id="the gateway is the limit"),
-        pytest.param(Activity(0.01, 0.002, 10, 10), 0, 0, 0, id="quick calls"),
-        pytest.param(Activity(0.01, 0, 1, 0), 10_000, 1, 0, id="the cores are the limit"),
-        pytest.param(Activity(0.009, 0, 0, 0), 10_000, 0, 1, id="all spin"),
-        pytest.param(
-            Activity(0.002, 0, 0, 0), 10_000, 1, 75, id="all spin, and another user waits"
-        ),
+        pytest.param(Activity(0.01, 0, 0), 0, 0, 200 * 8, id="all wait for an upstream"),
+        pytest.param(Activity(0.01, 0.002, 5), 0, 0, 200, id="slow calls, an idle gateway"),
+        pytest.param(Activity(0.01, 0.009, 1), 0, 0, 193, id="slow calls beside a flood"),
+        pytest.param(Activity(0.01, 0.009, 10), 0, 0, 0, id="the gateway is the limit"),
+        pytest.param(Activity(0.01, 0, 1), 10_000, 1, 0, id="the cores are the limit"),
+        pytest.param(Activity(0.009, 0, 0), 10_000, 0, 1, id="all spin"),
+        pytest.param(Activity(0.002, 0, 0), 10_000, 1, 75, id="all spin, and another user waits"),
     ],
 )
 def test_the_pool_grows_only_where_that_helps(tick, computing, newcomers, wanted):
-    policy = GrowthPolicy(Activity(0, 0, 0, 0))
+    policy = GrowthPolicy(Activity(0, 0, 0))
     totals = (Activity(*(n * change for change in tick)) for n in range(1, 201))
     assert (
         sum(policy.workers_wanted(now, 8, newcomers, lambda: computing) for now in totals) == wanted

@@ -5,13 +5,13 @@ import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import AsyncMock
 
 import pytest
 
 from skillc.audit.records import Action
 from skillc.effects.session import Executor, Session
-from skillc.gateway.sandbox import pool, protocol
+from skillc.gateway.sandbox import frames, pool
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions
 from skillc.runtime.calls import Call
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox nee
 
 HANDLERS = """
     import asyncio, os, time
-    from skillc.gateway.sandbox import protocol
+    from skillc.gateway.sandbox import frames
     from skillc.runtime import Reply
 
     async def run(request, ctx):
@@ -46,7 +46,7 @@ HANDLERS = """
             return await asyncio.gather(*echoes)
         elif request.body == "answer twice":
             reply = [200, ["forged"], {}, None]
-            frame = protocol.encode(["reply", ctx.call_id, reply, False, True])
+            frame = frames.encode(["reply", ctx.call_id, reply, False])
             ctx._effects._send(frame + frame[:-1])
             time.sleep(600)
         elif request.body:
@@ -126,16 +126,6 @@ async def test_a_worker_that_replies_right_after_an_effect_is_kept(run, monkeypa
     assert first == second
 
 
-async def test_a_call_with_an_effect_does_not_count_as_quick(run, monkeypatch):
-    monkeypatch.setattr(pool, "QUICK_CALL_SECONDS", 600)
-    monkeypatch.setattr(pool, "GrowthPolicy", policy := Mock(wraps=pool.GrowthPolicy))
-    await run()
-    await run("one effect", AsyncMock(**{"invoke.return_value": None}))
-    await asyncio.gather(run(), run())
-    [activity] = policy.call_args.args
-    assert activity.ended - activity.ended_quickly == 1
-
-
 async def test_an_effect_that_the_handler_gives_up_is_cancelled(run):
     class Stuck:
         cancelled = asyncio.Event()
@@ -170,7 +160,7 @@ async def test_a_new_kind_of_effect_needs_no_change_to_the_sandbox(run):
 
 
 async def test_large_messages_are_decoded_in_a_thread_and_keep_their_order(run, monkeypatch):
-    decode, on_loop, heard = protocol.decode, [], []
+    decode, on_loop, heard = frames.decode, [], []
 
     def recording(data, depth):
         if threading.current_thread() is threading.main_thread():
@@ -182,7 +172,7 @@ async def test_large_messages_are_decoded_in_a_thread_and_keep_their_order(run, 
             heard.append(arguments)
             return arguments
 
-    monkeypatch.setattr(protocol, "decode", recording)
+    monkeypatch.setattr(frames, "decode", recording)
     assert await run("large", Echo()) == heard
     assert list(map(len, heard)) == [60_000, 5, 300_000]
     assert max(on_loop) < 1000

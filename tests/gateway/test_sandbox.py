@@ -30,10 +30,10 @@ def errno_of(result):
     return ctypes.get_errno() if result < 0 else 0
 
 def say(message):
-    from skillc.gateway.sandbox import protocol
-    [channel] = [found for found in gc.get_objects() if isinstance(found, protocol.Channel)]
+    from skillc.gateway.sandbox import frames
+    [channel] = [found for found in gc.get_objects() if isinstance(found, frames.Channel)]
     if isinstance(message, list):
-        message = protocol.encode([message[0], channel._effects._call_id, *message[1:]])
+        message = frames.encode([message[0], channel._effects._call_id, *message[1:]])
     channel.send(message)
     time.sleep(60)
 """
@@ -90,7 +90,7 @@ OTHERS = {
     "leaves_thread": "[threading.Timer(60, print).start(), os.getpid()][1]",
     "garbage": "say(struct.pack('!II', 3, 0) + b'{{{')",
     "huge": "say(struct.pack('!II', 2**31, 0))",
-    "forged_reply": "say(['reply', [418, [text], {}, None], True, False])",
+    "forged_reply": "say(['reply', [418, [text], {}, None], True])",
     "forged_code": "say(['failed', ['unauthenticated', [], None], True])",
     "forged_fault": "say(['failed', ['validation_failed', [[['body'], text]], None], True])",
     "forged_words": "say(['failed', ['handler_failed', [], {'message': text}], True])",

@@ -24,7 +24,7 @@ from types import FrameType
 from typing import Any
 
 import skillc
-from skillc.gateway.sandbox import protocol
+from skillc.gateway.sandbox import frames
 
 _ALLOWED = """
     read readv pread64 write writev lseek close getdents64 getcwd readlink readlinkat
@@ -291,7 +291,7 @@ class AuditHook:
             if frame.f_code.co_name == "<module>" and frame.f_back is not None:
                 # A library that probes the machine as it is imported is denied but not reported.
                 raise PermissionError(f"the sandbox refuses {event}")
-        os.write(self.descriptor, protocol.encode(["violation", violation]))
+        os.write(self.descriptor, frames.encode(["violation", violation]))
         raise PermissionError(f"the sandbox refuses {event}")
 
     def _is_in_bundle(self, frame: FrameType | None) -> bool:

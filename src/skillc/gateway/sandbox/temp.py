@@ -1,7 +1,7 @@
 """The gateway's side of a worker's temporary folder, for skills with `limits.temp_bytes`.
 
-The kernel holds each file to the limit. Only a mount could do that for their sum, and a gateway
-may not mount, so it measures the folder during and after each call.
+The kernel limits the size of each file. Limiting their sum would need a mount, which a gateway has
+no right to make. So the gateway measures the folder during and after each call.
 """
 
 import os
@@ -28,11 +28,19 @@ class TempFolder:
         except OSError:  # It is nested too deep to be measured.
             return True
         sizes = {
-            file.st_ino: file.st_size for file in (*filter(None, files), *self.open_files(pid))
+            file.st_ino: file.st_size for file in (*filter(None, files), *self._open_files(pid))
         }
         return len(files) > MAX_ENTRIES or sum(sizes.values()) > self.limit
 
-    def open_files(self, pid: int | None) -> list[os.stat_result]:
+    def reset(self, pid: int | None) -> bool:
+        """Empties the folder. Returns False if the next call could still reach one of its files."""
+        try:
+            _empty(self.path)
+        except OSError:
+            return False
+        return not self._open_files(pid)
+
+    def _open_files(self, pid: int | None) -> list[os.stat_result]:
         found = []
         with suppress(OSError):  # The process has ended, or the system has no /proc.
             for link in Path(f"/proc/{pid}/fd").iterdir():
@@ -42,7 +50,7 @@ class TempFolder:
         return found
 
 
-def empty(folder: Path) -> None:
+def _empty(folder: Path) -> None:
     """Moves each folder up before it descends, since `shutil.rmtree` fails on a deep tree."""
     pending = [folder]
     while pending:
@@ -59,14 +67,14 @@ def empty(folder: Path) -> None:
 def remove(path: Path) -> None:
     with suppress(OSError):  # A killed process may still be writing. The next poll tries again.
         if path.is_dir() and not path.is_symlink():
-            empty(path)
+            _empty(path)
             path.rmdir()
         else:
             path.unlink()
 
 
 def _entries(folder: Path) -> Iterator[os.stat_result | None]:
-    """None stands for a folder."""
+    """Yields the status of each file below the folder, and None for each folder."""
     pending = [str(folder)]
     while pending:
         with suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:

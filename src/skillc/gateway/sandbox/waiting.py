@@ -1,119 +1,90 @@
-"""The calls that wait for a version's workers, and whose turn it is."""
+"""The queue of calls that wait for one version's workers."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from skillc.wire.problems import Problem
 
 T = TypeVar("T")
-Waiter: TypeAlias = asyncio.Future[Any]
 Owner: TypeAlias = str | None
-"""A user's id, or None for calls from other skills. Those go first and are never refused: their
+"""A user's id, or None for calls from other skills. Those go first and are never shed: their
 callers may have written already, and have a deadline."""
 
-
-class Place(NamedTuple, Generic[T]):
-    waiter: Waiter
-    deadline: float
-    start: Callable[[T], bool]
-    """Gives the call to a worker. False if that one cannot take it."""
+_BUSY = "Every worker of this version is busy."
 
 
 class FairQueue(Generic[T]):
-    """The user with the fewest running calls goes next. A full queue drops from the longest line.
+    """Gives a free worker to the user with the fewest running calls.
 
-    The last eighth of the `limit` workers is for users who have none.
+    The last eighth of the `limit` workers is kept for users who have no running call. Beyond twice
+    `limit` calls, the user with the most calls loses their newest one.
     """
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._shared = limit, limit - limit // 8
+        self._limit, self._unreserved = limit, limit - limit // 8
         self.running = self.waiting = 0
         self._running: dict[Owner, int] = {}
-        self._lines: dict[Owner, deque[Place[T]]] = {}
+        self._waiters: dict[Owner, dict[asyncio.Future[T], float]] = {}
+        """Each owner's waiting calls with their deadlines, oldest first."""
 
-    def may_start(self, owner: Owner) -> bool:
-        return self.running < self._shared or owner is None or owner not in self._running
+    def join(self, owner: Owner, deadline: float) -> asyncio.Future[T]:
+        """Returns a future that gets a worker or a Problem. Call `end` after using the worker."""
+        waiter: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiters.setdefault(owner, {})[waiter] = deadline
+        self.waiting += 1
+        if owner is not None and self.running + self.waiting > 2 * self._limit:
+            users = (owner, *(user for user in self._waiters if user is not None))
+            heaviest = max(users, key=lambda user: len(self._waiters[user]) + self._count(user))
+            self._refuse(heaviest, next(reversed(self._waiters[heaviest])), _BUSY)
+        return waiter
 
-    def start(self, owner: Owner) -> None:
-        self.running += 1
-        self._running[owner] = self._running.get(owner, 0) + 1
+    def leave(self, owner: Owner, waiter: asyncio.Future[T]) -> None:
+        if waiter in (waiters := self._waiters.get(owner, {})):
+            del waiters[waiter]
+            self.waiting -= 1
+            if not waiters:
+                del self._waiters[owner]
+
+    def hand_over(self, worker: T) -> bool:
+        """Gives the worker to the next call. Returns False if no call may start."""
+        while self._waiters:
+            owner = None if None in self._waiters else min(self._waiters, key=self._count)
+            if owner is not None and self._count(owner) and self.running >= self._unreserved:
+                break
+            # Moving the owner to the end lets users with equal counts take turns.
+            waiters = self._waiters[owner] = self._waiters.pop(owner)
+            self.leave(owner, waiter := next(iter(waiters)))
+            if not waiter.cancelled():
+                waiter.set_result(worker)
+                self.running += 1
+                self._running[owner] = self._count(owner) + 1
+                return True
+        return False
 
     def end(self, owner: Owner) -> None:
         self.running -= 1
         if count := self._running.pop(owner) - 1:
             self._running[owner] = count
 
-    def join(self, owner: Owner, place: Place[T]) -> None:
-        """Either `start` gets a worker, or the waiter gets a Problem, perhaps at once."""
-        if owner not in self._lines:
-            self._lines[owner] = deque()
-        self._lines[owner].append(place)
-        self.waiting += 1
-        if owner is not None and self.running + self.waiting > 2 * self._limit:
-            users = (owner, *(user for user in self._lines if user is not None))
-            heaviest = max(
-                users, key=lambda user: len(self._lines[user]) + self._running.get(user, 0)
-            )
-            self._refuse(heaviest, self._lines[heaviest][-1].waiter, _BUSY)
-
-    def put_back(self, owner: Owner, place: Place[T]) -> None:
-        """For a call that a worker has returned. It is its owner's next."""
-        self._lines.setdefault(owner, deque()).appendleft(place)
-        self.waiting += 1
-
-    def leave(self, owner: Owner, waiter: Waiter) -> None:
-        line = self._lines.get(owner, deque())
-        for place in line:
-            if place.waiter is waiter:
-                line.remove(place)
-                self.waiting -= 1
-                if not line:
-                    del self._lines[owner]
-                return
-
-    def hand_over(self, worker: T) -> bool:
-        """Gives the next call to the worker. False if none may start, or the worker declines."""
-        while lines := self._lines:
-            if len(lines) == 1:
-                [owner] = lines
-            elif None in lines:
-                owner = None
-            else:
-                owner = min(lines, key=lambda user: self._running.get(user, 0))
-            if not self.may_start(owner):
-                break
-            waiter, _, start = lines[owner][0]
-            is_wanted = not waiter.done()
-            if is_wanted and not start(worker):
-                break
-            (line := lines.pop(owner)).popleft()
-            self.waiting -= 1
-            if line:
-                lines[owner] = line  # Among equals, it is now the last.
-            if is_wanted:
-                self.start(owner)
-                return True
-        return False
-
     def count_newcomers(self) -> int:
-        """The waiting calls from other skills, and the waiting users who have no running call."""
-        users = self._lines.keys() - self._running.keys() - {None}
-        return len(users) + len(self._lines.get(None, ()))
+        """Counts the waiting users who have no running call, and the calls from other skills."""
+        users = self._waiters.keys() - self._running.keys() - {None}
+        return len(users) + len(self._waiters.get(None, ()))
 
     def count_startable(self) -> int:
-        return max(self.count_newcomers(), min(self.waiting, self._shared - self.running))
+        """Counts the waiting calls that could start if there were workers for them."""
+        return max(self.count_newcomers(), min(self.waiting, self._unreserved - self.running))
 
-    def refuse_due(self, now: float, reason: str = "") -> None:
-        for owner, line in list(self._lines.items()):
-            for waiter in [waiter for waiter, deadline, _ in line if deadline <= now]:
-                self._refuse(owner, waiter, reason or _BUSY)
+    def refuse_due(self, now: float, reason: str = _BUSY) -> None:
+        """Refuses the calls whose deadline is not after `now`."""
+        for owner, waiters in list(self._waiters.items()):
+            for waiter in [waiter for waiter, deadline in waiters.items() if deadline <= now]:
+                self._refuse(owner, waiter, reason)
 
-    def _refuse(self, owner: Owner, waiter: Waiter, reason: str) -> None:
+    def _count(self, owner: Owner) -> int:
+        return self._running.get(owner, 0)
+
+    def _refuse(self, owner: Owner, waiter: asyncio.Future[T], reason: str) -> None:
         self.leave(owner, waiter)
-        if not waiter.done():
+        if not waiter.cancelled():
             waiter.set_exception(Problem("unavailable", reason))
-
-
-_BUSY = "Every worker of this version is busy."

@@ -21,7 +21,7 @@ from secrets import token_hex
 
 from skillc.contract.model import Contract
 from skillc.errors import SkillcError
-from skillc.gateway.sandbox import protocol, temp
+from skillc.gateway.sandbox import frames, messages, reports, temp
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.jsonvalue import Json, dumps
 from skillc.registry.bundle import Bundle
@@ -74,7 +74,7 @@ class ForkServer:
     async def new_folder(self) -> Path:
         await self._requests()
         assert self._folder
-        self._folder.mkdir(mode=0o700, exist_ok=True)  # Systems clean up old temporary folders.
+        self._folder.mkdir(mode=0o700, exist_ok=True)  # The system may have deleted it.
         return Path(tempfile.mkdtemp(dir=self._folder))
 
     def close(self) -> None:
@@ -157,7 +157,7 @@ class _SyscallSupervisor:
             fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(notification_id, 0, *verdict))
 
 
-class Zygote(protocol.Channel):
+class Zygote(frames.Channel):
     """The process that has imported one version's handlers and forks its workers."""
 
     def __init__(self, fork_server: ForkServer) -> None:
@@ -193,17 +193,17 @@ class Zygote(protocol.Channel):
             self.close()
 
     async def fork(self, contract: Contract) -> WorkerProcess:
-        """Calls must not overlap, because the supervisor allows one fork for each request."""
+        """Starts a worker. Await one at a time: the supervisor allows one fork for each request."""
         assert self._pid is not None
         ours, theirs = socket.socketpair()
-        worker = self._forking = WorkerProcess(self._pid, ours, contract, self._forget)
+        worker = self._forking = WorkerProcess(self._pid, contract, self._forget)
         try:
             with theirs:
-                name = token_hex(protocol.TEMP_NAME_BYTES // 2)
                 if self._temp_root:
+                    name = token_hex(messages.TEMP_NAME_BYTES // 2)
                     (folder := self._temp_root / name).mkdir(0o700)
                     worker.temp_folder = temp.TempFolder(folder, contract.limits.temp_bytes)
-                socket.send_fds(ours, [name.encode()], [worker.inbox.reader.fileno()])
+                    ours.sendall(name.encode())
                 self._may_fork = True
                 socket.send_fds(self._requests, [b"."], [theirs.fileno()])
             await self._loop.create_unix_connection(lambda: worker, sock=ours)
@@ -248,13 +248,13 @@ class Zygote(protocol.Channel):
             case ["ready"] if not self._failure.done():
                 self._failure.set_result(None)
             case ["failed", str(reason)]:
-                self.close(protocol.printable(reason))
+                self.close(reports.printable(reason))
             case ["violation", violation]:
-                self._violated(protocol.read_violation(violation))
+                self._violated(reports.read_violation(violation))
             case _:
-                raise protocol.BadFrame("a message is not expected")
+                raise frames.BadFrame("a message is not expected")
 
-    def frame_refused(self, error: protocol.BadFrame) -> None:
+    def frame_refused(self, error: frames.BadFrame) -> None:
         self.close(f"the process broke the sandbox's protocol: {error}")
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -296,7 +296,7 @@ class Zygote(protocol.Channel):
             await readable.wait()
         finally:
             self._loop.remove_reader(self._requests.fileno())
-        pid, listeners, _, _ = socket.recv_fds(self._requests, protocol.PID_BYTES, 1)
+        pid, listeners, _, _ = socket.recv_fds(self._requests, messages.PID_BYTES, 1)
         if not pid:
             raise StartError("the process ended before it was sandboxed")
         self._pid = int.from_bytes(pid)
@@ -308,11 +308,12 @@ class Zygote(protocol.Channel):
             self._may_fork = False
             return True
         violation = {"rule": "network" if call == "socket" else "subprocess", "attempt": call}
-        for worker in self._workers:
+        for worker in list(self._workers):
             if _has_thread(worker.process_id, thread):
-                worker.cut_off(violation)
+                worker.violated(violation)
         if _has_thread(self._pid, thread) and not self._is_testing:
-            self._loop.call_soon(self._violated, violation)  # The supervisor must answer first.
+            # This closes the supervisor, which must answer first.
+            self._loop.call_soon(self._violated, violation)
         return False
 
     def _forget(self, worker: WorkerProcess) -> None:
@@ -321,7 +322,7 @@ class Zygote(protocol.Channel):
             temp.remove(worker.temp_folder.path)
 
     def _watch_temp(self, root: Path) -> None:
-        """Ends the workers that use too much, and removes what belongs to none."""
+        """Ends the workers whose folder is too full, and removes the folders of ended workers."""
         if not self.alive:
             return
         self._loop.call_later(temp.POLL_SECONDS, self._watch_temp, root)
@@ -329,16 +330,16 @@ class Zygote(protocol.Channel):
         for worker in filter(None, [*self._workers, self._forking]):
             if folder := worker.temp_folder:
                 owned.add(folder.path)
-                if folder.is_overfull(worker.process_id):
+                if worker.uses_too_much_temp():
                     worker.violated({"rule": "temp"})
         try:
             for stray in set(root.iterdir()) - owned:
                 temp.remove(stray)
-        except FileNotFoundError:  # Systems clean up old temporary folders. The pool starts anew.
+        except FileNotFoundError:  # The system deleted it. The pool starts a new zygote.
             self.close()
 
     def _violated(self, violation: Mapping[str, str]) -> None:
-        self.close(f"at import, {protocol.describe_violation(violation)}")
+        self.close(f"at import, {reports.describe_violation(violation)}")
 
 
 def _has_thread(process: int | None, thread: int) -> bool:

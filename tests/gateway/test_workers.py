@@ -1,12 +1,13 @@
-"""Calls that wait in a busy worker's inbox keep what they would have in the queue."""
+"""Each call runs once, in a worker that has no other call, and gets its own outcome."""
 
 import asyncio
+import os
 import random
+import signal
 import sys
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -16,16 +17,24 @@ from skillc.runtime.calls import Call
 from skillc.wire.messages import Arguments
 from skillc.wire.problems import Problem
 from support.gateways import Site, write_skill
-from support.projects import Workspace
+from support.projects import Workspace, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 HANDLERS = """
-    import asyncio, contextvars, ctypes, os, socket, threading, time
-    from skillc.gateway.sandbox import inside, protocol
+    import asyncio, contextvars, ctypes, os, select, socket, threading, time
+    from skillc.gateway.sandbox import frames
 
-    inside._BRIEF_SECONDS = 600  # Whatever the machine's speed.
     RUNNING, MARK = [], contextvars.ContextVar("mark", default=None)
+
+    def sockets():
+        return [n for n in range(256) if is_socket(n)]
+
+    def is_socket(descriptor):
+        try:
+            return os.fstat(descriptor).st_mode >> 12 == 0o14
+        except OSError:
+            return False
 
     async def run(request, ctx):
         action, extra = request.body["action"], None
@@ -35,8 +44,6 @@ HANDLERS = """
             RUNNING.append(ctx.call_id)
             await asyncio.sleep(0.005)
             RUNNING.pop()
-        elif action == "slow":
-            inside._BRIEF_SECONDS = 0
         elif action == "hang":
             time.sleep(600)
         elif action == "effect":
@@ -55,7 +62,10 @@ HANDLERS = """
             threading.Timer(600, print).start()
         elif action == "answer twice":
             reply = [200, [[ctx.call_id, 0, None]], {}, None]
-            ctx._effects._send(protocol.encode(["reply", ctx.call_id, reply, False, True]))
+            ctx._effects._send(frames.encode(["reply", ctx.call_id, reply, False]) * 2)
+            time.sleep(600)
+        elif action == "read":
+            extra = [os.read(n, 4096).hex() for n in select.select(sockets(), [], [], 0.2)[0]]
         return [ctx.call_id, os.getpid(), extra]
 """
 RULES = {"raise": None, "crash": "crash", "socket": "network", "raw socket": "network"}
@@ -80,141 +90,128 @@ class Version:
 
         arguments = Arguments({"action": action, "padding": "x" * padding})
         call = Call(call_id, user, False, {}, Effects())
-        answered_id, process, _ = (await self.pool.run(self._operation, call, arguments)).body
+        reply = await self.pool.run(self._operation, call, arguments)
+        answered_id, process, extra = reply.body
         assert answered_id == call_id
-        return process
+        return extra if action == "read" else process
 
-    async def lined_up(self, *actions):
-        """Starts the calls, which must all go to the one worker."""
+    async def start(self, *actions):
         calls = [asyncio.create_task(self.call(action)) for action in actions]
         await asyncio.sleep(0)
-        assert len(self.worker.jobs) == len(actions)
         return calls
 
 
 @pytest.fixture(scope="module")
-def bundles(tmp_path_factory):
+def bundle(tmp_path_factory):
     site = Site(workspace := Workspace(tmp_path_factory.mktemp("project")))
     write_skill(workspace, "plain", HANDLERS, timeout=600)
-    write_skill(workspace, "temp", HANDLERS, timeout=600, limits={"temp_bytes": 1000})
-    return {name: site.release(name) for name in ("plain", "temp")}
+    return site.release("plain")
 
 
 @pytest.fixture
-async def version(bundles, request):
-    bundle = bundles[getattr(request, "param", "plain")]
-    with ExitStack() as stack:
-        fork_server = stack.enter_context(closing(ForkServer(SandboxOptions(True, 2**29, 64, 60))))
-        workers = stack.enter_context(closing(pool.WorkerPool(fork_server, bundle)))
+async def version(bundle, request):
+    """Its pool may grow to 2 workers, so that 4 calls fit, or to the number in the parameter."""
+    options = SandboxOptions(True, 2**29, getattr(request, "param", 2), 60)
+    with (
+        closing(ForkServer(options)) as fork_server,
+        closing(pool.WorkerPool(fork_server, bundle)) as workers,
+    ):
         version = Version(workers, bundle.contract.operations["run"])
         version.process = await version.call()
-        [version.worker] = workers._idle
         yield version
-
-
-@pytest.fixture
-def never_overdue(monkeypatch):
-    monkeypatch.setattr(pool, "QUICK_CALL_SECONDS", 600)
 
 
 def outcomes(calls):
     return asyncio.wait_for(asyncio.gather(*calls, return_exceptions=True), 60)
 
 
-async def until(check):
-    async with asyncio.timeout(60):
-        while not check():
-            await asyncio.sleep(0.005)
-
-
 def have_answered(results):
     return [type(result) for result in results] == [int] * len(results)
 
 
-async def test_a_worker_takes_them_one_at_a_time_and_each_starts_clean(version, never_overdue):
-    calls = await version.lined_up(*["wait", "answer"] * 5)
-    assert (version.pool.size, version.pool.waiting) == (1, 9)
-    assert await outcomes(calls) == [version.process] * 10
+one_worker = pytest.mark.parametrize("version", [1], indirect=True)
+
+
+@one_worker
+async def test_a_worker_is_reused_and_each_call_starts_clean(version):
+    for _ in range(3):
+        assert await outcomes(await version.start("wait", "answer")) == [version.process] * 2
     assert (version.pool.size, version.pool.waiting) == (1, 0)
+
+
+@one_worker
+async def test_a_handler_cannot_read_the_call_that_waits_for_its_worker(version):
+    assert await outcomes(await version.start("read", "answer")) == [[], version.process]
 
 
 @pytest.mark.parametrize("before", ["answer", "large"])
 async def test_a_call_that_hangs_holds_up_none_before_or_behind_it(version, before):
-    first, hanging, *others = await version.lined_up(before, "hang", "answer", "answer")
+    first, hanging, *others = await version.start(before, "hang", "answer", "answer")
     assert have_answered(await outcomes([first, *others]))
     assert not hanging.done()
     hanging.cancel()
 
 
-async def test_the_calls_behind_an_effect_do_not_wait_for_it(version, never_overdue):
+async def test_the_calls_behind_an_effect_do_not_wait_for_it(version):
     version.effect_may_end.clear()
-    waiting, *others = await version.lined_up("effect", "answer", "answer")
+    waiting, *others = await version.start("effect", "answer", "answer")
     assert have_answered(await outcomes(others))
     version.effect_may_end.set()
     assert await waiting == version.process
 
 
+@one_worker
 @pytest.mark.parametrize("action", RULES)
-async def test_a_failure_is_recorded_for_its_own_call_alone(version, never_overdue, action):
-    calls = await version.lined_up("answer", "answer", action, "answer")
-    if action == "raw socket":  # The kernel's report arrives before the earlier replies are read.
-        version.worker._transport.pause_reading()
-        await until(lambda: version.worker._violation or not version.worker.alive)
-        version.worker._set_reading()
-    first, second, failure, last = await outcomes(calls)
-    assert [first, second, type(last)] == [version.process, version.process, int]
+async def test_a_failure_is_recorded_for_its_own_call_alone(version, action):
+    failure, following = await outcomes(await version.start(action, "answer"))
     assert failure.code == "handler_failed"
     assert failure.evidence.get("violation", {}).get("rule") == RULES[action]
+    assert have_answered([following])
 
 
-async def test_a_worker_with_a_leftover_thread_takes_no_other_call(version, never_overdue):
-    calls = await version.lined_up("thread", "crash")
-    version.worker._transport.pause_reading()
-    await asyncio.sleep(0.3)
-    assert "zombie" not in Path(f"/proc/{version.process}/status").read_text()
-    version.worker._set_reading()
-    first, second = await outcomes(calls)
-    assert (first, second.evidence["violation"]["rule"]) == (version.process, "crash")
+async def test_a_call_whose_worker_is_killed_does_not_run_again(version):
+    version.effect_may_end.clear()
+    [call] = await version.start("effect")
+    await asyncio.to_thread(eventually, lambda: version.effects)
+    os.kill(version.process, signal.SIGKILL)
+    [failure] = await outcomes([call])
+    assert failure.evidence["violation"]["rule"] == "crash"
+    assert await version.call() != version.process
+    assert list(version.effects.values()) == [1]
 
 
-async def test_a_second_reply_does_not_pass_for_the_next_call(version, never_overdue):
-    first, second = await outcomes(await version.lined_up("answer twice", "answer"))
-    assert (first, second.evidence["violation"]["rule"]) == (0, "protocol")
+@one_worker
+@pytest.mark.parametrize("action", ["thread", "answer twice"])
+async def test_a_worker_that_is_not_clean_takes_no_other_call(version, action):
+    first, second = await outcomes(await version.start(action, "answer"))
+    assert have_answered([first, second])
+    assert second != version.process
 
 
-async def test_a_cancelled_call_spares_the_running_one_and_keeps_no_worker(version, never_overdue):
-    running, cancelled, last = await version.lined_up("wait", "hang", "answer")
-    cancelled.cancel()
-    first, other = await outcomes([running, last])
-    assert (first, type(other)) == (version.process, int)
-    assert not version.worker.alive
+@one_worker
+@pytest.mark.parametrize("steps", range(4))
+async def test_a_call_that_is_cancelled_as_it_gets_its_worker_frees_it(version, steps):
+    async def call_and_cancel():
+        await version.call()
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        second.cancel()
+
+    first = asyncio.create_task(call_and_cancel())
+    [second] = await version.start("hang")
+    await outcomes([first, second])
+    assert second.cancelled()
+    assert have_answered(await outcomes([version.call()]))
 
 
-async def test_stopping_ends_the_running_call_and_refuses_the_rest(version, never_overdue):
-    calls = await version.lined_up("hang", "answer")
+@one_worker
+async def test_stopping_ends_the_running_call_and_refuses_the_rest(version):
+    calls = await version.start("hang", "answer")
     version.pool.close()
     assert [problem.code for problem in await outcomes(calls)] == ["timeout", "unavailable"]
 
 
-@pytest.mark.parametrize(
-    ("version", "last", "padding"),
-    [
-        ("plain", "slow", 0),
-        ("plain", "effect", 0),
-        ("plain", "answer", 50_000),
-        ("temp", "answer", 0),
-    ],
-    indirect=["version"],
-    ids=["after a slow call", "after an effect", "large", "with a temporary folder"],
-)
-async def test_other_calls_wait_in_the_queue(version, last, padding):
-    await version.call(last)
-    calls = [asyncio.create_task(version.call(padding=size)) for size in (padding, 0)]
-    await asyncio.sleep(0)
-    assert (len(version.worker.jobs), version.pool.waiting) == (1, 1)
-    assert have_answered(await outcomes(calls))
-
-
+@pytest.mark.parametrize("version", [64], indirect=True)
 async def test_in_a_random_mix_each_call_gets_its_own_outcome_and_no_effect_repeats(version):
     rng, sent = random.Random(1), Counter()
     actions = [*["answer"] * 60, *["wait", "effect"] * 3, "thread", "hang", *RULES]
@@ -235,4 +232,4 @@ async def test_in_a_random_mix_each_call_gets_its_own_outcome_and_no_effect_repe
 
     assert await outcomes(caller(f"user{n % 3}") for n in range(20)) == [None] * 20
     assert list(version.effects.values()) == [1] * sent["effect"]
-    await until(lambda: not (version.pool.waiting or version.pool._busy))
+    assert not (version.pool.waiting or version.pool._busy)
