@@ -10,13 +10,13 @@ import tempfile
 import time
 from contextlib import closing, suppress
 
-from skillc import db
-from skillc.audit.records import CallRecord
-from skillc.effects.scratch_postgres import ScratchPostgres
-from skillc.formats.registry import migration_sql
+from skillc.core.formats.registry import migration_sql
 from skillc.registry.appender import Appender
 from skillc.registry.location import opened
-from skillc.runtime.calls import new_call_id
+from skillc.runtime import db
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.effects.scratch_postgres import ScratchPostgres
+from skillc.runtime.pipeline.calls import new_call_id
 
 _INPUT = '{"body":{"customer":{"name":"<string:12>","email":"<string:17>"},"currency":"EUR"}}'
 _ACTIONS = '[{"kind":"query","name":"add","writes":true,"outcome":"ok","duration_ms":0.4}]'

@@ -13,11 +13,11 @@ from benchmarks.load import Load, Server, running, uvicorn
 from benchmarks.peers import BIN, peer
 from benchmarks.projects import INVOICE, generate, write_project
 from benchmarks.results import interleaved, print_table, ratios, spread
-from skillc.effects.scratch_postgres import ScratchPostgres
-from skillc.project import Project
+from skillc.checks.release.bundling import build_bundle
+from skillc.compiler.spec.load import load_spec
+from skillc.core.project import Project
 from skillc.registry import keys, location, versions
-from skillc.release.bundling import build_bundle
-from skillc.spec.load import load_spec
+from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 
 _SECONDS = 3
 _CALLS_TO_WARM = 20_000

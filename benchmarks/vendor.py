@@ -17,9 +17,9 @@ from benchmarks.peers import BIN
 from benchmarks.projects import INVOICE, large_spec, write_project
 from benchmarks.results import interleaved, print_table, spread
 from benchmarks.serving import deploy
-from skillc.jsonvalue import dumps
-from skillc.project import Project
-from skillc.spec.load import load_spec
+from skillc.compiler.spec.load import load_spec
+from skillc.core.jsonvalue import dumps
+from skillc.core.project import Project
 
 _SYNTHETIC_OPERATIONS = 1700
 

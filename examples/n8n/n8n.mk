@@ -3,8 +3,8 @@
 
 n8n: $(INSTALLED)
 	examples/n8n/install.sh n8n
-	$(BIN)/pytest -q tests/agents/with_n8n.py
+	$(BIN)/pytest -q tests/compiler/export/with_n8n.py
 
 inspector: $(INSTALLED)
 	examples/n8n/install.sh inspector
-	$(BIN)/pytest -q tests/agents/with_inspector.py
+	$(BIN)/pytest -q tests/gateway/mcp/with_inspector.py

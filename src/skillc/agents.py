@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
-from skillc.diagnostics import suggestion
-from skillc.jsonvalue import Json, MalformedJsonError, dumps, loads
-from skillc.mcp.client import TOKEN_VARIABLE, GatewayClient, GatewayError
-from skillc.mcp.messages import UnknownTool, error_result, malformed, result_text
-from skillc.tools.providers import DIALECTS, Offer, Provider, offer
-from skillc.wire.problems import Problem
+from skillc.core.diagnostics import suggestion
+from skillc.core.jsonvalue import Json, MalformedJsonError, dumps, loads
+from skillc.core.tools.providers import DIALECTS, Offer, Provider, offer
+from skillc.core.wire.problems import Problem
+from skillc.gateway.mcp.client import TOKEN_VARIABLE, GatewayClient, GatewayError
+from skillc.gateway.mcp.messages import UnknownTool, error_result, malformed, result_text
 
 __all__ = ["GatewayError", "Toolbox"]
 

@@ -9,7 +9,7 @@ import jwt
 import pytest
 
 from skillc.console.settings import ConsoleOptions, Settings
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.registry import keys
 from skillc.registry.location import opened
 from support.console import Html, console

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from skillc.audit.records import Action, CallRecord
 from skillc.console.review import diff_lines
 from skillc.registry import versions
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
+from skillc.runtime.audit.records import Action, CallRecord
 from support.console import Html, console
 from support.projects import eventually
 from support.registries import active, small_bundle, sql, stock, tamper

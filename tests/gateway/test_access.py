@@ -9,9 +9,9 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
+from skillc.core.wire.problems import Problem
 from skillc.gateway import tokens
-from skillc.wire.problems import Problem
 from support.gateways import Site, bearer, write_skill
 from support.projects import Workspace, eventually, free_port
 from support.tokens import is_refused

@@ -12,11 +12,11 @@ import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from skillc.mcp.client import GatewayClient
-from skillc.mcp.messages import RawCall
-from skillc.mcp.server import Relay
+from skillc.gateway.mcp.client import GatewayClient
+from skillc.gateway.mcp.messages import RawCall
+from skillc.gateway.mcp.server import Relay
 from skillc.runtime.caller import ANONYMOUS
-from skillc.runtime.tracing import traced
+from skillc.runtime.tracing.context import traced
 from support.gateways import bearer, supabase_site
 from support.payments import MCP_HEADERS, tool_call, write_payments
 from support.projects import Workspace, eventually

@@ -14,6 +14,7 @@ import uvicorn
 from starlette.requests import Request
 from starlette.responses import Response
 
+from skillc.core.wire.problems import Problem
 from skillc.gateway import refusals, slow_clients
 from skillc.gateway.admission import Admission
 from skillc.gateway.refusals import RefusalCountingLog
@@ -25,8 +26,7 @@ from skillc.registry import verify
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
 from skillc.runtime.caller import Caller
-from skillc.runtime.service import refuse
-from skillc.wire.problems import Problem
+from skillc.runtime.pipeline.service import refuse
 from support.gateways import Site, bearer, write_skill
 from support.projects import eventually
 from support.registries import sql

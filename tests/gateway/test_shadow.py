@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from skillc.jsonvalue import dumps
+from skillc.core.jsonvalue import dumps
 from skillc.registry import shadows
 from support.fuzzing import carrying, closed, document, operation
 from support.gateways import Site, supabase_site

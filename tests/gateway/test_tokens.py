@@ -9,10 +9,10 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
+from skillc.core.wire.problems import Problem
 from skillc.gateway.metadata import ResourceMetadata, public_url
 from skillc.gateway.tokens import TokenVerifier
-from skillc.wire.problems import Problem
 from support.tokens import is_refused
 
 ISSUER = "https://login.example.test/tenant/"

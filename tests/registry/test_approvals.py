@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from skillc.audit.records import CallRecord
-from skillc.errors import RefusedError, SkillcError
+from skillc.checks.release.review import as_text, review
+from skillc.core.errors import RefusedError, SkillcError
 from skillc.registry import approvals, history, versions
 from skillc.registry.appender import Appender
 from skillc.registry.approvals import Policy
@@ -15,7 +15,7 @@ from skillc.registry.location import opened
 from skillc.registry.signers import AllowedSigners
 from skillc.registry.ssh import KeyFile, fingerprint, signer_of
 from skillc.registry.verify import verify
-from skillc.release.review import as_text, review
+from skillc.runtime.audit.records import CallRecord
 from support.gateways import Site, write_skill
 from support.keys import new_key, signers_file, ssh_keygen
 from support.projects import eventually
@@ -283,7 +283,7 @@ def test_a_gateway_serves_only_while_the_approvals_hold(workspace, keys):
 
 def test_release_signs_and_stores_its_check(workspace, skillc, keys, monkeypatch):
     for slow in ("types", "fuzz"):
-        monkeypatch.setattr(f"skillc.check.Stages.{slow}", lambda stages: stages.lint())
+        monkeypatch.setattr(f"skillc.checks.check.Stages.{slow}", lambda stages: stages.lint())
     workspace.write("pyproject.toml", '[tool.skillc.scan]\nsemgrep = "absent"\n')
     spec = greeter_spec()
     spec["paths"]["/greetings"]["x-lint-ignore"] = {"operation-description": "it is plain"}
@@ -296,7 +296,7 @@ def test_release_signs_and_stores_its_check(workspace, skillc, keys, monkeypatch
         return skillc("approve", "greeter", 1, "--dry-run", *flags).stdout
 
     with monkeypatch.context() as broken:
-        broken.setattr("skillc.check.Stages.fuzz", lambda _: 1 / 0)
+        broken.setattr("skillc.checks.check.Stages.fuzz", lambda _: 1 / 0)
         assert "nothing was released" in skillc("release", "greeter", "--check", expect=1).stderr
     assert not list(workspace.root.glob("migrations/*"))
     skillc("release", "greeter")

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from skillc.errors import RefusedError
+from skillc.core.errors import RefusedError
 from skillc.registry import bundle as bundles
 from skillc.registry import versions
 from skillc.registry.bundle import BadBundle, Bundle, digest_of

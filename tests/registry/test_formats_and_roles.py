@@ -5,17 +5,17 @@ from secrets import token_hex
 import psycopg
 import pytest
 
-from skillc.audit.records import CallRecord
-from skillc.db import is_postgres
-from skillc.effects.scratch_postgres import ScratchPostgres
-from skillc.errors import RefusedError, SkillcError
-from skillc.formats import registry as formats
-from skillc.formats.registry import registry_sql
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.formats import registry as formats
+from skillc.core.formats.registry import registry_sql
 from skillc.registry import keys, versions
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import NoRegistry, connect, opened
 from skillc.registry.log import open_log
 from skillc.registry.status import SkillState
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.db import is_postgres
+from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"

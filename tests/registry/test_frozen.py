@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from skillc.db import is_postgres
 from skillc.registry import versions
 from skillc.registry.approvals import Policy, refusal
 from skillc.registry.location import connect, opened
 from skillc.registry.signers import AllowedSigners
+from skillc.runtime.db import is_postgres
 from support.gateways import Site
 from support.projects import free_port
 from support.registries import plain_connection, sql

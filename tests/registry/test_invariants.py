@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillc.db import is_postgres
 from skillc.registry import versions
 from skillc.registry.location import opened
+from skillc.runtime.db import is_postgres
 from support.registries import SQL_ERRORS, active, plain_connection, sql, stock, switches
 
 ROW = "INSERT INTO skills (skill_id, version, schema, code_hash, active_flag) VALUES "

@@ -6,14 +6,14 @@ from decimal import Decimal
 
 import pytest
 
-from skillc.audit.records import Action, CallRecord
-from skillc.db import is_postgres
-from skillc.effects.scratch_postgres import ScratchPostgres
 from skillc.registry import calls
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
 from skillc.registry.location import connect, opened
 from skillc.registry.log import open_log
+from skillc.runtime.audit.records import Action, CallRecord
+from skillc.runtime.db import is_postgres
+from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 from support.projects import eventually
 from support.registries import plain_connection, relay, sql
 
@@ -176,7 +176,7 @@ async def test_a_server_that_stops_answering_fails_every_caller(postgres_url):
 
 
 async def test_an_idle_log_disconnects_and_connects_again(postgres_url, monkeypatch):
-    monkeypatch.setattr("skillc.db.pool._IDLE_SECONDS", 0.05)
+    monkeypatch.setattr("skillc.runtime.db.pool._IDLE_SECONDS", 0.05)
     connections = (
         "SELECT count(*) FROM pg_stat_activity "
         "WHERE application_name = 'skillc' AND datname = current_database()"

@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-from skillc.audit.records import CallRecord
 from skillc.registry import keys, status
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
+from skillc.runtime.audit.records import CallRecord
 from support.projects import SKILLC
 from support.registries import active, sql, stock, tamper
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from skillc.formats.registry import FORMAT, migration_sql, registry_sql
+from skillc.core.formats.registry import FORMAT, migration_sql, registry_sql
 from skillc.registry.location import opened
 from support.registries import active, plain_connection, sql, stock
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from skillc.jsonvalue import dumps
+from skillc.core.jsonvalue import dumps
 from skillc.registry import history, shadows, verify
 from skillc.registry.location import opened
 from skillc.registry.shadow_results import Difference, ShadowResults

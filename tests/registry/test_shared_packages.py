@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from skillc.check import CheckOptions, Stages, is_affected
-from skillc.codegen.generate import generate
-from skillc.errors import SkillcError
+from skillc.checks.check import CheckOptions, Stages, is_affected
+from skillc.checks.release import review
+from skillc.checks.release.bundling import build_bundle, outside_imports
+from skillc.checks.scan.sources import collect
+from skillc.compiler.codegen.generate import generate
+from skillc.compiler.spec.load import load_spec
+from skillc.core.errors import SkillcError
 from skillc.registry import bundle as bundles
 from skillc.registry import versions
 from skillc.registry.bundle import Bundle, digest_of
-from skillc.release import review
-from skillc.release.bundling import build_bundle, outside_imports
-from skillc.scan.sources import collect
-from skillc.spec.load import load_spec
 from support.gateways import Site, write_skill
 
 HANDLERS = """

@@ -5,10 +5,10 @@ from contextlib import aclosing
 
 import pytest
 
-from skillc.audit.store import KeyUse
-from skillc.contract.model import RateLimit
+from skillc.core.contract.model import RateLimit
 from skillc.registry.store import DatabaseStore
-from skillc.runtime.memory_store import MemoryStore
+from skillc.runtime.audit.store import KeyUse
+from skillc.runtime.pipeline.memory_store import MemoryStore
 from support.projects import eventually
 from support.registries import sql
 

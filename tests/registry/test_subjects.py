@@ -9,15 +9,15 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from skillc.audit.masking import mask
-from skillc.audit.records import CallRecord
-from skillc.audit.subjects import MAX_LINKS, Pseudonyms, Subjects, subjects_in
-from skillc.db import is_postgres
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
+from skillc.core.schema.model import compile_schema
 from skillc.registry import calls, subjects
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
-from skillc.schema.model import compile_schema
+from skillc.runtime.audit.masking import mask
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.audit.subjects import MAX_LINKS, Pseudonyms, Subjects, subjects_in
+from skillc.runtime.db import is_postgres
 from support.changes import STRING, answer, array, content, document, obj
 from support.projects import eventually
 from support.registries import sql

@@ -9,14 +9,14 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from skillc.audit.records import Action, CallRecord
-from skillc.db import is_postgres
-from skillc.formats.registry import migration_sql, registry_sql
+from skillc.core.formats.registry import migration_sql, registry_sql
 from skillc.registry import calls, chain, keys, versions
 from skillc.registry.appender import Appender
 from skillc.registry.location import connect, opened
 from skillc.registry.log import open_log
 from skillc.registry.verify import verify
+from skillc.runtime.audit.records import Action, CallRecord
+from skillc.runtime.db import is_postgres
 from support.keys import new_key, signers_file, ssh_keygen
 from support.registries import plain_connection, sql, stock, tamper
 

@@ -12,13 +12,13 @@ from random import Random
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from skillc.jsonvalue import ABSENT, encode, quick_loads, strict_loads
+from skillc.core.jsonvalue import ABSENT, encode, quick_loads, strict_loads
+from skillc.core.schema.model import compile_schema
+from skillc.core.schema.validator import validator_for
+from skillc.core.wire.fastpath import fast_path
+from skillc.core.wire.messages import Arguments, Reply, StyleError
+from skillc.core.wire.validation import check_arguments, check_reply
 from skillc.runtime import read_as
-from skillc.schema.model import compile_schema
-from skillc.schema.validator import validator_for
-from skillc.wire.fastpath import fast_path
-from skillc.wire.messages import Arguments, Reply, StyleError
-from skillc.wire.validation import check_arguments, check_reply
 from support import random_schemas
 from support.skills import document, echo, generated, ref
 

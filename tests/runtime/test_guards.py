@@ -4,11 +4,11 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from skillc.contract.reader import follow
+from skillc.compiler.spec.load import load_spec
+from skillc.core.contract.reader import follow
 from skillc.registry.log import open_log
 from skillc.runtime.caller import ANONYMOUS
-from skillc.runtime.tracing import traced_by_headers
-from skillc.spec.load import load_spec
+from skillc.runtime.tracing.context import traced_by_headers
 from skillc.testing import SkillClient
 from support.payments import spec, write_payments
 from support.projects import Workspace

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillc.audit import masking
-from skillc.contract.reader import read_contract
-from skillc.schema import unique
-from skillc.schema.allowance import AllowanceExceededError, with_allowance
-from skillc.schema.model import compile_schema
-from skillc.schema.patterns import Pattern
-from skillc.schema.validator import Validator
-from skillc.wire import fastpath, offload
-from skillc.wire.messages import Arguments, Reply
-from skillc.wire.problems import Problem
-from skillc.wire.validation import run_validated
+from skillc.core.contract.reader import read_contract
+from skillc.core.schema import unique
+from skillc.core.schema.allowance import AllowanceExceededError, with_allowance
+from skillc.core.schema.model import compile_schema
+from skillc.core.schema.patterns import Pattern
+from skillc.core.schema.validator import Validator
+from skillc.core.wire import fastpath, offload
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.problems import Problem
+from skillc.core.wire.validation import run_validated
+from skillc.runtime.audit import masking
 from support.skills import document, echo
 
 NODE = {"$ref": "#/$defs/Node"}

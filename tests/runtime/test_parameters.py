@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillc.wire.client import encode_request
-from skillc.wire.messages import Arguments
+from skillc.core.wire.client import encode_request
+from skillc.core.wire.messages import Arguments
 from support.projects import Workspace
 from support.skills import Always, answering, client_for, content, document, generated, issues
 

@@ -3,9 +3,9 @@
 import pytest
 from openapi_spec_validator import validate
 
-from skillc.contract.reader import read_contract
-from skillc.jsonvalue import dumps
-from skillc.tools.tool import all_tools
+from skillc.core.contract.reader import read_contract
+from skillc.core.jsonvalue import dumps
+from skillc.core.tools.tool import all_tools
 from support.skills import Always, answering, client_for, content, document, generated, ref
 
 NOTE = {"x-note": "inner note"}

@@ -88,7 +88,7 @@ def probe_spec(version=1):
 
 HANDLERS = """
     from generated.probe.operations import Echo409
-    from skillc.runtime.plain import to_plain
+    from skillc.runtime.models.plain import to_plain
 
     print("printed on import")
 

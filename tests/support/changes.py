@@ -2,8 +2,8 @@
 
 import copy
 
-from skillc.diff import Impact
-from skillc.spec.load import load_spec
+from skillc.compiler.diff import Impact
+from skillc.compiler.spec.load import load_spec
 
 STRING, INTEGER, NUMBER, NULL = ({"type": each} for each in ("string", "integer", "number", "null"))
 

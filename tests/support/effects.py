@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from skillc.spec.load import load_spec
-from skillc.wire.problems import Problem
+from skillc.compiler.spec.load import load_spec
+from skillc.core.wire.problems import Problem
 from support.projects import Workspace, missing
 
 

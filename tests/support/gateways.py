@@ -13,9 +13,9 @@ import json
 import shutil
 from contextlib import contextmanager
 
+from skillc.checks.release.bundling import build_bundle
+from skillc.compiler.spec.load import load_spec
 from skillc.registry import keys, location, versions
-from skillc.release.bundling import build_bundle
-from skillc.spec.load import load_spec
 from support.projects import REPOSITORY, Workspace, eventually
 from support.registries import new_supabase
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from skillc.project import Project
+from skillc.core.project import Project
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SKILLC = [sys.executable, "-m", "skillc"]

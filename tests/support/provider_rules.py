@@ -5,8 +5,8 @@ import re
 import jsonschema_rs
 from referencing.jsonschema import DRAFT202012
 
-from skillc.jsonvalue import dumps
-from skillc.schema.validator import Validator
+from skillc.core.jsonvalue import dumps
+from skillc.core.schema.validator import Validator
 
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 SHAPE = {"type", "description", "properties", "required", "additionalProperties", "items"}

@@ -2,7 +2,7 @@
 
 import copy
 
-from skillc.schema.model import subschemas
+from skillc.core.schema.model import subschemas
 
 NAMES = ["a", "b", "xa"]
 TYPES = ["string", "integer", "number", "boolean", "null", "object", "array"]

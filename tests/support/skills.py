@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from skillc.codegen.generate import generate
+from skillc.compiler.codegen.generate import generate
 from skillc.devserver.imports import make_importable
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from skillc.diagnostics import DiagnosticError
-from skillc.schema.validator import validator_for
-from skillc.spec.load import load_spec
+from skillc.compiler.spec.load import load_spec
+from skillc.core.diagnostics import DiagnosticError
+from skillc.core.schema.validator import validator_for
 
 DONE = {"204": {"description": "Done."}}
 

@@ -1,4 +1,4 @@
-from skillc.wire.problems import Problem
+from skillc.core.wire.problems import Problem
 
 
 async def is_refused(verifier, token):

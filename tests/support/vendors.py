@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from itertools import count
 from types import SimpleNamespace
 
-from skillc.codegen.build import build_skill
-from skillc.effects.resources import Resources
-from skillc.spec.load import load_spec
+from skillc.compiler.codegen.build import build_skill
+from skillc.compiler.spec.load import load_spec
+from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, write_skill
 from support.projects import Workspace
 

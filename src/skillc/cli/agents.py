@@ -20,8 +20,8 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics import as_records
-from skillc.errors import SkillcError, require_extra
+from skillc.core.diagnostics import as_records
+from skillc.core.errors import SkillcError, require_extra
 
 app = typer.Typer()
 
@@ -55,8 +55,8 @@ def export(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write tool definitions, Agent Skills folders, or n8n nodes and workflows."""
-    from skillc import export as exports
-    from skillc.codegen.rendering import Renderer
+    from skillc.compiler import export as exports
+    from skillc.compiler.codegen.rendering import Renderer
 
     for option, is_given, targets in (
         ("--strict", strict, (ExportTarget.ANTHROPIC, ExportTarget.OPENAI)),
@@ -75,7 +75,9 @@ def export(
         case ExportTarget.SKILL_MD:
             result = exports.skill_folders(specs, Renderer(project))
         case ExportTarget.N8N:
-            result = exports.n8n_package(specs, Renderer(project), url or _LOCAL_GATEWAY)
+            from skillc.gateway.mcp.client import base_url
+
+            result = exports.n8n_package(specs, Renderer(project), base_url(url or _LOCAL_GATEWAY))
     folder = out.absolute() if out else project.root / "exports" / target
     result.write(folder)
     written = [project.relative(folder / name) for name in result.files]
@@ -109,9 +111,9 @@ def mcp(
     import asyncio
 
     from skillc.devserver.working_tree import DEFAULT_USER, WorkingTree
-    from skillc.mcp.catalog import Catalog
-    from skillc.mcp.client import TOKEN_VARIABLE, GatewayClient
-    from skillc.mcp.server import Relay, Stdio
+    from skillc.gateway.mcp.catalog import Catalog
+    from skillc.gateway.mcp.client import TOKEN_VARIABLE, GatewayClient
+    from skillc.gateway.mcp.server import Relay, Stdio
     from skillc.runtime.caller import Caller
 
     caller = Caller(user or DEFAULT_USER, None, parse_claims(claims))

@@ -16,7 +16,7 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics import as_records, printable
+from skillc.core.diagnostics import as_records, printable
 
 app = typer.Typer()
 
@@ -58,7 +58,7 @@ def check_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Run lint, drift, diff, handler types, scan and fuzz, with one result."""
-    from skillc.check import CheckOptions, check, results
+    from skillc.checks.check import CheckOptions, check, results
 
     options = CheckOptions(ids or (), base, skip or (), require or (), seed)
     result = check(find_project(), options, _show_progress)
@@ -92,8 +92,8 @@ def scan_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Look for unsafe code and secrets in handlers and specs."""
-    from skillc.scan import scan
-    from skillc.scan.waivers import WAIVER_SYNTAX
+    from skillc.checks.scan import scan
+    from skillc.checks.scan.waivers import WAIVER_SYNTAX
 
     report = scan(find_project(), ids, require=require or ())
     if output == FindingsFormat.JSON:
@@ -120,7 +120,7 @@ def scan_command(
 @app.command("drift", rich_help_panel=CI)
 def drift_command(ids: SkillIds = None, output: FindingsFormatOption = FindingsFormat.TEXT) -> None:
     """Say whether the upstreams and databases still fit the skills."""
-    from skillc.drift import drift
+    from skillc.checks.drift import drift
 
     report = drift(find_project(), ids, os.environ)
     if output == FindingsFormat.JSON:

@@ -7,7 +7,7 @@ import typer
 
 from skillc.cli.logs import CheckpointOption, SignersOption, UnsignedOption, read_trust
 from skillc.cli.shared import OPERATORS, ByOption, actor
-from skillc.errors import require_extra
+from skillc.core.errors import require_extra
 
 app = typer.Typer()
 

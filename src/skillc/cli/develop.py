@@ -24,7 +24,7 @@ from skillc.cli.shared import (
     print_json,
     report_failure,
 )
-from skillc.diagnostics import (
+from skillc.core.diagnostics import (
     any_fails,
     as_records,
     in_order,
@@ -32,13 +32,13 @@ from skillc.diagnostics import (
     printable_lines,
     summarise,
 )
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.errors import RefusedError, SkillcError
 
 if TYPE_CHECKING:
-    from skillc.codegen.generate import GenerateResult
+    from skillc.checks.fuzz.results import Progress
+    from skillc.compiler.codegen.generate import GenerateResult
+    from skillc.core.project import Project
     from skillc.devserver.server import ServeOptions
-    from skillc.fuzz.results import Progress
-    from skillc.project import Project
 
 app = typer.Typer()
 
@@ -85,9 +85,9 @@ def fuzz(
 
     Without --url, handlers run on a scratch database with mocked upstreams.
     """
-    from skillc.fuzz import fuzz_each, results, select_skills
-    from skillc.fuzz.results import FuzzOptions
-    from skillc.junit import as_junit
+    from skillc.checks.fuzz import fuzz_each, results, select_skills
+    from skillc.checks.fuzz.results import FuzzOptions
+    from skillc.checks.junit import as_junit
 
     if sandbox and (url or mock):
         raise SkillcError("--sandbox runs the working tree's handlers, so not with --url or --mock")
@@ -150,7 +150,7 @@ def generate(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write models, wrappers, routes, the registry row and handler stubs."""
-    from skillc.codegen.generate import generate
+    from skillc.compiler.codegen.generate import generate
 
     if check and watch:
         raise SkillcError("--check and --watch do not go together")
@@ -159,7 +159,7 @@ def generate(
     atexit.register(gc.freeze)
     project = find_project()
     if watch:
-        from skillc.codegen.watch import source_changes
+        from skillc.compiler.codegen.watch import source_changes
 
         project.select(ids)
         for _ in source_changes(project):
@@ -222,8 +222,8 @@ def serve(
 
 def _keep_serving(project: "Project", options: "ServeOptions", listener: socket.socket) -> None:
     """The socket stays open between servers, so a call made during a restart only waits."""
-    from skillc.codegen.generate import generate
-    from skillc.codegen.watch import source_changes
+    from skillc.compiler.codegen.generate import generate
+    from skillc.compiler.codegen.watch import source_changes
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     processes = multiprocessing.get_context("spawn")

@@ -19,8 +19,8 @@ from skillc.cli.shared import (
     print_json,
     registry,
 )
-from skillc.errors import SkillcError, require_extra
-from skillc.jsonvalue import Json
+from skillc.core.errors import SkillcError, require_extra
+from skillc.core.jsonvalue import Json
 from skillc.registry.parsing import parse_time
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def create(
     by: ByOption = None,
 ) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    from skillc.contract.model import RateLimit
+    from skillc.core.contract.model import RateLimit
     from skillc.registry import keys
 
     held, limit = parse_claims(claims), RateLimit.parse(rate_limit)

@@ -27,16 +27,16 @@ from skillc.cli.shared import (
     registry,
     registry_url,
 )
-from skillc.diagnostics import counted, printable, printable_lines
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json, dumps
+from skillc.core.diagnostics import counted, printable, printable_lines
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json, dumps
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
 
 if TYPE_CHECKING:
-    from skillc.audit.subjects import Pseudonyms
     from skillc.registry.calls import Filter
     from skillc.registry.signers import AllowedSigners
     from skillc.registry.verify import Checkpoint
+    from skillc.runtime.audit.subjects import Pseudonyms
 
 app = typer.Typer()
 _logs = typer.Typer()
@@ -247,9 +247,9 @@ def report(
     ] = None,
 ) -> None:
     """Write what an auditor asks about a period: data, versions, approvals, access and calls."""
+    from skillc.checks.release.report import as_html, build
     from skillc.registry.approvals import Policy
     from skillc.registry.verify import verify
-    from skillc.release.report import as_html, build
 
     start = None if since is None else parse_time("--since", since)
     end = None if until is None else parse_time("--until", until)
@@ -277,8 +277,8 @@ def report(
 
 
 def _subject_key() -> "Pseudonyms":
-    from skillc.audit.subjects import KEY_VARIABLE, Pseudonyms
     from skillc.registry.subjects import stored_key
+    from skillc.runtime.audit.subjects import KEY_VARIABLE, Pseudonyms
 
     if (key := Pseudonyms.configured(os.environ) or stored_key(registry_url())) is None:
         raise SkillcError(f"--subject needs {KEY_VARIABLE}, with the value that the servers have")

@@ -9,7 +9,7 @@ import typer
 
 from skillc.cli import agents, ci, console, develop, gateway, logs, releases, shadow, specs
 from skillc.cli.shared import report_failure
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 
 
 def _show_version(asked: bool) -> None:

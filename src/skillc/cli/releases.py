@@ -28,9 +28,9 @@ from skillc.cli.shared import (
     registry,
     registry_url,
 )
-from skillc.diagnostics import as_records, printable
-from skillc.errors import RefusedError, SkillcError
-from skillc.jsonvalue import Json
+from skillc.core.diagnostics import as_records, printable
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.jsonvalue import Json
 
 if TYPE_CHECKING:
     from skillc.registry.approvals import Action, Policy
@@ -70,12 +70,12 @@ def release(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Check a skill, write its row into migrations/ and store it, inactive, with its bundle."""
-    from skillc.release.releasing import release
+    from skillc.checks.release.releasing import release
 
     project, run_check = find_project(), None
     name, signer, policy = _signer("release", by, key)
     if check:
-        from skillc.check.for_release import check_for_release
+        from skillc.checks.check.for_release import check_for_release
 
         run_check = partial(check_for_release, project, skill_id, lambda stage: note(f"{stage}..."))
     done = release(
@@ -136,8 +136,8 @@ def approve(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show how a version differs from the active one, and record who approves its bundle."""
+    from skillc.checks.release.review import as_json, as_text, review
     from skillc.registry import approvals, versions
-    from skillc.release.review import as_json, as_text, review
 
     if by is None and key is None and not dry_run:
         raise SkillcError("say who approves: --key FILE signs, and --by NAME does not")

@@ -16,8 +16,8 @@ from skillc.cli.shared import (
     print_json,
     registry,
 )
-from skillc.diagnostics import printable
-from skillc.errors import SkillcError
+from skillc.core.diagnostics import printable
+from skillc.core.errors import SkillcError
 from skillc.registry.parsing import parse_time
 
 app = typer.Typer()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skillc.diagnostics import (
+from skillc.core.diagnostics import (
     PRINTERS,
     Diagnostic,
     DiagnosticError,
@@ -21,11 +21,11 @@ from skillc.diagnostics import (
     in_order,
     printable,
 )
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json, dumps
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json, dumps
 
 if TYPE_CHECKING:
-    from skillc.project import Project
+    from skillc.core.project import Project
     from skillc.registry.connection import Registry
 
 # These are the groups in `skillc --help`.
@@ -71,7 +71,7 @@ ClaimsOption = Annotated[
 
 
 def find_project(start: Path | None = None) -> "Project":
-    from skillc.project import Project
+    from skillc.core.project import Project
 
     return Project.find(start)
 

@@ -18,12 +18,19 @@ from skillc.cli.shared import (
     print_findings,
     print_json,
 )
-from skillc.diagnostics import Diagnostic, DiagnosticError, any_fails, counted, printable, summarise
-from skillc.errors import SkillcError
+from skillc.core.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    any_fails,
+    counted,
+    printable,
+    summarise,
+)
+from skillc.core.errors import SkillcError
 
 if TYPE_CHECKING:
-    from skillc.project import Project
-    from skillc.spec.model import Spec
+    from skillc.compiler.spec.model import Spec
+    from skillc.core.project import Project
 
 app = typer.Typer()
 
@@ -37,8 +44,8 @@ def diff_command(
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
     """Say what changed in the contracts, and what that breaks."""
-    from skillc.diff.base import Base
-    from skillc.diff.report import diff
+    from skillc.compiler.diff.base import Base
+    from skillc.compiler.diff.report import diff
 
     project = find_project()
     report = diff(project, Base.find(project, base), ids)
@@ -59,8 +66,8 @@ def init_command(
     ] = Path(),
 ) -> None:
     """Make a project with one small working skill. Nothing is overwritten."""
-    from skillc.codegen.generate import generate
-    from skillc.scaffold import FIRST_SKILL, init_project
+    from skillc.compiler.codegen.generate import generate
+    from skillc.compiler.scaffold.files import FIRST_SKILL, init_project
 
     setup = init_project(folder)
     project = setup.project
@@ -97,8 +104,8 @@ def lint_command(
     ] = False,
 ) -> None:
     """Check that specs are valid and strict."""
-    from skillc.lint import lint
-    from skillc.spec.load import load_spec
+    from skillc.compiler.lint import lint
+    from skillc.compiler.spec.load import load_spec
 
     project = find_project()
     skills = project.select(ids)
@@ -144,7 +151,7 @@ def new_command(
     ] = False,
 ) -> None:
     """Start a skill: from a strict template, from a document or from an example."""
-    from skillc.scaffold import new_skill
+    from skillc.compiler.scaffold.files import new_skill
 
     if document is not None and example is not None:
         raise SkillcError("give --from or --example, not both")
@@ -173,7 +180,7 @@ def new_command(
 
 
 def _strictness_advice(project: "Project", spec: "Spec") -> str:
-    from skillc.lint import lint
+    from skillc.compiler.lint import lint
 
     counts = Counter(
         diagnostic.rule for diagnostic in lint(project, spec, strict=True) if diagnostic.fails
@@ -198,7 +205,7 @@ def template(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Such as models or routes.")],
 ) -> None:
     """Copy a built-in template into the project's templates/, to edit it there."""
-    from skillc.codegen.rendering import copy_template
+    from skillc.compiler.codegen.rendering import copy_template
 
     project = find_project()
     print("wrote", project.relative(copy_template(project, name)))

@@ -10,21 +10,21 @@ from starlette.responses import Response
 
 from skillc.console import reference
 from skillc.console.visit import Page, PageError, Visit
-from skillc.contract.model import Operation, Parameter
-from skillc.errors import SkillcError
-from skillc.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, loads, pointer
+from skillc.core.contract.model import Operation, Parameter
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, loads, pointer
+from skillc.core.tools.tool import Tool, all_tools, example_request
+from skillc.core.wire.client import encode_request
+from skillc.core.wire.codecs import BYTES, codec_for
+from skillc.core.wire.encoding import as_text
+from skillc.core.wire.forms import without_files
+from skillc.core.wire.media import concrete, preferred_media
+from skillc.core.wire.messages import OCTET_STREAM, Arguments, File
+from skillc.core.wire.problems import Problem
+from skillc.core.wire.tls import tls_context
+from skillc.core.wire.validation import read_form
 from skillc.registry import versions
 from skillc.registry.status import status
-from skillc.tools.tool import Tool, all_tools, example_request
-from skillc.wire.client import encode_request
-from skillc.wire.codecs import BYTES, codec_for
-from skillc.wire.encoding import as_text
-from skillc.wire.forms import without_files
-from skillc.wire.media import concrete, preferred_media
-from skillc.wire.messages import OCTET_STREAM, Arguments, File
-from skillc.wire.problems import Problem
-from skillc.wire.tls import tls_context
-from skillc.wire.validation import read_form
 
 _SHOWN_BYTES = 100_000
 _GRACE_SECONDS = 30

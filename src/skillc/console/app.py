@@ -23,12 +23,12 @@ from skillc.console.sessions import SessionStore
 from skillc.console.settings import VIEW_SCOPE, Settings
 from skillc.console.signin import SignIn
 from skillc.console.visit import Page, PageError, Visit
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import Authenticator
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
 from skillc.registry.location import NoRegistry
-from skillc.runtime.listening import bind, is_local
+from skillc.runtime.http.listening import bind, is_local
 
 _MAX_FORM_BYTES = 16 * 1024 * 1024
 _MAX_OPEN_FORM_BYTES = 64 * 1024

@@ -7,19 +7,19 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from skillc.checks.release.report import as_html, build
+from skillc.compiler.diff.datamap import OperationMap, data_map
 from skillc.console.rendering import link
 from skillc.console.settings import Settings
 from skillc.console.visit import Page, PageError, Visit
-from skillc.diff.datamap import OperationMap, data_map
-from skillc.errors import SkillcError
-from skillc.jsonvalue import dumps
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import dumps
 from skillc.registry import history, versions
 from skillc.registry.bundle import BadBundle
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.location import opened
 from skillc.registry.parsing import parse_time
 from skillc.registry.verify import Verification, verify
-from skillc.release.report import as_html, build
 
 _PAGE_ROWS = 30
 _QUICK_SECONDS = 0.3

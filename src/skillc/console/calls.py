@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from skillc.audit.subjects import Pseudonyms
 from skillc.console.rendering import link
 from skillc.console.visit import Page, PageError, Visit
-from skillc.db.connection import Row
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.registry import calls, subjects, versions
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
+from skillc.runtime.audit.subjects import Pseudonyms
+from skillc.runtime.db.connection import Row
 
 _PAGE_ROWS = 50
 _FIELDS = (

@@ -14,7 +14,7 @@ from skillc.console.rendering import link
 from skillc.console.review import is_among, releasers
 from skillc.console.settings import OPERATE_SCOPE
 from skillc.console.visit import Page, Visit
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
 from skillc.registry import approvals, shadows, versions
 from skillc.registry.bundle import Bundle

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from skillc.console.rendering import milliseconds
-from skillc.diagnostics import counted
-from skillc.errors import SkillcError
+from skillc.core.diagnostics import counted
+from skillc.core.errors import SkillcError
 from skillc.registry.calls import Totals, totals_by_skill
 from skillc.registry.connection import Registry
 

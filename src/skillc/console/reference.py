@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from skillc.contract.effects import Effect, effects_of
-from skillc.contract.model import Contract, Media, Operation, Parameter
-from skillc.diff.change import shown
-from skillc.schema.model import ALL_TYPES, Schema, type_names
-from skillc.schema.views import Direction
-from skillc.tools.descriptions import with_introduction
-from skillc.tools.schemas import as_json, expand, inlined, is_impossible
+from skillc.compiler.diff.change import shown
+from skillc.core.contract.effects import Effect, effects_of
+from skillc.core.contract.model import Contract, Media, Operation, Parameter
+from skillc.core.schema.model import ALL_TYPES, Schema, type_names
+from skillc.core.schema.views import Direction
+from skillc.core.tools.descriptions import with_introduction
+from skillc.core.tools.schemas import as_json, expand, inlined, is_impossible
 
 _MAX_DEPTH = 5
 _MAX_ROWS = 300

@@ -6,9 +6,9 @@ from urllib.parse import quote, urlencode
 import jinja2
 from markupsafe import Markup
 
-from skillc.diagnostics import counted, printable_lines
-from skillc.jsonvalue import Json, dumps
-from skillc.resources import TEMPLATES
+from skillc.core.builtin import TEMPLATES
+from skillc.core.diagnostics import counted, printable_lines
+from skillc.core.jsonvalue import Json, dumps
 
 STATIC = TEMPLATES / "console" / "static"
 

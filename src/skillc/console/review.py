@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from skillc.console.skills import skill_views
-from skillc.console.visit import Page, Visit
-from skillc.diagnostics import counted
-from skillc.diff import Impact
-from skillc.diff.change import shown
-from skillc.registry import approvals, history, shadows
-from skillc.registry.bundle import Bundle
-from skillc.registry.connection import Registry
-from skillc.release.review import (
+from skillc.checks.release.review import (
     Review,
     baseline_text,
     library_changes,
     review,
     strictness_text,
 )
+from skillc.compiler.diff import Impact
+from skillc.compiler.diff.change import shown
+from skillc.console.skills import skill_views
+from skillc.console.visit import Page, Visit
+from skillc.core.diagnostics import counted
+from skillc.registry import approvals, history, shadows
+from skillc.registry.bundle import Bundle
+from skillc.registry.connection import Registry
 
 _HUNK = re.compile(r"@@ -([0-9]+)\S* \+([0-9]+)")
 _TONES = {

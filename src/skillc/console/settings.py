@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from skillc.audit.subjects import Pseudonyms
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
 from skillc.gateway.metadata import public_url, requested_scopes, resource_urls
 from skillc.gateway.tokens import TokenVerifier, is_secure, words
@@ -15,6 +14,7 @@ from skillc.registry.location import database_url
 from skillc.registry.signers import AllowedSigners
 from skillc.registry.ssh import SigningKey
 from skillc.registry.verify import Checkpoint
+from skillc.runtime.audit.subjects import Pseudonyms
 
 VIEW_SCOPE, OPERATE_SCOPE = "skillc:view", "skillc:operate"
 

@@ -15,15 +15,15 @@ from starlette.responses import Response
 
 from skillc.console.settings import OAuthClient, Settings
 from skillc.console.visit import Page, PageError, Person, Visit
-from skillc.effects.callers import claim_at
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json
+from skillc.core.wire.problems import Problem
+from skillc.core.wire.tls import tls_context
 from skillc.gateway.access import Authenticator
 from skillc.gateway.tokens import is_secure
-from skillc.jsonvalue import Json
 from skillc.registry.keys import check_name
 from skillc.runtime.caller import Caller
-from skillc.wire.problems import Problem
-from skillc.wire.tls import tls_context
+from skillc.runtime.effects.callers import claim_at
 
 _PROVIDER_SECONDS = 10
 _FORM_HEADERS = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}

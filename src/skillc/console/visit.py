@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from skillc.console.rendering import environment
 from skillc.console.sessions import BrowserSession, SessionStore
 from skillc.console.settings import OPERATE_SCOPE, VIEW_SCOPE, Settings
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE, has_scope
 from skillc.registry.connection import Registry
 from skillc.registry.location import opened

@@ -5,13 +5,13 @@ from contextlib import suppress
 from itertools import chain
 from random import Random
 
-from skillc.contract.model import Contract
+from skillc.core.contract.model import Contract
+from skillc.core.jsonvalue import Json
+from skillc.core.samples import NoSampleError, sample
+from skillc.core.schema.model import Schema
+from skillc.core.schema.validator import validator_for
 from skillc.devserver.working_tree import DEFAULT_USER
-from skillc.jsonvalue import Json
 from skillc.runtime.caller import Caller
-from skillc.samples import NoSampleError, sample
-from skillc.schema.model import Schema
-from skillc.schema.validator import validator_for
 
 DEFAULT_UUID = "00000000-0000-4000-8000-000000000001"
 """The default user where `auth.uid()` or a parameter's schema needs a UUID."""

@@ -6,8 +6,8 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from skillc.diagnostics import Diagnostic, DiagnosticError, Location
-from skillc.project import Project
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.core.project import Project
 
 
 def make_importable(project: Project) -> None:

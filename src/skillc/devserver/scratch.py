@@ -12,22 +12,22 @@ from typing import Any, TypeVar
 import uvicorn
 from starlette.requests import Request
 
-from skillc.audit.records import CallRecord
-from skillc.contract.model import Contract
+from skillc.compiler.spec.load import load_spec
+from skillc.core.contract.model import Contract
+from skillc.core.diagnostics import Diagnostic, DiagnosticError
+from skillc.core.jsonvalue import Json
+from skillc.core.project import Project
 from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
 from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
-from skillc.diagnostics import Diagnostic, DiagnosticError
-from skillc.effects.port import EffectRefused
-from skillc.effects.resources import Resources
-from skillc.jsonvalue import Json
-from skillc.project import Project
+from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
-from skillc.runtime.calls import Run
-from skillc.runtime.guards import Guards
-from skillc.runtime.memory_store import MemoryStore
+from skillc.runtime.effects.port import EffectRefused
+from skillc.runtime.effects.resources import Resources
+from skillc.runtime.pipeline.calls import Run
+from skillc.runtime.pipeline.guards import Guards
+from skillc.runtime.pipeline.memory_store import MemoryStore
 from skillc.runtime.routing import link_skills
-from skillc.spec.load import load_spec
 
 T = TypeVar("T")
 

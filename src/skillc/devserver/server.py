@@ -15,17 +15,17 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillc.audit.records import Log
+from skillc.core.errors import SkillcError
+from skillc.core.project import Project
+from skillc.core.wire.problems import Problem
 from skillc.devserver.working_tree import WorkingTree
-from skillc.errors import SkillcError
-from skillc.mcp.http import McpEndpoint
-from skillc.project import Project
-from skillc.runtime.http import SKILL_PATH, Identify, answer_response, identified, raw_path
-from skillc.runtime.listening import is_local, tune_garbage_collection
-from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
+from skillc.gateway.mcp.http import McpEndpoint
+from skillc.runtime.audit.records import Log
+from skillc.runtime.http.endpoint import SKILL_PATH, Identify, answer_response, identified, raw_path
+from skillc.runtime.http.listening import is_local, tune_garbage_collection
+from skillc.runtime.http.pages import DOCS_FILES, docs_file, docs_page, spec_page
+from skillc.runtime.pipeline.service import Service, refuse
 from skillc.runtime.routing import SkillRouter
-from skillc.runtime.service import Service, refuse
-from skillc.wire.problems import Problem
 
 
 @dataclass(frozen=True)

@@ -8,26 +8,26 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 from typing import Any, Self
 
-from skillc.audit.masking import mask_exception
-from skillc.audit.records import CallRecord, Log
-from skillc.contract.model import Contract
+from skillc.compiler.spec.code_hash import code_hash
+from skillc.compiler.spec.load import load_spec
+from skillc.core.contract.model import Contract
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, printable
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json
+from skillc.core.project import Project
 from skillc.devserver.imports import import_from, make_importable
-from skillc.diagnostics import Diagnostic, DiagnosticError, Location, printable
-from skillc.effects.resources import Resources
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json
-from skillc.project import Project
 from skillc.registry.location import database_url
 from skillc.registry.log import DatabaseLog, open_log
 from skillc.runtime import BaseResponse
+from skillc.runtime.audit.masking import mask_exception
+from skillc.runtime.audit.records import CallRecord, Log
 from skillc.runtime.caller import NO_CLAIMS, Caller
-from skillc.runtime.guards import Guards
-from skillc.runtime.http import Identify
+from skillc.runtime.effects.resources import Resources
+from skillc.runtime.http.endpoint import Identify
+from skillc.runtime.pipeline.guards import Guards
+from skillc.runtime.pipeline.service import Service
 from skillc.runtime.routing import SkillRouter, link_skills
-from skillc.runtime.service import Service
-from skillc.runtime.telemetry import exporting_spans
-from skillc.spec.code_hash import code_hash
-from skillc.spec.load import load_spec
+from skillc.runtime.tracing.telemetry import exporting_spans
 
 DEFAULT_USER = "dev"
 
@@ -170,7 +170,7 @@ class _MockHandlers:
         self._contract = contract
 
     def __getattr__(self, name: str) -> Callable[[object, object], Awaitable[BaseResponse]]:
-        from skillc.samples import sample_reply
+        from skillc.core.samples import sample_reply
 
         async def answer(request: object, ctx: object) -> BaseResponse:
             operation, accept = self._contract.operations[name], getattr(request, "accept", None)

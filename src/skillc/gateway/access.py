@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from starlette.types import Scope
 
-from skillc.contract.model import RateLimit
+from skillc.core.contract.model import RateLimit
+from skillc.core.wire.problems import Problem, missing_scopes
 from skillc.gateway.tokens import TokenVerifier, invalid_token
 from skillc.registry import keys
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
 from skillc.runtime.caller import Caller
-from skillc.wire.problems import Problem, missing_scopes
 
 REVIEW_SCOPE = "skillc:review"
 METRICS_SCOPE = "skillc:metrics"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from skillc.wire.problems import Problem
+from skillc.core.wire.problems import Problem
 
 _CALM_SECONDS = 1
 

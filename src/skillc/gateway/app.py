@@ -10,21 +10,21 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillc.audit.records import Action, CallRecord, Log
+from skillc.core.wire.problems import Problem, missing_scopes
 from skillc.gateway import metrics
 from skillc.gateway.access import REVIEW_SCOPE, Authenticator, has_scope, require_scopes
 from skillc.gateway.admission import Admission, no_slot
+from skillc.gateway.mcp.http import McpEndpoint
 from skillc.gateway.metadata import ResourceMetadata, with_oauth_challenges
 from skillc.gateway.slow_clients import BUFFERED_BYTES, holding_a_slot
 from skillc.gateway.versions import RunningVersion, Staging, VersionHost, VersionManager
-from skillc.mcp.http import McpEndpoint
+from skillc.runtime.audit.records import Action, CallRecord, Log
 from skillc.runtime.caller import ANONYMOUS, Caller
-from skillc.runtime.calls import as_problem
-from skillc.runtime.http import SKILL_PATH, answer_response, raw_path
-from skillc.runtime.pages import DOCS_FILES, docs_file, docs_page, spec_page
-from skillc.runtime.service import refuse
-from skillc.runtime.tracing import traced_by_headers
-from skillc.wire.problems import Problem, missing_scopes
+from skillc.runtime.http.endpoint import SKILL_PATH, answer_response, raw_path
+from skillc.runtime.http.pages import DOCS_FILES, docs_file, docs_page, spec_page
+from skillc.runtime.pipeline.calls import as_problem
+from skillc.runtime.pipeline.service import refuse
+from skillc.runtime.tracing.context import traced_by_headers
 
 _STAGED = re.compile(r"/staging/([^/]+)/(0|[1-9][0-9]{0,9})(/.*)?")
 _SPEC = re.compile(r"/specs/([^/]+)\.json")

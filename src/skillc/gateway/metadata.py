@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Send
 
-from skillc.contract.model import Contract
-from skillc.errors import SkillcError
+from skillc.core.contract.model import Contract
+from skillc.core.errors import SkillcError
 from skillc.gateway.tokens import TokenVerifier, is_secure, words
 
 _PUBLIC_URL, _SCOPES = "SKILLC_PUBLIC_URL", "SKILLC_OAUTH_SCOPES"

@@ -15,10 +15,10 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from skillc.audit.records import CallRecord
 from skillc.gateway.access import METRICS_SCOPE, has_scope
 from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.versions import VersionHost, VersionManager
+from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

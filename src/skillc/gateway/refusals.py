@@ -6,10 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
-from skillc.audit.records import CallRecord
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.registry.log import DatabaseLog
-from skillc.runtime.calls import new_call_id
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.pipeline.calls import new_call_id
 
 _REFUSALS = frozenset(
     (

@@ -17,7 +17,8 @@ from types import FrameType
 import uvicorn
 import uvloop
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
+from skillc.core.project import Project
 from skillc.gateway.access import Authenticator
 from skillc.gateway.admission import Admission
 from skillc.gateway.app import Gateway
@@ -29,14 +30,13 @@ from skillc.gateway.shadow.runs import ShadowManager
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections
 from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
-from skillc.project import Project
 from skillc.registry.approvals import Policy
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import connect, database_url
 from skillc.registry.log import open_log
-from skillc.runtime.guards import Guards
-from skillc.runtime.listening import bind, tune_garbage_collection
-from skillc.runtime.telemetry import exporting_spans
+from skillc.runtime.http.listening import bind, tune_garbage_collection
+from skillc.runtime.pipeline.guards import Guards
+from skillc.runtime.tracing.telemetry import exporting_spans
 
 _CONNECT_SECONDS = 5
 _FIRST_WARMING_SECONDS = 20

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from skillc.core.wire.problems import Problem
 from skillc.gateway.admission import Admission
-from skillc.runtime.deadline import DeadlineExceededError, within
-from skillc.wire.problems import Problem
+from skillc.runtime.pipeline.deadline import DeadlineExceededError, within
 
 BODY_SECONDS = 30
 BUFFERED_BYTES = 64 * 1024

@@ -15,12 +15,12 @@ import httpx
 import jwt
 from jwt.jwk_set_cache import JWKSetCache
 
-from skillc.effects.callers import claim_at
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json, loads
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json, loads
+from skillc.core.wire.problems import Problem
+from skillc.core.wire.tls import tls_context
 from skillc.runtime.caller import Caller
-from skillc.wire.problems import Problem
-from skillc.wire.tls import tls_context
+from skillc.runtime.effects.callers import claim_at
 
 _PREFIX = "SKILLC_JWT_"
 _SETTINGS = ("ISSUER", "AUDIENCE", "SECRET", "JWKS_URL", "SCOPES_CLAIM", "CLIENTS")

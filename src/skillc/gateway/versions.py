@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from skillc.audit.records import CallRecord, Log
-from skillc.contract.model import Contract, Operation
-from skillc.effects.resources import Resources
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.contract.model import Contract, Operation
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.wire.messages import Arguments
+from skillc.core.wire.problems import Problem
 from skillc.gateway.admission import Admission, no_slot
 from skillc.gateway.sandbox.pool import WorkerPool
 from skillc.gateway.sandbox.zygote import ForkServer
@@ -21,14 +21,14 @@ from skillc.gateway.slow_clients import BODY_SECONDS, body_too_slow
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.status import SkillState
+from skillc.runtime.audit.records import CallRecord, Log
 from skillc.runtime.caller import Caller
-from skillc.runtime.calls import Answer
-from skillc.runtime.deadline import DeadlineExceededError, within
-from skillc.runtime.guards import Guards
-from skillc.runtime.http import Endpoint
-from skillc.runtime.service import Service
-from skillc.wire.messages import Arguments
-from skillc.wire.problems import Problem
+from skillc.runtime.effects.resources import Resources
+from skillc.runtime.http.endpoint import Endpoint
+from skillc.runtime.pipeline.calls import Answer
+from skillc.runtime.pipeline.deadline import DeadlineExceededError, within
+from skillc.runtime.pipeline.guards import Guards
+from skillc.runtime.pipeline.service import Service
 
 _POLL_SECONDS = 0.25
 _REPORT_SECONDS = 10

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 
-from skillc.audit.records import CallRecord
-from skillc.formats.registry import storable, storable_json
-from skillc.jsonvalue import Json, dumps, encode
+from skillc.core.formats.registry import storable, storable_json
+from skillc.core.jsonvalue import Json, dumps, encode
 from skillc.registry import chain
 from skillc.registry.chain import LOG_COLUMNS, Commit, Values
 from skillc.registry.connection import MAX_VERSION, Registry
+from skillc.runtime.audit.records import CallRecord
 
 if TYPE_CHECKING:
     from skillc.registry.ssh import SigningKey

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
-from skillc.diagnostics import counted
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.diagnostics import counted
+from skillc.core.errors import RefusedError, SkillcError
 from skillc.registry import history, versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import MAX_VERSION, Registry, timestamp

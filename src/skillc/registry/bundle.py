@@ -21,11 +21,11 @@ from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
-from skillc.contract.model import Contract
-from skillc.contract.reader import load_contract
-from skillc.errors import RefusedError
-from skillc.formats.code_hash import hash_sources
-from skillc.jsonvalue import Json, dumps, loads
+from skillc.core.contract.model import Contract
+from skillc.core.contract.reader import load_contract
+from skillc.core.errors import RefusedError
+from skillc.core.formats.code_hash import hash_sources
+from skillc.core.jsonvalue import Json, dumps, loads
 
 FORMAT = 1
 MAX_BYTES = 64 * 1024 * 1024

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from skillc.db.connection import Row
 from skillc.registry import chain, history
 from skillc.registry.bundle import read_document
 from skillc.registry.chain import JSON_COLUMNS, OPTIONAL_FIELDS
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.db.connection import Row
 
 # The entry that stands for a call: its end, or else its latest start.
 _IS_RECORD = """(part = 'end' OR part = 'start' AND NOT EXISTS (

@@ -13,7 +13,7 @@ from hashlib import sha256
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skillc.jsonvalue import encode
+from skillc.core.jsonvalue import encode
 from skillc.registry.connection import Registry, timestamp
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from skillc.jsonvalue import Json
+from skillc.core.jsonvalue import Json
 from skillc.registry import history
 from skillc.registry.approvals import Signature
 from skillc.registry.bundle import Bundle, digest_of

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from skillc.errors import RefusedError
+from skillc.core.errors import RefusedError
 from skillc.registry import approvals, keys, shadows, status, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.bundle import Bundle

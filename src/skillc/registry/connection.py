@@ -5,10 +5,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from skillc.db import describe
-from skillc.db.connection import Connection, Row, SqlError
-from skillc.errors import RefusedError, SkillcError
-from skillc.formats.registry import storable
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.formats.registry import storable
+from skillc.runtime.db import describe
+from skillc.runtime.db.connection import Connection, Row, SqlError
 
 MAX_VERSION = 2**31 - 1
 

@@ -7,10 +7,10 @@ event from plain SQL stays unsealed until then.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from skillc.db.connection import Row
-from skillc.jsonvalue import Json, dumps, loads
+from skillc.core.jsonvalue import Json, dumps, loads
 from skillc.registry import chain
 from skillc.registry.connection import Registry
+from skillc.runtime.db.connection import Row
 
 # An event that a trigger may have written for plain SQL agrees with the tables.
 _FROM_SQL = """

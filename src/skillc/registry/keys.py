@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from skillc.contract.model import RateLimit
-from skillc.db.connection import Row
-from skillc.errors import RefusedError, SkillcError
-from skillc.jsonvalue import Json, dumps, loads
-from skillc.project import id_error
+from skillc.core.contract.model import RateLimit
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.jsonvalue import Json, dumps, loads
+from skillc.core.project import id_error
 from skillc.registry import history
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.db.connection import Row
 
 PREFIX = "skc_"
 

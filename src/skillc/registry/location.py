@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from skillc import db
-from skillc.db.connection import SqlError
-from skillc.db.pool import ConnectionThread
-from skillc.errors import RefusedError, SkillcError
-from skillc.formats import registry as formats
-from skillc.project import Project
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.formats import registry as formats
+from skillc.core.project import Project
 from skillc.registry import chain
 from skillc.registry.connection import Registry, RegistryUnavailable
+from skillc.runtime import db
+from skillc.runtime.db.connection import SqlError
+from skillc.runtime.db.pool import ConnectionThread
 
 
 class NoRegistry(RefusedError):

@@ -18,15 +18,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from skillc.audit.records import CallRecord
-from skillc.db import is_postgres
-from skillc.db.connection import Connection
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.registry.appender import Appender
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.registry.location import connection_thread
 from skillc.registry.store import DatabaseStore
 from skillc.registry.subjects import stored_key
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.db import is_postgres
+from skillc.runtime.db.connection import Connection
 
 if TYPE_CHECKING:
     from skillc.registry.ssh import SigningKey

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

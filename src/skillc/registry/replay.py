@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 
-from skillc.db.connection import Row
-from skillc.jsonvalue import Json
+from skillc.core.jsonvalue import Json
 from skillc.registry import history, keys
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.db.connection import Row
 
 
 def disagreements(db: Registry) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
-from skillc.jsonvalue import Json, dumps
+from skillc.core.jsonvalue import Json, dumps
 
 MAX_DIFFERENCES = 200
 MAX_EXAMPLES = 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
-from skillc.errors import RefusedError, SkillcError
-from skillc.jsonvalue import Json, loads
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.jsonvalue import Json, loads
 from skillc.registry import history, versions
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.shadow_results import ShadowResults

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 from skillc.registry.ssh import parse_public_key
 
 _WORD = re.compile(r'(?:"[^"]*"|[^\s"])+')

@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
-from skillc.errors import SkillcError
+from skillc.core.errors import SkillcError
 
 _MAGIC = b"SSHSIG"
 _PREAMBLE = _MAGIC + (1).to_bytes(4)

@@ -6,12 +6,12 @@ from datetime import timedelta
 from itertools import groupby
 from operator import itemgetter
 
-from skillc.db.connection import Row
-from skillc.formats.registry import storable_json
-from skillc.jsonvalue import dumps, loads
+from skillc.core.formats.registry import storable_json
+from skillc.core.jsonvalue import dumps, loads
 from skillc.registry import approvals, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.db.connection import Row
 
 _SILENT_AFTER = timedelta(seconds=45)
 _FORGOTTEN_AFTER = timedelta(days=1)

@@ -16,13 +16,13 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from skillc.audit.store import KeyUse
-from skillc.contract.model import IDEMPOTENCY_HOURS, RateLimit
-from skillc.db import is_postgres
-from skillc.db.connection import Connection, Row
-from skillc.db.pool import ConnectionThread
+from skillc.core.contract.model import IDEMPOTENCY_HOURS, RateLimit
 from skillc.registry.connection import Registry, RegistryUnavailable, timestamp
 from skillc.registry.location import connection_thread
+from skillc.runtime.audit.store import KeyUse
+from skillc.runtime.db import is_postgres
+from skillc.runtime.db.connection import Connection, Row
+from skillc.runtime.db.pool import ConnectionThread
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from skillc.audit.subjects import KEY_VARIABLE, MAX_LINKS, OVERFLOW, Pseudonyms
-from skillc.db import sqlite_path
-from skillc.diagnostics import counted
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.diagnostics import counted
+from skillc.core.errors import RefusedError, SkillcError
 from skillc.registry import history
 from skillc.registry.connection import Registry
+from skillc.runtime.audit.subjects import KEY_VARIABLE, MAX_LINKS, OVERFLOW, Pseudonyms
+from skillc.runtime.db import sqlite_path
 
 _LINKS_PER_ERASURE = 5000
 _CHECKPOINT_WAIT_MS = 50

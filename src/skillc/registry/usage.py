@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from skillc.db.connection import Row
 from skillc.registry import calls
 from skillc.registry.connection import Registry
+from skillc.runtime.db.connection import Row
 
 _GROUP = "skill_id, version, operation, read_only"
 _CALLS = "coalesce(call_count, 1)"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from skillc.diagnostics import counted
-from skillc.errors import SkillcError
-from skillc.jsonvalue import Json
+from skillc.core.diagnostics import counted
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json
 from skillc.registry import chain, history
 from skillc.registry.chain import FORMAT_1, HISTORY, NAMESPACE, Commit, Entry, Values
 from skillc.registry.connection import Registry, timestamp

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from skillc.db.connection import Row
-from skillc.diagnostics import suggestion
-from skillc.errors import RefusedError
-from skillc.formats.registry import storable_json
-from skillc.jsonvalue import dumps
+from skillc.core.diagnostics import suggestion
+from skillc.core.errors import RefusedError
+from skillc.core.formats.registry import storable_json
+from skillc.core.jsonvalue import dumps
 from skillc.registry import history
 from skillc.registry.bundle import BadBundle, Bundle, read_document
 from skillc.registry.connection import MAX_VERSION, Registry
+from skillc.runtime.db.connection import Row
 
 _ONE_VERSION = "skill_id = ? AND version = ?"
 

@@ -3,7 +3,9 @@
 Stored bundles import these on every later skillc, so none of them may go or change.
 """
 
-from skillc.effects.port import (
+from skillc.core.wire.messages import File, Reply
+from skillc.core.wire.problems import Problem
+from skillc.runtime.effects.port import (
     ConstraintViolation,
     DatabaseError,
     DatabaseUnavailable,
@@ -19,15 +21,19 @@ from skillc.effects.port import (
     UpstreamResponse,
     UpstreamTimeout,
 )
-from skillc.runtime.binding import BaseResponse, Parameters, Skill
-from skillc.runtime.context import OMITTED, BaseContext, BaseDatabase, BaseSkillClient, BaseUpstream
-from skillc.runtime.members import Nullable
-from skillc.runtime.models import Fields, Model
-from skillc.runtime.published import Published
-from skillc.runtime.scalars import InvalidValue, Number
-from skillc.runtime.typed import read_as
-from skillc.wire.messages import File, Reply
-from skillc.wire.problems import Problem
+from skillc.runtime.handlers.binding import BaseResponse, Parameters, Skill
+from skillc.runtime.handlers.context import (
+    OMITTED,
+    BaseContext,
+    BaseDatabase,
+    BaseSkillClient,
+    BaseUpstream,
+)
+from skillc.runtime.models.base import Fields, Model
+from skillc.runtime.models.members import Nullable
+from skillc.runtime.models.published import Published
+from skillc.runtime.models.scalars import InvalidValue, Number
+from skillc.runtime.models.typed import read_as
 
 __all__ = [
     "OMITTED",

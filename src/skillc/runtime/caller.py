@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from skillc.contract.model import RateLimit
-from skillc.jsonvalue import Json
+from skillc.core.contract.model import RateLimit
+from skillc.core.jsonvalue import Json
 
 NO_CLAIMS: Mapping[str, Json] = MappingProxyType({})
 

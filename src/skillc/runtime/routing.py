@@ -28,20 +28,26 @@ from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillc.audit.records import Log
-from skillc.contract.model import LOCATIONS, Contract, Operation
-from skillc.diagnostics import suggestion
-from skillc.effects.resources import Resources
-from skillc.names import deduplicate
-from skillc.runtime.api_docs import OperationDocs
-from skillc.runtime.batching import next_step
-from skillc.runtime.binding import Skill
-from skillc.runtime.calls import Call, Run
-from skillc.runtime.http import APP_QUERY_NAMES, Endpoint, Identify, answer_response, raw_path
-from skillc.runtime.service import Service
-from skillc.wire.messages import Arguments, Reply
-from skillc.wire.paths import PLACEHOLDER, PathItem, PathTable
-from skillc.wire.problems import Problem
+from skillc.core.contract.model import LOCATIONS, Contract, Operation
+from skillc.core.diagnostics import suggestion
+from skillc.core.names import deduplicate
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.paths import PLACEHOLDER, PathItem, PathTable
+from skillc.core.wire.problems import Problem
+from skillc.runtime.audit.records import Log
+from skillc.runtime.effects.resources import Resources
+from skillc.runtime.handlers.binding import Skill
+from skillc.runtime.http.api_docs import OperationDocs
+from skillc.runtime.http.endpoint import (
+    APP_QUERY_NAMES,
+    Endpoint,
+    Identify,
+    answer_response,
+    raw_path,
+)
+from skillc.runtime.pipeline.batching import next_step
+from skillc.runtime.pipeline.calls import Call, Run
+from skillc.runtime.pipeline.service import Service
 
 __all__ = ["Dependencies", "Identify", "Log", "Route", "SkillRouter", "World", "link_skills"]
 

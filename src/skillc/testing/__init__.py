@@ -7,17 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from skillc.effects.port import UpstreamError, UpstreamTimeout
+    from skillc.core.wire.messages import Reply
+    from skillc.runtime.effects.port import UpstreamError, UpstreamTimeout
     from skillc.testing.helpers import SkillClient, fuzz
-    from skillc.wire.messages import Reply
 
 __all__ = ["Reply", "SkillClient", "UpstreamError", "UpstreamTimeout", "fuzz"]
 
 _MODULES = {
-    "Reply": "skillc.wire.messages",
+    "Reply": "skillc.core.wire.messages",
     "SkillClient": "skillc.testing.helpers",
-    "UpstreamError": "skillc.effects.port",
-    "UpstreamTimeout": "skillc.effects.port",
+    "UpstreamError": "skillc.runtime.effects.port",
+    "UpstreamTimeout": "skillc.runtime.effects.port",
     "fuzz": "skillc.testing.helpers",
 }
 

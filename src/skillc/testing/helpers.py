@@ -6,13 +6,13 @@ from types import TracebackType
 
 import httpx
 
-from skillc.audit.records import CallRecord
+from skillc.checks.fuzz import fuzz as fuzz_skills
+from skillc.checks.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
+from skillc.core.jsonvalue import Json
+from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
-from skillc.effects.mocks import MockUpstream
-from skillc.fuzz import fuzz as fuzz_skills
-from skillc.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
-from skillc.jsonvalue import Json
-from skillc.project import Project
+from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.effects.mocks import MockUpstream
 from skillc.testing.session import project_root
 
 

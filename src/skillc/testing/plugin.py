@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Runs early, so that a conftest.py can import `generated` and `skills` too."""
-    from skillc.errors import SkillcError
-    from skillc.project import Project
+    from skillc.core.errors import SkillcError
+    from skillc.core.project import Project
 
     try:
         project = Project.find(early_config.rootpath)

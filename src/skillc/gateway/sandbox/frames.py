@@ -11,14 +11,14 @@ from typing import cast
 
 import msgspec
 
-from skillc.jsonvalue import (
+from skillc.core.jsonvalue import (
     DEFAULT_DEPTH,
     Json,
     MalformedJsonError,
     ensure_plain,
     is_within_limits,
 )
-from skillc.wire.offload import LARGE_BYTES
+from skillc.core.wire.offload import LARGE_BYTES
 
 _HEADER = struct.Struct("!II")
 _MAX_DEPTH = 10_000

@@ -14,10 +14,10 @@ from traceback import walk_tb
 
 import pydantic
 
+from skillc.core.jsonvalue import loads
 from skillc.gateway.sandbox import frames, messages, policy
 from skillc.gateway.sandbox.runner import run_worker
-from skillc.jsonvalue import loads
-from skillc.runtime.binding import Skill
+from skillc.runtime.handlers.binding import Skill
 
 _CONFIG_BYTES = 16 * 1024
 

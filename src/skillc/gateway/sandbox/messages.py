@@ -17,17 +17,17 @@ A worker sends the gateway:
 
 import msgspec
 
-from skillc.effects import port
-from skillc.gateway.sandbox.frames import BadFrame, encode_plain
-from skillc.jsonvalue import (
+from skillc.core.jsonvalue import (
     ABSENT,
     Json,
     lookup,
 )
-from skillc.runtime.calls import Call
-from skillc.wire.forms import files_in, has_files, without_files
-from skillc.wire.messages import Arguments, File, Reply
-from skillc.wire.problems import Problem
+from skillc.core.wire.forms import files_in, has_files, without_files
+from skillc.core.wire.messages import Arguments, File, Reply
+from skillc.core.wire.problems import Problem
+from skillc.gateway.sandbox.frames import BadFrame, encode_plain
+from skillc.runtime.effects import port
+from skillc.runtime.pipeline.calls import Call
 
 PID_BYTES = 8
 TEMP_NAME_BYTES = 16

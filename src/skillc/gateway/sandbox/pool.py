@@ -8,15 +8,15 @@ import math
 from collections import deque
 from time import monotonic
 
-from skillc.contract.model import Operation
+from skillc.core.contract.model import Operation
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.problems import Problem
 from skillc.gateway.sandbox.growth import Activity, GrowthPolicy, is_computing
 from skillc.gateway.sandbox.waiting import FairQueue, Owner
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
 from skillc.registry.bundle import Bundle
-from skillc.runtime.calls import Call
-from skillc.wire.messages import Arguments, Reply
-from skillc.wire.problems import Problem
+from skillc.runtime.pipeline.calls import Call
 
 _IDLE_SECONDS = 5
 _ZYGOTE_IDLE_SECONDS = 60

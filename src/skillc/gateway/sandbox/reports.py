@@ -7,21 +7,21 @@ looks like a name or a source location, and only error messages that it wrote it
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from skillc.audit import masking
-from skillc.contract.model import LOCATIONS, Contract
-from skillc.gateway.sandbox.frames import BadFrame
-from skillc.gateway.sandbox.messages import EFFECT_ERRORS
-from skillc.jsonvalue import (
+from skillc.core.contract.model import LOCATIONS, Contract
+from skillc.core.jsonvalue import (
     ABSENT,
     Json,
     lookup,
 )
-from skillc.runtime.scalars import FORMATTED, InvalidValue
-from skillc.runtime.tasks import MAX_PLACES
-from skillc.schema.issues import ValidationIssue
-from skillc.wire.messages import Arguments
-from skillc.wire.problems import Problem
-from skillc.wire.validation import validation_failed
+from skillc.core.schema.issues import ValidationIssue
+from skillc.core.wire.messages import Arguments
+from skillc.core.wire.problems import Problem
+from skillc.core.wire.validation import validation_failed
+from skillc.gateway.sandbox.frames import BadFrame
+from skillc.gateway.sandbox.messages import EFFECT_ERRORS
+from skillc.runtime.audit import masking
+from skillc.runtime.models.scalars import FORMATTED, InvalidValue
+from skillc.runtime.pipeline.tasks import MAX_PLACES
 
 _RULE_MESSAGES = {
     "network": "the skill tried to use the network",

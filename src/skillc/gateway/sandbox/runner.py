@@ -12,15 +12,15 @@ from weakref import WeakSet
 
 import uvloop
 
-from skillc.effects.port import EffectRefused, Payload
+from skillc.core.jsonvalue import Json
+from skillc.core.schema.issues import ValidationIssue
+from skillc.core.wire.messages import Arguments
+from skillc.core.wire.problems import Problem
 from skillc.gateway.sandbox import frames, messages, reports
-from skillc.jsonvalue import Json
-from skillc.runtime.binding import Skill
-from skillc.runtime.calls import Call, as_problem
-from skillc.runtime.tasks import noting_abandoned_tasks
-from skillc.schema.issues import ValidationIssue
-from skillc.wire.messages import Arguments
-from skillc.wire.problems import Problem
+from skillc.runtime.effects.port import EffectRefused, Payload
+from skillc.runtime.handlers.binding import Skill
+from skillc.runtime.pipeline.calls import Call, as_problem
+from skillc.runtime.pipeline.tasks import noting_abandoned_tasks
 
 _OUT_OF_MEMORY = frames.encode(["violation", {"rule": "memory"}])
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Generic, TypeAlias, TypeVar
 
-from skillc.wire.problems import Problem
+from skillc.core.wire.problems import Problem
 
 T = TypeVar("T")
 Owner: TypeAlias = str | None

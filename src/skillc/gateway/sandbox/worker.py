@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from skillc.contract.model import Contract, Operation
-from skillc.effects.port import EffectError, Payload
+from skillc.core.contract.model import Contract, Operation
+from skillc.core.jsonvalue import DEFAULT_DEPTH, Json
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.offload import LARGE_BYTES, offload_if_slow
+from skillc.core.wire.problems import Problem
 from skillc.gateway.sandbox import frames, messages, reports, temp
-from skillc.jsonvalue import DEFAULT_DEPTH, Json
-from skillc.runtime.calls import Call, as_problem
-from skillc.wire.messages import Arguments, Reply
-from skillc.wire.offload import LARGE_BYTES, offload_if_slow
-from skillc.wire.problems import Problem
+from skillc.runtime.effects.port import EffectError, Payload
+from skillc.runtime.pipeline.calls import Call, as_problem
 
 # What a message may add to the size and the depth of the value that it carries.
 _ENVELOPE_BYTES = 256 * 1024

@@ -19,13 +19,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
 
-from skillc.contract.model import Contract
-from skillc.errors import SkillcError
+from skillc.core.contract.model import Contract
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json, dumps
+from skillc.core.wire.problems import Problem
 from skillc.gateway.sandbox import frames, messages, reports, temp
 from skillc.gateway.sandbox.worker import WorkerProcess
-from skillc.jsonvalue import Json, dumps
 from skillc.registry.bundle import Bundle
-from skillc.wire.problems import Problem
 
 _BOOTSTRAP = """
 import json, sys

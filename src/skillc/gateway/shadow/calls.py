@@ -6,18 +6,18 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from skillc.audit.records import CallRecord
-from skillc.contract.model import Contract, Operation
+from skillc.core.contract.model import Contract, Operation
+from skillc.core.jsonvalue import Json
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.problems import Problem
 from skillc.gateway.shadow.comparison import Outcome, compare
 from skillc.gateway.shadow.declarations import Declarations
 from skillc.gateway.shadow.replay import Recorder, Replayer
-from skillc.jsonvalue import Json
 from skillc.registry.shadow_results import Difference
+from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
-from skillc.runtime.calls import Answer, Call
-from skillc.runtime.service import Service, _Recording
-from skillc.wire.messages import Arguments, Reply
-from skillc.wire.problems import Problem
+from skillc.runtime.pipeline.calls import Answer, Call
+from skillc.runtime.pipeline.service import Service, _Recording
 
 MAX_VALUES = 20_000
 """Comparing holds the event loop, so a call that handles more JSON values is skipped."""

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from skillc.audit.masking import enum_texts, mask_issues, mask_reply, summary
-from skillc.contract.model import Api, Contract, Operation
-from skillc.effects.port import EffectRefused
+from skillc.core.contract.model import Api, Contract, Operation
+from skillc.core.jsonvalue import ABSENT, Json
+from skillc.core.schema.issues import ValidationIssue
+from skillc.core.schema.model import JsonPath
+from skillc.core.wire.messages import Reply
+from skillc.core.wire.problems import Problem
 from skillc.gateway.shadow.declarations import Declaration, Declarations, EffectKey
 from skillc.gateway.shadow.replay import RecordedEffect, as_plain, hashable
-from skillc.jsonvalue import ABSENT, Json
 from skillc.registry.shadow_results import Difference
-from skillc.schema.issues import ValidationIssue
-from skillc.schema.model import JsonPath
-from skillc.wire.messages import Reply
-from skillc.wire.problems import Problem
+from skillc.runtime.audit.masking import enum_texts, mask_issues, mask_reply, summary
+from skillc.runtime.effects.port import EffectRefused
 
 _MAX_PLACES = 20
 

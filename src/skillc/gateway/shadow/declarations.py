@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from skillc.audit.masking import mask, mask_arguments
-from skillc.contract.effects import declared_effects, effects_of
-from skillc.contract.model import Api, Contract, Operation, Query
-from skillc.jsonvalue import Json
-from skillc.schema.model import Schema, with_subschemas
-from skillc.schema.views import Direction, standalone, view
-from skillc.wire.messages import Arguments
+from skillc.core.contract.effects import declared_effects, effects_of
+from skillc.core.contract.model import Api, Contract, Operation, Query
+from skillc.core.jsonvalue import Json
+from skillc.core.schema.model import Schema, with_subschemas
+from skillc.core.schema.views import Direction, standalone, view
+from skillc.core.wire.messages import Arguments
+from skillc.runtime.audit.masking import mask, mask_arguments
 
 EffectKey = tuple[str, str]
 """The kind and the name."""

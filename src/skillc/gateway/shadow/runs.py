@@ -9,19 +9,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from secrets import token_hex
 
-from skillc.contract.model import Operation
-from skillc.errors import RefusedError, SkillcError
+from skillc.core.contract.model import Operation
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.jsonvalue import dumps
+from skillc.core.wire.messages import Arguments
 from skillc.gateway.shadow.calls import CandidateCall, LiveCall, is_unavailable
 from skillc.gateway.shadow.declarations import Declarations
 from skillc.gateway.versions import RunningVersion, VersionHost, failure_reason
-from skillc.jsonvalue import dumps
 from skillc.registry.connection import timestamp
 from skillc.registry.shadow_results import ShadowResults
 from skillc.registry.shadows import ShadowRun
 from skillc.runtime.caller import Caller
-from skillc.runtime.calls import Answer
-from skillc.runtime.service import Service
-from skillc.wire.messages import Arguments
+from skillc.runtime.pipeline.calls import Answer
+from skillc.runtime.pipeline.service import Service
 
 _POLL_SECONDS = 0.25
 _REPORT_SECONDS = 1

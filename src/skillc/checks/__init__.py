@@ -1,0 +1,1 @@
+"""Decides whether a skill is fit to ship: `check`, `fuzz`, `scan`, `drift` and `release`."""

@@ -1,0 +1,1 @@
+"""Turns specs into files: loads, lints, compares, generates code and exports tools."""

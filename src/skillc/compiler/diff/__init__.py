@@ -1,0 +1,32 @@
+"""What changed between two versions of a contract, and whom it breaks.
+
+A request must accept all that it did, and a response may hold only what it could before. A change
+to a schema is safe only where that is proven.
+"""
+
+from skillc.compiler.diff.change import Change, Impact, Witness, merged
+from skillc.compiler.diff.rules import RULES
+from skillc.core.contract.model import Contract
+
+__all__ = ["RULES", "Change", "Impact", "Witness", "compare"]
+
+
+def compare(old: Contract | None, new: Contract) -> list[Change]:
+    """The most severe first. Without `old`, what a first version may touch or log."""
+    from skillc.compiler.diff.callbacks import callback_changes
+    from skillc.compiler.diff.datamap import personal_data_changes
+    from skillc.compiler.diff.effects import effect_changes
+    from skillc.compiler.diff.exposure import exposure_changes
+    from skillc.compiler.diff.operations import operation_changes
+    from skillc.compiler.diff.permissions import permission_changes
+
+    for_callers = [*operation_changes(old, new), *callback_changes(old, new)] if old else []
+    return merged(
+        [
+            *for_callers,
+            *permission_changes(old, new),
+            *effect_changes(old, new),
+            *exposure_changes(old, new),
+            *personal_data_changes(old, new),
+        ]
+    )

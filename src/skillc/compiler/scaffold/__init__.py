@@ -1,0 +1,1 @@
+"""`skillc init` and `skillc new`: the first files of a project and of a skill."""

@@ -1,0 +1,1 @@
+"""What a handler is given and what it returns: its request, `ctx` and its reply."""

@@ -1,0 +1,1 @@
+"""Serves skills over HTTP, for routers, `serve` and the gateway alike."""

@@ -1,0 +1,1 @@
+"""The steps of every call: authorise, limit, validate, run, validate and log."""

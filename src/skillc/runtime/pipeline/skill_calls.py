@@ -1,0 +1,147 @@
+"""Calls of other skills. Each passes through the other skill's whole pipeline."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Protocol
+
+from skillc.core.contract.effects import listed_name, writes_and_destroys
+from skillc.core.contract.model import Api, Contract, Operation
+from skillc.core.jsonvalue import ABSENT
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.problems import Problem
+from skillc.runtime.audit.records import Action
+from skillc.runtime.caller import Caller, ParentCall
+from skillc.runtime.effects.answers import AnswerValidator, described, status_error
+from skillc.runtime.effects.port import (
+    EffectRefused,
+    Payload,
+    SkillForbidden,
+    SkillTimeout,
+    UpstreamContractViolation,
+    UpstreamError,
+)
+from skillc.runtime.effects.session import Executor, Session
+from skillc.runtime.effects.upstream import check_request
+from skillc.runtime.pipeline.calls import Answer
+
+
+class Callee(Protocol):
+    contract: Contract
+
+    def call(
+        self, operation: Operation, caller: Caller, arguments: Arguments, read_only: bool
+    ) -> Awaitable[Answer]: ...
+
+
+FindSkill = Callable[[str], Callee | None]
+
+
+class SkillExecutor(Executor):
+    """A `skill` effect is named `<skill>.<operation>`, and is otherwise like an `upstream` one.
+
+    The version that answers may be newer than the one that the caller was generated from. So the
+    answer is checked against the caller's copy too, and loses what that copy does not have.
+    """
+
+    def __init__(
+        self,
+        contract: Contract,
+        find: FindSkill,
+        caller: Caller,
+        parent: ParentCall,
+        session: Session,
+    ) -> None:
+        self._contract, self._find, self._caller, self._session = contract, find, caller, session
+        self._parent = parent
+
+    async def invoke(self, kind: str, name: str, arguments: Payload) -> Reply:
+        session, (skill_id, _, operation_name) = self._session, name.partition(".")
+        api = self._contract.skills.get(skill_id)
+        known = api.operations.get(operation_name) if api else None
+        if api is None or known is None or not isinstance(arguments, Arguments):
+            await session.refuse_undeclared(kind)
+        # The other skill's record has the values, masked by its own spec.
+        action = Action(kind, name, known.writes, simulated=known.writes and session.read_only)
+        try:
+            arguments, _ = await check_request(api, name, known, arguments)
+        except EffectRefused as error:
+            await session.refuse(action, error)
+        accept = arguments.accept or ", ".join(known.success_media_types)
+        arguments = replace(arguments, form=ABSENT, accept=accept)
+        async with session.record(action):
+            # Nothing is awaited between finding the version and calling it, or it could retire.
+            callee, operation = self._serving(skill_id, known)
+            parent = self._parent
+            if _must_not_write(name, known, callee.contract, operation):
+                parent = parent._replace(allows_writes=False)
+            # The key's own limit has counted the caller's request already.
+            caller = self._caller._replace(
+                rate_limit=None, traceparent=session.traceparent(action), parent=parent
+            )
+            answer = await callee.call(operation, caller, arguments, session.read_only)
+            session.used_claims = True
+            if not answer.may_have_written:
+                session.note_no_change(action)
+            outcome = answer.problem or answer.reply
+            assert outcome is not None
+            action.output = {"status": outcome.status, "call_id": answer.call_id}
+            if isinstance(outcome, Problem):
+                raise _failure(name, outcome)
+            return self._checked(name, api, known, outcome)
+
+    def _serving(self, skill_id: str, known: Operation) -> tuple[Callee, Operation]:
+        callee, wanted = self._find(skill_id), listed_name(known)
+        if callee is None:
+            raise UpstreamError(f"the skill {skill_id} is not being served")
+        if self._leads_back(callee):
+            raise EffectRefused(f"{skill_id} calls {self._contract.skill_id}, which is a cycle")
+        operations = callee.contract.operations.values()
+        # A new operationId on the same route is a compatible change, and so is the reverse.
+        found = [one for one in operations if listed_name(one) == wanted] or [
+            one for one in operations if (one.method, one.path) == (known.method, known.path)
+        ]
+        if not found:
+            version = callee.contract.version
+            raise UpstreamContractViolation(f"version {version} of {skill_id} has no {wanted}")
+        return callee, found[0]
+
+    def _leads_back(self, callee: Callee) -> bool:
+        """Versions from different commits can form a cycle. Their workers could then deadlock."""
+        reached = list(callee.contract.skills)
+        for skill_id in reached:
+            if other := self._find(skill_id):
+                reached += [name for name in other.contract.skills if name not in reached]
+        return self._contract.skill_id in reached
+
+    def _checked(self, title: str, api: Api, known: Operation, reply: Reply) -> Reply:
+        response = known.response_for(reply.status)
+        declared = {header.name.lower() for header in response.headers} if response else set()
+        headers = {name: value for name, value in reply.headers.items() if name.lower() in declared}
+        validator = AnswerValidator(api, rich=self._contract.types == "rich")
+        try:
+            checked = validator.checked(
+                known, Reply(reply.status, reply.body, headers, reply.media_type)
+            )
+        except Problem as problem:
+            message = f"{title} no longer answers as expected: {described(api, known, problem)}"
+            raise UpstreamContractViolation(message, reply.status) from None
+        if error := status_error(title, known, reply.status, checked):
+            raise error
+        return checked
+
+
+def _must_not_write(title: str, known: Operation, contract: Contract, now: Operation) -> bool:
+    """An operation that was approved as a read stays one, whatever the other skill has gained."""
+    if known.writes or not writes_and_destroys(contract, now)[0]:
+        return False
+    if now.effects is None and not now.writes:  # It only shares its skill with a new write.
+        return True
+    raise EffectRefused(f"{title} now writes, and this version was released to only read with it")
+
+
+def _failure(title: str, problem: Problem) -> UpstreamError:
+    """One of skillc's own errors. Their details hold no personal data."""
+    message = f"{title} answered {problem.status} {problem.code}: {problem.detail}"
+    kind = {"forbidden": SkillForbidden, "timeout": SkillTimeout}.get(problem.code, UpstreamError)
+    error: UpstreamError = kind(message, problem.status)
+    return error
