@@ -77,6 +77,12 @@ def test_an_error_says_whether_a_retry_could_repeat_a_write(client, failure, wro
     assert ("may have changed something" in detail) is wrote
 
 
+def test_a_503_after_a_write_does_not_invite_a_retry(client):
+    answer = client.post("/pay", json={"fail": "down"})
+    assert outcome(answer) == (503, "unavailable")
+    assert "retry-after" not in answer.headers
+
+
 def test_an_invalid_key_is_refused_and_counts_against_the_limit(client):
     answers = [
         client.post("/refund", json={}, headers={"Idempotency-Key": "k" * n}) for n in (0, 256, 1)

@@ -8,7 +8,7 @@ FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "b
 HANDLERS = """
 import asyncio
 
-from skillc.runtime import BaseResponse
+from skillc.runtime import BaseResponse, DatabaseUnavailable
 
 
 async def pay(request, ctx):
@@ -19,6 +19,8 @@ async def pay(request, ctx):
         return BaseResponse(503, ctx.call_id)
     await ctx.upstreams.bank.transfer()
     await asyncio.sleep(order.get("sleep", 0))
+    if order.get("fail") == "down":
+        raise DatabaseUnavailable("no connection")
     if order.get("fail") == "late":
         raise ValueError(order)
     return BaseResponse(200, {"run": ctx.call_id, "order": order}, {"Receipt": ctx.call_id})
