@@ -11,11 +11,11 @@ import time
 from contextlib import closing, suppress
 
 from skillc.core.formats.registry import migration_sql
+from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry.appender import Appender
 from skillc.registry.location import opened
 from skillc.runtime import db
 from skillc.runtime.audit.records import CallRecord
-from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 from skillc.runtime.pipeline.calls import new_call_id
 
 _INPUT = '{"body":{"customer":{"name":"<string:12>","email":"<string:17>"},"currency":"EUR"}}'

@@ -24,8 +24,8 @@ from benchmarks.peers import BIN
 from benchmarks.projects import generate, write_project
 from benchmarks.results import print_table
 from benchmarks.serving import deploy
+from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry import location, versions
-from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 
 _CLIENTS = 16
 _TIMEOUT = 3

@@ -5,7 +5,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from skillc.cli.main import main
-from skillc.runtime.effects.scratch_postgres import INSTALL_HINT, ScratchPostgres, find_programs
+from skillc.effects.database.runtime.scratch_postgres import (
+    INSTALL_HINT,
+    ScratchPostgres,
+    find_programs,
+)
 from support.projects import Workspace, missing
 from support.registries import SUPABASE, sql
 

@@ -8,6 +8,7 @@ import pytest
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.formats import registry as formats
 from skillc.core.formats.registry import registry_sql
+from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry import keys, versions
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import NoRegistry, connect, opened
@@ -15,7 +16,6 @@ from skillc.registry.log import open_log
 from skillc.registry.status import SkillState
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres
-from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 from support.registries import active, plain_connection, sql, stock
 
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"

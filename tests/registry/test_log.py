@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry import calls
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
@@ -13,7 +14,6 @@ from skillc.registry.location import connect, opened
 from skillc.registry.log import open_log
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.db import is_postgres
-from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 from support.projects import eventually
 from support.registries import plain_connection, relay, sql
 

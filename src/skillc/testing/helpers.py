@@ -11,8 +11,8 @@ from skillc.checks.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
+from skillc.effects.upstream.runtime.mock import MockUpstream
 from skillc.runtime.audit.records import CallRecord
-from skillc.runtime.effects.mocks import MockUpstream
 from skillc.testing.session import project_root
 
 

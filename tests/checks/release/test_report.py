@@ -7,8 +7,8 @@ import pytest
 
 from skillc.compiler.diff import compare
 from skillc.compiler.diff.datamap import data_map
-from skillc.compiler.diff.tables import tables_of
 from skillc.compiler.spec.load import load_spec
+from skillc.effects.database.compiler.tables import tables_of
 from skillc.registry.log import open_log
 from skillc.runtime.audit.records import Action, CallRecord
 from support.changes import STRING, answer, array, closed, content, document, obj, ref

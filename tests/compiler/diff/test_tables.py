@@ -1,6 +1,6 @@
 import pytest
 
-from skillc.compiler.diff.tables import tables_of
+from skillc.effects.database.compiler.tables import tables_of
 
 SCHEMA = """
 CREATE TABLE notes (id TEXT PRIMARY KEY, owner TEXT);

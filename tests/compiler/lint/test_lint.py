@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from skillc.compiler.lint import RULES, effects, lint, queries
+from skillc.compiler.lint import RULES, effects, lint
 from skillc.compiler.lint.reference import reference_page
 from skillc.core.diagnostics import as_text
+from skillc.effects.database.compiler import lint as queries
 from support.projects import REPOSITORY, Workspace
 from support.specs import DONE, as_json, document, load, ref
 

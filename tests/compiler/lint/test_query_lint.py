@@ -1,7 +1,7 @@
 import pytest
 
-from skillc.compiler.lint.queries import RULES
 from skillc.compiler.spec.sql import writes
+from skillc.effects.database.compiler.lint import RULES
 from support.effects import spec_of
 
 DDL = "CREATE TABLE t (id TEXT PRIMARY KEY, cents BIGINT, done BOOLEAN DEFAULT FALSE);"

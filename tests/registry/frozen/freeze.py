@@ -26,13 +26,13 @@ from cryptography.hazmat.primitives.serialization import (
 from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
 from skillc.core.project import Project
+from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry import approvals, history, keys, versions
 from skillc.registry.location import opened
 from skillc.registry.log import DatabaseLog
 from skillc.registry.ssh import SigningKey
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.audit.subjects import Pseudonyms
-from skillc.runtime.effects.scratch_postgres import ScratchPostgres
 
 HERE = Path(__file__).parent
 SKILL = "create_invoice"

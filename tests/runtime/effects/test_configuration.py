@@ -133,7 +133,7 @@ async def test_a_later_schema_cannot_take_rows_from_the_embedded_database(contra
 
 def test_a_scratch_cluster_goes_with_a_killed_process(postgres):
     code = (
-        "from skillc.runtime.effects.scratch_postgres import ScratchPostgres\n"
+        "from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres\n"
         "with ScratchPostgres() as cluster: print(cluster.url(), flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

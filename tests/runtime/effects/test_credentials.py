@@ -12,8 +12,8 @@ import jwt
 import pytest
 
 from skillc.core.errors import SkillcError
+from skillc.effects.upstream.runtime.http import trust_store
 from skillc.runtime import UpstreamError
-from skillc.runtime.effects.http import trust_store
 from support.effects import scripted_upstream, self_signed
 from support.oidc import CLIENT_ID, CLIENT_SECRET, RESOURCE, running_provider
 from support.vendors import TEXT, Caller, vendor_spec
@@ -167,7 +167,7 @@ async def test_concurrent_calls_share_one_token_from_a_real_server(oauth, server
 
 async def test_a_token_is_renewed_before_it_expires(oauth, server, provider, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + clock.ahead, ahead=0)
-    monkeypatch.setattr("skillc.runtime.effects.oauth.time", clock)
+    monkeypatch.setattr("skillc.effects.upstream.runtime.oauth.time", clock)
     async with oauth.started(url=server.url, **client(provider.token_url, scope="admin")) as skill:
         for clock.ahead in (0, 500, 560):
             await skill.vendor.read()
@@ -208,7 +208,7 @@ async def test_a_wrong_client_secret_is_named_and_can_be_replaced(
 
 async def test_an_outage_of_the_token_endpoint_is_bridged(oauth, server, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
-    monkeypatch.setattr("skillc.runtime.effects.oauth.time", clock)
+    monkeypatch.setattr("skillc.effects.upstream.runtime.oauth.time", clock)
     with scripted_upstream() as endpoint:
         endpoint.script = ["drop", (200, {"access_token": "t", "expires_in": "100"}), (503, b"")]
         async with oauth.started(url=server.url, **client(endpoint.url)) as skill:

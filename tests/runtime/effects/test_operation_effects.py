@@ -3,10 +3,11 @@
 import pytest
 
 from skillc.compiler.diff import compare
-from skillc.compiler.lint import effects, lint, queries
+from skillc.compiler.lint import effects, lint
 from skillc.compiler.spec.load import load_spec
 from skillc.core.tools.tool import all_tools
 from skillc.core.wire.messages import Arguments
+from skillc.effects.database.compiler import lint as queries
 from skillc.runtime.effects.port import EffectRefused
 from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, write_skill

@@ -237,7 +237,7 @@ async def test_retry_after_is_obeyed(call, shop, monkeypatch):
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr("skillc.runtime.effects.upstream.asyncio.sleep", sleep)
+    monkeypatch.setattr("skillc.effects.upstream.runtime.executor.asyncio.sleep", sleep)
     shop.script = [(429, {}, {"Retry-After": "2"}), FINE]
     assert (await call("read")).status == 200
     assert max(pauses) == 2

@@ -24,7 +24,7 @@ from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.core.schema.views import Direction
 from skillc.core.wire.paths import PLACEHOLDER
-from skillc.runtime.effects.http import failure_reason, trust_store
+from skillc.effects.upstream.runtime.http import failure_reason, trust_store
 
 _FETCH_SECONDS = 30
 # skillc raises the same error for these, whether or not a spec declares them.

@@ -19,7 +19,7 @@ from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.devserver.working_tree import generated_contract
-from skillc.runtime.effects.seeding import table_rows
+from skillc.effects.database.runtime.seeding import table_rows
 
 _UPSTREAM_FAILURE_RATE = 0.2
 _USUAL_SERVE_URL = "http://127.0.0.1:8000"

@@ -101,7 +101,7 @@ def project_contract(contract: Contract) -> Signatures:
         )
         if shares_models(contract, name):
             # This loads the diff and the solver, which most specs do not need.
-            from skillc.compiler.codegen.sharing import shared_schemas
+            from skillc.effects.upstream.compiler.sharing import shared_schemas
 
             theirs.share(own, shared_schemas(contract, api))
         upstreams[name] = _operations(theirs, api)

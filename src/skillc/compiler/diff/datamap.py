@@ -9,13 +9,13 @@ from skillc.compiler.diff import rules
 from skillc.compiler.diff.change import Change, Impact, shown
 from skillc.compiler.diff.exposure import members_of
 from skillc.compiler.diff.operations import paired, route, title
-from skillc.compiler.diff.tables import tables_of
 from skillc.core.contract.effects import effects_of
 from skillc.core.contract.model import Api, Contract, Operation, Parameter
 from skillc.core.jsonvalue import descendants, pointer
 from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import applicable
 from skillc.core.schema.views import Direction
+from skillc.effects.database.compiler.tables import tables_of
 
 # A vendor's schemas can refer to each other in more ways than could be listed.
 _MAX_PLACES = 2000

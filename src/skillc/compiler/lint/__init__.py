@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from skillc.compiler.diff.rules import SKILL_REMOVED
-from skillc.compiler.lint import effects, examples, operations, pitfalls, queries, strictness
+from skillc.compiler.lint import effects, examples, operations, pitfalls, strictness
 from skillc.compiler.lint.rule import IgnoredExtension, LintRule
 from skillc.compiler.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.compiler.spec.files import Finding
@@ -12,6 +12,7 @@ from skillc.compiler.spec.model import Spec
 from skillc.core.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
 from skillc.core.errors import SkillcError
 from skillc.core.project import Project
+from skillc.effects.database.compiler import lint as queries
 
 RULES: tuple[Rule, ...] = (
     *operations.RULES,

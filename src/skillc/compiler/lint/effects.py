@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from skillc.compiler.lint.query_state import settings_changed
 from skillc.compiler.lint.rule import lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
@@ -12,6 +11,7 @@ from skillc.core.contract.model import READING_METHODS, Operation
 from skillc.core.diagnostics import suggestion
 from skillc.core.jsonvalue import dumps, pointer
 from skillc.core.schema.sets import conjuncts
+from skillc.effects.database.compiler.query_state import settings_changed
 
 _IDENTITY = re.compile(r"(role|session_authorization)$|request\.jwt\.")
 _SOURCE = re.compile(r"user_id|claims\.\S+")

@@ -9,7 +9,6 @@ from typing import Any
 
 from skillc.compiler.spec import drafts, nullable, openapi32, postgrest, swagger, validation
 from skillc.compiler.spec.bundler import Bundler
-from skillc.compiler.spec.called import called_document
 from skillc.compiler.spec.files import MAX_ERRORS, Files, Finding, Origin, Origins, Unresolved
 from skillc.compiler.spec.model import Spec
 from skillc.compiler.spec.publish import publish
@@ -21,6 +20,7 @@ from skillc.core.contract.reader import read_contract
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
 from skillc.core.jsonvalue import Json, pointer
 from skillc.core.project import SPEC_NAMES, Project, id_error
+from skillc.effects.skill.compiler.called import called_document
 
 RESERVED_ID = "skillc"
 

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Self
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
+from skillc.effects.upstream.runtime.approved_reads import is_read
 from skillc.runtime.audit.records import Journal
-from skillc.runtime.effects.approved_reads import is_read
 from skillc.runtime.effects.callers import Principal
 from skillc.runtime.effects.environment import Environment, is_required, read_settings
 from skillc.runtime.effects.permissions import Permissions
 from skillc.runtime.effects.session import ExecutorFactory, Session
 
 if TYPE_CHECKING:
-    from skillc.runtime.effects.database import SkillDatabase
-    from skillc.runtime.effects.mocks import MockUpstream
-    from skillc.runtime.effects.upstream import Upstream
+    from skillc.effects.database.runtime.provider import SkillDatabase
+    from skillc.effects.upstream.runtime.executor import Upstream
+    from skillc.effects.upstream.runtime.mock import MockUpstream
 
 
 class Resources:
@@ -110,7 +110,7 @@ class Resources:
     def database(self) -> "SkillDatabase | None":
         if self.contract.database is None:
             return None
-        from skillc.runtime.effects.database import SkillDatabase
+        from skillc.effects.database.runtime.provider import SkillDatabase
 
         return SkillDatabase(
             self.contract,
@@ -183,11 +183,11 @@ class Resources:
         """Registers each kind of effect that the skill declares."""
         factories: dict[str, ExecutorFactory] = {}
         if self.database:
-            from skillc.runtime.effects.transactions import DatabaseExecutor
+            from skillc.effects.database.runtime.executor import DatabaseExecutor
 
             factories["query"] = factories["transaction"] = partial(DatabaseExecutor, self.database)
         if self.upstreams:
-            from skillc.runtime.effects.upstream import UpstreamExecutor
+            from skillc.effects.upstream.runtime.executor import UpstreamExecutor
 
             factories["upstream"] = partial(UpstreamExecutor, self.upstreams)
         return factories
@@ -196,15 +196,15 @@ class Resources:
         return self._approved is None or is_read(self._approved(), upstream, operation, target)
 
     def _upstream(self, name: str) -> "Upstream":
-        from skillc.runtime.effects.upstream import Upstream
+        from skillc.effects.upstream.runtime.executor import Upstream
 
         api = self.contract.upstreams[name]
         if self._environment.filled(name, "url") or not self._use_mocks:
-            from skillc.runtime.effects.http import HttpUpstream
+            from skillc.effects.upstream.runtime.http import HttpUpstream
 
             remote = HttpUpstream(name, api, self._environment)
             return Upstream(self.contract, name, remote, None, partial(self._is_read, name))
-        from skillc.runtime.effects.mocks import MockUpstream
+        from skillc.effects.upstream.runtime.mock import MockUpstream
 
         if self._state_dir is not None:
             variable = self._environment.name(name, "url")

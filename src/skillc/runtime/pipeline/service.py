@@ -187,7 +187,7 @@ class Service:
         return reply
 
     def _offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
-        from skillc.runtime.pipeline.skill_calls import SkillExecutor
+        from skillc.effects.skill.runtime.executor import SkillExecutor
 
         parent = ParentCall(call_id, time.monotonic() + seconds - _HANDOVER_SECONDS)
         session.offer(

@@ -17,9 +17,9 @@ from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json, MalformedJsonError, loads
+from skillc.effects.upstream.runtime.executor import ConnectionFailed, RawReply
 from skillc.runtime.effects.environment import Secret
 from skillc.runtime.effects.port import UpstreamError
-from skillc.runtime.effects.upstream import ConnectionFailed, RawReply
 
 _HEADERS = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
 _RENEWAL_SECONDS = 60

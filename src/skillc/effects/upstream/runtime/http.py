@@ -20,13 +20,13 @@ from skillc.core.wire.client import EncodedRequest
 from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.decoding import header_text
 from skillc.core.wire.tls import tls_context
-from skillc.runtime.effects.credentials import Credentials
+from skillc.effects.upstream.runtime.credentials import Credentials
+from skillc.effects.upstream.runtime.executor import ConnectionFailed, RawReply
 from skillc.runtime.effects.environment import Environment
 from skillc.runtime.effects.port import UpstreamError, UpstreamTimeout
-from skillc.runtime.effects.upstream import ConnectionFailed, RawReply
 
 if TYPE_CHECKING:
-    from skillc.runtime.effects.oauth import ClientCredentials
+    from skillc.effects.upstream.runtime.oauth import ClientCredentials
 
 _LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=2)
 # These headers route and frame a request, so no parameter may set them.
@@ -175,7 +175,7 @@ class HttpUpstream:
             raise SkillcError(f"OAuth client credentials also need {' and '.join(missing)}")
         _ = client_id.read(), secret.read()
         require_extra("oauth", "authlib")
-        from skillc.runtime.effects.oauth import ClientCredentials
+        from skillc.effects.upstream.runtime.oauth import ClientCredentials
 
         endpoint = self._url("token_url", "credentials or fragment", forbidden="#")
         return ClientCredentials(client_id, secret, endpoint, self._grant, self._ask_for_token)

@@ -9,6 +9,7 @@ from skillc.core.contract.model import Api, Contract, Operation
 from skillc.core.jsonvalue import ABSENT
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.problems import Problem
+from skillc.effects.upstream.runtime.executor import check_request
 from skillc.runtime.audit.records import Action
 from skillc.runtime.caller import Caller, ParentCall
 from skillc.runtime.effects.answers import AnswerValidator, described, status_error
@@ -21,7 +22,6 @@ from skillc.runtime.effects.port import (
     UpstreamError,
 )
 from skillc.runtime.effects.session import Executor, Session
-from skillc.runtime.effects.upstream import check_request
 from skillc.runtime.pipeline.calls import Answer
 
 

@@ -40,7 +40,7 @@ from skillc.runtime.effects.retries import RetryPolicy
 from skillc.runtime.effects.session import UNDECLARED, Executor, Session, seconds_for
 
 if TYPE_CHECKING:
-    from skillc.runtime.effects.mocks import MockUpstream
+    from skillc.effects.upstream.runtime.mock import MockUpstream
 
 # Some servers decode a path before they resolve it.
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?([/\\;]|$)")
@@ -151,7 +151,7 @@ class Upstream:
         self, operation: Operation, arguments: Arguments, read_only: bool, deadline: float
     ) -> Reply:
         if self.mock is None or (read_only and operation.writes):
-            from skillc.runtime.effects.mocks import MockUpstream
+            from skillc.effects.upstream.runtime.mock import MockUpstream
 
             return MockUpstream(self.name, self.api).sampled(operation)
         try:

@@ -18,7 +18,7 @@ def _rule(rule_id: str, reason: str, hint: str, severity: Severity = "error") ->
 
 
 def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
-    from skillc.compiler.lint import query_portability, query_shape, query_state
+    from skillc.effects.database.compiler import query_portability, query_shape, query_state
 
     return {
         "query-syntax": query_shape.unreadable,

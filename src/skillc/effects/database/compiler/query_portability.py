@@ -13,11 +13,11 @@ from itertools import pairwise
 
 from sqlglot import exp
 
-from skillc.compiler.lint.query_shape import in_sql, parsed, works_on_rows
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.sql import UnreadableSql, parse
 from skillc.core.contract.model import Database, Query
 from skillc.core.sql import preparation_error, script_statements, statements, stay_in_one_file
+from skillc.effects.database.compiler.query_shape import in_sql, parsed, works_on_rows
 
 _SCHEMA = "/x-skill/database/schema"
 _OWN_IDS = "let the handler make ids, such as UUIDs in a TEXT column"

@@ -10,12 +10,13 @@ from typing import TypeVar
 from skillc.core.jsonvalue import Json
 from skillc.core.wire.offload import offload_if_slow
 from skillc.core.wire.problems import Problem
+from skillc.effects.database.runtime.provider import SkillDatabase, effect_error
+from skillc.effects.database.runtime.queries import DeclaredQuery
 from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Connection, SqlError
 from skillc.runtime.db.group_commit import GroupedWrite
 from skillc.runtime.db.pool import Lease, Work
 from skillc.runtime.effects.callers import row_security_settings
-from skillc.runtime.effects.database import SkillDatabase, effect_error
 from skillc.runtime.effects.port import (
     ConstraintViolation,
     DatabaseError,
@@ -25,7 +26,6 @@ from skillc.runtime.effects.port import (
     Payload,
     QueryTimeout,
 )
-from skillc.runtime.effects.queries import DeclaredQuery
 from skillc.runtime.effects.session import UNDECLARED, Executor, Session
 
 T = TypeVar("T")

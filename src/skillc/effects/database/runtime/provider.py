@@ -12,6 +12,10 @@ from typing import NamedTuple
 from skillc.core.contract.model import Contract, Database
 from skillc.core.errors import SkillcError, require_extra
 from skillc.core.jsonvalue import loads
+from skillc.effects.database.runtime.embedded_schema import apply_schema, has_schema
+from skillc.effects.database.runtime.queries import DeclaredQuery
+from skillc.effects.database.runtime.query_checks import DatabaseFinding, query_findings
+from skillc.effects.database.runtime.seeding import apply_seed, copy_postgres
 from skillc.runtime import db
 from skillc.runtime.db.connection import Connection, Inspection, Row, SqlError
 from skillc.runtime.db.group_commit import GroupCommit
@@ -19,7 +23,6 @@ from skillc.runtime.db.pool import ConnectionPool, Lease
 from skillc.runtime.db.sqlite import SqliteConnection
 from skillc.runtime.db.sqlite_copy import SqliteCopy
 from skillc.runtime.effects.callers import row_security_settings
-from skillc.runtime.effects.embedded_schema import apply_schema, has_schema
 from skillc.runtime.effects.environment import POOL_SIZE, Environment
 from skillc.runtime.effects.port import (
     ConstraintViolation,
@@ -29,9 +32,6 @@ from skillc.runtime.effects.port import (
     QueryTimeout,
     UnfitValue,
 )
-from skillc.runtime.effects.queries import DeclaredQuery
-from skillc.runtime.effects.query_checks import DatabaseFinding, query_findings
-from skillc.runtime.effects.seeding import apply_seed, copy_postgres
 
 POSTGRES_CONNECTIONS = 10
 SQLITE_READERS = 4
@@ -289,8 +289,8 @@ class SkillDatabase:
 
     def _create_scratch_postgres(self) -> str:
         require_extra("postgres", "psycopg")
-        from skillc.runtime.effects.scratch_postgres import ScratchPostgres
-        from skillc.runtime.effects.supabase import setup_sql
+        from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
+        from skillc.effects.database.runtime.supabase import setup_sql
 
         with ExitStack() as stack:
             url = stack.enter_context(ScratchPostgres()).url()

@@ -1,0 +1,1 @@
+"""The kinds of effect, one folder for each: what a handler can do through its `ctx`."""

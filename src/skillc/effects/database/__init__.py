@@ -1,0 +1,1 @@
+"""`ctx.db`: the SQL queries that `x-skill.database` declares."""

@@ -1,0 +1,1 @@
+"""`ctx.skills`: the operations of other skills that `x-skill.skills` declares."""

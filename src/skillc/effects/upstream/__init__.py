@@ -1,0 +1,1 @@
+"""`ctx.upstreams`: the operations of other APIs that `x-skill.upstreams` declares."""
