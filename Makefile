@@ -4,13 +4,16 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo console test lint conformance bench soak install
+.PHONY: demo console quick test lint conformance bench soak install
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
 console: $(INSTALLED)
 	$(BIN)/python examples/console_demo.py
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --dist loadfile

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from skillc import __version__
 from skillc.cli import agents, ci, console, develop, gateway, logs, releases, shadow, specs
 from skillc.cli.shared import report_failure
 from skillc.core.errors import SkillcError
@@ -14,9 +15,7 @@ from skillc.core.errors import SkillcError
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"skillc {version('skillc')}")
+        print(f"skillc {__version__}")
         raise typer.Exit
 
 

@@ -19,7 +19,9 @@ def require_extra(extra: str, *modules: str) -> None:
     """Raises an error that names the extra to install if one of these modules is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
+            is_whole = importlib.util.find_spec("skillc.cli")
+            folder = "skillc" if is_whole else "skillc/packages/runtime"
             raise SkillcError(
                 f"this needs the package {module!r}: install skillc with its {extra!r} extra, "
-                f"as in pip install 'path/to/skillc[{extra}]'"
+                f"as in pip install 'path/to/{folder}[{extra}]'"
             )

@@ -1,39 +1,44 @@
-"""The names that handlers and generated code import.
+"""Runs skills: what generated code and handlers import, the call pipeline, databases and masking.
 
-Stored bundles import these on every later skillc, so none of them may go or change.
+Stored bundles import the names below on every later skillc, so none of them may go or change.
+They load on first use, so that importing a skill's models does not load the call pipeline.
 """
 
-from skillc.core.wire.messages import File, Reply
-from skillc.core.wire.problems import Problem
-from skillc.runtime.effects.port import (
-    ConstraintViolation,
-    DatabaseError,
-    DatabaseUnavailable,
-    EffectError,
-    EffectRefused,
-    QueryTimeout,
-    SkillForbidden,
-    SkillTimeout,
-    UnfitValue,
-    UpstreamContractViolation,
-    UpstreamError,
-    UpstreamRefused,
-    UpstreamResponse,
-    UpstreamTimeout,
-)
-from skillc.runtime.handlers.binding import BaseResponse, Parameters, Skill
-from skillc.runtime.handlers.context import (
-    OMITTED,
-    BaseContext,
-    BaseDatabase,
-    BaseSkillClient,
-    BaseUpstream,
-)
-from skillc.runtime.models.base import Fields, Model
-from skillc.runtime.models.members import Nullable
-from skillc.runtime.models.published import Published
-from skillc.runtime.models.scalars import InvalidValue, Number
-from skillc.runtime.models.typed import read_as
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from skillc.core.wire.messages import File, Reply
+    from skillc.core.wire.problems import Problem
+    from skillc.runtime.effects.port import (
+        ConstraintViolation,
+        DatabaseError,
+        DatabaseUnavailable,
+        EffectError,
+        EffectRefused,
+        QueryTimeout,
+        SkillForbidden,
+        SkillTimeout,
+        UnfitValue,
+        UpstreamContractViolation,
+        UpstreamError,
+        UpstreamRefused,
+        UpstreamResponse,
+        UpstreamTimeout,
+    )
+    from skillc.runtime.handlers.binding import BaseResponse, Parameters, Skill
+    from skillc.runtime.handlers.context import (
+        OMITTED,
+        BaseContext,
+        BaseDatabase,
+        BaseSkillClient,
+        BaseUpstream,
+    )
+    from skillc.runtime.models.base import Fields, Model
+    from skillc.runtime.models.members import Nullable
+    from skillc.runtime.models.published import Published
+    from skillc.runtime.models.scalars import InvalidValue, Number
+    from skillc.runtime.models.typed import read_as
 
 __all__ = [
     "OMITTED",
@@ -69,3 +74,25 @@ __all__ = [
     "UpstreamTimeout",
     "read_as",
 ]
+
+# What models need comes first.
+_MODULES = (
+    "skillc.runtime.models.base",
+    "skillc.runtime.models.members",
+    "skillc.runtime.models.published",
+    "skillc.runtime.models.scalars",
+    "skillc.core.wire.messages",
+    "skillc.core.wire.problems",
+    "skillc.runtime.effects.port",
+    "skillc.runtime.handlers.context",
+    "skillc.runtime.handlers.binding",
+)
+
+# Type checkers would accept any name from a module with `__getattr__`.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module in map(import_module, _MODULES if name in __all__ else ()):
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ from skillc.checks.scan.sources import decode
 from skillc.compiler.spec.code_hash import shared_folders
 from skillc.core.contract.model import Contract
 from skillc.core.diagnostics import Diagnostic, Location
-from skillc.core.errors import SkillcError, require_extra
+from skillc.core.errors import SkillcError
 from skillc.core.project import Project
 
 _OPTIONS = (
@@ -33,7 +33,6 @@ _PROBE = "skillc_handler_probe.py"
 
 
 def check_types(project: Project, contracts: Mapping[str, Contract]) -> list[Diagnostic]:
-    require_extra("check", "mypy")
     found = []
     present = {}
     for skill, contract in contracts.items():

@@ -15,7 +15,7 @@ from skillc.checks.scan.credentials import (
     named_values,
     names_a_credential,
 )
-from skillc.checks.scan.scanners import ScanJob, ScanSettings, require_module, timeout_error
+from skillc.checks.scan.scanners import ScanJob, ScanSettings, timeout_error
 from skillc.checks.scan.sources import SECRET, ScanFinding, ScannedFile
 
 # Several patterns take quadratic time, so long lines are read in overlapping pieces.
@@ -29,7 +29,6 @@ _SAMPLE_PASSWORD = re.compile(r"(?i)pass(word)?|secret|\W*|.*[{<$%].*")
 
 
 def run_detect_secrets(job: ScanJob) -> Iterator[ScanFinding]:
-    require_module("detect_secrets")
     detectors = _Detectors(job.settings)
     for source in job.sources:
         for line, kind, secret in detectors.search(source):

@@ -25,7 +25,6 @@ from skillc.checks.scan.sources import (
     copy_out,
 )
 from skillc.core.diagnostics import Severity
-from skillc.core.errors import SkillcError, require_extra
 from skillc.core.project import TextSetting
 
 _MAX_TIMEOUT = 24 * 60 * 60
@@ -57,13 +56,6 @@ class ScanJob:
     """A temporary folder for the scanner's copies. It does not exist yet."""
     project_root: Path
     settings: ScanSettings
-
-
-def require_module(module: str) -> None:
-    try:
-        require_extra("check", module)
-    except SkillcError as error:
-        raise ScannerError(str(error)) from None
 
 
 def find_program(name: str, chosen: str, root: Path) -> str:
@@ -148,7 +140,6 @@ _SQL_NOT_PROSE = re.compile(
 
 
 def run_bandit(job: ScanJob) -> Iterator[ScanFinding]:
-    require_module("bandit")
     copies = copy_out((source for source in job.sources if source.is_code), job.folder)
     if not copies:
         return

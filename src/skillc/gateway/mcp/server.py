@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from decimal import Decimal
-from importlib.metadata import version
 from typing import Any, Protocol, TypeAlias, cast
 
 import anyio
@@ -23,6 +22,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from skillc import __version__
 from skillc.core.contract.model import Limits
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json, MalformedJsonError, dumps
@@ -56,7 +56,7 @@ class ToolServer:
         self.subscriptions = ListenHandler(self._bus)
         self.sdk: Server[Any] = Server(
             "skillc",
-            version=version("skillc"),
+            version=__version__,
             instructions=_INSTRUCTIONS,
             on_list_tools=self._list,
             on_call_tool=self._call,

@@ -1,16 +1,21 @@
-"""How generated code finds its schemas in the openapi.json beside it."""
+"""Finds a generated class's schema in the openapi.json beside it.
+
+The contract's reader and the validator are imported on first use, so that models import quickly.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillc.core.contract.model import Api, Contract
-from skillc.core.contract.reader import load_contract
 from skillc.core.jsonvalue import Json, descendants, lookup, pointer, split_pointer
 from skillc.core.schema.issues import ValidationIssue
-from skillc.core.schema.lenient import WithoutFormats
 from skillc.core.schema.model import Schema
-from skillc.core.schema.validator import validator_for
+from skillc.core.schema.views import Direction
+
+if TYPE_CHECKING:
+    from skillc.core.schema.validator import Validator
 
 _UPSTREAM_PATH_LENGTH = len(("x-skill", "upstreams", "name", "document"))
 
@@ -23,6 +28,8 @@ class Published:
 
     @cached_property
     def contract(self) -> Contract:
+        from skillc.core.contract.reader import load_contract
+
         return load_contract(self.folder / "openapi.json")
 
     def at(self, *pointers: str) -> "SchemaAt":
@@ -37,16 +44,16 @@ class SchemaAt:
 
     def accepts(self, value: Json) -> bool:
         """In a request or in a response."""
-        validator = partial(validator_for, self._schema)
-        return validator("request").accepts(value) or validator("response").accepts(value)
+        return self._in_requests.accepts(value) or self._in_responses.accepts(value)
 
     def accepts_loosely(self, value: Json) -> bool:
         """As an upstream's answer, whose strings may miss their formats."""
-        return validator_for(self._without_formats, "response").accepts(value)
+        return self._without_formats.accepts(value)
 
     def issues(self, value: Json) -> list[ValidationIssue]:
-        validator = validator_for(self._schema, "request")
-        return [] if self.accepts(value) else validator.issues(value, self.api.limits.errors)
+        return (
+            [] if self.accepts(value) else self._in_requests.issues(value, self.api.limits.errors)
+        )
 
     def is_tagged_by(self, value: dict[str, Json]) -> bool:
         """Whether a discriminator picks this schema for the value."""
@@ -76,9 +83,21 @@ class SchemaAt:
         )
 
     @cached_property
-    def _without_formats(self) -> Schema:
+    def _in_requests(self) -> "Validator":
+        return _validator(self._schema, "request")
+
+    @cached_property
+    def _in_responses(self) -> "Validator":
+        return _validator(self._schema, "response")
+
+    @cached_property
+    def _without_formats(self) -> "Validator":
+        from skillc.core.schema.lenient import WithoutFormats
+
         rich = self.published.contract.types == "rich"
-        return WithoutFormats(self.api.schemas, rich=rich).copy(self._schema)
+        return _validator(
+            WithoutFormats(self.api.schemas, rich=rich).copy(self._schema), "response"
+        )
 
     @cached_property
     def _tags(self) -> set[tuple[str, str]]:
@@ -92,3 +111,9 @@ class SchemaAt:
                 mapped = [tag for tag, to in found.get("mapping", {}).items() if to in own]
                 tags |= {(name, tag) for tag in mapped or [path[-1]]}
         return tags
+
+
+def _validator(schema: Schema, direction: Direction) -> "Validator":
+    from skillc.core.schema.validator import validator_for
+
+    return validator_for(schema, direction)

@@ -7,7 +7,7 @@ that, with URLs and exceptions that are not masked.
 import sys
 import time
 from collections.abc import Iterable, Mapping
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from skillc import __version__
 from skillc.core.errors import SkillcError
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.tracing.context import CallTrace
@@ -36,7 +37,7 @@ class SpanSource:
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         for exporter in exporters:
             self._provider.add_span_processor(BatchSpanProcessor(exporter))
-        self._tracer = self._provider.get_tracer("skillc", version("skillc"))
+        self._tracer = self._provider.get_tracer("skillc", __version__)
 
     def trace(self, record: CallRecord, traceparent: str | None) -> CallTrace:
         return _SpanTrace(self._tracer, record, traceparent)
