@@ -61,7 +61,8 @@ def client(tmp_path_factory):
 
 
 def send(client, name, **fields):
-    return client.submit(f"/api/desk?operation={name}", target="live", **fields)
+    page = client.submit(f"/api/desk?operation={name}", target="live", **fields)
+    return client.submit(page.url, page) if "/confirm" in page.url else page
 
 
 def test_parameters_are_described_and_sent(client):

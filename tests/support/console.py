@@ -13,7 +13,8 @@ from skillc.console.settings import ConsoleOptions, Settings
 class Html(HTMLParser):
     def __init__(self, response):
         super().__init__()
-        self.status, self.tags, self._texts = response.status_code, [], []
+        self.status, self.url = response.status_code, str(response.url)
+        self.tags, self._texts = [], []
         self.feed(response.text)
         self.text = re.sub(r"\s+", " ", "".join(self._texts))
 

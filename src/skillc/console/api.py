@@ -1,216 +1,200 @@
 """The API pages: each skill's operations, and a form that sends one to the gateway."""
 
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-import httpx
-from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from skillc.console import reference
+from skillc.console.forms import MAX_FORM_BYTES, Fields, text_fields
+from skillc.console.rendering import link
+from skillc.console.request_form import RequestForm
+from skillc.console.sending import Answer, CutOff, send, why_not_sendable
+from skillc.console.sessions import Recent
 from skillc.console.visit import Page, PageError, Visit
-from skillc.core.contract.model import Operation, Parameter
-from skillc.core.errors import SkillcError
-from skillc.core.jsonvalue import ABSENT, Json, MalformedJsonError, dumps, loads, pointer
-from skillc.core.tools.tool import Tool, all_tools, example_request
-from skillc.core.wire.client import encode_request
-from skillc.core.wire.codecs import BYTES, codec_for
-from skillc.core.wire.encoding import as_text
-from skillc.core.wire.forms import without_files
-from skillc.core.wire.media import concrete, preferred_media
-from skillc.core.wire.messages import OCTET_STREAM, Arguments, File
-from skillc.core.wire.problems import Problem
-from skillc.core.wire.tls import tls_context
-from skillc.core.wire.validation import read_form
+from skillc.core.contract.model import Contract
+from skillc.core.errors import RefusedError, SkillcError
+from skillc.core.tools.tool import Tool, all_tools
+from skillc.core.wire.client import EncodedRequest
+from skillc.core.wire.messages import File
 from skillc.registry import versions
-from skillc.registry.status import status
+from skillc.registry.connection import timestamp
+from skillc.registry.location import NoRegistry
+from skillc.registry.status import SkillStatus, status
 
-_SHOWN_BYTES = 100_000
-_GRACE_SECONDS = 30
+_MAX_TRIALS = 100
+_MAX_UNCONFIRMED = 20
+
+
+class Selection(NamedTuple):
+    """The skill, version and operation that the address names, or the defaults for them."""
+
+    skill_ids: list[str]
+    skill: SkillStatus
+    released: list[int]
+    contract: Contract
+    tools: dict[str, Tool]
+    tool: Tool | None
+
+    def link(self, *segments: str, **query: object) -> str:
+        name = self.tool and self.tool.operation.name
+        path = "api", self.skill.skill_id, *segments
+        return link(*path, version=self.contract.version, operation=name, **query)
 
 
 @dataclass(frozen=True)
-class TrialAnswer:
-    status: int
-    duration_ms: float
-    call_id: str | None
-    headers: list[tuple[str, str]]
-    body: str
+class Trial:
+    """One request from the form. It is kept, so that a reload shows it and sends nothing."""
+
+    owner: str
+    address: str
+    """The address of the form, which names the skill, the version and the operation."""
+    tool: Tool
+    fields: Fields
+    file_names: list[str]
+    is_live: bool
+    sent_at: str = ""
+    answer: Answer | None = None
+    cut_off: CutOff | None = None
 
 
-class RequestForm:
-    """The inputs for one operation. The gateway validates them, as it does for any caller."""
+class ApiPages:
+    def __init__(self) -> None:
+        self._trials = Recent[Trial](_MAX_TRIALS)
+        self._unconfirmed = Recent[EncodedRequest](_MAX_UNCONFIRMED)
+        """The live writes that wait for confirmation, under the keys of their trials."""
+        form = Page("GET", "/api/{skill}", self._show)
+        question = Page("GET", "/api/{skill}/confirm", self._ask)
+        self.pages = [
+            *(Page("GET", "/api", self._show), form, question),
+            Page("POST", form.path, self._submit, form=form, max_bytes=_max_form_bytes),
+            Page("POST", question.path, self._confirm, form=question),
+        ]
 
-    def __init__(self, operation: Operation) -> None:
-        self.parameters = {f"{p.location}.{p.name}": p for p in operation.parameters}
-        self.media = preferred_media(operation.body_content) if operation.body_content else None
-        self._codec = codec_for(self.media) if self.media else BYTES
-        self.file_fields, self.takes_json = self._codec.file_fields, self._codec.follows_schema
+    def _show(self, visit: Visit) -> Response:
+        chosen = _selection(visit)
+        if (tool := chosen.tool) is None:
+            return visit.render("api", **chosen._asdict())
+        form, trial = RequestForm(tool.operation), self._trial(visit, chosen)
+        fields = trial.fields if trial else visit.form
+        return visit.render(
+            "api",
+            **chosen._asdict(),
+            reference=reference.describe_operation(chosen.contract, tool.operation),
+            form=form,
+            action=chosen.link(),
+            values=form.entered(fields) if fields else form.example(tool),
+            is_refilled=bool(fields),
+            trial=trial,
+            hint=why_not_sendable(visit),
+        )
 
-    def example(self, tool: Tool) -> dict[str, str]:
-        sample = example_request(tool) or Arguments()
-        values = {
-            name: as_text(sample.at(parameter.location).get(parameter.name, ""))
-            for name, parameter in self.parameters.items()
-        }
-        body = sample.body
-        if (form := read_form(tool.contract, tool.operation, sample)) is not ABSENT:
-            body = without_files({k: v for k, v in form.items() if k not in self.file_fields})
-        if isinstance(body, bytes):
-            return values | {"body": body.decode(errors="ignore") if b"\0" not in body else ""}
-        return values | {"body": "" if body is ABSENT else dumps(body, indent=2)}
+    def _submit(self, visit: Visit) -> Response:
+        chosen, is_live = _selection(visit), visit.text("target") == "live"
+        if chosen.tool is None:
+            raise SkillcError("This version has no operations.")
+        if hint := why_not_sendable(visit):
+            raise SkillcError(hint)
+        prefix, operation = _prefix(chosen, is_live=is_live), chosen.tool.operation
+        request = RequestForm(operation).request(visit.form)
+        files = (value for _, value in visit.form.multi_items() if isinstance(value, File))
+        names = [str(file.filename) for file in files]
+        trial = Trial(
+            visit.actor, chosen.link(), chosen.tool, text_fields(visit.form), names, is_live
+        )
+        key = self._trials.add(trial)
+        if is_live and not chosen.tool.annotations["readOnlyHint"]:
+            self._unconfirmed.put(key, request)
+            return visit.redirect(chosen.link("confirm", trial=key))
+        self._trials.put(key, _sent(trial, send(visit, prefix, request, operation.timeout)))
+        return visit.redirect(f"{chosen.link(trial=key)}#result")
 
-    def entered(self, visit: Visit) -> dict[str, str]:
-        given = ((name, visit.form.get(name)) for name in (*self.parameters, "body"))
-        return {name: text if isinstance(text, str) else "" for name, text in given}
+    def _ask(self, visit: Visit) -> Response:
+        chosen, key = _selection(visit), visit.text("trial")
+        trial, request = self._required_trial(visit, chosen), self._unconfirmed.get(key)
+        if request is None:
+            return _show_outcome(visit, chosen, trial)
+        return visit.render(
+            "confirm_call",
+            tool=trial.tool,
+            trial=trial,
+            request=request,
+            effects=reference.describe_operation(chosen.contract, trial.tool.operation).effects,
+            action=chosen.link("confirm", trial=key),
+            back=f"{chosen.link(trial=key)}#try",
+        )
 
-    def arguments(self, visit: Visit) -> Arguments:
-        values = self.entered(visit)
-        arguments = Arguments(media_type=concrete(self.media.media_type) if self.media else None)
-        for name, parameter in self.parameters.items():
-            if values[name]:
-                arguments.at(parameter.location)[parameter.name] = _value(parameter, values[name])
-        text = values["body"].replace("\r\n", "\n")  # A browser sends each line break as CRLF.
-        if self.takes_json and text.strip():
+    def _confirm(self, visit: Visit) -> Response:
+        chosen, key = _selection(visit), visit.text("trial")
+        trial, prefix = self._required_trial(visit, chosen), _prefix(chosen, is_live=True)
+        # Only one request can take it out, even if the question is open in two tabs.
+        if request := self._unconfirmed.pop(key):
+            self._trials.put(key, _sent(trial, None))
             try:
-                arguments.body = loads(text)
-            except MalformedJsonError as error:
-                raise SkillcError(f"The body is not JSON: {error}") from None
-        elif not self.takes_json and (uploads := _uploads(visit, "file")):
-            arguments.body = uploads[0].content
-            if self.media and "*" in self.media.media_type:
-                arguments.media_type = uploads[0].media_type
-        elif text.strip():
-            arguments.body = text.encode()
-        if self._codec.has_fields:
-            fields = {} if arguments.body is ABSENT else arguments.body
-            if not isinstance(fields, dict):
-                raise SkillcError("The body must be a JSON object with the form's fields.")
-            for name, field in self.file_fields.items():
-                if uploads := _uploads(visit, f"file.{name}"):
-                    fields[name] = uploads if field.takes_files else uploads[0]
-            arguments.body = fields
-        return arguments
+                trial = _sent(trial, send(visit, prefix, request, trial.tool.operation.timeout))
+            except SkillcError:
+                self._unconfirmed.put(key, request)
+                raise
+            finally:
+                self._trials.put(key, trial)
+        return _show_outcome(visit, chosen, trial)
+
+    def _trial(self, visit: Visit, chosen: Selection) -> Trial | None:
+        trial = self._trials.get(visit.text("trial"))
+        is_own = trial and (trial.owner, trial.address) == (visit.actor, chosen.link())
+        return trial if is_own else None
+
+    def _required_trial(self, visit: Visit, chosen: Selection) -> Trial:
+        if trial := self._trial(visit, chosen):
+            return trial
+        raise RefusedError("The console no longer has this request. Calls shows if it was sent.")
 
 
-def _value(parameter: Parameter, text: str) -> Json:
-    """Lists and objects are entered as JSON."""
-    if parameter.media_type or "string" not in parameter.schema.types:
-        with suppress(MalformedJsonError):
-            return loads(text)
-    return text
+def _sent(trial: Trial, outcome: Answer | CutOff | None) -> Trial:
+    """Without an outcome, the call is still running."""
+    return replace(
+        trial,
+        sent_at=timestamp(datetime.now(UTC)),
+        answer=outcome if isinstance(outcome, Answer) else None,
+        cut_off=outcome if isinstance(outcome, CutOff) else None,
+    )
 
 
-def _uploads(visit: Visit, name: str) -> list[File]:
-    return [
-        File(upload.file.read(), upload.filename, upload.content_type or OCTET_STREAM)
-        for upload in visit.form.getlist(name)
-        if isinstance(upload, UploadFile) and upload.filename
-    ]
+def _show_outcome(visit: Visit, chosen: Selection, trial: Trial) -> Response:
+    address = chosen.link(trial=visit.text("trial"))
+    if trial.sent_at:
+        return visit.redirect(f"{address}#result")
+    notice = "Nothing was sent: the request waited too long for confirmation. Send it again."
+    return visit.redirect(address, notice, "warn")
 
 
-def _send(visit: Visit, prefix: str, operation: Operation, arguments: Arguments) -> TrialAnswer:
-    """The call is made with the person's own credential, so it has their scopes and their name."""
-    if hint := _why_not_sendable(visit):
-        raise SkillcError(hint)
-    assert visit.person
-    try:
-        request = encode_request(operation, arguments)
-    except Problem as problem:
-        reasons = (f"{pointer(*issue.path)} {issue.message}" for issue in problem.issues)
-        raise SkillcError(f"Nothing was sent: {'; '.join(reasons)}") from None
-    headers = request.headers | {"Authorization": f"Bearer {visit.person.credential}"}
-    started, content = time.perf_counter(), b""
-    try:
-        with httpx.stream(
-            request.method,
-            f"{visit.settings.gateway_url}{prefix}{request.target}",
-            headers={
-                name.encode(): value.encode("latin-1", "replace") for name, value in headers.items()
-            },
-            content=request.body,
-            verify=tls_context(),
-            timeout=operation.timeout + _GRACE_SECONDS,
-        ) as response:
-            for chunk in response.iter_bytes():
-                if len(content := content + chunk) > _SHOWN_BYTES:
-                    break
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        message = f"The gateway did not answer ({type(error).__name__}). Check `SKILLC_URL`."
-        raise SkillcError(message) from None
-    duration = (time.perf_counter() - started) * 1000
-    call_id, lines = response.headers.get("x-call-id"), response.headers.multi_items()
-    return TrialAnswer(response.status_code, duration, call_id, lines, _shown(content))
-
-
-def _shown(content: bytes) -> str:
-    with suppress(MalformedJsonError):
-        return dumps(loads(content), indent=2)
-    if b"\0" in content:
-        return "(binary)"
-    more = f"\n(cut off after {_SHOWN_BYTES:,} bytes)" if len(content) > _SHOWN_BYTES else ""
-    return content[:_SHOWN_BYTES].decode(errors="replace") + more
-
-
-def _why_not_sendable(visit: Visit) -> str:
-    if not visit.settings.gateway_url:
-        return "To send requests from here, start the console with a gateway in `SKILLC_URL`."
-    if not (visit.person and visit.person.credential):
-        return "To send requests from here, start the console with a key in `SKILLC_TOKEN`."
-    return ""
-
-
-def _operation_page(visit: Visit) -> Response:
+def _selection(visit: Visit) -> Selection:
     with visit.registry() as db:
         skill_ids = versions.skill_ids(db)
         if not (skill_id := visit.text("skill") or next(iter(skill_ids), "")):
-            return visit.render("no_registry", section="api")
+            raise NoRegistry("the database")
         [skill] = status(db, [skill_id], 0)
         released = [entry.version for entry in skill.versions if entry.digest]
         version = visit.number("version") or skill.active or max(released, default=1)
         contract = versions.require(db, skill_id, version).contract
     tools = {tool.operation.name: tool for tool in all_tools(contract)}
+    by_name = {tool.operation.operation_id: tool for tool in tools.values()} | tools
     name = visit.text("operation") or next(iter(tools), "")
-    if name and name not in tools:
+    if name and name not in by_name:
         raise PageError(404, "No such operation", f"Version {version} has no operation {name}.")
-    page = {
-        "skill_ids": skill_ids,
-        "skill": skill,
-        "released": released,
-        "contract": contract,
-        "tools": tools,
-        "tool": tools.get(name),
-    }
-    if not name:
-        return visit.render("api", **page)
-    tool, answer, error = tools[name], None, ""
-    form, is_post = RequestForm(tool.operation), visit.request.method == "POST"
-    if is_post:
-        try:
-            prefix = f"/staging/{skill_id}/{version}"
-            if visit.text("target") == "live":
-                if version != skill.active:
-                    raise SkillcError(f"Nothing was sent: version {version} is not the active one.")
-                prefix = f"/skills/{skill_id}"
-            answer = _send(visit, prefix, tool.operation, form.arguments(visit))
-        except SkillcError as mistake:
-            error = str(mistake)
-    return visit.render(
-        "api",
-        400 if error else 200,
-        **page,
-        reference=reference.describe_operation(contract, tool.operation),
-        form=form,
-        values=form.entered(visit) if is_post else form.example(tool),
-        answer=answer,
-        error=error,
-        hint=_why_not_sendable(visit),
-    )
+    return Selection(skill_ids, skill, released, contract, tools, by_name.get(name))
 
 
-PAGES = [
-    Page("GET", "/api", _operation_page),
-    Page("GET", "/api/{skill}", _operation_page),
-    Page("POST", "/api/{skill}", _operation_page),
-]
+def _max_form_bytes(visit: Visit) -> int:
+    """The skill's limit for a body, with room for the other fields."""
+    return _selection(visit).contract.limits.body_bytes + MAX_FORM_BYTES
+
+
+def _prefix(chosen: Selection, *, is_live: bool) -> str:
+    skill_id, version = chosen.skill.skill_id, chosen.contract.version
+    if not is_live:
+        return f"/staging/{skill_id}/{version}"
+    if version != chosen.skill.active:
+        raise SkillcError(f"Nothing was sent: version {version} is not the active one.")
+    return f"/skills/{skill_id}"

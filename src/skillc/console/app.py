@@ -1,14 +1,11 @@
-"""The console's routes, and what every request passes before it reaches a page."""
+"""The console's server: its routes, its security headers and its check of Host and Origin."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from inspect import iscoroutinefunction
-from typing import cast
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,20 +15,16 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skillc.console import api, audit, calls, changes, review, skills
+from skillc.console.dispatch import Dispatcher
 from skillc.console.rendering import STATIC, link
 from skillc.console.sessions import SessionStore
-from skillc.console.settings import VIEW_SCOPE, Settings
+from skillc.console.settings import Settings
 from skillc.console.signin import SignIn
 from skillc.console.visit import Page, PageError, Visit
-from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import Authenticator
 from skillc.registry.client import RegistryClient
-from skillc.registry.connection import RegistryUnavailable
-from skillc.registry.location import NoRegistry
 from skillc.runtime.http.listening import bind, is_local
 
-_MAX_FORM_BYTES = 16 * 1024 * 1024
-_MAX_OPEN_FORM_BYTES = 64 * 1024
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -72,18 +65,7 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
     registry = RegistryClient(settings.database_url)
     sign_in = SignIn(Authenticator(registry, settings.tokens))
     sessions = SessionStore(port=port, is_https=(settings.origin or "").startswith("https:"))
-
-    async def respond(page: Page, request: Request) -> Response:
-        visit = Visit(request, settings, sessions, sessions.of(request))
-        try:
-            visit.person = await sign_in.person(visit)
-            response = await _open(page, visit)
-        except SkillcError as error:
-            response = _error_page(visit, error)
-        finally:
-            await request.close()
-        sessions.set_cookie(request, response, visit.session)
-        return response
+    respond = Dispatcher(settings, sessions, sign_in).respond
 
     async def failed(request: Request, error: Exception) -> Response:
         def refuse(visit: Visit) -> Response:
@@ -100,7 +82,7 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
 
     pages = (
         *(*sign_in.pages, *skills.SkillPages().pages, *review.PAGES, *changes.PAGES),
-        *(*calls.PAGES, *audit.AuditPages().pages, *api.PAGES),
+        *(*calls.PAGES, *audit.AuditPages().pages, *api.ApiPages().pages),
     )
     routes = [
         Route("/healthz", lambda _: JSONResponse({"status": "ok"})),
@@ -111,49 +93,6 @@ def create_app(settings: Settings, port: int) -> ASGIApp:
     app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
     app.router.redirect_slashes = False
     return _SameSiteOnly(app, settings)
-
-
-async def _open(page: Page, visit: Visit) -> Response:
-    request = visit.request
-    if not page.is_open:
-        if visit.person is None:
-            target = b"?".join(filter(None, map(request.scope.get, ("raw_path", "query_string"))))
-            here = target.decode("latin-1")
-            return visit.redirect(link("sign-in", next=here if page.method == "GET" else None))
-        visit.require(VIEW_SCOPE)
-    if page.method == "POST":
-        limit = _MAX_OPEN_FORM_BYTES if page.is_open else _MAX_FORM_BYTES
-        length = request.headers.get("content-length", "")
-        if not length.isdigit() or int(length) > limit:
-            message = f"A form must state its length, and may have {limit:,} bytes."
-            raise PageError(413, "Too large", message)
-        try:
-            visit.form = await request.form(max_part_size=limit)
-        except HTTPException as error:
-            raise PageError(400, "The form cannot be read", error.detail) from None
-        if not visit.sessions.is_token(visit.session, "csrf", visit.text("csrf")):
-            message = "Nothing was changed. Go back, reload the page and try again."
-            raise PageError(403, "This form has expired", message)
-    if iscoroutinefunction(page.function):
-        return cast(Response, await page.function(visit))
-    return cast(Response, await run_in_threadpool(page.function, visit))
-
-
-def _error_page(visit: Visit, error: SkillcError) -> Response:
-    match error:
-        case NoRegistry():
-            return visit.render("no_registry", section=visit.request.scope["path"].split("/")[1])
-        case PageError():
-            status, title = error.status, error.title
-        case RegistryUnavailable():
-            status, title = 503, "The registry is unavailable"
-        case RefusedError() if visit.request.method == "POST":
-            status, title = 409, "Nothing was changed"
-        case RefusedError():
-            status, title = 404, "Not available"
-        case _:
-            status, title = 400, "This cannot be done"
-    return visit.render("error", status, title=title, message=str(error))
 
 
 class _SameSiteOnly:

@@ -11,14 +11,14 @@ from skillc.checks.release.report import as_html, build
 from skillc.compiler.diff.datamap import OperationMap, data_map
 from skillc.console.rendering import link
 from skillc.console.settings import Settings
-from skillc.console.visit import Page, PageError, Visit
+from skillc.console.visit import Page, Visit
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import dumps
 from skillc.registry import history, versions
 from skillc.registry.bundle import BadBundle
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.location import opened
-from skillc.registry.parsing import parse_time
+from skillc.registry.parsing import parse_time, parse_until
 from skillc.registry.verify import Verification, verify
 
 _PAGE_ROWS = 30
@@ -45,7 +45,7 @@ class Verifier:
         return self._thread.is_alive()
 
     def start(self, settings: Settings) -> None:
-        """Waits a moment, which is enough for a small log."""
+        """Waits briefly for the result, so that a small log needs no second page load."""
         with self._lock:
             if not self.is_running:
                 self._thread = threading.Thread(target=self._run, args=[settings], daemon=True)
@@ -85,10 +85,12 @@ class AuditPages:
     def __init__(self) -> None:
         self._verifier = Verifier()
         self._reporting = threading.Lock()
+        """Reports are made one at a time, since each reads the whole log."""
+        form = Page("GET", "/audit", self._show)
         self.pages = [
-            Page("GET", "/audit", self._show),
-            Page("POST", "/audit/verify", self._verify),
-            Page("GET", "/audit/report", self._report),
+            form,
+            Page("POST", "/audit/verify", self._verify, form=form),
+            Page("GET", "/audit/report", self._report, form=form),
         ]
 
     def _show(self, visit: Visit) -> Response:
@@ -117,12 +119,8 @@ class AuditPages:
         return visit.redirect("/audit")
 
     def _report(self, visit: Visit) -> Response:
-        since, until = (
-            parse_time(name.capitalize(), text) if (text := visit.text(name)) else None
-            for name in ("since", "until")
-        )
-        if self._reporting.locked():
-            raise PageError(429, "A report is being made", "Try again when it has finished.")
+        since = parse_time("Since", text) if (text := visit.text("since")) else None
+        until = parse_until("Until", text) if (text := visit.text("until")) else None
         options, policy = visit.settings.options, visit.settings.policy()
         with self._reporting, visit.registry() as db:
             verification = verify(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from skillc.console.rendering import link
-from skillc.console.visit import Page, PageError, Visit
+from skillc.console.visit import Page, PageError, Visit, form_pages
 from skillc.core.errors import SkillcError
 from skillc.registry import calls, subjects, versions
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
@@ -113,8 +113,4 @@ def _one_call(visit: Visit) -> Response:
     return visit.render("call", call=found[0], steps=list(_timeline(found[0])))
 
 
-PAGES = [
-    Page("GET", "/calls", _search),
-    Page("POST", "/calls", _submit),
-    Page("GET", "/calls/{call}", _one_call),
-]
+PAGES = [*form_pages("/calls", _search, _submit), Page("GET", "/calls/{call}", _one_call)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from skillc.compiler.diff.change import shown
-from skillc.core.contract.effects import Effect, effects_of
+from skillc.core.contract.effects import effects_of
 from skillc.core.contract.model import Contract, Media, Operation, Parameter
 from skillc.core.schema.model import ALL_TYPES, Schema, type_names
 from skillc.core.schema.views import Direction
@@ -42,8 +42,8 @@ class FieldTable:
 class OperationReference:
     request: list[FieldTable]
     responses: list[tuple[str, str, list[FieldTable]]]
-    """Each one's status, description and tables."""
-    effects: list[Effect]
+    """The status, description and tables of each."""
+    effects: str
     scopes: str
 
 
@@ -54,7 +54,7 @@ def describe_operation(contract: Contract, operation: Operation) -> OperationRef
             (one.status, one.description, _tables("Headers", one.headers, one.content, "response"))
             for one in operation.responses
         ],
-        effects=effects_of(contract, operation),
+        effects=", ".join(effect.title for effect in effects_of(contract, operation)) or "none",
         scopes=", or ".join(" and ".join(sorted(needed)) for needed in operation.scopes),
     )
 

@@ -1,4 +1,4 @@
-"""What a console is told at its start. Every mistake in it is reported before it listens."""
+"""The console's settings. Every mistake in them is reported before it starts to listen."""
 
 import secrets
 from collections.abc import Mapping

@@ -33,9 +33,10 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 class SignIn:
     def __init__(self, access: Authenticator) -> None:
         self._access = access
+        form = Page("GET", "/sign-in", self._open, is_open=True)
         self.pages = [
-            Page("GET", "/sign-in", self._open, is_open=True),
-            Page("POST", "/sign-in", self._with_key, is_open=True),
+            form,
+            Page("POST", "/sign-in", self._with_key, is_open=True, form=form),
             Page("GET", "/sign-in/provider", self._to_provider, is_open=True),
             Page("GET", "/sign-in/callback", self._from_provider, is_open=True),
             Page("POST", "/sign-out", self._sign_out, is_open=True),
@@ -77,7 +78,7 @@ class SignIn:
             "sign_in",
             status,
             next=_own_path(visit.text("next")),
-            error=error,
+            error=error or visit.error,
             has_provider=visit.settings.client is not None,
             is_local=visit.settings.local_token is not None,
         )
@@ -143,7 +144,7 @@ class SignIn:
 
 
 def _name(caller: Caller, claim: str) -> str:
-    """A key's user, or a token's name claim. An address that is not verified is no name."""
+    """Returns a key's user, or a token's name claim. An unverified email is not used."""
     name = None if caller.key_id else claim_at(caller.claims, claim)
     is_unverified = claim == "email" and caller.claims.get("email_verified") not in (True, "true")
     if isinstance(name, str) and not is_unverified:

@@ -1,7 +1,8 @@
 """Times, statuses and traces as people type them. `label` names the option or the field."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 
 from skillc.core.errors import SkillcError
 
@@ -21,6 +22,15 @@ def parse_time(label: str, text: str, *, ahead: bool = False) -> datetime:
             f"{label} takes a time such as 2026-01-31 or 2026-01-31T09:30:00Z, "
             f"or a span such as 30s, 15m, 12h, 90d or 2w, not {text!r}"
         ) from None
+
+
+def parse_until(label: str, text: str) -> datetime:
+    """Parses the end of a period. A date without a time includes that whole day."""
+    end = parse_time(label, text)
+    with suppress(ValueError, OverflowError):
+        date.fromisoformat(text)
+        end += timedelta(days=1)
+    return end
 
 
 def parse_trace_id(label: str, text: str) -> str:
