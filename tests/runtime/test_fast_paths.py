@@ -3,14 +3,12 @@
 import inspect
 import json
 from collections import Counter
-from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
-from itertools import product
 from random import Random
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from skillc.core.jsonvalue import ABSENT, encode, quick_loads, strict_loads
 from skillc.core.schema.model import compile_schema
@@ -19,6 +17,7 @@ from skillc.core.wire.fastpath import fast_path
 from skillc.core.wire.messages import Arguments, Reply, StyleError
 from skillc.core.wire.validation import check_arguments, check_reply
 from skillc.runtime import read_as
+from skillc.runtime.models.plain import to_plain
 from support import random_schemas
 from support.skills import document, echo, generated, ref
 
@@ -116,7 +115,7 @@ def test_multiples(step):
 
 
 def typed_schema(rng, depth):
-    """Mostly what the fused reader compiles itself, now and then with any other keyword."""
+    """Mostly the schemas of ordinary specs, now and then with any other keyword."""
 
     def inner():
         return typed_schema(rng, depth - 1)
@@ -180,7 +179,7 @@ ROOT = {"type": "object", "required": [], "properties": {"a": ref("Root"), "kind
 
 @pytest.mark.parametrize(("types", "seed"), [("wire", 1), ("rich", 2)])
 def test_generated_schemas(workspace, types, seed):
-    rng, fused = Random(seed), Counter()
+    rng, accepted = Random(seed), Counter()
     schemas = {f"s{n}": typed_schema(rng, rng.randint(0, 2)) for n in range(100)}
     paths = {f"/{name}": echo(name, schema) for name, schema in schemas.items()}
     for item in paths.values():
@@ -188,10 +187,6 @@ def test_generated_schemas(workspace, types, seed):
             {"name": "q", "in": "query", "required": rng.random() < 0.3, "schema": {"maximum": 1}}
         ]
     modules = generated(workspace, "fast", document(paths, {"Root": ROOT}, types=types))
-    # pydantic-core would reuse the validator of a class that has one, were it not told otherwise.
-    for model in [found for found in vars(modules.models).values() if inspect.isclass(found)][::2]:
-        with suppress(ValidationError, TypeError):
-            model()
     skill = modules.operations.SKILL
     for name, schema in schemas.items():
         api, operation = skill.contract, skill.contract.operations[name]
@@ -205,40 +200,12 @@ def test_generated_schemas(workspace, types, seed):
             if rng.random() < 0.5 and quick_loads(encode(value), 100, 1000)[1]:
                 given.short_json = encode(value)
             if fast.accepts(given):
+                accepted[bool(given.short_json)] += 1
                 assert check_arguments(api, operation, given) == given
             if reply := fast.reply(Reply(200, value)):
                 checked = check_reply(api, operation, Reply(200, value))
                 assert (reply, reply.content) == (checked, checked.content)
-            # A worker is told that the gateway has found the arguments valid.
-            for are_valid in {False, query == {"q": 1} and not body.issues(value)}:
-                if typed := skill.typed_arguments(operation, given, are_valid=are_valid):
-                    fused[are_valid, bool(given.short_json)] += 1
-                    assert check_arguments(api, operation, given) == given
-                    for part, sent in (("body", value), ("query", query)):
-                        assert exactly(typed[part]) == exactly(read_as(hints[part], sent)), schema
-    assert len(fused) == 4
-    assert min(fused.values()) > 150
-
-
-@pytest.mark.parametrize(
-    ("name", "valid"),
-    [
-        ("date", "2023-02-28"),
-        ("date", "1000-12-31"),
-        ("date", "2024-04-30"),
-        ("date-time", "2023-11-30T23:59:59.25+19:30"),
-        ("date-time", "2023-01-01T00:00:00Z"),
-        ("uuid", "3fa85f64-5717-4562-B3FC-2c963f66afa6"),
-    ],
-)
-def test_formats(workspace, name, valid):
-    schema = {"type": "string", "format": name}
-    modules = generated(workspace, "formats", document({"/a": echo("a", schema)}, types="wire"))
-    skill, general = modules.operations.SKILL, validator_for(compile_schema(schema), "request")
-    verdicts = {}
-    for at, character, width in product(range(len(valid) + 1), "0123469agT-:.Z+ \n٣", (0, 1)):
-        text = valid[:at] + character + valid[at + width :]
-        given = Arguments(text, media_type="application/json")
-        verdicts[text] = bool(skill.typed_arguments(skill.contract.operations["a"], given))
-    assert verdicts[valid]
-    assert not [text for text, accepted in verdicts.items() if accepted and general.issues(text)]
+            if not body.issues(value):
+                typed = read_as(hints["body"], value)
+                assert to_plain(typed) == value, schema
+    assert min(accepted[True], accepted[False]) > 150

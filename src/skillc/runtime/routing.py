@@ -94,7 +94,6 @@ class _LocalService(Service):
 
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
         if (wrapper := self._routes[operation].wrapper) is None:
-            arguments.typed = self._skill.typed_arguments(operation, arguments)
             return super().execute(operation, call, arguments)
         parts = {name: getattr(arguments, name) for name in ("body", *LOCATIONS, "media_type")}
         if arguments.accept:

@@ -40,8 +40,6 @@ class Arguments:
     """The caller's Accept header."""
     short_json: bytes | None = field(default=None, repr=False, compare=False)
     """The body as it was sent, if `quick_loads` found all its numbers short."""
-    typed: dict[str, object] | None = field(default=None, compare=False)
-    """The body and the parameters as a handler gets them, where validating has built them."""
     is_large: bool = field(default=False, repr=False, compare=False)
     """Whether validating it would hold up an event loop."""
 

@@ -40,7 +40,7 @@ async def run_validated(
 ) -> Reply:
     """Validates the arguments, runs the handler and validates its reply. Raises Problem."""
     fast = fast_path(api, operation)
-    if arguments.typed is None and (arguments.is_large or not fast.accepts(arguments)):
+    if arguments.is_large or not fast.accepts(arguments):
         arguments = await offload_if_slow(
             api, partial(_check_declined_arguments, api, operation, arguments), arguments.is_large
         )

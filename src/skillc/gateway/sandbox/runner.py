@@ -127,7 +127,6 @@ class _CallRunner(frames.Channel):
         """Runs the handler, and returns the frame with its reply or its failure."""
         operation = self._skill.contract.operations[name]
         try:
-            arguments.typed = self._skill.typed_arguments(operation, arguments, are_valid=True)
             reply = await self._skill.invoke(self._handlers, operation, call, arguments)
             packed, blob = messages.pack_reply(reply)
             try:

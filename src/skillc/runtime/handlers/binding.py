@@ -8,15 +8,12 @@ from pathlib import Path
 from skillc.core.contract.model import LOCATIONS, Contract, Operation
 from skillc.core.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
 from skillc.core.schema.issues import ValidationIssue
-from skillc.core.schema.model import Schema
-from skillc.core.wire.fastpath import is_plain_json
 from skillc.core.wire.media import accepted_media_type, offers_a_choice
 from skillc.core.wire.messages import Arguments, Reply, StyleError
 from skillc.core.wire.problems import Problem
 from skillc.core.wire.validation import json_in_body, read_form, run_validated, validation_failed
 from skillc.runtime.handlers.context import BaseContext
 from skillc.runtime.models.base import Fields
-from skillc.runtime.models.fused import FusedReader, Known, fused_reader
 from skillc.runtime.models.plain import to_plain
 from skillc.runtime.models.published import Published
 from skillc.runtime.models.scalars import InvalidValue
@@ -108,14 +105,6 @@ class Skill:
         run = partial(self._run, handlers, operation, ctx)
         return await run_validated(self.contract, operation, arguments, run)
 
-    def typed_arguments(
-        self, operation: Operation, arguments: Arguments, *, are_valid: bool = False
-    ) -> dict[str, object] | None:
-        """The body and parameters as the handler gets them, if the fast path finds them valid."""
-        known: Known = "valid" if are_valid else "short" if arguments.short_json else "nothing"
-        read = self._builder(operation).fused_reader(arguments.media_type, known)
-        return read(arguments) if read else None
-
     def invoke(
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
     ) -> Awaitable[Reply]:
@@ -199,26 +188,10 @@ class _RequestBuilder:
             for name, hint in self._hints.items()
             if name not in self._fixed
         ]
-        self._never_typed = [one for one in self._readers if one[0] not in ("body", *LOCATIONS)]
-        self._fused: dict[tuple[str | None, Known], FusedReader] = {}
-        self._bodies: dict[str | None, Schema | None] = {
-            media.media_type: media.schema
-            for media in filter(is_plain_json, operation.body_content)
-        }
-        if not (operation.body and operation.body.required):
-            self._bodies[None] = None
-
-    def fused_reader(self, media_type: str | None, known: Known) -> FusedReader | None:
-        """For a JSON body of this type, or for no body."""
-        if (key := (media_type, known)) not in self._fused and media_type in self._bodies:
-            body = self._bodies[media_type]
-            self._fused[key] = fused_reader(self._operation, body, self._hints, known)
-        return self._fused.get(key)
 
     def build(self, arguments: Arguments) -> object:
-        typed = arguments.typed or {}
-        parts = typed | self._fixed
-        for name, readers in self._never_typed if typed else self._readers:
+        parts = self._fixed.copy()
+        for name, readers in self._readers:
             value = getattr(arguments, name)
             if name == "accept":
                 value = accepted_media_type(self._operation, value)

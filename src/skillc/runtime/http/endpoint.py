@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Scope
 
@@ -252,16 +252,16 @@ async def read_limited(
     announced = (headers or dict(request.scope["headers"])).get(b"content-length", b"")
     if announced.isdigit() and (len(announced) > 20 or int(announced) > limit):
         return None
-    if hasattr(request, "_body"):  # A dependency of the app has read it.
-        return request._body if len(request._body) <= limit else None
     chunks, size = [], 0
-    while (message := await request.receive())["type"] == "http.request":
-        chunks.append(chunk := message.get("body", b""))
-        if (size := size + len(chunk)) > limit:
-            return None
-        if not message.get("more_body"):
-            return b"".join(chunks)
-    raise Problem("malformed_request", "The body ended early.")
+    try:
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > limit:
+                return None
+            if chunk:
+                chunks.append(chunk)
+    except ClientDisconnect:
+        raise Problem("malformed_request", "The body ended early.") from None
+    return b"".join(chunks)
 
 
 def _query_pairs(scope: Scope) -> dict[str, list[str]]:

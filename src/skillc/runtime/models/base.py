@@ -62,9 +62,6 @@ class Fields(GeneratedModel):
                 values, self_instance=self, by_name=True, context=_SHAPE_ONLY
             )
 
-        # Without this mark pydantic would send wire data through the constructor too.
-        __init__.__pydantic_base_init__ = True
-
         def model_dump(self, **options: Any) -> dict[str, Any]:
             if options.get("mode") == "json":
                 return super().model_dump(**options)
@@ -94,6 +91,8 @@ class Fields(GeneratedModel):
         if _IS_WRAPPED in handler.resolve_ref_schema(schema).get("metadata", {}):
             return schema
         shape: Any = dict(handler.resolve_ref_schema(schema))
+        if cls.__init__ is Fields.__init__:
+            _bypass_constructor(shape)
         return core_schema.with_info_wrap_validator_function(
             cls.__validate__,
             shape,
@@ -171,6 +170,14 @@ class Model(Fields):
         if _own_names(cls):
             return handler(schema)
         return SpecType(cls.__schema__.described).__get_pydantic_json_schema__(schema, handler)
+
+
+def _bypass_constructor(schema: dict[str, Any]) -> None:
+    """Keeps pydantic from sending wire data through `__init__`, which takes Python names."""
+    while schema["type"] != "model" and "schema" in schema:  # A subclass's validators wrap it.
+        schema = schema["schema"]
+    if schema["type"] == "model":
+        schema["custom_init"] = False
 
 
 def _check(model: type[Model], value: Json) -> None:

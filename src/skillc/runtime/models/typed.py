@@ -145,7 +145,7 @@ class _UnionReader:
 
     @cached_property
     def _tagged(self) -> tuple[str, dict[str, "_ModelReader"]]:
-        key, models = ("", {}) if self._read_dict else tagged(list(self._readers))
+        key, models = ("", {}) if self._read_dict else _models_by_tag(list(self._readers))
         return key, {tag: self._readers[model] for tag, model in models.items()}
 
 
@@ -290,7 +290,9 @@ def is_model(option: Any) -> bool:
     return isinstance(option, type) and issubclass(option, GeneratedModel)
 
 
-def tagged(models: list[type[GeneratedModel]]) -> tuple[str, dict[str, type[GeneratedModel]]]:
+def _models_by_tag(
+    models: list[type[GeneratedModel]],
+) -> tuple[str, dict[str, type[GeneratedModel]]]:
     """A property whose value alone tells the models apart, and the model for each value."""
     tags = {model: _tags_of(model) for model in models}
     for key in tags[models[0]]:
