@@ -159,19 +159,20 @@ class Gateway:
             return answer_response(await version.refuse(problem, caller))
         # Any other name is only the caller's text, which the log does not keep.
         is_known = skill_id in self._manager.wanted or has_scope(caller, skill_id)
-        log = _SkillLog(self._log, skill_id) if skill_id and is_known else self._log
+        log = _RefusalLog(self._log, skill_id if is_known else "", path.startswith("/staging/"))
         return answer_response(await refuse(log, problem, caller))
 
 
 @dataclass
-class _SkillLog:
-    """Adds the skill's id to the record of a refusal, for a skill with no serving version."""
+class _RefusalLog:
+    """Adds what the path says to the record of a call that reached no version."""
 
     log: Log
     skill_id: str
+    is_staging: bool
 
     async def write(self, record: CallRecord) -> None:
-        record.skill_id = self.skill_id
+        record.skill_id, record.read_only = self.skill_id or None, self.is_staging
         await self.log.write(record)
 
 

@@ -121,7 +121,7 @@ async def _open_gateway(
             registry, fork_server, log, guards, environ, _state_dir(), Admission(options.max_calls)
         )
         database_log.count_running = host.count_running
-        manager, staging = VersionManager(host, name), Staging(host)
+        manager, staging = VersionManager(host, name, counting_log), Staging(host)
         for part in (registry, database_log, counting_log, host, staging, manager):
             stack.push_async_callback(part.aclose)
         # A migration can take longer than any poll may.

@@ -15,12 +15,13 @@ from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.wire.messages import Arguments
 from skillc.core.wire.problems import Problem
 from skillc.gateway.admission import Admission, no_slot
+from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.pool import WorkerPool
 from skillc.gateway.sandbox.zygote import ForkServer
 from skillc.gateway.slow_clients import BODY_SECONDS, body_too_slow
 from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
-from skillc.registry.status import SkillState
+from skillc.registry.gateways import SkillState
 from skillc.runtime.audit.records import CallRecord, Log
 from skillc.runtime.caller import Caller
 from skillc.runtime.effects.resources import Resources
@@ -194,17 +195,17 @@ async def _read_in_time(read: Callable[[], Awaitable[Arguments]]) -> Arguments:
 class VersionManager:
     """Polls the registry's active flags. It warms a new version, switches, and drains the old."""
 
-    def __init__(self, host: VersionHost, name: str) -> None:
+    def __init__(self, host: VersionHost, name: str, log: RefusalCountingLog) -> None:
         self.serving = host.serving
         self.wanted: dict[str, ActiveVersion] = {}
         self.errors: dict[str, str] = {}
         """Why a wanted version does not start."""
         self.is_connected = False
-        self._host, self._name = host, name
+        self._host, self._name, self._log = host, name, log
         self._warming: dict[str, asyncio.Task[None]] = {}
         self._untried: set[str] = set()
         """The skills that were active at start, until each has started or failed."""
-        self._reported: list[SkillState] | None = None
+        self._reported: tuple[list[SkillState], str | None] | None = None
         self._report_due = -math.inf
         self._polling: asyncio.Task[None] | None = None
 
@@ -275,10 +276,10 @@ class VersionManager:
                     self._switch(skill_id, None)
 
     async def _report(self) -> None:
-        states = self.states()
-        if states != self._reported or time.monotonic() > self._report_due:
-            await self._host.registry.report(self._name, states)
-            self._reported, self._report_due = states, time.monotonic() + _REPORT_SECONDS
+        report = self.states(), "it cannot write the log" if self._log.is_failing else None
+        if report != self._reported or time.monotonic() > self._report_due:
+            await self._host.registry.report(self._name, *report)
+            self._reported, self._report_due = report, time.monotonic() + _REPORT_SECONDS
 
     def _reconcile(
         self, active: dict[str, ActiveVersion], limiter: AbstractAsyncContextManager[None]

@@ -12,10 +12,10 @@ import msgspec
 
 from skillc.core.diagnostics import counted
 from skillc.core.errors import RefusedError, SkillcError
-from skillc.registry import history, versions
+from skillc.registry import gateways, history, versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import MAX_VERSION, Registry, timestamp
-from skillc.registry.signers import AllowedSigners
+from skillc.registry.signers import AllowedSigners, AnySigner
 from skillc.registry.ssh import fingerprint, signer_of
 
 SIGNERS_VARIABLE = "SKILLC_APPROVERS"
@@ -74,7 +74,7 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    signers: AllowedSigners
+    signers: AllowedSigners | AnySigner
     required: int = 1
 
     @classmethod
@@ -187,6 +187,7 @@ def store(db: Registry, signature: Signature) -> None:
         *(*key, signature.text, signature.value),
     )
     detail = {"action": said.action, "key": signature.fingerprint, "digest": said.digest}
+    detail["signature"] = history.hash_of(signature.text, signature.value)
     history.record(db, "signed", said.person, detail, skill_id=said.skill, version=said.version)
 
 
@@ -216,6 +217,21 @@ def approve(
             )
         versions.add_approval(db, bundle, person)
         store(db, signature)
+
+
+def reject(db: Registry, skill_id: str, version: int, person: str, note: str) -> None:
+    """Rules a version out for good. Its bundle is not read, so it may be damaged."""
+    name = f"{skill_id} version {version}"
+    if not note.strip():
+        raise SkillcError("a rejection needs a note that tells the releaser why")
+    with history.change(db, person, note):
+        versions.require_row(db, skill_id, version)
+        versions.refuse_rejected(db, skill_id, version)
+        running = (one for one in gateways.reports(db) if one.is_running)
+        served = (one.state(skill_id).serving for one in running)
+        if version in (versions.active_version(db, skill_id), *served):
+            raise RefusedError(f"{name} is in service; switch to another version or disable it")
+        history.record(db, "rejected", person, {}, skill_id=skill_id, version=version, note=note)
 
 
 def withdraw(

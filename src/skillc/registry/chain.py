@@ -145,10 +145,13 @@ def head(db: Registry, writer: str) -> Commit | None:
 
 
 def writers(db: Registry, table: str = "skillc_commits") -> Iterator[str]:
-    writer = db.value(f"SELECT min(writer) FROM {table}")
-    while writer is not None:
-        yield writer
-        writer = db.value(f"SELECT min(writer) FROM {table} WHERE writer > ?", writer)
+    """Steps through the index in SQL, since a damaged name cannot be sent back as a parameter."""
+    rows = db.rows(
+        f"WITH RECURSIVE found (name) AS (SELECT min(writer) FROM {table} UNION ALL "
+        f"SELECT (SELECT min(writer) FROM {table} WHERE writer > name) FROM found "
+        "WHERE name IS NOT NULL) SELECT name FROM found WHERE name IS NOT NULL"
+    )
+    return (row["name"] for row in rows)
 
 
 def commits(db: Registry, writer: str) -> Iterator[Commit]:

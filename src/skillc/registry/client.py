@@ -1,12 +1,12 @@
 """The gateway's async client for the registry. It fails quickly and reconnects by itself."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from skillc.core.errors import RefusedError
-from skillc.registry import approvals, keys, shadows, status, versions
+from skillc.registry import approvals, gateways, keys, shadows, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry, RegistryUnavailable
@@ -70,12 +70,14 @@ class RegistryClient:
         self._tokens.add(token)
         return (await asyncio.shield(self._next_lookup)).get(token)
 
-    async def report(self, gateway_id: str, states: Iterable[status.SkillState]) -> None:
-        listed = list(states)
-        await self._polls.run(lambda db: status.report_gateway(db, gateway_id, listed))
+    async def report(
+        self, name: str, states: Sequence[gateways.SkillState], error: str | None = None
+    ) -> None:
+        required = self._policy.required if self._policy else None
+        await self._polls.run(lambda db: gateways.report(db, name, states, required, error))
 
-    async def forget(self, gateway_id: str) -> None:
-        await self._polls.run(lambda db: status.forget_gateway(db, gateway_id))
+    async def forget(self, name: str) -> None:
+        await self._polls.run(lambda db: gateways.forget(db, name))
 
     async def shadow_runs(self) -> list[shadows.ShadowRun]:
         return await self._polls.run(shadows.unfinished)

@@ -1,11 +1,13 @@
 """The history of changes to versions, keys and the log.
 
 Triggers write most events. skillc seals them into a chain whenever it changes the registry, so an
-event from plain SQL stays unsealed until then.
+event from plain SQL stays unsealed until then. A `sealed` event does the same for a new version: it
+holds the hashes of its row and its bundle, which a trigger cannot compute on SQLite.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 
 from skillc.core.jsonvalue import Json, dumps, loads
 from skillc.registry import chain
@@ -36,6 +38,12 @@ SELECT id FROM skillc_history AS h WHERE id > ? AND CASE
     ELSE event IN ('activated', 'deactivated')
 END
 """
+_UNSEALED_VERSIONS = """
+SELECT skill_id, version FROM skillc_history JOIN skills USING (skill_id, version)
+WHERE event IN ('adopted', 'registered', 'released', 'sealed') GROUP BY skill_id, version
+HAVING max(id) > max(CASE WHEN event = 'sealed' THEN id ELSE 0 END) ORDER BY max(id)
+"""
+_ONE_VERSION = "WHERE skill_id = ? AND version = ?"
 
 
 @contextmanager
@@ -45,6 +53,8 @@ def change(db: Registry, actor: str | None = None, note: str | None = None) -> I
         sealed = last_sealed(db)
         earlier, start = from_sql(db), db.value("SELECT max(id) FROM skillc_history") or 0
         yield
+        for skill_id, version in unsealed_versions(db):
+            _seal_version(db, skill_id, version)
         events = chain.stored_entries(db, chain.HISTORY, sealed)
         trusted = (event for event in events if event[0] > start or event[0] in earlier)
         chain.seal_stored(db, chain.HISTORY, trusted)
@@ -97,9 +107,48 @@ def from_sql(db: Registry) -> set[int]:
     return {row["id"] for row in db.rows(_FROM_SQL, last_sealed(db))}
 
 
+def unsealed_versions(db: Registry) -> list[tuple[str, int]]:
+    return [(row["skill_id"], row["version"]) for row in db.rows(_UNSEALED_VERSIONS)]
+
+
+def row_values(db: Registry, skill_id: str, version: int) -> Row:
+    """What a `sealed` event holds of a row in `skills`."""
+    rows = db.rows(f"SELECT code_hash, schema FROM skills {_ONE_VERSION}", skill_id, version)
+    return {name: hash_of(value) for row in rows for name, value in row.items()}
+
+
+def hash_of(*values: object) -> str:
+    return sha256("\n".join(map(str, values)).encode()).hexdigest()
+
+
+def _seal_version(db: Registry, skill_id: str, version: int) -> None:
+    """It includes the approvals, since those of earlier formats have events without values."""
+    key = skill_id, version
+    digest = db.value(f"SELECT digest FROM skillc_bundles {_ONE_VERSION}", *key)
+    given = db.rows(
+        f"SELECT approved_by, digest, approved_at FROM skillc_approvals {_ONE_VERSION}", *key
+    )
+    detail = {
+        "row": row_values(db, *key),
+        "bundle": {"digest": str(digest)} if digest else {},
+        "approvals": {
+            str(row.pop("approved_by")): {name: str(value) for name, value in row.items()}
+            for row in given
+        },
+    }
+    record(db, "sealed", "skillc", detail, skill_id=skill_id, version=version)
+
+
+def seal(db: Registry) -> None:
+    """Seals what plain SQL or an earlier format left unsealed."""
+    if from_sql(db) or unsealed_versions(db):
+        with change(db):
+            pass
+
+
 def _detail(text: str | None) -> dict[str, Json]:
     try:
         value = loads(text or "{}")
-    except ValueError:
+    except (ValueError, TypeError):
         return {}
     return value if isinstance(value, dict) else {}

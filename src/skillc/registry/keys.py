@@ -18,7 +18,7 @@ from skillc.runtime.db.connection import Row
 PREFIX = "skc_"
 
 _KEY = re.compile(rf"{PREFIX}([0-9a-f]{{12}})_[0-9a-f]{{64}}")
-_COLUMNS = "key_id, user_id, scopes, created_at, expires_at, revoked_at, claims, rate_limit"
+COLUMNS = "key_id, user_id, scopes, created_at, expires_at, revoked_at, claims, rate_limit"
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,14 @@ def is_key(token: str) -> bool:
 def find(db: Registry, tokens: Iterable[str]) -> dict[str, Key]:
     """The valid keys among these tokens, by token."""
     by_hash = {_hash(token): token for token in tokens}
-    rows = db.rows_among(f"SELECT key_hash, {_COLUMNS} FROM skillc_keys", "key_hash", list(by_hash))
+    rows = db.rows_among(f"SELECT key_hash, {COLUMNS} FROM skillc_keys", "key_hash", list(by_hash))
     found = {by_hash[row["key_hash"]]: _key(row) for row in rows}
     now = datetime.now(UTC)
     return {token: key for token, key in found.items() if key.state(now) == "valid"}
 
 
 def list_all(db: Registry) -> list[Key]:
-    rows = db.rows(f"SELECT {_COLUMNS} FROM skillc_keys ORDER BY created_at, key_id")
+    rows = db.rows(f"SELECT {COLUMNS} FROM skillc_keys ORDER BY created_at, key_id")
     return list(map(_key, rows))
 
 
@@ -107,7 +107,7 @@ def revoke(
         db,
         actor,
         f"UPDATE skillc_keys SET revoked_at = coalesce(revoked_at, ?) WHERE {column} = ? "
-        f"RETURNING {_COLUMNS}",
+        f"RETURNING {COLUMNS}",
         *(timestamp(db.now()), value),
     )
     if not rows:
@@ -127,8 +127,11 @@ def _hash(key: str) -> str:
 
 
 def _key(row: Row) -> Key:
-    scopes = loads(row["scopes"])
+    """A damaged key has no scopes, so that it allows nothing."""
+    try:
+        scopes, claims = loads(row["scopes"]), loads(row["claims"])
+    except (ValueError, TypeError):
+        scopes = claims = None
     row["scopes"] = tuple(scopes) if isinstance(scopes, list) else ()
-    claims = loads(row["claims"])
     row["claims"] = claims if isinstance(claims, dict) else {}
-    return Key(*(row[name] for name in _COLUMNS.split(", ")))
+    return Key(*(row[name] for name in COLUMNS.split(", ")))

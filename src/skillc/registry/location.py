@@ -7,7 +7,7 @@ from pathlib import Path
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.formats import registry as formats
 from skillc.core.project import Project
-from skillc.registry import chain
+from skillc.registry import chain, history
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.runtime import db
 from skillc.runtime.db.connection import SqlError
@@ -101,6 +101,7 @@ def _migrate(registry: Registry, *, create: bool) -> None:
                 f"{error} (while creating the tables of format {current}, "
                 "which only their owner can do)"
             ) from None
+        history.seal(registry)
     if found > current:
         raise SkillcError(
             f"the registry in {registry.address} has format {found}, "

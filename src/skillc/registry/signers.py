@@ -77,6 +77,15 @@ class AllowedSigners:
         ]
 
 
+class AnySigner:
+    """Stands in for a signers file that is not at hand. It takes every key at its word."""
+
+    def names(
+        self, public_key: bytes, namespace: str, time: datetime, claimed: str | None = None
+    ) -> list[str]:
+        return [claimed] if claimed else []
+
+
 def _parse(line: str) -> list[_Line]:
     """Skips certificate authorities and security keys, so that a file can be shared with git."""
     principals, *rest = _WORD.findall(line) or [""]

@@ -1,64 +1,32 @@
-"""The data for `skillc status`: each skill's versions, its history, and what gateways report."""
+"""Each skill's versions and history, and what gateways serve of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 
-from skillc.core.formats.registry import storable_json
-from skillc.core.jsonvalue import dumps, loads
-from skillc.registry import approvals, versions
+from skillc.db.connection import Row
+from skillc.registry import approvals, gateways, history, versions
 from skillc.registry.approvals import Policy
-from skillc.registry.connection import Registry, timestamp
-from skillc.runtime.db.connection import Row
-
-_SILENT_AFTER = timedelta(seconds=45)
-_FORGOTTEN_AFTER = timedelta(days=1)
+from skillc.registry.connection import Registry
+from skillc.registry.gateways import GatewayReport, SkillState
+from skillc.registry.signers import AnySigner
 
 
 @dataclass(frozen=True)
-class SkillState:
-    skill_id: str
-    wanted: int | None
-    """The active version, as the gateway last saw it."""
-    serving: int | None
-    error: str | None = None
-    """Why `wanted` does not start."""
-    libraries: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """Where the gateway differs from the serving bundle: the bundle's version, and its own."""
-    warnings: Sequence[str] = ()
-    """Where the database did not quite fit the serving version when that started."""
+class Decision:
+    """Who did something to a version, when, and why."""
 
+    by: str
+    time: str
+    note: str | None
 
-_STATE_KEYS = frozenset(known.name for known in fields(SkillState))
+    @classmethod
+    def of(cls, event: Row) -> "Decision":
+        return cls(history.author(event), event["time"], event["note"])
 
-
-def report_gateway(db: Registry, gateway_id: str, states: Iterable[SkillState]) -> None:
-    db.rows(
-        "INSERT INTO skillc_gateways (gateway_id, skills) VALUES (?, ?) ON CONFLICT (gateway_id) "
-        "DO UPDATE SET skills = excluded.skills, seen_at = excluded.seen_at",
-        *(gateway_id, storable_json(dumps(list(map(asdict, states))))),
-    )
-    db.rows("DELETE FROM skillc_gateways WHERE seen_at < ?", timestamp(db.now() - _FORGOTTEN_AFTER))
-
-
-def forget_gateway(db: Registry, gateway_id: str) -> None:
-    db.rows("DELETE FROM skillc_gateways WHERE gateway_id = ?", gateway_id)
-
-
-def _running_gateways(db: Registry) -> dict[str, list[SkillState]]:
-    rows = db.rows(
-        "SELECT gateway_id, skills FROM skillc_gateways WHERE seen_at > ? ORDER BY gateway_id",
-        timestamp(db.now() - _SILENT_AFTER),
-    )
-    return {
-        row["gateway_id"]: [
-            SkillState(**{key: value for key, value in state.items() if key in _STATE_KEYS})
-            for state in loads(row["skills"])
-        ]
-        for row in rows
-    }
+    def __str__(self) -> str:
+        return f"by {self.by}: {self.note}" if self.note else f"by {self.by}"
 
 
 @dataclass(frozen=True)
@@ -70,23 +38,61 @@ class VersionStatus:
     approved_by: list[str]
     unsigned: list[str]
     """Those of `approved_by` without a valid signature."""
+    approval_notes: dict[str, str]
     signatures: list[dict[str, str]]
     not_served: str | None
     """Why a gateway with the given policy would not serve it."""
+    activated: Decision | None
+    """Its latest activation."""
+    rolled_back: Decision | None
+    """The rollback from it, unless it was activated again."""
+    rejected: Decision | None
+    start_error: str | None
+    """Why a gateway could not start it."""
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether gateways accept its approvals."""
+        return bool(self.approved_by) and not self.not_served
+
+    @property
+    def can_activate(self) -> bool:
+        return self.is_approved and not (self.active or self.rejected)
 
     @property
     def state(self) -> str:
+        if self.rejected:
+            return "rejected"
         ready = "approved" if self.approved_by else "unapproved" if self.digest else "no bundle"
         if self.active:
             return "active" if self.approved_by else f"active, {ready}"
-        return ready
+        return "rolled back" if self.rolled_back else "failed" if self.start_error else ready
+
+    @property
+    def fault(self) -> str | None:
+        """What is known against the version."""
+        if self.rejected:
+            return f"was rejected {self.rejected}"
+        if self.start_error:
+            return f"did not start: {self.start_error}"
+        return self.rolled_back and f"was rolled back {self.rolled_back}"
+
+    @property
+    def why_skipped(self) -> str | None:
+        """Why a rollback does not go back to it."""
+        if self.fault or self.is_approved:
+            return self.fault
+        if self.not_served:
+            return f"would not be served: {self.not_served}"
+        return "is not approved" if self.digest else "has no bundle"
 
 
 @dataclass(frozen=True)
 class SkillStatus:
     skill_id: str
     versions: list[VersionStatus]
-    gateways: dict[str, SkillState]
+    reports: list[GatewayReport]
+    """Of the gateways that have the skill, or should."""
     history: list[Row]
     """Oldest first."""
 
@@ -94,33 +100,83 @@ class SkillStatus:
     def active(self) -> int | None:
         return next((entry.version for entry in self.versions if entry.active), None)
 
+    @property
+    def gateways(self) -> dict[str, SkillState]:
+        """The running ones, by name."""
+        return {one.name: one.state(self.skill_id) for one in self.reports if one.is_running}
 
-def status(
-    db: Registry, ids: Sequence[str], changes: int, policy: Policy | None = None
-) -> list[SkillStatus]:
-    """The status of these skills, or of all, with the last `changes` entries of each history."""
+    @property
+    def lost_gateways(self) -> list[GatewayReport]:
+        return [one for one in self.reports if not one.is_running]
+
+    @property
+    def served(self) -> list[int]:
+        """The versions that answer calls. It has several while gateways disagree."""
+        return sorted({state.serving for state in self.gateways.values() if state.serving})
+
+    def version(self, number: int) -> VersionStatus:
+        return next(entry for entry in self.versions if entry.version == number)
+
+    @property
+    def earlier(self) -> list[VersionStatus]:
+        """The versions that were active before, the latest first."""
+        inactive = {entry.version: entry for entry in self.versions if not entry.active}
+        ended = (row["version"] for row in self.history[::-1] if row["event"] == "deactivated")
+        return [inactive[number] for number in dict.fromkeys(ended) if number in inactive]
+
+    @property
+    def rollback_target(self) -> int | None:
+        """The last version that worked."""
+        return next((entry.version for entry in self.earlier if not entry.why_skipped), None)
+
+    def baseline(self, candidate: int) -> int | None:
+        """The version that callers would lose to the candidate: the served one, where known."""
+        if self.served:
+            # While gateways disagree, the one that is not active is the one that callers knew.
+            return min(self.served, key=lambda one: (one == candidate, one == self.active))
+        if self.active is not None and self.version(self.active).start_error:
+            return self.rollback_target
+        return self.active
+
+    @property
+    def undecided(self) -> list[VersionStatus]:
+        """The versions after the highest that has ever been active, newest first."""
+        highest = max([self.active or 0, *(entry.version for entry in self.earlier)])
+        later = (entry for entry in reversed(self.versions) if entry.version > highest)
+        return [entry for entry in later if entry.digest and not entry.rejected]
+
+
+def status(db: Registry, ids: Sequence[str], policy: Policy | None = None) -> list[SkillStatus]:
+    """The status of these skills, or of all.
+
+    Without a policy, approvals are held to the number of signatures that gateways require.
+    """
     known = versions.skill_ids(db)
     for skill_id in ids:
         if skill_id not in known:
             raise versions.unknown_skill(db, skill_id)
-    running = _running_gateways(db)
-    return [
-        SkillStatus(
-            skill_id,
-            versions_of(db, skill_id, policy),
-            {
-                name: state
-                for name, states in running.items()
-                for state in states
-                if state.skill_id == skill_id
-            },
-            _history(db, skill_id, changes),
-        )
-        for skill_id in dict.fromkeys(ids or known)
-    ]
+    reports = gateways.reports(db)
+    required = max((one.required_approvals or 0 for one in reports if one.is_running), default=0)
+    policy = policy or (Policy(AnySigner(), required) if required else None)
+    found = []
+    for skill_id in dict.fromkeys(ids or known):
+        events = _history(db, skill_id)
+        listed = list(_versions(db, skill_id, events, policy))
+        is_active = any(entry.active for entry in listed)
+        own = [
+            one for one in reports if (is_active and one.is_running) or one.state(skill_id).wanted
+        ]
+        found.append(SkillStatus(skill_id, listed, own, events))
+    return found
 
 
-def versions_of(db: Registry, skill_id: str, policy: Policy | None = None) -> list[VersionStatus]:
+def status_of(db: Registry, skill_id: str, policy: Policy | None = None) -> SkillStatus:
+    return status(db, [skill_id], policy)[0]
+
+
+def _versions(
+    db: Registry, skill_id: str, events: list[Row], policy: Policy | None
+) -> Iterable[VersionStatus]:
     rows = db.rows(
         "SELECT version, active_flag, code_hash, digest, approved_by FROM skills "
         "LEFT JOIN skillc_bundles USING (skill_id, version) "
@@ -128,30 +184,40 @@ def versions_of(db: Registry, skill_id: str, policy: Policy | None = None) -> li
         "WHERE skill_id = ? ORDER BY version, approved_at",
         skill_id,
     )
-    found = []
+    failures = gateways.start_failures(db, skill_id)
     for version, group in groupby(rows, itemgetter("version")):
         row, *others = group
         people = [one["approved_by"] for one in (row, *others) if one["approved_by"]]
         signed = approvals.signatures(db, skill_id, version, row["digest"])
         signers = {s.statement.person for s in signed if s.statement.action == "approval"}
-        found.append(
-            VersionStatus(
-                version,
-                bool(row["active_flag"]),
-                row["code_hash"],
-                row["digest"],
-                approved_by=people,
-                unsigned=[person for person in people if person not in signers],
-                signatures=[signature.as_json() for signature in signed],
-                not_served=policy.refusal(signed) if policy else None,
-            )
+        own = [event for event in events if event["version"] == version]
+        latest = {event["event"]: Decision.of(event) for event in own}
+        notes = {event["actor"]: event["note"] for event in own if event["event"] == "approved"}
+        yield VersionStatus(
+            version,
+            bool(row["active_flag"]),
+            row["code_hash"],
+            row["digest"],
+            approved_by=people,
+            unsigned=[person for person in people if person not in signers],
+            approval_notes={person: notes[person] for person in people if notes.get(person)},
+            signatures=[signature.as_json() for signature in signed],
+            not_served=policy.refusal(signed) if policy else None,
+            activated=latest.get("activated"),
+            rolled_back=None if row["active_flag"] else _rollback(latest.get("deactivated")),
+            rejected=latest.get("rejected"),
+            start_error=failures.get(version),
         )
-    return found
 
 
-def _history(db: Registry, skill_id: str, changes: int) -> list[Row]:
+def _rollback(ended: Decision | None) -> Decision | None:
+    found = ended and versions.ROLLBACK_NOTE.fullmatch(str(ended.note))
+    return replace(ended, note=found[1]) if ended and found else None
+
+
+def _history(db: Registry, skill_id: str) -> list[Row]:
     return db.rows(
         "SELECT time, version, event, actor, database_role, note FROM skillc_history "
-        "WHERE skill_id = ? ORDER BY id DESC LIMIT ?",
-        *(skill_id, changes),
-    )[::-1]
+        "WHERE skill_id = ? AND event <> 'sealed' ORDER BY id",
+        skill_id,
+    )

@@ -1,4 +1,4 @@
-"""Checks the log and the history against their chains, one page at a time."""
+"""Checks the log and the history against their chains, and the tables against the history."""
 
 import json
 from collections.abc import Iterator
@@ -63,6 +63,8 @@ class Verification:
     signed_writers: int = 0
     unsealed_events: int = 0
     """Changes in plain SQL since skillc last changed the registry."""
+    unsealed_versions: int = 0
+    """Those whose hashes are not in the history yet."""
     erased_links: int = 0
     prunes: list[dict[str, str | None]] = field(default_factory=list)
     """The widest prune of each skill, and of all skills: its `before`, `skill`, `by` and `time`."""
@@ -83,6 +85,9 @@ class Verification:
         if self.unsealed_events:
             events = counted(self.unsealed_events, "event")
             yield f"not sealed yet: {events} from plain SQL; `skillc logs checkpoint` seals them"
+        if self.unsealed_versions:
+            versions = counted(self.unsealed_versions, "version")
+            yield f"not sealed yet: the hashes of {versions}; `skillc logs checkpoint` seals them"
         if not self.checked_signers:
             yield "not checked without --signers: whether someone recomputed the hashes"
         if not self.checked_checkpoint:
@@ -96,9 +101,7 @@ class Verification:
 
 def checkpoint(db: Registry) -> Checkpoint:
     """The head of each chain. It first seals the changes that were made in plain SQL."""
-    if history.from_sql(db):
-        with history.change(db):
-            pass
+    history.seal(db)
     with db.snapshot():
         last = filter(None, (chain.head(db, writer) for writer in chain.writers(db)))
         heads = {commit.writer: Head(commit.number, commit.hash, commit.time) for commit in last}
@@ -157,7 +160,8 @@ class _Verifier:
     def run(self) -> None:
         self._check_chain(HISTORY)
         for message in disagreements(self._db):
-            self._report("edited", f"{message}, unlike in the history", HISTORY)
+            self._report("edited", message, HISTORY)
+        self.result.unsealed_versions = len(history.unsealed_versions(self._db))
         erased = self._read_deletions()
         self._rows = 0
         for writer in self._writers():

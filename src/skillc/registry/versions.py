@@ -1,5 +1,6 @@
 """Stores, approves and activates versions. The database's triggers enforce the same rules."""
 
+import re
 from dataclasses import dataclass
 
 from skillc.core.diagnostics import suggestion
@@ -10,6 +11,9 @@ from skillc.registry import history
 from skillc.registry.bundle import BadBundle, Bundle, read_document
 from skillc.registry.connection import MAX_VERSION, Registry
 from skillc.runtime.db.connection import Row
+
+ROLLBACK_NOTE = re.compile("rollback(?:: (.*))?", re.DOTALL)
+"""The note by which the history tells a rollback from any other switch."""
 
 _ONE_VERSION = "skill_id = ? AND version = ?"
 
@@ -96,10 +100,30 @@ def load(db: Registry, skill_id: str, version: int, *, approved: bool = False) -
 
 
 def require(db: Registry, skill_id: str, version: int, *, approved: bool = False) -> Bundle:
-    if bundle := load(db, skill_id, version, approved=approved):
-        return bundle
-    released = ", ".join(map(str, _released(db, skill_id)))
-    raise RefusedError(f"{skill_id} has no version {version}; it has {released}")
+    require_row(db, skill_id, version)
+    bundle = load(db, skill_id, version, approved=approved)
+    assert bundle, "rows are never deleted"
+    return bundle
+
+
+def require_row(db: Registry, skill_id: str, version: int) -> None:
+    if version not in (released := _released(db, skill_id)):
+        listed = ", ".join(map(str, released))
+        raise RefusedError(f"{skill_id} has no version {version}; it has {listed}")
+
+
+def refuse_rejected(db: Registry, skill_id: str, version: int) -> None:
+    select = f"SELECT actor, note FROM skillc_history WHERE {_ONE_VERSION} AND event = 'rejected'"
+    for row in db.rows(select, skill_id, version):
+        raise RefusedError(
+            f"{skill_id} version {version} was rejected by {row['actor']}: {row['note']}"
+        )
+
+
+def require_activatable(db: Registry, skill_id: str, version: int) -> Bundle:
+    require_row(db, skill_id, version)
+    refuse_rejected(db, skill_id, version)
+    return require(db, skill_id, version, approved=True)
 
 
 def approvers(db: Registry, bundle: Bundle) -> list[str]:
@@ -117,6 +141,7 @@ def approve(db: Registry, bundle: Bundle, by: str, note: str | None = None) -> N
 
 
 def add_approval(db: Registry, bundle: Bundle, by: str) -> None:
+    refuse_rejected(db, bundle.skill_id, bundle.version)
     db.rows(
         "INSERT INTO skillc_approvals (skill_id, version, digest, approved_by) "
         "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -141,40 +166,9 @@ def activate(
     expected: Switch | None = None,
 ) -> Switch:
     """With `expected`, this and the other switches refuse to make any other change."""
-    require(db, skill_id, version, approved=True)
-    with history.change(db, actor, note):
-        return _switch(db, skill_id, version, expected)
-
-
-def previous_version(db: Registry, skill_id: str) -> int | None:
-    """The most recently active version other than the current one."""
-    version: int | None = db.value(
-        "SELECT version FROM skillc_history JOIN skills USING (skill_id, version) "
-        "WHERE skill_id = ? AND event = 'deactivated' AND NOT active_flag "
-        "ORDER BY skillc_history.id DESC LIMIT 1",
-        skill_id,
-    )
-    return version
-
-
-def rollback(
-    db: Registry,
-    skill_id: str,
-    actor: str,
-    note: str | None = None,
-    *,
-    expected: Switch | None = None,
-) -> Switch:
-    """Activates the `previous_version`."""
-    with history.change(db, actor, f"rollback: {note}" if note else "rollback"):
-        _released(db, skill_id)
-        if (earlier := previous_version(db, skill_id)) is None:
-            raise RefusedError(
-                f"no other version of {skill_id} has been active; "
-                f"`skillc disable {skill_id}` takes it out of service"
-            )
-        require(db, skill_id, earlier, approved=True)
-        return _switch(db, skill_id, earlier, expected)
+    require_activatable(db, skill_id, version)
+    with history.change(db, actor, _not_a_rollback(note)):
+        return switch(db, skill_id, version, expected)
 
 
 def disable(
@@ -185,9 +179,9 @@ def disable(
     *,
     expected: Switch | None = None,
 ) -> Switch:
-    with history.change(db, actor, note):
+    with history.change(db, actor, _not_a_rollback(note)):
         _released(db, skill_id)
-        return _switch(db, skill_id, None, expected)
+        return switch(db, skill_id, None, expected)
 
 
 def skill_ids(db: Registry) -> list[str]:
@@ -205,7 +199,12 @@ def _released(db: Registry, skill_id: str) -> list[int]:
     return [row["version"] for row in rows]
 
 
-def _switch(db: Registry, skill_id: str, version: int | None, expected: Switch | None) -> Switch:
+def _not_a_rollback(note: str | None) -> str | None:
+    return f'"{note}"' if note and ROLLBACK_NOTE.fullmatch(note) else note
+
+
+def switch(db: Registry, skill_id: str, version: int | None, expected: Switch | None) -> Switch:
+    """Call it inside `history.change`."""
     before = active_version(db, skill_id)
     if expected not in (None, Switch(skill_id, before, version)):
         raise RefusedError(f"{skill_id} was switched in the meantime; look at it again")

@@ -7,14 +7,14 @@ never changes: a new format is a new pair of files.
 import re
 from pathlib import Path
 
-FORMAT = 2
+FORMAT = 3
 
 _FOLDER = Path(__file__).parent
 _HEADER = """\
 -- skillc's registry, format {format}, for PostgreSQL 13 or later and for Supabase.
 -- It creates the tables in the current schema. Applying it again changes nothing.
 """
-FIRST_TABLES = {1: "skillc_bundles", 2: "skillc_log"}
+FIRST_TABLES = {1: "skillc_bundles", 2: "skillc_log", 3: "skillc_start_failures"}
 """A table that each format adds. They tell the format after a restore without the rows."""
 _RESTORED = """\
 -- A restore of the schema alone leaves the tables without the rows that name their format.
@@ -22,7 +22,9 @@ DO $restored$
 BEGIN
     IF to_regclass('skillc_format') IS NOT NULL THEN
         INSERT INTO skillc_format (format)
-        SELECT number FROM (VALUES {tables}) AS known (number, name)
+        SELECT number
+        FROM (VALUES {tables})
+            AS known (number, name)
         WHERE to_regclass(name) IS NOT NULL AND NOT EXISTS (SELECT FROM skillc_format)
         ON CONFLICT DO NOTHING;
     END IF;
