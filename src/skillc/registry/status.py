@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 
-from skillc.db.connection import Row
 from skillc.registry import approvals, gateways, history, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.connection import Registry
 from skillc.registry.gateways import GatewayReport, SkillState
 from skillc.registry.signers import AnySigner
+from skillc.runtime.db.connection import Row
 
 
 @dataclass(frozen=True)
