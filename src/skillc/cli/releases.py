@@ -1,8 +1,8 @@
-"""The commands for versions: `release`, `approve`, `status`, `activate`, `rollback`, `disable`."""
+"""The commands for versions: from `release` and `approve` to `rollback` and `status`."""
 
 import os
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,10 +33,12 @@ from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.jsonvalue import Json
 
 if TYPE_CHECKING:
+    from skillc.checks.release.switching import Outcome, Request
     from skillc.registry.approvals import Action, Policy
+    from skillc.registry.gateways import SkillState
+    from skillc.registry.health import Health
     from skillc.registry.ssh import KeyFile
-    from skillc.registry.status import SkillState, SkillStatus, VersionStatus
-    from skillc.registry.versions import Switch
+    from skillc.registry.status import SkillStatus, VersionStatus
 
 app = typer.Typer()
 
@@ -135,7 +137,7 @@ def approve(
     ] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show how a version differs from the active one, and record who approves its bundle."""
+    """Show how a version differs from the served one, and record who approves its bundle."""
     from skillc.checks.release.review import as_json, as_text, review
     from skillc.registry import approvals, versions
 
@@ -154,6 +156,8 @@ def approve(
         return
     with registry() as db:
         found = review(db, skill_id, version)
+        if not dry_run:
+            versions.refuse_rejected(db, skill_id, version)
     if digest not in (None, found.bundle.digest):
         raise RefusedError(
             f"{skill_id} version {version} has another bundle, {found.bundle.digest}"
@@ -180,6 +184,26 @@ def approve(
         print(f"next: `skillc activate {skill_id} {version}`")
 
 
+@app.command(rich_help_panel=OPERATORS)
+def reject(
+    skill_id: SkillId,
+    version: Version,
+    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why, for the releaser.")],
+    by: ByOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Rule a version out for good. It can then be neither approved nor activated."""
+    from skillc.registry import approvals
+
+    name = actor(by)
+    with registry() as db:
+        approvals.reject(db, skill_id, version, name, note)
+    if output == Format.JSON:
+        print_json({"skill": skill_id, "version": version, "rejected_by": name, "note": note})
+    else:
+        print(f"{skill_id} version {version} is rejected by {name}")
+
+
 _LATEST_CHANGES = 10
 
 
@@ -193,26 +217,30 @@ def status(
 ) -> None:
     """Show each skill's versions, what the gateways serve, and the latest changes."""
     from skillc.registry.approvals import Policy
+    from skillc.registry.health import health
     from skillc.registry.status import status
 
     policy = Policy.configured(os.environ)
-    skills: list[SkillStatus] = []
+    skills: list[tuple[SkillStatus, Health]] = []
     with empty_without_registry(), registry() as db:
-        skills = status(db, ids or (), 2**62 if history else _LATEST_CHANGES, policy)
+        skills = [(skill, health(db, skill)) for skill in status(db, ids or (), policy)]
         if not skills:
             note("no skill is released")
+    changes = slice(0 if history else -_LATEST_CHANGES, None)
     if output == Format.JSON:
-        print_json({"skills": list(map(_status_json, skills))})
+        print_json({"skills": [_status_json(*pair, changes) for pair in skills]})
         return
-    for index, skill in enumerate(skills):
+    for index, pair in enumerate(skills):
         print(end="\n" if index else "")
-        _print_status(skill)
+        _print_status(*pair, changes)
 
 
-def _status_json(skill: "SkillStatus") -> Json:
+def _status_json(skill: "SkillStatus", health: "Health", changes: slice) -> Json:
     return {
         "skill": skill.skill_id,
         "active": skill.active,
+        "served": skill.served,
+        "health": asdict(health),
         "versions": [asdict(version) | {"state": version.state} for version in skill.versions],
         "gateways": [
             {
@@ -225,7 +253,10 @@ def _status_json(skill: "SkillStatus") -> Json:
             }
             for name, state in skill.gateways.items()
         ],
-        "history": skill.history,
+        "lost_gateways": [
+            {"gateway": lost.name, "seen_at": lost.seen_at} for lost in skill.lost_gateways
+        ],
+        "history": skill.history[changes],
     }
 
 
@@ -236,25 +267,26 @@ def _libraries_json(state: "SkillState") -> Json:
     }
 
 
-def _print_status(skill: "SkillStatus") -> None:
+def _print_status(skill: "SkillStatus", health: "Health", changes: slice) -> None:
     from skillc.registry.history import author
 
     active = "no version" if skill.active is None else f"version {skill.active}"
     print(f"{printable(skill.skill_id)}: {active} is active")
+    print(printable(f"  {health.state}: {health.reason}"))
     for name, state in skill.gateways.items():
-        serves = "nothing" if state.serving is None else f"version {state.serving}"
-        error = f"; version {state.wanted} does not start: {state.error}" if state.error else ""
-        print(printable(f"  gateway {name} serves {serves}{error}"))
+        print(printable(f"  gateway {name} {state.summary}"))
         for warning in state.warnings:
             print(printable(f"    warning: {warning}"))
         for library, (released, installed) in state.libraries.items():
             has = f"has {library} {installed}" if installed else f"lacks {library}"
             print(printable(f"    it {has}, and the bundle was released with {released}"))
-    if skill.active is not None and not skill.gateways:
-        print("  no running gateway has reported it")
+    for lost in skill.lost_gateways:
+        print(printable(f"  gateway {lost.name} last reported at {lost.seen_at}"))
     for version in skill.versions:
         if version.active and version.not_served:
             print(printable(f"  version {version.version} is not served: {version.not_served}"))
+        if version.fault:
+            print(printable(f"  version {version.version} {version.fault}"))
     print()
     Table("VERSION", "STATE", "CODE HASH", "BUNDLE", "APPROVED BY", indent="  ").print(
         (v.version, v.state, v.code_hash[:12], (v.digest or "")[:12], _approvers(v))
@@ -263,7 +295,7 @@ def _print_status(skill: "SkillStatus") -> None:
     print()
     Table("TIME", "VERSION", "EVENT", "BY", "NOTE", indent="  ").print(
         (row["time"], row["version"], row["event"], author(row), row["note"])
-        for row in skill.history
+        for row in skill.history[changes]
     )
 
 
@@ -274,19 +306,32 @@ def _approvers(version: "VersionStatus") -> str:
     )
 
 
+_WaitOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="SECONDS", min=0, max=3600, help="How long to wait for gateways. Default: 20."
+    ),
+]
+
+
 @app.command(rich_help_panel=OPERATORS)
 def activate(
     skill_id: SkillId,
     version: Version,
     by: ByOption = None,
     note: NoteOption = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it breaks active skills that call it.")
+    ] = False,
+    wait: _WaitOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Make an approved version the one that gateways serve."""
-    from skillc.registry import versions
+    """Make an approved version the one that gateways serve. Exit 1 if they do not switch."""
+    from skillc.checks.release import switching
 
     with registry() as db:
-        _print_switch(versions.activate(db, skill_id, version, actor(by), note), output)
+        outcome = switching.activate(db, _request(skill_id, by, note, wait), version, force=force)
+    _print_switch(outcome, output)
 
 
 @app.command(rich_help_panel=OPERATORS)
@@ -294,13 +339,17 @@ def rollback(
     skill_id: SkillId,
     by: ByOption = None,
     note: NoteOption = None,
+    wait: _WaitOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Go back to the version that was active before."""
-    from skillc.registry import versions
+    """Go back to the last version that worked. Exit 1 if gateways do not switch."""
+    from skillc.checks.release import switching
+    from skillc.registry.approvals import Policy
 
+    policy = Policy.configured(os.environ)
     with registry() as db:
-        _print_switch(versions.rollback(db, skill_id, actor(by), note), output)
+        outcome = switching.roll_back(db, _request(skill_id, by, note, wait), policy)
+    _print_switch(outcome, output)
 
 
 @app.command(rich_help_panel=OPERATORS)
@@ -308,19 +357,37 @@ def disable(
     skill_id: SkillId,
     by: ByOption = None,
     note: NoteOption = None,
+    wait: _WaitOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Take a skill out of service. Its versions stay."""
-    from skillc.registry import versions
+    from skillc.checks.release import switching
 
     with registry() as db:
-        _print_switch(versions.disable(db, skill_id, actor(by), note), output)
+        outcome = switching.disable(db, _request(skill_id, by, note, wait))
+    _print_switch(outcome, output)
 
 
-def _print_switch(switch: "Switch", output: Format) -> None:
+def _request(skill_id: str, by: str | None, note: str | None, wait: int | None) -> "Request":
+    from skillc.checks.release.switching import Request
+
+    request = Request(skill_id, actor(by), note)
+    return request if wait is None else replace(request, seconds=wait)
+
+
+def _print_switch(outcome: "Outcome", output: Format) -> None:
+    switch, rollout = outcome.switch, outcome.rollout
     if output == Format.JSON:
-        print_json({"skill": switch.skill_id, "active": switch.after, "before": switch.before})
-        return
-    now, before = (f"version {n}" if n else "no version" for n in (switch.after, switch.before))
-    change = "as before" if now == before else f"{before} was"
-    print(f"{switch.skill_id}: {now} is active ({change})")
+        details = {
+            "switched": rollout and rollout.switched,
+            "not_switched": rollout and rollout.problems,
+            "skipped": outcome.skipped,
+            "breaks": outcome.broken,
+        }
+        facts = {"skill": switch.skill_id, "active": switch.after, "before": switch.before}
+        print_json(facts | {name: value for name, value in details.items() if value})
+    else:
+        for line in outcome.lines():
+            print(printable(line), file=sys.stderr if outcome.has_failed else sys.stdout)
+    if outcome.has_failed:
+        raise typer.Exit(1)

@@ -3,24 +3,25 @@
 The form carries what that page showed, and the change is refused if that is no longer true.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from starlette.responses import Response
 
+from skillc.checks.release import switching
 from skillc.console.rendering import link
 from skillc.console.review import is_among, releasers
 from skillc.console.settings import OPERATE_SCOPE
 from skillc.console.visit import Page, Visit
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
-from skillc.registry import approvals, shadows, versions
+from skillc.registry import approvals, rollback, shadows, versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry
 from skillc.registry.parsing import parse_time
-from skillc.registry.status import versions_of
+from skillc.registry.status import SkillStatus, status_of
 from skillc.registry.versions import Switch
 
 _MAX_NOTE_LENGTH = 500
@@ -37,6 +38,7 @@ class Question:
     """Each one's name, label and default."""
     warning: str | None = None
     is_dangerous: bool = False
+    needs_note: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,18 @@ class Target:
         return f"{self.skill_id} version {self.version}"
 
     @property
-    def expected(self) -> Switch:
-        return Switch(self.skill_id, self.visit.number("active"), self.visit.number("version"))
+    def switch(self) -> switching.Request:
+        shown = Switch(self.skill_id, self.visit.number("active"), self.visit.number("version"))
+        return switching.Request(self.skill_id, self.visit.actor, self.note, shown)
+
+    @property
+    def status(self) -> SkillStatus:
+        return status_of(self.db, self.skill_id, self.visit.settings.policy())
 
 
 def _bundle_to_approve(target: Target) -> Bundle:
     bundle = versions.require(target.db, target.skill_id, target.version)
+    versions.refuse_rejected(target.db, target.skill_id, target.version)
     if target.visit.text("digest") != bundle.digest:
         raise RefusedError(f"{target.name} is not the bundle that you reviewed; review it again")
     # All people share the console's key, so only their names tell them apart.
@@ -96,6 +104,24 @@ def _approve(target: Target) -> str:
     return f"You approved {target.name}."
 
 
+def _ask_reject(target: Target) -> Question:
+    approvals.require_rejectable(target.db, target.skill_id, target.version)
+    return Question(
+        f"Reject {target.name}?",
+        "It can then never be approved or activated. The releaser sees your name and your note.",
+        "Reject",
+        target.version,
+        is_dangerous=True,
+        needs_note=True,
+    )
+
+
+def _reject(target: Target) -> str:
+    note = target.note or ""
+    approvals.reject(target.db, target.skill_id, target.version, target.visit.actor, note)
+    return f"You rejected {target.name}."
+
+
 def _ask_withdraw(target: Target) -> Question:
     is_live = versions.active_version(target.db, target.skill_id) == target.version
     warning = "This version is live. Gateways stop serving it if too few approvals remain."
@@ -113,29 +139,46 @@ def _withdraw(target: Target) -> str:
     db, visit = target.db, target.visit
     is_unsigned = any(
         entry.version == target.version and visit.actor in entry.unsigned
-        for entry in versions_of(db, target.skill_id)
+        for entry in target.status.versions
     )
     key = None if is_unsigned else visit.signing_key
     approvals.withdraw(db, target.skill_id, target.version, visit.actor, target.note, key=key)
     return f"You withdrew your approval of {target.name}."
 
 
-def _ask_switch(target: Target, version: int, title: str, button: str) -> Question:
-    db, skill_id = target.db, target.skill_id
-    bundle = versions.require(db, skill_id, version, approved=True)
-    active = versions.active_version(db, skill_id)
-    refusal = approvals.refusal(
-        db, skill_id, version, bundle.digest, target.visit.settings.policy()
-    )
-    replaced = f", in place of version {active}" if active not in (None, version) else ""
+def _ask_switch(
+    target: Target, version: int, title: str, button: str, skipped: Sequence[str] = ()
+) -> Question:
+    versions.require_activatable(target.db, target.skill_id, version)
+    skill = target.status
+    state, served = skill.version(version), skill.baseline(version)
+    if state.not_served:
+        raise RefusedError(f"Gateways would not serve version {version}: {state.not_served}")
+    replaced = f", in place of version {served}" if served not in (None, version) else ""
+    broken = switching.broken_callers(target.db, target.skill_id, version)
+    faults = [f"version {version} {state.fault}"] if state.fault else []
     return Question(
         title,
         f"Within seconds, gateways answer new calls with version {version}{replaced}.",
-        button,
+        f"{button} anyway" if broken else button,
         version,
-        {"active": active},
-        warning=refusal and f"Gateways will not serve it: {refusal}",
+        {"active": skill.active, "force": "on" if broken else ""},
+        warning=_sentences(*faults, *(f"skipped: {why}" for why in skipped), *_breaks(broken)),
+        is_dangerous=bool(broken),
     )
+
+
+def _breaks(broken: Sequence[str]) -> list[str]:
+    return [f"this breaks {how}" for how in broken]
+
+
+def _sentences(*parts: str) -> str:
+    return " ".join(f"{part[0].upper()}{part[1:].rstrip('.')}." for part in parts)
+
+
+def _switched(outcome: switching.Outcome) -> str:
+    first, *others = outcome.lines()
+    return f"{first.rstrip('.')}. {_sentences(*others)}"
 
 
 def _ask_activate(target: Target) -> Question:
@@ -143,22 +186,18 @@ def _ask_activate(target: Target) -> Question:
 
 
 def _activate(target: Target) -> str:
-    arguments = target.skill_id, target.version, target.visit.actor, target.note
-    versions.activate(target.db, *arguments, expected=target.expected)
-    return f"{target.name} is active."
+    force = bool(target.visit.text("force"))
+    return _switched(switching.activate(target.db, target.switch, target.version, force=force))
 
 
 def _ask_rollback(target: Target) -> Question:
-    if (version := versions.previous_version(target.db, target.skill_id)) is None:
-        raise RefusedError(f"No other version of {target.skill_id} has been active.")
+    version, skipped = rollback.plan(target.status)
     title = f"Roll {target.skill_id} back to version {version}?"
-    return _ask_switch(target, version, title, "Roll back")
+    return _ask_switch(target, version, title, "Roll back", skipped)
 
 
 def _rollback(target: Target) -> str:
-    arguments = target.skill_id, target.visit.actor, target.note
-    versions.rollback(target.db, *arguments, expected=target.expected)
-    return f"{target.name} is active again."
+    return _switched(switching.roll_back(target.db, target.switch, target.visit.settings.policy()))
 
 
 def _ask_disable(target: Target) -> Question:
@@ -166,18 +205,17 @@ def _ask_disable(target: Target) -> Question:
         raise RefusedError(f"No version of {target.skill_id} is active.")
     return Question(
         f"Disable {target.skill_id}?",
-        f"Within seconds, every call gets 404. A rollback brings version {active} back.",
+        "Within seconds, every call gets 404. A rollback brings back the last version that worked.",
         "Disable",
         None,
         {"active": active},
+        warning=_sentences(*_breaks(switching.broken_callers(target.db, target.skill_id, None))),
         is_dangerous=True,
     )
 
 
 def _disable(target: Target) -> str:
-    arguments = target.skill_id, target.visit.actor, target.note
-    versions.disable(target.db, *arguments, expected=target.expected)
-    return f"{target.skill_id} is disabled."
+    return _switched(switching.disable(target.db, target.switch))
 
 
 def _ask_shadow(target: Target) -> Question:
@@ -227,6 +265,7 @@ class Command:
 
 _COMMANDS = {
     "approve": Command(REVIEW_SCOPE, _ask_approve, _approve),
+    "reject": Command(REVIEW_SCOPE, _ask_reject, _reject),
     "withdraw": Command(REVIEW_SCOPE, _ask_withdraw, _withdraw),
     "shadow": Command(OPERATE_SCOPE, _ask_shadow, _shadow),
     "stop-shadow": Command(OPERATE_SCOPE, _ask_stop_shadow, _stop_shadow),

@@ -1,16 +1,18 @@
 """Calls, errors and latency over a period, as the coordinates of an SVG plot."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from typing import NamedTuple
 
-from skillc.console.rendering import milliseconds
+from skillc.console.rendering import link, milliseconds
 from skillc.core.diagnostics import counted
 from skillc.core.errors import SkillcError
-from skillc.registry.calls import Totals, totals_by_skill
-from skillc.registry.connection import Registry
+from skillc.registry.connection import Registry, timestamp
+from skillc.registry.traffic import Totals, earliest_change, totals_by_skill
 
 PERIODS = {
     "1h": ("Last hour", timedelta(minutes=1), 60),
@@ -20,9 +22,7 @@ PERIODS = {
 """Each period's title, and the length and number of its intervals."""
 
 _HEIGHT = 100
-# A call counts when it has ended, but in the interval in which it began.
-_SETTLED_AFTER = timedelta(minutes=10)
-_KEPT_FOR = timedelta(hours=1)
+_LONGEST = max(step * count for _, step, count in PERIODS.values())
 
 
 def _interval_bounds(period: str, now: datetime) -> list[datetime]:
@@ -39,9 +39,18 @@ class Bar:
     """Each part's CSS class, top and height."""
 
 
+class Figure(NamedTuple):
+    label: str
+    value: str
+    link: str | None = None
+    """To the calls that it counts."""
+    tone: str = ""
+
+
 @dataclass(frozen=True)
 class Plot:
-    total: Totals
+    calls: int
+    figures: list[Figure]
     bars: list[Bar]
     latency: str
     """An SVG path. It has gaps where there were no calls."""
@@ -55,38 +64,72 @@ class Traffic:
 
     def __init__(self) -> None:
         self._totals: dict[tuple[datetime, datetime], dict[str, Totals]] = {}
-        self._expires = datetime.min.replace(tzinfo=UTC)
+        self._counted_at: datetime | None = None
+        self._lock = threading.Lock()
 
     def plots(self, db: Registry, period: str, skill_ids: Sequence[str]) -> dict[str, Plot]:
         if period not in PERIODS:
             raise SkillcError(f"The period must be one of {', '.join(PERIODS)}.")
-        if (now := db.now()) > self._expires:
-            self._totals, self._expires = {}, now + _KEPT_FOR
-        bounds, counted = _interval_bounds(period, now), []
-        for interval in pairwise(bounds):
-            if (totals := self._totals.get(interval)) is None:
-                totals = totals_by_skill(db, *interval)
-                if interval[1] < now - _SETTLED_AFTER:
-                    self._totals[interval] = totals
-            counted.append(totals)
+        with self._lock:
+            self._drop_outdated(db, now := db.now())
+            bounds = _interval_bounds(period, now)
+            *past, (start, _) = pairwise(bounds)
+            for interval in past:
+                if interval not in self._totals:
+                    self._totals[interval] = totals_by_skill(db, *interval)
+            counts = [*(self._totals[one] for one in past), totals_by_skill(db, start, now)]
+        window = {"live": "on", "since": timestamp(bounds[0]), "until": timestamp(now)}
         return {
-            skill_id: _plot(bounds, [totals.get(skill_id, Totals()) for totals in counted])
+            skill_id: _plot(
+                bounds,
+                [totals.get(skill_id, Totals()) for totals in counts],
+                {"skill": skill_id, **window},
+            )
             for skill_id in skill_ids
         }
 
+    def _drop_outdated(self, db: Registry, now: datetime) -> None:
+        """A call belongs to the interval in which it began, but may be logged much later."""
+        changed = earliest_change(db, self._counted_at) if self._counted_at else None
+        self._counted_at = now
+        self._totals = {
+            (start, end): totals
+            for (start, end), totals in self._totals.items()
+            if end > now - _LONGEST and (changed is None or timestamp(end) <= str(changed))
+        }
 
-def _plot(bounds: Sequence[datetime], intervals: Sequence[Totals]) -> Plot:
+
+def _figures(total: Totals, search: dict[str, str]) -> list[Figure]:
+    counts = (
+        ("Calls", total.calls, "", ""),
+        ("Refused (4xx)", total.refused, "4xx", ""),
+        ("Failed (5xx)", total.failed, "5xx", "bad"),
+        ("Unfinished", total.unfinished, "unfinished", "warn"),
+    )
+    return [
+        *(
+            Figure(label, f"{n:,}", link("calls", **search, status=status), tone if n else "")
+            for label, n, status, tone in counts
+        ),
+        Figure("Median", milliseconds(total.percentile_ms(50))),
+        Figure("95th percentile", milliseconds(total.percentile_ms(95))),
+    ]
+
+
+def _plot(bounds: Sequence[datetime], intervals: Sequence[Totals], search: dict[str, str]) -> Plot:
+    total, medians = Totals.of(intervals), [totals.percentile_ms(50) for totals in intervals]
     max_calls = math.ceil(_rounded_up(max(totals.calls for totals in intervals)))
-    max_ms = _rounded_up(max(totals.mean_ms or 0 for totals in intervals))
+    max_ms = _rounded_up(max(median or 0 for median in medians))
     path, is_drawing = [], False
-    for index, totals in enumerate(intervals):
-        if totals.mean_ms is not None:
-            top = _HEIGHT * (1 - totals.mean_ms / max_ms)
+    for index, median in enumerate(medians):
+        if median is not None:
+            top = _HEIGHT * (1 - median / max_ms)
             path.append(f"{'L' if is_drawing else 'M'}{index + 0.125},{top:.1f}h0.75")
-        is_drawing = totals.mean_ms is not None
+        is_drawing = median is not None
     pattern = "%b %d" if bounds[-1] - bounds[0] > timedelta(days=1) else "%H:%M"
     return Plot(
-        total=Totals(*map(sum, zip(*intervals, strict=True))),
+        calls=total.calls,
+        figures=_figures(total, search),
         bars=[_bar(start, one, max_calls) for start, one in zip(bounds, intervals, strict=False)],
         latency="".join(path),
         max_calls=max_calls,
@@ -96,8 +139,8 @@ def _plot(bounds: Sequence[datetime], intervals: Sequence[Totals]) -> Plot:
 
 
 def _bar(start: datetime, totals: Totals, max_calls: int) -> Bar:
-    succeeded = totals.calls - totals.client_errors - totals.server_errors
-    counts = {"bad": totals.server_errors, "warn": totals.client_errors, "calls": succeeded}
+    counts = {"bad": totals.failed + totals.unfinished, "warn": totals.refused}
+    counts["calls"] = totals.calls - sum(counts.values())
     parts, top = [], float(_HEIGHT)
     for name, count in counts.items():
         if count:
@@ -105,8 +148,9 @@ def _bar(start: datetime, totals: Totals, max_calls: int) -> Bar:
             top -= height
             parts.append((name, round(top, 1), round(height, 1)))
     return Bar(
-        f"{start:%Y-%m-%d %H:%M} UTC: {counted(totals.calls, 'call')}, {totals.client_errors:,} "
-        f"4xx, {totals.server_errors:,} 5xx, mean {milliseconds(totals.mean_ms)}",
+        f"{start:%Y-%m-%d %H:%M} UTC: {counted(totals.calls, 'call')}, {totals.refused:,} 4xx, "
+        f"{totals.failed:,} 5xx, {totals.unfinished:,} unfinished, "
+        f"median {milliseconds(totals.percentile_ms(50))}",
         parts,
     )
 

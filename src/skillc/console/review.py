@@ -1,4 +1,4 @@
-"""The Review pages: what waits, and how one version differs from the active one."""
+"""The Review pages: what waits, and how one version differs from the one in service."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from skillc.checks.release.review import (
 )
 from skillc.compiler.diff import Impact
 from skillc.compiler.diff.change import shown
-from skillc.console.skills import skill_views
+from skillc.console.skills import VersionView, queues, skill_views
 from skillc.console.visit import Page, Visit
 from skillc.core.diagnostics import counted
 from skillc.registry import approvals, history, shadows
@@ -111,8 +111,8 @@ def _waiting(visit: Visit) -> Response:
         skills = skill_views(visit, db)
     if not skills:
         return visit.render("no_registry", section="review")
-    waiting = [(skill.status, version) for skill in skills for version in skill.waiting]
-    return visit.render("waiting", waiting=waiting, skills=[skill.status for skill in skills])
+    versions = [version for skill in skills for version in skill.versions]
+    return visit.render("waiting", queues=queues(skills), versions=versions)
 
 
 def _one_version(visit: Visit) -> Response:
@@ -121,7 +121,7 @@ def _one_version(visit: Visit) -> Response:
         found = review(db, skill_id, version)
         [skill] = skill_views(visit, db, skill_id)
         released_by, shadow = releasers(db, found.bundle), shadows.current(db, skill_id)
-    state = next(entry for entry in skill.status.versions if entry.version == version)
+    view = VersionView(skill.status, state := skill.status.version(version))
     is_releaser = is_among(visit.actor, released_by)
     can_sign = visit.actor in state.unsigned and visit.signing_key is not None
     return visit.render(
@@ -129,7 +129,10 @@ def _one_version(visit: Visit) -> Response:
         review=found,
         skill=skill.status,
         state=state,
-        can_roll_back=found.active == version and skill.previous is not None,
+        view=view,
+        is_in_service=found.in_service == version,
+        can_reject=not (state.rejected or state.active or view.is_served),
+        can_roll_back=found.active == version and skill.status.rollback_target is not None,
         baseline=baseline_text(found),
         verdicts=_verdicts(found),
         tones=_TONES,
@@ -140,7 +143,8 @@ def _one_version(visit: Visit) -> Response:
         released_by=released_by,
         is_release_signed=any(one.statement.action == "release" for one in found.signatures),
         is_releaser=is_releaser,
-        may_approve=not is_releaser and (can_sign or visit.actor not in state.approved_by),
+        may_approve=not (is_releaser or state.rejected)
+        and (can_sign or visit.actor not in state.approved_by),
         is_shadowed=shadow is not None and shadow.version == version,
     )
 

@@ -219,18 +219,23 @@ def approve(
         store(db, signature)
 
 
+def require_rejectable(db: Registry, skill_id: str, version: int) -> None:
+    """The bundle is not read, so it may be damaged."""
+    versions.require_row(db, skill_id, version)
+    versions.refuse_rejected(db, skill_id, version)
+    served = (one.state(skill_id).serving for one in gateways.reports(db) if one.is_running)
+    if version in (versions.active_version(db, skill_id), *served):
+        raise RefusedError(
+            f"{skill_id} version {version} is in service; roll it back or disable the skill first"
+        )
+
+
 def reject(db: Registry, skill_id: str, version: int, person: str, note: str) -> None:
-    """Rules a version out for good. Its bundle is not read, so it may be damaged."""
-    name = f"{skill_id} version {version}"
+    """Rules a version out for good."""
     if not note.strip():
         raise SkillcError("a rejection needs a note that tells the releaser why")
     with history.change(db, person, note):
-        versions.require_row(db, skill_id, version)
-        versions.refuse_rejected(db, skill_id, version)
-        running = (one for one in gateways.reports(db) if one.is_running)
-        served = (one.state(skill_id).serving for one in running)
-        if version in (versions.active_version(db, skill_id), *served):
-            raise RefusedError(f"{name} is in service; switch to another version or disable it")
+        require_rejectable(db, skill_id, version)
         history.record(db, "rejected", person, {}, skill_id=skill_id, version=version, note=note)
 
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from skillc.registry import chain, history
 from skillc.registry.bundle import read_document
@@ -33,7 +32,7 @@ _COLUMNS = ", ".join(
 _PAGE_ROWS = 1000
 _POLL_SECONDS = 0.5
 # A batch is stamped when its transaction begins, so it can commit after a later one.
-_COMMIT_LAG = timedelta(seconds=10)
+COMMIT_LAG = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,7 @@ class Filter:
     statuses: range | None = None
     unfinished: bool = False
     staging: bool = False
+    live: bool = False
     since: datetime | None = None
     until: datetime | None = None
 
@@ -67,7 +67,11 @@ class Filter:
             "time < ?": self.until and timestamp(self.until),
         }
         given = {test: value for test, value in tests.items() if value is not None}
-        flags = {"status IS NULL": self.unfinished, "read_only": self.staging}
+        flags = {
+            "status IS NULL": self.unfinished,
+            "read_only": self.staging,
+            "NOT read_only": self.live,
+        }
         conditions = [*given, *(test for test, is_set in flags.items() if is_set)]
         return " AND ".join(conditions) or "true", list(given.values())
 
@@ -100,33 +104,6 @@ def newest(db: Registry, criteria: Filter, count: int, before: str | None = None
     return [_record(db, row) for row in rows]
 
 
-class Totals(NamedTuple):
-    calls: int = 0
-    client_errors: int = 0
-    server_errors: int = 0
-    timed_calls: int = 0
-    duration_us: int = 0
-
-    @property
-    def mean_ms(self) -> float | None:
-        return self.duration_us / self.timed_calls / 1000 if self.timed_calls else None
-
-
-def totals_by_skill(db: Registry, since: datetime, until: datetime) -> dict[str, Totals]:
-    """Counts the live calls that began in this time and have ended."""
-    rows = db.rows(
-        "SELECT skill_id, sum(coalesce(call_count, 1)) AS calls, "
-        "sum(CASE WHEN status / 100 = 4 THEN coalesce(call_count, 1) ELSE 0 END) AS client_errors, "
-        "sum(CASE WHEN status >= 500 THEN coalesce(call_count, 1) ELSE 0 END) AS server_errors, "
-        "count(duration_us) AS timed_calls, sum(duration_us) AS duration_us FROM skillc_log "
-        "WHERE time >= ? AND time < ? AND part = 'end' AND NOT read_only GROUP BY skill_id",
-        *(timestamp(since), timestamp(until)),
-    )
-    return {
-        row["skill_id"]: Totals(*(int(row[name] or 0) for name in Totals._fields)) for row in rows
-    }
-
-
 def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
     where, values = criteria.sql()
     rows = db.rows(
@@ -142,7 +119,7 @@ class Follower:
 
     def __init__(self, db: Registry, criteria: Filter) -> None:
         self._wanted = criteria
-        self._since = db.now() - _COMMIT_LAG
+        self._since = db.now() - COMMIT_LAG
         self._seen = {(row["call_id"], row["status"]) for row in self._recent(db)}
 
     def mark_seen(self, record: Row) -> Row:
@@ -151,7 +128,7 @@ class Follower:
 
     def wait(self, db: Registry) -> list[Row]:
         time.sleep(_POLL_SECONDS)
-        since = db.now() - _COMMIT_LAG
+        since = db.now() - COMMIT_LAG
         recent = {(row["call_id"], row["status"]) for row in self._recent(db)}
         ids = [call_id for call_id, _ in recent - self._seen]
         fresh = [

@@ -13,6 +13,7 @@ from skillc.registry.status import SkillStatus
 _RECORDS_READ = 200
 _FAILING_AMONG = 5
 _DEGRADED_AMONG, _DEGRADED_SHARE = 50, 0.1
+_REFUSING_AMONG, _MIN_REFUSED = 20, 5
 _ABANDONED_AFTER = timedelta(minutes=1)
 
 
@@ -64,12 +65,12 @@ def _of_calls(db: Registry, skill: SkillStatus) -> Iterator[Health]:
         yield Health("bad", "Failing", _failed(latest))
     elif any(recent) and sum(recent) >= _DEGRADED_SHARE * len(recent):
         yield Health("warn", "Degraded", _failed(recent))
+    elif len(statuses) >= _MIN_REFUSED and all(s // 100 == 4 for s in statuses[:_REFUSING_AMONG]):
+        yield Health("warn", "Refusing calls", "all of its latest calls got a 4xx")
     elif recent:
         yield Health("good", "Healthy", _failed(recent))
-    elif statuses:
-        yield Health("warn", "Refusing calls", "all of its latest calls were refused")
     else:
-        yield Health("good", "Serving", "the served version has had no call lately")
+        yield Health("good", "Serving", "no call has run on this version lately")
 
 
 def _failed(failures: list[bool]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from skillc.core.errors import RefusedError, SkillcError
@@ -12,6 +13,9 @@ from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.runtime import db
 from skillc.runtime.db.connection import SqlError
 from skillc.runtime.db.pool import ConnectionThread
+
+# A damaged row must stay readable, so that it can be named and the others can be shown.
+_decode = partial(str, encoding="utf-8", errors="backslashreplace")
 
 
 class NoRegistry(RefusedError):
@@ -43,7 +47,9 @@ def connect(url: str, *, create: bool = True, timeout: float = 30) -> Registry:
     if path and not create and not path.exists():
         raise NoRegistry(address)
     try:
-        registry = Registry(db.connect(url, timeout=timeout, create=True, json_loads=_as_text))
+        registry = Registry(
+            db.connect(url, timeout=timeout, create=True, json_loads=_as_text, text_factory=_decode)
+        )
     except SqlError as error:
         raise RegistryUnavailable(
             f"cannot {'open' if path else 'reach'} the registry in {address}: {error.detail}"

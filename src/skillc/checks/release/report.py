@@ -45,8 +45,9 @@ def build(
         for event in events:
             by_version.setdefault((event["skill_id"], event["version"]), []).append(event)
         listed = []
-        for skill_id in versions.skill_ids(db):
-            for version in status.versions_of(db, skill_id, policy):
+        for skill in status.status(db, (), policy):
+            skill_id = skill.skill_id
+            for version in skill.versions:
                 own = by_version.get((skill_id, version.version), [])
                 live = [
                     span

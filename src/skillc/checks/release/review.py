@@ -1,4 +1,4 @@
-"""The review for an approver: how a released version differs from the active one."""
+"""The review for an approver: how a released version differs from the one in service."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +14,7 @@ from skillc.registry.approvals import Signature
 from skillc.registry.bundle import BadBundle, Bundle, digest_of
 from skillc.registry.checks import StoredCheck
 from skillc.registry.connection import Registry
+from skillc.registry.status import VersionStatus, status_of
 from skillc.runtime.db.connection import Row
 
 _CALLS_SHOWN = 10
@@ -32,9 +33,11 @@ class FileChange:
 class Review:
     bundle: Bundle
     active: int | None
+    in_service: int | None
+    """The version that gateways serve, or without their reports the one that they would."""
     baseline: Bundle | None
-    """The active version's bundle, unless there is none or it cannot be read."""
-    approved_by: list[str]
+    """The bundle of that version, unless there is none or it cannot be read."""
+    state: VersionStatus
     signatures: list[Signature]
     check: StoredCheck | None
     contract: list[Change]
@@ -67,10 +70,11 @@ class Review:
 
 def review(db: Registry, skill_id: str, version: int) -> Review:
     bundle = versions.require(db, skill_id, version)
-    active = versions.active_version(db, skill_id)
+    skill = status_of(db, skill_id)
+    in_service = skill.baseline(version)
     try:
-        baseline = None if active is None else versions.load(db, skill_id, active)
-    except BadBundle:  # A broken active version must not hold up its replacement.
+        baseline = None if in_service is None else versions.load(db, skill_id, in_service)
+    except BadBundle:  # A broken version must not hold up its replacement.
         baseline = None
     changes = compare(baseline.contract if baseline else None, bundle.contract)
     files = list(_file_changes(baseline.files if baseline else {}, bundle.files))
@@ -80,9 +84,10 @@ def review(db: Registry, skill_id: str, version: int) -> Review:
     signatures = approvals.signatures(db, skill_id, version, bundle.digest)
     return Review(
         bundle=bundle,
-        active=active,
+        active=skill.active,
+        in_service=in_service,
         baseline=baseline,
-        approved_by=versions.approvers(db, bundle),
+        state=skill.version(version),
         signatures=signatures,
         check=checks.load(db, skill_id, version, signatures),
         contract=[change for change in changes if change.impact != Impact.REVIEW],
@@ -198,7 +203,8 @@ def as_json(review: Review) -> dict[str, Json]:
         "code_hash": bundle.code_hash,
         "active": review.active,
         "compared_with": baseline and baseline.version,
-        "approved_by": review.approved_by,
+        "approved_by": review.state.approved_by,
+        "rejected": review.state.rejected and asdict(review.state.rejected),
         "signatures": [signature.as_json() for signature in review.signatures],
         "check": review.check and asdict(review.check),
         "contract": changes(review.contract),
@@ -219,11 +225,15 @@ def as_json(review: Review) -> dict[str, Json]:
 
 
 def baseline_text(review: Review) -> str:
+    if review.in_service is None:
+        active = f"the active version {review.active} does not start"
+        return f"shown whole, as {'no version is active' if review.active is None else active}"
+    name = f"the active version {review.active}"
+    if review.in_service != review.active:
+        name = f"version {review.in_service}, which callers get instead of the active one"
     if review.baseline:
-        return f"compared with the active version {review.active}"
-    if review.active is None:
-        return "shown whole, as no version is active"
-    return f"shown whole, as the active version {review.active} has no usable bundle"
+        return f"compared with {name}"
+    return f"shown whole, as there is no usable bundle of {name}"
 
 
 def _contract(review: Review) -> Iterator[str]:
@@ -241,13 +251,17 @@ def _signers(review: Review) -> Iterator[str]:
     yield from (f"release signed as {s.statement.person}, key {s.fingerprint}" for s in releases)
     if not releases:
         yield "release not signed"
-    for name in review.approved_by:
+    for name in review.state.approved_by:
         keys = [
             s.fingerprint
             for s in review.signatures
             if s not in releases and s.statement.person == name
         ]
-        yield f"already approved by {name}, {'key ' + ', '.join(keys) if keys else 'unsigned'}"
+        signed = f"key {', '.join(keys)}" if keys else "unsigned"
+        note = review.state.approval_notes.get(name)
+        yield f"already approved by {name}, {signed}{f': {note}' if note else ''}"
+    if review.state.fault:
+        yield f"this version {review.state.fault}"
 
 
 def _check(stored: StoredCheck | None) -> Iterator[str]:
@@ -284,7 +298,7 @@ def strictness_text(review: Review) -> str:
     now = review.bundle.contract.strict
     words = {True: "strict", False: "NOT strict"}
     if review.baseline and review.baseline.contract.strict != now:
-        return f"{words[now]}; the active version is {words[not now]}"
+        return f"{words[now]}; version {review.baseline.version} is {words[not now]}"
     return words[now]
 
 

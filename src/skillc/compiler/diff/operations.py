@@ -185,7 +185,7 @@ class MessageComparer:
 
     def changes(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
         yield from self.request(old, new, name, f"{name} request body")
-        yield from self._statuses(old, new, name)
+        yield from self.responses(old, new, name)
 
     def request(self, old: Operation, new: Operation, name: str, body: str) -> Iterator[Change]:
         """`name` and `body` say in words whose parameters and which body these are."""
@@ -292,7 +292,7 @@ class MessageComparer:
             yield from schemas.changes(before.schema, after.schema, named, omissible)
             yield from event_changes(before, after, named, schemas)
 
-    def _statuses(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
+    def responses(self, old: Operation, new: Operation, name: str) -> Iterator[Change]:
         """Pairs responses by the statuses they cover, so ranges and `default` count."""
         pairs = dict.fromkeys(
             (old.response_for(status), new.response_for(status)) for status in _STATUSES

@@ -27,6 +27,8 @@ from skillc.core.solver.search import Search
 from skillc.core.solver.translate import Translator, link
 
 _MAX_PAIRS = 50_000
+SEVERAL_KEYWORDS = "several keywords changed"
+
 _MAX_VISITS = 3
 """To one pair of changed schemas: a union may make up for a change in only some places."""
 _MAX_BOUNDARIES = 300
@@ -103,7 +105,7 @@ class SchemaComparer:
             replace(change, impact=unsure, affected=affected) if change in suspects else change
             for change in changes
         ]
-        together = replace(suspects[0], rule=rules.SCHEMA.id, what="several keywords changed")
+        together = replace(suspects[0], rule=rules.SCHEMA.id, what=SEVERAL_KEYWORDS)
         return changes + [
             replace(together, impact=impact, affected=affected, witness=witness)
         ] * bool(witness)

@@ -45,15 +45,17 @@ def connect(
     timeout: float = 5,
     create: bool = False,
     json_loads: Callable[[str | bytes], Json] = json.loads,
+    text_factory: Callable[[bytes], str] = str,
 ) -> "Connection":
     """Opens a connection, or raises SqlError.
 
-    `create` makes a missing SQLite file. `json_loads` reads PostgreSQL's JSON columns.
+    `create` makes a missing SQLite file. `json_loads` reads PostgreSQL's JSON columns, and
+    `text_factory` SQLite's text, which need not be UTF-8.
     """
     if path := sqlite_path(url):
         from skillc.runtime.db.sqlite import SqliteConnection
 
-        return SqliteConnection(url, path.absolute(), timeout, create)
+        return SqliteConnection(url, path.absolute(), timeout, create, text_factory)
     require_extra("postgres", "psycopg")
     from skillc.runtime.db.postgres import PostgresConnection
 

@@ -62,7 +62,14 @@ class SqliteConnection(Connection):
     dialect = "sqlite"
     _driver_errors = (sqlite3.Error, OverflowError)
 
-    def __init__(self, url: str, path: Path, timeout: float, create: bool) -> None:
+    def __init__(
+        self,
+        url: str,
+        path: Path,
+        timeout: float,
+        create: bool,
+        text_factory: Callable[[bytes], str],
+    ) -> None:
         super().__init__(url, timeout)
         self._path = path
         self._deadline = self._group_deadline = math.inf
@@ -79,6 +86,7 @@ class SqliteConnection(Connection):
                     uri=True,
                 )
                 on_failure.callback(self._raw.close)
+                self._raw.text_factory = text_factory
                 self._configure(create)
                 on_failure.pop_all()
         except (OSError, sqlite3.Error) as error:

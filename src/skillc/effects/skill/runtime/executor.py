@@ -72,7 +72,7 @@ class SkillExecutor(Executor):
             # Nothing is awaited between finding the version and calling it, or it could retire.
             callee, operation = self._serving(skill_id, known)
             parent = self._parent
-            if _must_not_write(name, known, callee.contract, operation):
+            if must_not_write(name, known, callee.contract, operation):
                 parent = parent._replace(allows_writes=False)
             # The key's own limit has counted the caller's request already.
             caller = self._caller._replace(
@@ -95,15 +95,10 @@ class SkillExecutor(Executor):
             raise UpstreamError(f"the skill {skill_id} is not being served")
         if self._leads_back(callee):
             raise EffectRefused(f"{skill_id} calls {self._contract.skill_id}, which is a cycle")
-        operations = callee.contract.operations.values()
-        # A new operationId on the same route is a compatible change, and so is the reverse.
-        found = [one for one in operations if listed_name(one) == wanted] or [
-            one for one in operations if (one.method, one.path) == (known.method, known.path)
-        ]
-        if not found:
+        if (found := answering_operation(callee.contract, known)) is None:
             version = callee.contract.version
             raise UpstreamContractViolation(f"version {version} of {skill_id} has no {wanted}")
-        return callee, found[0]
+        return callee, found
 
     def _leads_back(self, callee: Callee) -> bool:
         """Versions from different commits can form a cycle. Their workers could then deadlock."""
@@ -130,7 +125,16 @@ class SkillExecutor(Executor):
         return checked
 
 
-def _must_not_write(title: str, known: Operation, contract: Contract, now: Operation) -> bool:
+def answering_operation(callee: Contract, known: Operation) -> Operation | None:
+    """A new operationId on the same route is a compatible change, and so is the reverse."""
+    operations = callee.operations.values()
+    found = [one for one in operations if listed_name(one) == listed_name(known)] or [
+        one for one in operations if (one.method, one.path) == (known.method, known.path)
+    ]
+    return found[0] if found else None
+
+
+def must_not_write(title: str, known: Operation, contract: Contract, now: Operation) -> bool:
     """An operation that was approved as a read stays one, whatever the other skill has gained."""
     if known.writes or not writes_and_destroys(contract, now)[0]:
         return False
