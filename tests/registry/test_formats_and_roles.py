@@ -11,9 +11,10 @@ from skillc.core.formats.registry import registry_sql
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
 from skillc.registry import keys, versions
 from skillc.registry.client import RegistryClient
+from skillc.registry.gateways import SkillState
 from skillc.registry.location import NoRegistry, connect, opened
 from skillc.registry.log import open_log
-from skillc.registry.status import SkillState
+from skillc.registry.rollback import rollback
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres
 from support.registries import active, plain_connection, sql, stock
@@ -67,7 +68,7 @@ def test_an_existing_table_is_adopted_with_its_rows(url):
     with opened(url) as db:
         assert versions.activate(db, "notes", 1, "operator").before == 7
         with pytest.raises(RefusedError, match="version 7 has no bundle"):
-            versions.rollback(db, "notes", "operator")
+            rollback(db, "notes", "operator")
 
 
 def test_a_table_with_two_active_versions_is_not_adopted(url):
@@ -90,18 +91,18 @@ def test_another_table_named_skills_is_left_alone(url):
 def test_many_first_connections_create_it_once(url):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda _: connect(url).close(), range(6)))
-    assert sql(url, "SELECT format FROM skillc_format ORDER BY format") == [(1,), (2,)]
+    assert sql(url, "SELECT format FROM skillc_format ORDER BY format") == [(1,), (2,), (3,)]
 
 
 def test_an_older_format_is_upgraded_and_a_newer_one_refused(url, monkeypatch, tmp_path):
     stock(url)
     dialect = "postgres" if is_postgres(url) else "sqlite"
-    (tmp_path / f"3.{dialect}.sql").write_text("INSERT INTO skillc_format (format) VALUES (3);\n")
+    (tmp_path / f"4.{dialect}.sql").write_text("INSERT INTO skillc_format (format) VALUES (4);\n")
     with monkeypatch.context() as later:
-        later.setattr(formats, "FORMAT", 3)
+        later.setattr(formats, "FORMAT", 4)
         later.setattr(formats, "_FOLDER", tmp_path)
         connect(url).close()
-    with pytest.raises(SkillcError, match=r"has format 3.*upgrade skillc"):
+    with pytest.raises(SkillcError, match=r"has format 4.*upgrade skillc"):
         connect(url)
 
 
@@ -112,7 +113,7 @@ def test_the_upgrade_keeps_the_owner_and_the_gateways_of_format_1(empty_supabase
     sql(owner, formats.migration_sql(1, "postgres"))
     sql(owner, f"SELECT skillc_grant_gateway('g_{suffix}'), skillc_grant_gateway('f_{suffix}')")
     sql(owner, f"REVOKE ALL ON ALL TABLES IN SCHEMA public FROM f_{suffix}")
-    with pytest.raises(SkillcError, match=r"format 2.*only their owner"):
+    with pytest.raises(SkillcError, match=r"format 3.*only their owner"):
         connect(gateway)
 
     sql(url, registry_sql())
@@ -191,7 +192,7 @@ async def test_the_gateway_s_role_can_do_its_work_and_no_more(supabase):
     assert (await client.bundle("notes", 1, approved=True)).version == 1
     assert (await client.key(key)).user_id == "agent"
     for status in (None, 200):
-        await client.report("one", [SkillState("notes", 1, 1)])
+        await client.report("one", [SkillState("notes", 1, status and 1, None if status else "no")])
         await log.write(CallRecord("call", time.time(), status=status))
     await client.forget("one")
     await client.aclose()

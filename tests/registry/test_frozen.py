@@ -49,10 +49,12 @@ def test_a_frozen_registry_upgrades_to_what_a_new_one_is(frozen, request, tmp_pa
 
 def test_the_upgrade_keeps_every_stored_value(frozen):
     tables = ("bundles", "approvals", "history", "keys", "calls")
-    before = {table: sql(frozen, f"SELECT * FROM skillc_{table}") for table in tables}
+    kept = {"history": "WHERE event <> 'sealed' ORDER BY id"}
+    selects = [f"SELECT * FROM skillc_{table} {kept.get(table, '')}" for table in tables]
+    before = {select: sql(frozen, select) for select in selects}
     connect(frozen).close()
-    for table, rows in before.items():
-        after = sql(frozen, f"SELECT * FROM skillc_{table}")
+    for select, rows in before.items():
+        after = sql(frozen, select)
         assert [row[: len(rows[0])] for row in after] == rows
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from skillc.registry import keys, status
+from skillc.registry import gateways, keys
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
 from skillc.runtime.audit.records import CallRecord
@@ -62,8 +62,8 @@ def test_status_says_why_a_version_does_not_start(skillc, configured):
     skillc("activate", "notes", 2)
     with opened(configured) as db:
         for name in ("running", "silent", "stopped"):
-            status.report_gateway(db, name, [status.SkillState("notes", 2, 1, "no module\x1b\0 x")])
-        status.forget_gateway(db, "stopped")
+            gateways.report(db, name, [gateways.SkillState("notes", 2, 1, "no module\x1b\0 x")])
+        gateways.forget(db, "stopped")
     long_ago = "seen_at = '2020-01-01T00:00:00.000Z'"
     sql(configured, f"UPDATE skillc_gateways SET {long_ago} WHERE gateway_id = 'silent'")
     line = "gateway running serves version 1; version 2 does not start: no module\\x1b"

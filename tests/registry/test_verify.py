@@ -301,7 +301,7 @@ def test_a_pruned_log_verifies_and_still_shows_other_removals(skillc, configured
 def test_a_prune_that_spared_some_records_is_reported(url, monkeypatch):
     write_calls(url, list("ab"), age=DAY)
     monkeypatch.setattr(calls, "_delete", lambda *_: ())
-    monkeypatch.setattr("skillc.registry.verify._COMMIT_LAG", -calls._COMMIT_LAG)
+    monkeypatch.setattr("skillc.registry.verify._COMMIT_LAG", -calls.COMMIT_LAG)
     with opened(url) as db:
         calls.prune(db, calls.Filter())
     assert "run it again" in findings(url)[0]

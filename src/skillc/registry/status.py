@@ -82,7 +82,7 @@ class VersionStatus:
         """Why a rollback does not go back to it."""
         if self.fault or self.is_approved:
             return self.fault
-        if self.not_served:
+        if self.approved_by:
             return f"would not be served: {self.not_served}"
         return "is not approved" if self.digest else "has no bundle"
 

@@ -181,7 +181,7 @@ async def test_a_skill_starts_unless_its_role_can_run_no_query(project, after, t
 def test_status_shows_what_a_gateway_finds_and_a_grant_needs_no_restart(after, workspace):
     def reported():
         with site.database() as registry:
-            return next(iter(status(registry, ["notes"], 0)[0].gateways.values()), None)
+            return next(iter(status(registry, ["notes"])[0].gateways.values()), None)
 
     url = after("REVOKE ALL ON notes, texts FROM ROLE; ALTER TABLE notes ALTER cents TYPE REAL")
     write_skill(workspace, SKILL, {"schema.sql": DDL})

@@ -106,7 +106,7 @@ def test_migrations_make_the_row_and_release_attaches_its_bundle(
     first = json.loads(skillc("release", "greeter", "--format", "json").stdout)
     frozen = {path: path.read_bytes() for path in migrations(project)}
     assert [path.name for path in frozen][1:] == [
-        "30000101000000_skillc_v2.sql",
+        "30000101000000_skillc_v3.sql",
         "30000101000001_greeter_v1.sql",
     ]
     assert "already released" in skillc("release", "greeter").stdout

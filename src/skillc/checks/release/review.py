@@ -298,7 +298,8 @@ def strictness_text(review: Review) -> str:
     now = review.bundle.contract.strict
     words = {True: "strict", False: "NOT strict"}
     if review.baseline and review.baseline.contract.strict != now:
-        return f"{words[now]}; version {review.baseline.version} is {words[not now]}"
+        other = "the active version" if review.in_service == review.active else "the served version"
+        return f"{words[now]}; {other} is {words[not now]}"
     return words[now]
 
 
