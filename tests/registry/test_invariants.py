@@ -102,6 +102,7 @@ def test_the_history_names_a_command_s_author_and_no_one_for_sql(url):
     assert found == [
         ("registered", "releaser", None),
         ("released", "releaser", None),
+        ("sealed", "skillc", None),
         ("approved", "reviewer", None),
         ("activated", "operator", "ticket 7"),
         ("deactivated", None, None),

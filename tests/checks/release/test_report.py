@@ -177,7 +177,7 @@ def test_the_report_of_a_period(workspace, skillc, configured):
     sql(configured, "DELETE FROM skillc_keys WHERE user_id = 'gone'")
     tamper(configured, "UPDATE skillc_log SET actions = '7' WHERE call_id = 'done'")
     tamper(configured, "UPDATE skillc_bundles SET content = 'x' WHERE version = 1")
-    assert "1 problem" in skillc("report", "--out", "out/report.html").stderr
+    assert "2 problems" in skillc("report", "--out", "out/report.html").stderr
     page = Page((workspace.root / "out/report.html").read_text(encoding="utf-8"))
     assert page.tags.isdisjoint({"script", "link", "img"})
     assert all(link.startswith("#") for link in page.links)
