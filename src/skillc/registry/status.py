@@ -75,7 +75,7 @@ class VersionStatus:
             return f"was rejected {self.rejected}"
         if self.start_error:
             return f"did not start: {self.start_error}"
-        return self.rolled_back and f"was rolled back {self.rolled_back}"
+        return f"was rolled back {self.rolled_back}" if self.rolled_back else None
 
     @property
     def why_skipped(self) -> str | None:

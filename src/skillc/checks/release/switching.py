@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from skillc.compiler.diff import Change, rules
 from skillc.compiler.diff.operations import MessageComparer
 from skillc.compiler.diff.schemas import SEVERAL_KEYWORDS
-from skillc.compiler.spec.called import called_document
 from skillc.core.contract.effects import listed_name
 from skillc.core.contract.model import Api, Contract
 from skillc.core.contract.reader import read_api
 from skillc.core.errors import RefusedError
+from skillc.effects.skill.compiler.called import called_document
+from skillc.effects.skill.runtime.executor import answering_operation, must_not_write
 from skillc.registry import gateways, rollback, versions
 from skillc.registry.approvals import Policy
 from skillc.registry.bundle import BadBundle
@@ -23,7 +24,6 @@ from skillc.registry.gateways import SWITCH_SECONDS, Rollout
 from skillc.registry.status import status
 from skillc.registry.versions import Switch
 from skillc.runtime.effects.port import EffectRefused
-from skillc.runtime.pipeline.skill_calls import answering_operation, must_not_write
 
 
 @dataclass(frozen=True)

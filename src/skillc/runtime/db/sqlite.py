@@ -68,7 +68,7 @@ class SqliteConnection(Connection):
         path: Path,
         timeout: float,
         create: bool,
-        text_factory: Callable[[bytes], str],
+        text_factory: Callable[[bytes], str] = str,
     ) -> None:
         super().__init__(url, timeout)
         self._path = path
