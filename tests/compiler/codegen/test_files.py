@@ -170,7 +170,7 @@ def test_check_shows_drift_and_writes_nothing(notes):
     before = tree(notes)
     output = notes.run("generate", "--check", expect=1).output
     assert "-hack = 1" in output
-    assert "a handler edit changes code_hash" in output
+    assert "migration.sql" not in output
     assert tree(notes) == before
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from skillc.checks.release.bundling import build_bundle, outside_imports
 from skillc.checks.scan import scan
 from skillc.compiler.codegen.generate import generate
+from skillc.compiler.codegen.writer import ROW, changes_for
 from skillc.compiler.spec.code_hash import code_hash, template_overrides
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
@@ -112,8 +113,8 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
     found += outside_imports(project, bundle)
     if any_fails(found):
         raise DiagnosticError(found)
-    checked = (project.generated / skill_id / "migration.sql").read_bytes()
-    if bundle.code_hash != scanned or scanned.encode() not in checked:
+    contract = {project.generated / skill_id / "openapi.json": bundle.generated["openapi.json"]}
+    if bundle.code_hash != scanned or changes_for(contract):
         raise _changed_meanwhile(skill_id)
     return bundle, found
 
@@ -175,7 +176,7 @@ def _write_migrations(project: Project, bundle: Bundle) -> list[Path]:
     """Writes the missing migrations for the tables and the row, and returns their paths."""
     wanted = {
         ("skillc", FORMAT): registry_sql().encode(),
-        (bundle.skill_id, bundle.version): bundle.generated["migration.sql"],
+        (bundle.skill_id, bundle.version): bundle.generated[ROW],
     }
     folder, written = project.migrations, []
     folder.mkdir(parents=True, exist_ok=True)

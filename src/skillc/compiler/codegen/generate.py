@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from skillc.compiler.codegen.cache import Cache
 from skillc.compiler.codegen.writer import (
+    ROW,
     ConflictError,
     FileUpdate,
     apply,
@@ -20,11 +20,11 @@ from skillc.compiler.codegen.writer import (
     own_files,
     remove_temporary_files,
 )
+from skillc.compiler.git import is_tracked
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, any_fails
 from skillc.core.project import Project
 
 _ATTEMPTS = 3
-_CODE_HASH = re.compile(rb"(?<=code_hash: )[0-9a-f]{64}")
 
 
 @dataclass
@@ -145,6 +145,9 @@ def _write(
     check: bool,
     handlers: Sequence[FileUpdate] = (),
 ) -> GenerateResult:
+    row = project.generated / skill_id / ROW
+    if check and row in wanted and not is_tracked(project.root, row):
+        wanted = {path: content for path, content in wanted.items() if path != row}
     try:
         changes = [*changes_for(wanted), *handlers]
         if not check:
@@ -162,24 +165,18 @@ def _write(
 
 
 def _drift(project: Project, skill_id: str, change: FileUpdate) -> Diagnostic:
+    name = project.relative(change.path)
+    hint = "run `skillc generate` and commit the result"
     if not change.path.is_relative_to(project.generated):
         message = "lacks a stub for an operation" if change.old else "is missing"
     elif change.old is None or change.new is None:
         message = "is missing" if change.old is None else "is stale"
-    elif _differs_in_hash_only(change.old, change.new):
-        message = (
-            "has an old code_hash: a handler edit changes code_hash, "
-            "as does a change to any other source of the skill"
+    elif change.path.name == ROW:
+        message = "is out of date, as it is after every handler edit"
+        hint = (
+            "stop tracking it: run `skillc init`, which adds it to .gitignore, "
+            f"and `git rm --cached {name}`"
         )
     else:
         message = "differs from what its spec generates"
-    name = project.relative(change.path)
-    hint = "run `skillc generate` and commit the result"
     return Diagnostic("drift", f"{name} {message}", Location(name), hint=hint, skill=skill_id)
-
-
-def _differs_in_hash_only(old: bytes, new: bytes) -> bool:
-    before, after = _CODE_HASH.search(old), _CODE_HASH.search(new)
-    return bool(
-        before and after and old.replace(b"\r\n", b"\n").replace(before[0], after[0]) == new
-    )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from skillc.compiler.git import run_git
 from skillc.compiler.spec.files import Files, Unresolved
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
@@ -212,20 +213,8 @@ def _no_such_commit(root: Path, ref: str) -> SkillcError:
 
 
 def _run(root: Path, *arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    environment = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
-    # In a hook, git sets GIT_DIR, which would make a project in a sub-folder look like the top.
-    if "GIT_INDEX_FILE" in environment:
-        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
-            environment.pop(name, None)
     try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=root,
-            env=environment,
-            input=given,
-            capture_output=True,
-            check=False,
-        )
+        return run_git(root, *arguments, given=given)
     except FileNotFoundError:
         raise NoHistory("comparing versions needs the program git; install it") from None
 
