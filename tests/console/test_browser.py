@@ -1,47 +1,29 @@
-"""The console and /docs in Chromium, with a real provider, gateway and PostgreSQL."""
+"""The console as a company runs it, in Chromium.
+
+It is on PostgreSQL under its own role and behind a TLS proxy, with a real provider and gateway.
+"""
 
 import re
-import shutil
+import ssl
 from types import SimpleNamespace
 
+import httpx
 import psycopg
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from skillc.registry import approvals, history, verify
 from skillc.registry.ssh import KeyFile
-from support import projects
 from support.gateways import supabase_site
 from support.keys import new_key, signers_file
 from support.oidc import running_provider
-from support.projects import Workspace, eventually, missing
+from support.projects import Workspace, eventually, free_port
 from support.registries import greeter_handlers, greeter_spec, sql
+from support.tls_proxy import tls_proxy
 
 SCOPES = ["skillc:view", "skillc:review", "skillc:operate", "greeter"]
+ADA = "ada@example.com"
 SECRET = "made up: for +tests"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        missing("Chromium is not installed: apt-get install chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a page breaks its content security policy, or loads from another host."""
-    page, problems = browser.new_page(), []
-    page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
-    page.route(
-        re.compile(r"^https?://(?!127\.0\.0\.1:)"),
-        lambda route: (problems.append(route.request.url), route.abort()),
-    )
-    yield page
-    page.close()
-    assert problems == []
 
 
 def release(site, version, word, key, max_length):
@@ -72,8 +54,8 @@ def company(tmp_path_factory, postgres):
         db.rows("SELECT skillc_grant_console(?)", role)
     site.activate("greeter", 1)
     release(site, 2, "Howdy", KeyFile(developer), 20)
-    port = projects.free_port()
-    url = f"http://127.0.0.1:{port}"
+    port = free_port()
+    url = f"https://127.0.0.1:{port}"
     client = {"client_id": "console", "client_secret": SECRET}
     client["redirect_uris"] = [f"{url}/sign-in/callback"]
     claims = {"email": "ada@example.com", "email_verified": True}
@@ -85,7 +67,7 @@ def company(tmp_path_factory, postgres):
             "SKILLC_PUBLIC_URL": "https://skills.example.test",
             "SKILLC_SUBJECT_KEY": "only for these tests",
         }
-        with site.gateway(site.key("greeter")) as gateway, pytest.MonkeyPatch.context() as patch:
+        with site.gateway(site.key("greeter")) as gateway:
             elsewhere = Workspace(folder, None)
             database = f"postgresql://{role}:console@{site.url.partition('@')[2]}"
             elsewhere.env |= site.env | {
@@ -97,9 +79,19 @@ def company(tmp_path_factory, postgres):
                 "SKILLC_CONSOLE_SCOPES": " ".join(["openid", *SCOPES]),
                 "SKILLC_CONSOLE_KEY": console_key.read_text(),
             }
-            patch.setattr(projects, "free_port", lambda: port)
-            with elsewhere.serving("console"):
-                yield SimpleNamespace(site=site, gateway=gateway, url=url, database=database)
+            with (
+                elsewhere.serving("console") as console,
+                tls_proxy(folder / "proxy", port, console.base_url.port) as authority,
+            ):
+                yield SimpleNamespace(
+                    site=site,
+                    gateway=gateway,
+                    url=url,
+                    direct=console,
+                    authority=authority,
+                    database=database,
+                    role=role,
+                )
 
 
 def test_a_hotfix_is_reviewed_approved_activated_and_rolled_back(company, page):
@@ -160,8 +152,31 @@ def test_a_hotfix_is_reviewed_approved_activated_and_rolled_back(company, page):
     assert "ada@example.com" in download.value.path().read_text()
     with company.site.database() as db:
         assert not verify.verify(db).unsealed_events
-        done = [row["event"] for row in history.events(db) if row["actor"] == "ada@example.com"]
+        done = [row["event"] for row in history.events(db) if row["actor"] == ADA]
+        roles = {row["database_role"] for row in history.events(db) if row["actor"] == ADA}
+    assert roles == {company.role}
     assert done[-6:] == ["approved", "signed", *["deactivated", "activated"] * 2]
+
+
+def test_a_form_outlasts_a_new_sign_in_at_the_provider(company, page):
+    page.goto(f"{company.url}/api/greeter?version=2")
+    page.get_by_role("link", name="single sign-on").click()
+    page.get_by_label("Body, as JSON").fill('{"name": "Dee"}')
+    [cookie] = (one for one in page.context.cookies() if one["name"] == "__Host-skillc")
+    assert (cookie["secure"], cookie["httpOnly"]) == (True, True)
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Send to staging").click()
+    page.get_by_role("link", name="single sign-on").click()
+    page.get_by_role("button", name="Send to staging").click()
+    expect(page.locator("#result")).to_contain_text("Howdy, Dee")
+
+
+def test_only_the_proxys_address_is_served(company):
+    tls = ssl.create_default_context(cafile=company.authority)
+    with httpx.Client(base_url=company.url, verify=tls, trust_env=False) as proxy:
+        assert proxy.get("/calls").headers["location"] == "/sign-in?next=%2Fcalls"
+        assert proxy.get("/", headers={"Origin": "https://other.example"}).status_code == 403
+    assert [company.direct.get(path).status_code for path in ("/", "/healthz")] == [403, 200]
 
 
 def test_every_page_fits_a_phone(company, page):
@@ -200,9 +215,3 @@ def test_every_page_fits_a_phone(company, page):
 def test_the_consoles_role_can_do_no_more(company, statement):
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         sql(company.database, statement)
-
-
-def test_docs_need_no_internet(company, page):
-    page.set_extra_http_headers({"Authorization": company.gateway.headers["Authorization"]})
-    page.goto(str(company.gateway.base_url.join("/docs")))
-    expect(page.get_by_text("Greets someone.")).to_be_visible()

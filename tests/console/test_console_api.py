@@ -1,57 +1,22 @@
 """The API page, against `skillc serve` in place of a gateway's live routes."""
 
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from support.console import console
-from support.gateways import Site
-from support.projects import Workspace
-
-TEXT = {"type": "string", "maxLength": 50}
-FILE = {"type": "string", "format": "binary"}
-NODE = {"$ref": "#/components/schemas/Node"}
-HANDLERS = """
-async def find(request, ctx):
-    return {"said": f"{request.path.name} {request.query.ids} {request.query.word!r}"}
-
-async def upload(request, ctx):
-    return {"said": f"{request.form.title} {request.form.scan.content}"}
-
-async def note(request, ctx):
-    return {"said": repr(request.body)}
-
-async def tree(request, ctx):
-    return {"said": "tree"}
-"""
-
-
-def operation(name, media_type=None, schema=None, **more):
-    answer = {"description": "What came.", "content": {"application/json": {"schema": {}}}}
-    body = {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
-    return {"operationId": name, "responses": {"200": answer}, **(body if schema else {}), **more}
+from support.desk import MAX_BYTES, desk_site
+from support.projects import free_port
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    site = Site(Workspace(tmp_path_factory.mktemp("project")))
-    parameters = [
-        {"name": "name", "in": "path", "required": True, "schema": TEXT},
-        {"name": "ids", "in": "query", "schema": {"type": "array", "items": {"type": "integer"}}},
-        {"name": "word", "in": "query", "schema": TEXT, "description": "<i>Any</i> word."},
-    ]
-    form = {"type": "object", "required": ["title", "scan"]}
-    form["properties"] = {"title": TEXT | {"examples": ["Receipt"]}, "scan": FILE}
-    node = {"type": "object", "properties": {"children": {"type": "array", "items": NODE}}}
-    paths = {
-        "/people/{name}": {"get": operation("find", parameters=parameters)},
-        "/scans": {"post": operation("upload", "multipart/form-data", form)},
-        "/notes": {"post": operation("note", "text/plain", TEXT)},
-        "/trees": {"post": operation("tree", "application/json", NODE)},
-    }
-    info = {"title": "Desk", "version": "1"}
-    spec = {"openapi": "3.1.0", "info": info, "x-skill": {"version": 1}, "paths": paths}
-    site.workspace.spec("desk", spec | {"components": {"schemas": {"Node": node}}})
-    site.workspace.handlers("desk", HANDLERS)
-    site.deploy("desk")
+def site(tmp_path_factory):
+    return desk_site(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="module")
+def client(site):
     site.workspace.run("generate")
     with (
         site.workspace.serving() as server,
@@ -69,6 +34,7 @@ def test_parameters_are_described_and_sent(client):
     page = send(client, "find", **{"path.name": "a/ü", "query.ids": "[1, 2]", "query.word": "1.0"})
     assert "a/ü [1, 2] '1.0'" in page.text
     assert "<i>Any</i> word.maxLength: 50" in page.text
+    assert "['x', 'y']" in send(client, "find", **{"query.word": '["x", "y"]'}).text
     assert page.fields["path.name"] == "a/ü"
 
 
@@ -77,6 +43,32 @@ def test_a_form_with_a_file_and_a_text_body_are_sent(client):
     files = {"file.scan": ("scan.pdf", b"%PDF\0")}
     assert "Mine b'%PDF" in send(client, "upload", body='{"title": "Mine"}', files=files).text
     assert r"'one\\ntwo'" in send(client, "note", body="one\r\ntwo").text
+
+
+def test_a_form_may_be_as_large_as_the_skill_allows(client):
+    def upload(size):
+        files = {"file.scan": ("scan.pdf", bytes(size))}
+        return send(client, "upload", body='{"title": "Large"}', files=files)
+
+    assert f"of {MAX_BYTES - 1000} bytes" in upload(MAX_BYTES - 1000).text
+    refused = upload(2 * MAX_BYTES)
+    assert (refused.status, '{"title": "Large"}' in refused.text) == (413, True)
+
+
+def test_a_call_that_was_cut_off_is_told_from_one_that_was_not_sent(site):
+    def hang_up():
+        with listener.accept()[0] as connection:
+            connection.recv(65536)
+
+    address = "127.0.0.1", free_port()
+    with console(site.url, SKILLC_URL="http://{}:{}".format(*address), SKILLC_TOKEN="any") as web:
+        question = send(web, "tree", body="{}")
+        assert "Nothing was sent: the gateway cannot be reached" in question.text
+        with socket.create_server(address) as listener, ThreadPoolExecutor() as pool:
+            listener.settimeout(30)
+            pool.submit(hang_up)
+            text = web.submit(question.url, question).text
+    assert ("It may have run" in text, "SKILLC_URL" in text) == (True, False)
 
 
 def test_a_recursive_schema_is_described(client):
@@ -89,6 +81,9 @@ def test_a_recursive_schema_is_described(client):
         ("tree", {"body": "{"}, "The body is not JSON"),
         ("upload", {"body": "[]"}, "must be a JSON object"),
         ("find", {"path.name": ".."}, "/path/name must not be empty"),
+        ("find", {"query.ids": "[1, 2"}, "The parameter ids is not JSON"),
+        ("upload", {"files": [("file.scan", ("a", b"1")), ("file.scan", ("b", b"2"))]}, "/scan"),
+        ("note", {"files": [("file", ("a", b"1")), ("file", ("b", b"2"))]}, "you chose several"),
         ("find", {"query.ids": "x"}, "validation_failed"),
     ],
 )

@@ -60,6 +60,26 @@ def test_a_run_starts_pauses_is_replaced_and_stops_in_the_history(notes, skillc)
         assert (verified.problems, verified.unsealed_events) == (0, 0)
 
 
+@pytest.mark.parametrize(
+    ("live", "candidate", "words"),
+    [
+        ("<string:5>", "<string:5>", "value differs"),
+        ("<string:5>", "<string:6>", "length differs"),
+        ("<array:2>", "<array:0>", "length differs"),
+        ("<integer>", "<string:2>", "type differs"),
+        ("<integer>", None, "type differs"),
+        ("<integer>", "<number>", "value differs"),
+        ("paid", "<enum>", "value differs"),
+        (7, "<integer>", "value differs"),
+        ("<absent>", "<boolean>", "added"),
+    ],
+)
+def test_an_example_says_what_differs(live, candidate, words):
+    results = ShadowResults()
+    results.add_call("call", "add", {Difference("answer", place="/body/a"): (live, candidate)})
+    assert list(results.lines())[-1].endswith(f"({words})")
+
+
 def test_bad_requests_are_refused_with_their_cause(notes, skillc):
     for arguments, code, message in [
         (("notes", 9), 1, "has no version 9"),

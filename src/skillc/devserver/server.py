@@ -148,7 +148,7 @@ def create_app(
     async def contract(skill_id: str, request: Request) -> Response:
         if skill_id not in services:
             return await not_found(request)
-        return spec_page(services[skill_id].contract)
+        return spec_page(services[skill_id].contract, request.query_params)
 
     @app.exception_handler(405)
     async def only_get(request: Request, error: Exception) -> Response:

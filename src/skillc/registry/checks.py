@@ -27,6 +27,11 @@ class CheckReport:
     diagnostics: list[dict[str, Json]]
 
     @property
+    def incomplete_stages(self) -> list[str]:
+        """The stages that did only part of their work. A skipped one had nothing to do."""
+        return [stage.name for stage in self.stages if stage.status not in ("passed", "skipped")]
+
+    @property
     def text(self) -> str:
         return msgspec.json.encode(self).decode()
 

@@ -1,15 +1,17 @@
 """What a shadow run found: the totals that gateways store, and how they read in a review."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
-from skillc.core.jsonvalue import Json, dumps
+from skillc.core.jsonvalue import Json, dumps, json_type
 
 MAX_DIFFERENCES = 200
 MAX_EXAMPLES = 20
 _MAX_IN_SENTENCE = 12
+_MASK = re.compile("<([a-z]+)(?::([0-9]{1,12}))?>")
 
 
 @dataclass(frozen=True, order=True)
@@ -103,7 +105,43 @@ class ShadowResults:
             yield f"call {example['call_id']} {example['operation']}"
             for one in example["differences"]:
                 where = " ".join(filter(None, [one["kind"], one["effect"], one["place"]]))
-                yield f"  {where}: {dumps(one['live'])} -> {dumps(one['candidate'])}"
+                values = f"{dumps(one['live'])} -> {dumps(one['candidate'])}"
+                yield f"  {where}: {values} ({what_differs(one)})"
+
+
+def what_differs(example: Json) -> str:
+    """Says how the two values of an example differ, which their masks may not show."""
+    if example["kind"] in _WHOLE_DIFFERENCES:
+        return _WHOLE_DIFFERENCES[example["kind"]]
+    if example["place"] == "definition":
+        return "statement differs"
+    (old_type, old_length), (new_type, new_length) = map(
+        _type_and_length, (example["live"], example["candidate"])
+    )
+    if "absent" in (old_type, new_type):
+        return "added" if old_type == "absent" else "removed"
+    if old_type != new_type and "enum" not in (old_type, new_type):
+        return "type differs"
+    if None not in (old_length, new_length) and old_length != new_length:
+        return "length differs"
+    return "value differs"
+
+
+def _type_and_length(shown: Json) -> tuple[str, int | None]:
+    """Reads a mask such as `<string:5>`, or looks at a value that is not masked."""
+    if isinstance(shown, str) and (mask := _MASK.fullmatch(shown)):
+        name, length = mask[1], int(mask[2]) if mask[2] else None
+    else:
+        name, length = json_type(shown), len(shown) if isinstance(shown, str) else None
+    return "number" if name == "integer" else name, length
+
+
+_WHOLE_DIFFERENCES = {
+    "status": "status differs",
+    "write_added": "write added",
+    "write_dropped": "write dropped",
+    "size": "far more data",
+}
 
 
 _PHRASES = {

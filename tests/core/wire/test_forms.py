@@ -299,6 +299,15 @@ def test_a_browsers_empty_file_input_is_absent(client, handlers):
     assert (handlers.request.form.page, handlers.request.form.cover) == (File(b"1"), None)
 
 
+def test_empty_text_is_no_optional_file_but_an_empty_file_is_one(client, handlers):
+    empty = [part(f'; name="{name}"'.encode(), b"") for name in ("page", "cover", "more", "note")]
+    post(client, "/scans", b"".join(empty) + END, CUT)
+    form = handlers.request.form
+    assert (form.page, form.cover, form.more, form.note) == (File(b""), None, None, "")
+    post(client, "/scans", part(NAMED) + part(b'; name="cover"; filename="a"', b"") + END, CUT)
+    assert handlers.request.form.cover.filename == "a"
+
+
 async def test_a_wrapper_takes_files_only_where_the_spec_has_them(skill, handlers):
     ctx, page = skill.operations.Context(user_id="ada"), File(b"\xff", "a.bin")
     await skill.wrappers.scan(handlers, ctx, body={"page": page})

@@ -84,7 +84,7 @@ def _map(contract: Contract, operation: Operation, known: dict[str, Recipient]) 
                 known[key] = _recipient(owner, effect.kind, api, api.operations[name])
             recipients.append(known[key])
     return OperationMap(
-        operation=title(operation),
+        operation=operation.name,
         route=route(operation),
         purpose=_purpose(contract),
         summary=operation.summary,

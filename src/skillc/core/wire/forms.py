@@ -6,6 +6,7 @@ That value is a dict of plain JSON values, in which a member or a member's items
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import filterfalse
 from urllib.parse import quote
 
 from skillc.core.contract.model import Limits, Media
@@ -54,7 +55,7 @@ class Form:
     def read(self, parts: Sequence[Part], direction: Direction, limits: Limits) -> dict[str, Json]:
         """An unreadable field gets a StyleError as its value, which `issues` then reports."""
         by_name: dict[str, list[Part]] = {}
-        for part in parts:
+        for part in filterfalse(self._is_left_empty, parts):
             by_name.setdefault(part.name, []).append(part)
         values: dict[str, Json] = {}
         styled = list(self._styled(by_name, direction, limits))
@@ -128,6 +129,12 @@ class Form:
             elif not issue.path or name not in settled:
                 found.append(issue)
         return found
+
+    def _is_left_empty(self, part: Part) -> bool:
+        """Swagger UI sends empty text for an optional file that was not chosen."""
+        if part.content or part.media_type or part.filename is not None:
+            return False
+        return part.name not in self._certain.required and self.field(part.name).is_content("")
 
     def _styled(
         self, by_name: dict[str, list[Part]], direction: Direction, limits: Limits
