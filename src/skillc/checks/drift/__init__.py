@@ -7,7 +7,6 @@ from typing import Literal
 
 from skillc.checks.drift.upstreams import changes_for_caller, current_api
 from skillc.compiler.diff import Change
-from skillc.compiler.diff.permissions import upstream_pointer
 from skillc.compiler.diff.report import finding_record
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
@@ -15,6 +14,7 @@ from skillc.core.diagnostics import Diagnostic, DiagnosticError, Severity, any_f
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
+from skillc.effects.upstream.declaration import document_pointer
 from skillc.runtime.effects.environment import Environment
 from skillc.runtime.effects.resources import Resources
 
@@ -103,7 +103,7 @@ def _check_upstream(
     findings: list[tuple[Diagnostic, Change | None]] = []
     for change in changes_for_caller(stored, current, rich=contract.types == "rich"):
         severity: Severity = "error" if change.breaks else "warning"
-        at, hint = upstream_pointer(name) + change.pointer, str(change.witness or "")
+        at, hint = document_pointer(name) + change.pointer, str(change.witness or "")
         message = f"{subject}: {change.message}"
         findings.append((spec.diagnostic(change.rule, message, at, severity, hint), change))
     return _finished(spec, subject, findings)

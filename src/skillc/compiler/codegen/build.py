@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from skillc.compiler.codegen.clients import project_contract
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring
 from skillc.compiler.codegen.models_view import ModelsView, class_names
 from skillc.compiler.codegen.operations_view import (
     OperationView,
-    client_views,
     operation_view,
-    query_views,
 )
 from skillc.compiler.codegen.rendering import Renderer, tidied
-from skillc.compiler.codegen.signatures import project_contract
 from skillc.compiler.codegen.stubs import HandlersModule
 from skillc.compiler.codegen.writer import (
     HANDLERS,
@@ -68,15 +66,18 @@ def build(project: Project, spec: Spec) -> Build:
     names, recorded = class_names(spec, definitions, read_names(project.generated / skill_id))
     hints = Hints({definition.label: names[key] for key, definition in definitions.items()})
     operations = [operation_view(operation, hints) for operation in signatures.operations]
+    clients = {kind: client.view(hints) for kind, client in signatures.clients.items()}
     values = {
         "contract": contract,
         "skill_id": skill_id,
         "has_own_wrappers": "wrappers.py.jinja" in template_overrides(project),
         "models": ModelsView(definitions, names, hints),
         "operations": operations,
-        "queries": query_views(signatures, hints),
-        "upstreams": client_views(signatures.upstreams, "Upstream", hints),
-        "skills": client_views(signatures.skills, "SkillClient", hints),
+        "clients": [client for client in clients.values() if client.methods or client.apis],
+        # A project's own operations template may read these three.
+        "queries": clients["query"].methods,
+        "upstreams": clients["upstream"].apis,
+        "skills": clients["skill"].apis,
         "settings": signatures.settings and hints.of(signatures.settings, module="models"),
     }
     renderer = Renderer(project)

@@ -1,29 +1,18 @@
 """Prepares what the operations, wrappers, routes and handlers templates print."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring, literal
-from skillc.compiler.codegen.shapes import class_name
 from skillc.compiler.codegen.signatures import (
     OperationSignature,
     Payload,
-    QuerySignature,
     ResponseSignature,
-    Signatures,
 )
 from skillc.core.contract.model import LOCATIONS, Operation
-from skillc.core.contract.upstreams import idempotency_header
-from skillc.core.contract.values import value_type
-from skillc.core.names import deduplicate, snake_case
 from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.media import concrete
-
-# A method with one of these names would shadow a name that later signatures use.
-_NAMES_IN_SIGNATURES = frozenset(
-    {"bool", "bytes", "date", "datetime", "dict", "int", "list", "models", "object", "self", "str"}
-)
 
 
 @dataclass(frozen=True)
@@ -140,144 +129,4 @@ def _response(signature: ResponseSignature, prefix: str, hints: Hints) -> Respon
             "body" if body else "None",
             *(name for name in keywords if name != "status"),
         ],
-    )
-
-
-@dataclass(frozen=True)
-class MethodView:
-    name: str
-    parameters: list[str]
-    result: str
-    docstring: str
-    call: str
-
-
-@dataclass(frozen=True)
-class UpstreamView:
-    name: str
-    attribute: str
-    class_name: str
-    base: str
-    methods: list[MethodView]
-    response_attribute: str
-    """`with_response`, unless an operation has that name."""
-    response_methods: list[MethodView]
-
-
-def query_views(signatures: Signatures, hints: Hints) -> list[MethodView]:
-    preferred = {signature.query.name: signature.query.name for signature in signatures.queries}
-    names = deduplicate(preferred, _NAMES_IN_SIGNATURES | {"transaction"})
-    return [
-        _query(signature, names[signature.query.name], hints) for signature in signatures.queries
-    ]
-
-
-def client_views(
-    apis: Mapping[str, list[OperationSignature]], suffix: str, hints: Hints
-) -> list[UpstreamView]:
-    """`suffix` is Upstream or SkillClient. It ends the name of each class, and of their base."""
-    base = f"Base{suffix}"
-    classes = deduplicate({name: class_name(name) + suffix for name in apis}, {base})
-    views = []
-    for upstream, operations in apis.items():
-        preferred = {signature.operation.name: signature.operation.name for signature in operations}
-        names = deduplicate(preferred, _NAMES_IN_SIGNATURES)
-        methods, response_methods = (
-            [
-                _upstream_call(
-                    signature,
-                    names[signature.operation.name],
-                    hints,
-                    with_response,
-                    suffix == "Upstream",
-                )
-                for signature in operations
-            ]
-            for with_response in (False, True)
-        )
-        attribute = "with_response" + "_" * ("with_response" in names.values())
-        views.append(
-            UpstreamView(
-                literal(upstream),
-                upstream,
-                classes[upstream],
-                base,
-                methods,
-                attribute,
-                response_methods,
-            )
-        )
-    return views
-
-
-def _query(signature: QuerySignature, name: str, hints: Hints) -> MethodView:
-    query = signature.query
-    preferred = {
-        param.wire_name: snake_case(param.wire_name, "param") for param in signature.params
-    }
-    names = deduplicate(preferred, {"self", "models"})
-    parameters = [
-        f"{names[param.wire_name]}: {hints.of(param.shape, module='models')}"
-        + ("" if param.required else " = OMITTED")
-        for param in signature.params
-    ]
-    binary = {key for key in names if value_type(query.params[key]).innermost == "binary"}
-    sent = {key: f"self._base64({own})" if key in binary else own for key, own in names.items()}
-    values = "{" + ", ".join(f"{literal(key)}: {value}" for key, value in sent.items()) + "}"
-    if signature.row is None:
-        result, call = "int", f"await self._count({literal(query.name)}, {values})"
-    else:
-        row = hints.of(signature.row, module="models")
-        result = f"list[{row}]" if query.rows == "many" else f"{row} | None"
-        call = f"await self._{query.rows}({literal(query.name)}, {row}, {values})"
-    note = docstring(query.description, " ".join(query.sql.split()), indent=8)
-    return MethodView(name, ["*", *parameters] if parameters else [], result, note, call)
-
-
-def _upstream_call(
-    signature: OperationSignature, name: str, hints: Hints, with_response: bool, is_upstream: bool
-) -> MethodView:
-    operation = signature.operation
-    keywords = {}
-    if operation.body:
-        omitted = "" if operation.body.required else " = OMITTED"
-        body = payload_hints(signature.body, hints)
-        if signature.body.form is not None:
-            body += [hints.of(signature.body.form, module="models"), "Mapping[str, object]"]
-        keywords["body"] = either(body) + omitted
-        if len(operation.body.content) > 1 or signature.body.has_bytes:
-            keywords["media_type"] = "str | None = None"
-    for location, shape in signature.parameters.items():
-        hint = hints.of(shape, module="models") + " | Mapping[str, object]"
-        is_required = any(
-            parameter.required and parameter is not idempotency_header(operation)
-            for parameter in operation.parameters_in(location)
-        )
-        keywords[location] = hint if is_required else f"{hint} | None = None"
-    if len(operation.success_media_types) > 1:
-        keywords["accept"] = "str | None = None"
-    # Vendors often accept the header without declaring it. A skill gets it only if declared.
-    if operation.writes if is_upstream else idempotency_header(operation):
-        keywords["idempotency_key"] = "str | None = None"
-    successes = [
-        response for response in signature.responses if response.response.status.startswith("2")
-    ]
-    successes = successes or [
-        response for response in signature.responses if response.response is operation.success
-    ]
-    result = either(
-        [h for response in successes for h in payload_hints(response.body, hints) or ["None"]]
-        or ["None"]
-    )
-    arguments = ", ".join([literal(operation.name), result, *(f"{key}={key}" for key in keywords)])
-    parameters = [f"{key}: {hint}" for key, hint in keywords.items()]
-    call = f"cast({literal(result)}, await self._call({arguments}))"
-    if with_response:
-        result, call = f"UpstreamResponse[{result}]", f"await self._response({arguments})"
-    return MethodView(
-        name=name,
-        parameters=["*", *parameters] if parameters else [],
-        result=result,
-        docstring=docstring(*about(operation), indent=8),
-        call=call,
     )

@@ -1,12 +1,10 @@
-"""The shapes of everything that a handler is given, returns or calls."""
+"""The shapes of what an operation takes and answers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from skillc.compiler.codegen.projection import Projection
 from skillc.compiler.codegen.shapes import (
-    NULL,
-    Definition,
     ListOf,
     Member,
     Shape,
@@ -18,20 +16,14 @@ from skillc.core.contract.model import (
     ADDED_MARK,
     LOCATIONS,
     Api,
-    Contract,
     Media,
     Operation,
     Parameter,
     ParameterLocation,
-    Query,
     Response,
 )
-from skillc.core.contract.upstreams import shares_models
-from skillc.core.contract.values import value_type
-from skillc.core.jsonvalue import pointer
 from skillc.core.names import deduplicate, pascal_case
 from skillc.core.schema.model import Schema
-from skillc.core.schema.sets import applicable
 from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.fields import FormField
 
@@ -64,60 +56,7 @@ class OperationSignature:
     responses: list[ResponseSignature]
 
 
-@dataclass(frozen=True)
-class QuerySignature:
-    query: Query
-    params: list[Member]
-    row: Shape | None
-
-
-@dataclass(frozen=True)
-class Signatures:
-    definitions: dict[str, Definition]
-    operations: list[OperationSignature]
-    queries: list[QuerySignature]
-    upstreams: dict[str, list[OperationSignature]]
-    settings: Shape | None
-    skills: dict[str, list[OperationSignature]]
-
-
-def project_contract(contract: Contract) -> Signatures:
-    definitions: dict[str, Definition] = {}
-    rich = contract.types == "rich"
-    own = Projection(definitions, rich=rich)
-    operations = _operations(own, contract)
-    declared = contract.database.queries.values() if contract.database else ()
-    queries = [_query(own, query) for query in declared]
-    settings = None
-    if contract.settings:
-        members = _members(own, contract.settings, "Settings")
-        settings = own.group("/x-skill/settings", "Settings", members, "The skill's settings.")
-    own.finish()
-    upstreams = {}
-    for name, api in contract.upstreams.items():
-        at = pointer("x-skill", "upstreams", name, "document")
-        theirs = Projection(
-            definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
-        )
-        if shares_models(contract, name):
-            # This loads the diff and the solver, which most specs do not need.
-            from skillc.effects.upstream.compiler.sharing import shared_schemas
-
-            theirs.share(own, shared_schemas(contract, api))
-        upstreams[name] = _operations(theirs, api)
-        theirs.finish()
-    skills = {}
-    for name, api in contract.skills.items():
-        at = pointer("x-skill", "called", name, "document")
-        theirs = Projection(
-            definitions, rich=rich, pointer_prefix=at, name_prefix=pascal_case(name)
-        )
-        skills[name] = _operations(theirs, api)
-        theirs.finish()
-    return Signatures(definitions, operations, queries, upstreams, settings, skills)
-
-
-def _operations(projection: Projection, api: Api) -> list[OperationSignature]:
+def project_operations(projection: Projection, api: Api) -> list[OperationSignature]:
     for schema in map(api.schemas.named, api.schemas.definitions):
         if not schema.keywords.get(ADDED_MARK):
             projection.named(schema)
@@ -204,37 +143,7 @@ def _file_shape(field: FormField) -> Shape:
     return union([*[one] * field.takes_file, *[ListOf(one)] * field.takes_files])
 
 
-def _query(projection: Projection, query: Query) -> QuerySignature:
-    name = class_name(query.name)
-    params = _query_members(projection, query.handler_params, name)
-    row = None
-    if query.rows:
-        at = query.pointer + "/columns"
-        columns = _query_members(projection, query.columns, name + "Row", always=True)
-        row = projection.group(at, name + "Row", columns, f"A row of {query.name}.")
-    return QuerySignature(query, params, row)
-
-
-def _query_members(
-    projection: Projection, schemas: Mapping[str, Schema], name: str, always: bool = False
-) -> list[Member]:
-    """To and from a database, `format: binary` is bytes. JSON elsewhere has it as a string."""
-    members = _members(projection, schemas, name, always)
-    for member, schema in zip(members, schemas.values(), strict=True):
-        if value_type(schema).innermost == "binary":
-            member.shape = _bytes_shape(schema)
-    return members
-
-
-def _bytes_shape(schema: Schema) -> Shape:
-    shape: Shape = Simple.BYTES
-    if value_type(schema).items:
-        items = applicable(schema).all(Schema.items)
-        shape = ListOf(union(map(_bytes_shape, items)))
-    return union([shape, *[NULL] * ("null" in schema.types)])
-
-
-def _members(
+def project_members(
     projection: Projection,
     schemas: Mapping[str, Schema],
     name: str,

@@ -16,7 +16,6 @@ def compare(old: Contract | None, new: Contract) -> list[Change]:
     from skillc.compiler.diff.callbacks import callback_changes
     from skillc.compiler.diff.datamap import personal_data_changes
     from skillc.compiler.diff.effects import effect_changes
-    from skillc.compiler.diff.exposure import exposure_changes
     from skillc.compiler.diff.operations import operation_changes
     from skillc.compiler.diff.permissions import permission_changes
 
@@ -24,9 +23,8 @@ def compare(old: Contract | None, new: Contract) -> list[Change]:
     return merged(
         [
             *for_callers,
-            *permission_changes(old, new),
             *effect_changes(old, new),
-            *exposure_changes(old, new),
+            *permission_changes(old, new),
             *personal_data_changes(old, new),
         ]
     )

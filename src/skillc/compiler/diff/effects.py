@@ -1,22 +1,47 @@
-"""Changes to the effects that each operation may use, and to how rows are tied to the caller."""
+"""Changes to the effects that a skill declares, and to those that each operation may use."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 
 from skillc.compiler.diff import rules
 from skillc.compiler.diff.change import Change, Impact, transition
+from skillc.compiler.diff.exposure import api_exposures, has_privacy_marks
 from skillc.compiler.diff.operations import paired, title
-from skillc.compiler.diff.permissions import queries_of
 from skillc.core.contract.effects import Effect, effects_of
+from skillc.core.contract.kinds import kinds_in
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.jsonvalue import pointer
 
 
+class KindReview(ABC):
+    """A kind's `compiler.review.REVIEW`: what the diff and the data map say about its effects."""
+
+    @abstractmethod
+    def changes(self, old: Contract | None, new: Contract) -> Iterable[Change]:
+        """What differs in the kind's declarations. Without `old`, all of them are new."""
+
+    def exposures(self, old: Contract | None, new: Contract) -> Iterable[Change]:
+        """The values of its effects that the log shows, and did not show before."""
+        return ()
+
+
+def reviews_for(*contracts: Contract) -> dict[str, KindReview]:
+    kinds = kinds_in(*(contract.document for contract in contracts))
+    return {name: kind.load("compiler.review", "REVIEW") for name, kind in kinds.items()}
+
+
 def effect_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
+    contracts = [old, new] if old else [new]
+    reviews = reviews_for(*contracts).values()
+    for review in reviews:
+        yield from review.changes(old, new)
     for before, after in paired(old, new):
         if after:
             yield from _operation(old, before, new, after)
-    yield from _row_security(old, new)
-    yield from _sources(old, new)
+    if has_privacy_marks(*contracts):
+        yield from api_exposures(old, new, "", "")
+        for review in reviews:
+            yield from review.exposures(old, new)
 
 
 def _operation(
@@ -45,24 +70,3 @@ def _operation(
 
 def _power(effect: Effect) -> int:
     return effect.writes + effect.is_destructive
-
-
-def _row_security(old: Contract | None, new: Contract) -> Iterator[Change]:
-    before, after = (one.database.role if one and one.database else None for one in (old, new))
-    if before != after and new.database:
-        what = transition("the row_security role", before, after)
-        what += "" if after else ", so queries run as the database's own user for every caller"
-        at = "/x-skill/database/row_security"
-        yield Change(rules.DATABASE.id, Impact.REVIEW, "database", what, at)
-
-
-def _sources(old: Contract | None, new: Contract) -> Iterator[Change]:
-    for name, query in queries_of(new).items():
-        earlier = queries_of(old).get(name)
-        for param in query.params:
-            before, after = earlier and earlier.sources.get(param), query.sources.get(param)
-            if before != after:
-                what = f"{param} comes from {after or 'the handler'}"
-                what += f", and no longer from {before}" if before else ""
-                at = query.pointer + pointer("params", param)
-                yield Change(rules.QUERY.id, Impact.REVIEW, f"query {name}", what, at)

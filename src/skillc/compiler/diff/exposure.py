@@ -1,4 +1,4 @@
-"""Where `x-pii` lets the log show more than before, by path in the value."""
+"""Finds the values that a change to `x-pii` lets the log show."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from skillc.compiler.diff import rules
 from skillc.compiler.diff.change import Change, Impact
 from skillc.compiler.diff.operations import paired, parameter_key, title
-from skillc.compiler.diff.permissions import queries_of, upstream_pointer
 from skillc.core.contract.model import Api, Contract, Operation, Parameter
 from skillc.core.jsonvalue import descendants, pointer
 from skillc.core.schema.model import IN_PLACE, Schema
@@ -15,28 +14,23 @@ from skillc.core.schema.sets import SchemaSet, applicable
 _NAMED = ("properties", "prefixItems")
 
 Slots = dict[object, tuple[str, list[Schema]]]
-"""Everything that is logged: by what identifies it, its name in words and its schemas."""
+"""The values that are logged. Each has a key that is the same in both versions, a name and schemas."""
 
 
-def exposure_changes(old: Contract | None, new: Contract) -> Iterator[Change]:
-    documents = [contract.document for contract in (old, new) if contract]
-    if not any(
+def has_privacy_marks(*contracts: Contract) -> bool:
+    return any(
         isinstance(node, dict) and (Schema.pii.name in node or Schema.subject.name in node)
-        for node in descendants(documents)
-    ):
-        return
-    yield from _api(old, new, "", "")
-    yield from _slots(_query_slots(old), _query_slots(new), "", "")
-    for name, upstream in new.upstreams.items():
-        before = old.upstreams.get(name) if old else None
-        yield from _api(before, upstream, f"upstream {name}, ", upstream_pointer(name))
+        for node in descendants([contract.document for contract in contracts])
+    )
 
 
-def _api(old: Api | None, new: Api, prefix: str, at: str) -> Iterator[Change]:
+def api_exposures(old: Api | None, new: Api, prefix: str, at: str) -> Iterator[Change]:
     for before, after in paired(old, new):
         if after:
             old_entries = _operation_slots(before) if before else {}
-            yield from _slots(old_entries, _operation_slots(after), f"{prefix}{title(after)} ", at)
+            yield from exposures(
+                old_entries, _operation_slots(after), f"{prefix}{title(after)} ", at
+            )
 
 
 def _operation_slots(operation: Operation) -> Slots:
@@ -62,19 +56,7 @@ def _operation_slots(operation: Operation) -> Slots:
     return slots
 
 
-def _query_slots(contract: Contract | None) -> Slots:
-    return {
-        (query.name, key, name): (
-            f"query {query.name}, {name} in its {key}",
-            [schema],
-        )
-        for query in queries_of(contract).values()
-        for key, schemas in (("params", query.params), ("columns", query.columns))
-        for name, schema in schemas.items()
-    }
-
-
-def _slots(old_entries: Slots, new_entries: Slots, prefix: str, at: str) -> Iterator[Change]:
+def exposures(old_entries: Slots, new_entries: Slots, prefix: str, at: str) -> Iterator[Change]:
     for key, (name, schemas) in new_entries.items():
         for path, what, where in _exposed(old_entries.get(key, ("", []))[1], schemas):
             place = f"{prefix}{name}{' at ' * bool(path)}{path}"

@@ -9,17 +9,22 @@ from skillc.compiler.lint.rule import IgnoredExtension, LintRule
 from skillc.compiler.lint.waivers import UNKNOWN, UNUSED, Waivers
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
+from skillc.core.contract.kinds import KINDS
 from skillc.core.diagnostics import Diagnostic, Rule, Severity, in_order, suggestion
 from skillc.core.errors import SkillcError
 from skillc.core.project import Project
-from skillc.effects.database.compiler import lint as queries
 
 RULES: tuple[Rule, ...] = (
     *operations.RULES,
     *strictness.RULES,
     *examples.RULES,
     *pitfalls.RULES,
-    *queries.RULES,
+    *(
+        rule
+        for kind in KINDS.values()
+        if kind.has("compiler.lint")
+        for rule in kind.load("compiler.lint", "RULES")
+    ),
     *effects.RULES,
     UNKNOWN,
     UNUSED,

@@ -1,4 +1,4 @@
-"""Rules for `x-effects`, and for what ties rows to the caller."""
+"""Rules for `x-effects`."""
 
 import re
 from collections.abc import Iterator
@@ -10,11 +10,6 @@ from skillc.core.contract.effects import declared_effects, effects_by_name
 from skillc.core.contract.model import READING_METHODS, Operation
 from skillc.core.diagnostics import suggestion
 from skillc.core.jsonvalue import dumps, pointer
-from skillc.core.schema.sets import conjuncts
-from skillc.effects.database.compiler.query_state import settings_changed
-
-_IDENTITY = re.compile(r"(role|session_authorization)$|request\.jwt\.")
-_SOURCE = re.compile(r"user_id|claims\.\S+")
 
 
 def _listed(spec: Spec) -> Iterator[tuple[Operation, str, str]]:
@@ -74,56 +69,4 @@ def effect_writes(spec: Spec) -> Iterator[Finding]:
             yield Finding(at, f"{name} writes, but {operation.name} {why}")
 
 
-@lint_rule(
-    "from-source",
-    "skillc fills a parameter only with what the caller cannot choose.",
-    "write x-from: user_id, or x-from: claims.<name>",
-)
-def from_source(spec: Spec) -> Iterator[Finding]:
-    for query in spec.contract.database.queries.values() if spec.contract.database else ():
-        for name, source in query.sources.items():
-            at = query.pointer + pointer("params", name, "x-from")
-            if not (isinstance(source, str) and _SOURCE.fullmatch(source)):
-                yield Finding(at, f"{name} cannot come from {source!r}")
-            elif source.split(".")[1:2] == ["user_metadata"]:
-                message = "Supabase lets users edit their own user_metadata"
-                yield Finding(at, message, "keep the value in app_metadata")
-
-
-@lint_rule(
-    "from-ignored",
-    "`x-from` fills a parameter of a query. Anywhere else, the value is not the caller's own.",
-    "move it to an entry of a query's params",
-    strictness=True,
-)
-def from_ignored(spec: Spec) -> Iterator[Finding]:
-    queries = spec.contract.database.queries.values() if spec.contract.database else ()
-    schemas = (schema for query in queries for schema in query.params.values())
-    used = {part.pointer for schema in schemas for part in conjuncts(schema)}
-    for _, at, node, _ in spec.sites():
-        if "x-from" in node and at not in used:
-            yield Finding(at + "/x-from", "x-from has no effect here")
-
-
-@lint_rule(
-    "row-security",
-    "Policies are PostgreSQL's, and hold only while a query keeps its role and claims.",
-    "leave the role and the claims to skillc",
-)
-def row_security(spec: Spec) -> Iterator[Finding]:
-    database, at = spec.contract.database, "/x-skill/database"
-    if database is None or database.role is None:
-        return
-    if database.dialect != "postgres":
-        yield Finding(at + "/dialect", "row_security needs PostgreSQL", "set dialect: postgres")
-    if database.role in ("none", "postgres", "service_role"):
-        message = f"policies do not apply to the role {database.role}"
-        yield Finding(at + "/row_security/role", message, "use a role such as authenticated")
-    for query in database.queries.values():
-        for setting in settings_changed(query.sql):
-            if setting.name is None or _IDENTITY.match(setting.name):
-                what = setting.name or "a setting whose name is not a literal"
-                yield Finding(query.pointer + "/sql", f"query {query.name} changes {what}")
-
-
-RULES = (effects_listed, effect_unknown, effect_writes, from_source, from_ignored, row_security)
+RULES = (effects_listed, effect_unknown, effect_writes)

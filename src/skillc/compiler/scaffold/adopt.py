@@ -12,11 +12,12 @@ from urllib.parse import quote
 from skillc.compiler.spec.files import Files, allowed_root
 from skillc.compiler.spec.load import load_file
 from skillc.compiler.spec.source import SpecFile
+from skillc.core.contract.kinds import KINDS
 from skillc.core.project import SPEC_NAMES, Project
 
 _SHARED_FOLDER = "shared"
 """Files from outside the adopted document's own folder are copied to this one."""
-_PLAIN_PATHS = (("x-skill", "database"), ("x-skill", "upstreams"))
+_PLAIN_PATHS = [("x-skill", kind.key) for kind in KINDS.values()]
 
 
 class _TextEdit(NamedTuple):

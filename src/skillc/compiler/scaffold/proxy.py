@@ -10,16 +10,15 @@ from typing import Any
 
 import yaml
 
+from skillc.compiler.codegen.clients import MethodView, project_contract
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import literal
 from skillc.compiler.codegen.operations_view import (
-    MethodView,
     OperationView,
     ResponseView,
-    client_views,
     operation_view,
 )
-from skillc.compiler.codegen.signatures import OperationSignature, project_contract
+from skillc.compiler.codegen.signatures import OperationSignature
 from skillc.compiler.spec.files import Files, Unresolved
 from skillc.compiler.spec.load import load_document
 from skillc.core.contract.grammar import Site, in_order, walk
@@ -136,10 +135,8 @@ class HandlerView:
 def handler_views(contract: Contract) -> list[HandlerView]:
     signatures = project_contract(contract)
     hints = Hints({})
-    (upstream,) = client_views(signatures.upstreams, "Upstream", hints)
-    calls = zip(
-        signatures.operations, signatures.upstreams[UPSTREAM], upstream.methods, strict=True
-    )
+    (upstream,) = signatures.clients["upstream"].view(hints).apis
+    calls = zip(signatures.operations, upstream.signatures, upstream.methods, strict=True)
     return [
         _handler(own, theirs, operation_view(own, hints), method, upstream.response_attribute)
         for own, theirs, method in calls

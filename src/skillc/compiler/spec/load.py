@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,17 @@ from skillc.compiler.spec.files import MAX_ERRORS, Files, Finding, Origin, Origi
 from skillc.compiler.spec.model import Spec
 from skillc.compiler.spec.publish import publish
 from skillc.compiler.spec.validation import consistency_errors, cycle_errors, mapping_at
-from skillc.core.contract.effects import listed_name
 from skillc.core.contract.grammar import Site, in_order, walk
+from skillc.core.contract.kinds import KINDS
 from skillc.core.contract.model import BEARER_SCHEME
 from skillc.core.contract.reader import read_contract
-from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, suggestion
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location
 from skillc.core.jsonvalue import Json, pointer
 from skillc.core.project import SPEC_NAMES, Project, id_error
-from skillc.effects.skill.compiler.called import called_document
 
 RESERVED_ID = "skillc"
 
-_Loaded = dict[str, Spec | DiagnosticError | None]
+LoadedSkills = dict[str, Spec | DiagnosticError | None]
 """The skills that calls have led to. None stands for one that is still being loaded."""
 
 
@@ -37,12 +36,60 @@ class Document:
     operation_ids: list[str]
 
 
+@dataclass(frozen=True)
+class Loading:
+    """What each kind's `compiler.load.complete` gets, to fill in its part of `x-skill`.
+
+    That part may be malformed. `files.errors` then has the error already.
+    """
+
+    files: Files
+    skill: dict[str, Any]
+    """The value of `x-skill`, to be changed in place."""
+    origins: Origins
+    validate: bool
+    loaded: LoadedSkills
+    called_files: list[Path] = field(default_factory=list)
+    """The files that were read for other skills."""
+
+    def report(self, at: str, rule: str, message: str, hint: str) -> None:
+        self.files.report(self.origins.of(at), rule, message, hint)
+
+    def check_names(self, names: Iterable[str], at: str, reserved: str = "") -> None:
+        for name in names:
+            if error := id_error(name, reserved):
+                message = f"{name!r} cannot be a name: {error}"
+                self.report(at + pointer(name), "extension", message, "rename it")
+
+    def path_of(self, name: str, at: str) -> Path:
+        """Resolves the name of a file, which is written at this pointer. Raises Unresolved."""
+        if Path(name).is_absolute():
+            raise Unresolved(f"{name!r} is an absolute path", "write it relative to this file")
+        if "://" in name:
+            hint = "save a copy in the spec's folder, and name it by its relative path"
+            raise Unresolved(f"{name!r} is remote, and skillc fetches nothing", hint)
+        origin = self.origins.of(at)
+        path = Path(os.path.normpath(origin.source.path.parent / name))
+        self.files.links[origin] = name, path
+        return path
+
+    def include_text(self, owner: dict[str, Any], at: str, key: str, text_key: str) -> None:
+        """If `owner[key]` names a file, puts its text into `owner[text_key]`."""
+        if isinstance(owner.get(key), str) and owner[key]:
+            try:
+                path = self.path_of(owner[key], f"{at}/{key}")
+                owner[text_key] = self.files.read(path, parse=False).text
+            except Unresolved as error:
+                self.report(f"{at}/{key}", "reference", error.message, error.hint)
+            self.origins[f"{at}/{text_key}"] = self.origins.of(f"{at}/{key}")
+
+
 def load_spec(project: Project, skill_id: str, *, validate: bool = True) -> Spec:
     """Raises DiagnosticError. `validate=False` skips the final, slow openapi-spec-validator run."""
-    return _load_skill(project, skill_id, {}, validate)
+    return load_skill(project, skill_id, {}, validate)
 
 
-def _load_skill(project: Project, skill_id: str, loaded: _Loaded, validate: bool) -> Spec:
+def load_skill(project: Project, skill_id: str, loaded: LoadedSkills, validate: bool) -> Spec:
     folder = project.specs / skill_id
     main, *others = [folder / name for name in SPEC_NAMES if os.path.lexists(folder / name)] or [
         folder / SPEC_NAMES[0]
@@ -64,12 +111,19 @@ def load_file(
     *,
     strict: bool,
     validate: bool = True,
-    loaded: _Loaded | None = None,
+    loaded: LoadedSkills | None = None,
 ) -> Spec:
     try:
         document = load_document(files, main, validate=validate)
-        _complete_skill(files, document, skill_id, strict=strict, validate=validate)
-        called = _complete_calls(files, document, skill_id, {} if loaded is None else loaded)
+        defaults = {"id": skill_id, "version": 1, "types": "wire", "strict": strict}
+        skill = document.value["x-skill"] = defaults | mapping_at(document.value, "x-skill")
+        others = {} if loaded is None else loaded
+        others[skill_id] = None
+        loading = Loading(files, skill, document.origins, validate, others)
+        loading.check_names(mapping_at(skill, "settings"), "/x-skill/settings", "database_url")
+        for kind in KINDS.values():
+            if kind.key in skill:
+                kind.load("compiler.load", "complete")(loading)
     except Unresolved as error:
         if error.message:
             name = files.project.relative(main)
@@ -81,142 +135,12 @@ def load_file(
         for index, (path, source) in enumerate(files.sources.items())
     }
     contract = read_contract(publish(document.value, document.origins, skill_id))
+    called = tuple(dict.fromkeys(loading.called_files))
     return Spec(contract, tuple(files.sources), parsed, document.origins, called)
 
 
 def _file_error(name: str, rule: str, message: str, hint: str) -> Diagnostic:
     return Diagnostic(rule, message, Location(name), hint=hint)
-
-
-def _complete_skill(
-    files: Files, document: Document, skill_id: str, *, strict: bool, validate: bool
-) -> None:
-    """Fills in x-skill's defaults and the files that it names. Skips malformed parts."""
-    origins = document.origins
-    skill = {"id": skill_id, "version": 1, "types": "wire", "strict": strict}
-    skill = document.value["x-skill"] = skill | mapping_at(document.value, "x-skill")
-    database = mapping_at(skill, "database")
-    for steps, names, reserved in (
-        (("upstreams",), mapping_at(skill, "upstreams"), ""),
-        (("settings",), mapping_at(skill, "settings"), "database_url"),
-        (("database", "queries"), mapping_at(database, "queries"), ""),
-    ):
-        for name in names:
-            if error := id_error(name, reserved):
-                origin = origins.of(pointer("x-skill", *steps, name))
-                files.report(
-                    origin, "extension", f"{name!r} cannot be a name: {error}", "rename it"
-                )
-    if isinstance(skill.get("database"), dict):
-        _complete_database(files, origins, database)
-    for name, upstream in mapping_at(skill, "upstreams").items():
-        if isinstance(upstream, dict):
-            at = pointer("x-skill", "upstreams", name)
-            _complete_upstream(files, origins, upstream, at, validate)
-
-
-def _named_file(files: Files, origin: Origin, name: str) -> Path:
-    if Path(name).is_absolute():
-        raise Unresolved(f"{name!r} is an absolute path", "write it relative to this file")
-    if "://" in name:
-        hint = "save a copy in the spec's folder, and name it by its relative path"
-        raise Unresolved(f"{name!r} is remote, and skillc fetches nothing", hint)
-    path = Path(os.path.normpath(origin.source.path.parent / name))
-    files.links[origin] = name, path
-    return path
-
-
-def _complete_database(files: Files, origins: Origins, database: dict[str, Any]) -> None:
-    database.setdefault("dialect", "postgres" if "row_security" in database else "portable")
-    for key, text_key in (("schema", "ddl"), ("seed", "seed_sql")):
-        if isinstance(database.get(key), str) and database[key]:
-            origin = origins.of(f"/x-skill/database/{key}")
-            try:
-                path = _named_file(files, origin, database[key])
-                database[text_key] = files.read(path, parse=False).text
-            except Unresolved as error:
-                files.report(origin, "reference", error.message, error.hint)
-            origins[f"/x-skill/database/{text_key}"] = origin
-    if not files.errors:
-        for query in mapping_at(database, "queries").values():
-            from skillc.compiler.spec.sql import writes
-
-            query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
-
-
-def _complete_upstream(
-    files: Files, origins: Origins, upstream: dict[str, Any], at: str, validate: bool
-) -> None:
-    name, listed = upstream.get("spec"), upstream.get("operations")
-    if not (name and isinstance(name, str) and isinstance(listed, list)):
-        return
-    try:
-        only = {item for item in listed if isinstance(item, str)}
-        path = _named_file(files, origins.of(at + "/spec"), name)
-        loaded = load_document(files, path, only=only, validate=validate)
-    except Unresolved as error:
-        files.report(origins.of(at + "/spec"), "reference", error.message, error.hint)
-        return
-    for index, operation in enumerate(listed):
-        if isinstance(operation, str) and operation not in loaded.operation_ids:
-            origin = origins.of(at + pointer("operations", index))
-            hint = suggestion(operation, loaded.operation_ids)
-            files.report(origin, "extension", f"{name} has no operation {operation!r}", hint)
-    upstream["document"] = loaded.value
-    origins.update({f"{at}/document{inner}": origin for inner, origin in loaded.origins.items()})
-
-
-def _complete_calls(
-    files: Files, document: Document, skill_id: str, loaded: _Loaded
-) -> tuple[Path, ...]:
-    """Adds the operations of the skills that this one calls. Returns the files read for them."""
-    skill, read = document.value["x-skill"], list[Path]()
-    loaded[skill_id] = None
-    for name, listed in ({} if files.errors else skill.get("skills", {})).items():
-        at = pointer("x-skill", "skills", name)
-        origin = document.origins.of(at)
-        try:
-            if name in skill.get("upstreams", ()):
-                raise Unresolved(f"{name} is also the name of an upstream", "rename the upstream")
-            callee = _load_callee(files.project, name, loaded)
-        except Unresolved as error:
-            files.report(origin, "called-skill", error.message, error.hint)
-            continue
-        known = list(map(listed_name, callee.contract.operations.values()))
-        for index, operation in enumerate(listed):
-            if operation not in known:
-                place = document.origins.of(at + pointer(index))
-                message = f"{name} has no operation {operation!r}"
-                files.report(place, "called-skill", message, suggestion(operation, known))
-        skill.setdefault("called", {})[name] = {
-            "document": called_document(callee.contract, listed)
-        }
-        document.origins[pointer("x-skill", "called", name)] = origin
-        read += (*callee.files, *callee.called_files)
-    return tuple(dict.fromkeys(read))
-
-
-def _load_callee(project: Project, name: str, loaded: _Loaded) -> Spec:
-    if name not in (known := project.skill_ids()):
-        raise Unresolved(f"the project has no skill {name!r}", suggestion(name, known))
-    if name not in loaded:
-        try:
-            loaded[name] = _load_skill(project, name, loaded, validate=False)
-        except DiagnosticError as error:
-            loaded[name] = error
-    if (callee := loaded[name]) is None:
-        loading = [skill for skill, spec in loaded.items() if spec is None]
-        cycle = " -> ".join([*loading[loading.index(name) :], name])
-        hint = "move what they have in common into a third skill or a shared package"
-        raise Unresolved(f"skills may not call each other in a cycle: {cycle}", hint)
-    if isinstance(callee, DiagnosticError):
-        first = callee.diagnostics[0]
-        if first.rule == "called-skill":
-            raise Unresolved(f"in {name}, {first.message}", first.hint)
-        raise Unresolved(
-            f"the spec of {name} does not load: {first.message}", f"fix {first.location}"
-        )
-    return callee
 
 
 def load_document(

@@ -7,6 +7,7 @@ from typing import Any
 
 from skillc.compiler.spec.files import Origins
 from skillc.core.contract.grammar import in_order, walk
+from skillc.core.contract.kinds import kinds_in
 from skillc.core.contract.model import (
     ADDED_MARK,
     AUTHORED_MARK,
@@ -50,7 +51,7 @@ def publish(value: dict[str, Any], origins: Origins, skill_id: str) -> dict[str,
     value["servers"] = [{"url": f"/skills/{skill_id}"}]
     value["security"] = [{BEARER_SCHEME: [skill_id]}]
     errors = _ErrorResponses(value, origins)
-    makes_calls = any(map(value["x-skill"].get, ("upstreams", "skills")))
+    makes_calls = any(kind.is_external for kind in kinds_in(value).values())
     for operation in operations:
         node = lookup(value, split_pointer(operation.pointer))
         node["security"] = _security(operation, skill_id)

@@ -1,24 +1,87 @@
 """The effects that a skill declares, and which of them each operation may use."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from skillc.core.contract.model import READING_METHODS, Contract, Operation
+from skillc.core.contract.kinds import KINDS, kinds_in
+from skillc.core.contract.model import READING_METHODS, Api, Contract, Operation
+from skillc.core.jsonvalue import Json
+from skillc.core.schema.model import Schema
+from skillc.core.schema.views import Direction
 
 _SAFE_METHODS = (*READING_METHODS, "OPTIONS", "TRACE")
 
 
-@dataclass(frozen=True)
-class Effect:
+EffectKey = tuple[str, str]
+"""The kind and the name that `invoke` is given."""
+
+
+class CallerValue(NamedTuple):
+    source: str
+    """`user_id`, or `claims.<name>`."""
+    schema: Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Effect(ABC):
+    """One thing that a handler can do. Each kind's `declaration.effects(contract)` lists them."""
+
     kind: str
     name: str
-    """With `kind`, what `invoke` is given."""
     title: str
     """As `x-effects` lists it."""
     writes: bool
     is_destructive: bool
     """Whether it can do more than add rows."""
+    api: Api
+    """Holds the schemas of its values."""
+    _: KW_ONLY
+    from_caller: Mapping[str, CallerValue] = field(default_factory=dict)
+    """The parameters that skillc fills from the caller."""
+    sees_claims: bool = False
+    """Whether it is given all of the caller's claims."""
+    also_allows: tuple[EffectKey, ...] = ()
+    """What an operation that lists this effect may invoke without listing it."""
+
+    @property
+    def key(self) -> EffectKey:
+        return self.kind, self.name
+
+    @property
+    def is_external(self) -> bool:
+        return KINDS[self.kind].is_external
+
+    @property
+    @abstractmethod
+    def definition(self) -> object:
+        """Equal in two versions if both do the same with the same arguments."""
+
+    @abstractmethod
+    def signature(self, describe: Callable[[Schema, Direction], Json]) -> object:
+        """Equal in two versions if the same values go in and come out."""
+
+
+@dataclass(frozen=True, eq=False)
+class ApiCall(Effect):
+    """An effect that takes `Arguments` and gives a `Reply`, as its operation describes them."""
+
+    operation: Operation
+
+    @property
+    def definition(self) -> object:
+        return self.writes, self.operation.method, self.operation.path
+
+    def signature(self, describe: Callable[[Schema, Direction], Json]) -> object:
+        operation = self.operation
+        return (
+            [(one.location, one.name, one.required) for one in operation.parameters],
+            [response.status for response in operation.responses],
+            [describe(one.schema, "request") for one in operation.schema_owners("request")],
+            [describe(one.schema, "response") for one in operation.schema_owners("response")],
+        )
 
 
 _by_name: WeakKeyDictionary[Contract, Mapping[str, Effect]] = WeakKeyDictionary()
@@ -31,7 +94,9 @@ def declared_effects(contract: Contract) -> list[Effect]:
 def effects_by_name(contract: Contract) -> Mapping[str, Effect]:
     """The names that `x-effects` accepts: each effect's title, and its name in handlers."""
     if contract not in _by_name:
-        effects = [*_queries(contract), *_calls(contract)]
+        effects: list[Effect] = []
+        for kind in kinds_in(contract.document).values():
+            effects += kind.load("declaration", "effects")(contract)
         aliases = {effect.name: effect for effect in effects}
         _by_name[contract] = aliases | {effect.title: effect for effect in effects}
     return _by_name[contract]
@@ -62,22 +127,3 @@ def writes_and_destroys(contract: Contract, operation: Operation) -> tuple[bool,
 def listed_name(operation: Operation) -> str:
     """How a spec names an operation of an upstream or of another skill."""
     return operation.operation_id or f"{operation.method} {operation.path}"
-
-
-def _queries(contract: Contract) -> Iterator[Effect]:
-    if contract.database is None:
-        return
-    from skillc.core.sql import is_plain_insert  # It loads SQLite's driver.
-
-    for name, query in contract.database.queries.items():
-        is_destructive = query.writes and not is_plain_insert(query.sql)
-        yield Effect("query", name, name, query.writes, is_destructive)
-
-
-def _calls(contract: Contract) -> Iterator[Effect]:
-    for kind, apis in (("upstream", contract.upstreams), ("skill", contract.skills)):
-        for owner, api in apis.items():
-            for call in api.operations.values():
-                destroys = bool(call.destructive) if kind == "skill" else call.writes
-                title = f"{owner}.{listed_name(call)}"
-                yield Effect(kind, f"{owner}.{call.name}", title, call.writes, destroys)

@@ -56,7 +56,7 @@ class Tool:
             "idempotentHint": not writes
             or operation.method in ("PUT", "DELETE")
             or bool(key and key.required),
-            "openWorldHint": any(effect.kind != "query" for effect in effects),
+            "openWorldHint": any(effect.is_external for effect in effects),
         }
 
     @property

@@ -1,0 +1,93 @@
+"""What the review and the data map say about queries."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from skillc.compiler.diff import rules
+from skillc.compiler.diff.change import Change, Impact, transition
+from skillc.compiler.diff.effects import KindReview
+from skillc.compiler.diff.exposure import Slots, exposures
+from skillc.compiler.diff.permissions import differing, for_review
+from skillc.core.contract.model import Contract
+from skillc.core.jsonvalue import pointer
+from skillc.effects.database.declaration import queries_of
+
+
+class DatabaseReview(KindReview):
+    def changes(self, old: Contract | None, new: Contract) -> Iterator[Change]:
+        yield from _queries(old, new)
+        if old:
+            yield from _database(old, new)
+        yield from _row_security(old, new)
+        yield from _sources(old, new)
+
+    def exposures(self, old: Contract | None, new: Contract) -> Iterator[Change]:
+        return exposures(_query_slots(old), _query_slots(new), "", "")
+
+
+REVIEW = DatabaseReview()
+
+
+def _queries(old: Contract | None, new: Contract) -> Iterator[Change]:
+    old_entries, new_entries = queries_of(old), queries_of(new)
+    for name, query in {**old_entries, **new_entries}.items():
+        place, steps = f"query {name}", ("database", "queries", name)
+        does = f"{'writes' if query.writes else 'reads'}: {' '.join(query.sql.split())}"
+        if name not in new_entries:
+            yield replace(for_review(rules.QUERY, place, "was removed", *steps), impact=Impact.SAFE)
+        elif old is None or name not in old_entries:
+            yield for_review(rules.QUERY, place, f"is new, and {does}", *steps)
+        else:
+            before = old_entries[name]
+            if before.sql.strip() != query.sql.strip():
+                yield for_review(rules.QUERY, place, f"changed, and now {does}", *steps, "sql")
+            if before.rows != query.rows:
+                what = f"rows went from {before.rows or 'a count'} to {query.rows or 'a count'}"
+                yield for_review(rules.QUERY, place, what, *steps, "rows")
+            for key in ("params", "columns"):
+                for member in differing(getattr(before, key), getattr(query, key)):
+                    what = f"{member} changed in its {key}"
+                    yield for_review(rules.QUERY, place, what, *steps, key, member)
+
+
+def _database(old: Contract, new: Contract) -> Iterator[Change]:
+    before, after = old.database, new.database
+    if before and after and before.dialect != after.dialect:
+        what = f"the dialect went from {before.dialect} to {after.dialect}"
+        yield for_review(rules.DATABASE, "database", what, "database", "dialect")
+    if before and after and before.ddl.split() != after.ddl.split():
+        what = "the schema changed; skillc never applies it to a configured database"
+        yield for_review(rules.DATABASE, "database", what, "database", "schema")
+
+
+def _row_security(old: Contract | None, new: Contract) -> Iterator[Change]:
+    before, after = (one.database.role if one and one.database else None for one in (old, new))
+    if before != after and new.database:
+        what = transition("the row_security role", before, after)
+        what += "" if after else ", so queries run as the database's own user for every caller"
+        at = "/x-skill/database/row_security"
+        yield Change(rules.DATABASE.id, Impact.REVIEW, "database", what, at)
+
+
+def _sources(old: Contract | None, new: Contract) -> Iterator[Change]:
+    for name, query in queries_of(new).items():
+        earlier = queries_of(old).get(name)
+        for param in query.params:
+            before, after = earlier and earlier.sources.get(param), query.sources.get(param)
+            if before != after:
+                what = f"{param} comes from {after or 'the handler'}"
+                what += f", and no longer from {before}" if before else ""
+                at = query.pointer + pointer("params", param)
+                yield Change(rules.QUERY.id, Impact.REVIEW, f"query {name}", what, at)
+
+
+def _query_slots(contract: Contract | None) -> Slots:
+    return {
+        (query.name, key, name): (
+            f"query {query.name}, {name} in its {key}",
+            [schema],
+        )
+        for query in queries_of(contract).values()
+        for key, schemas in (("params", query.params), ("columns", query.columns))
+        for name, schema in schemas.items()
+    }
