@@ -14,7 +14,7 @@ from skillc.core.contract.effects import listed_name
 from skillc.core.contract.model import Api, Contract
 from skillc.core.contract.reader import read_api
 from skillc.core.errors import RefusedError
-from skillc.effects.skill.compiler.called import called_document
+from skillc.effects.skill.compiler.load import called_document
 from skillc.effects.skill.runtime.executor import answering_operation, must_not_write
 from skillc.registry import gateways, rollback, versions
 from skillc.registry.approvals import Policy

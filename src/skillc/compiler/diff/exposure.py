@@ -14,7 +14,7 @@ from skillc.core.schema.sets import SchemaSet, applicable
 _NAMED = ("properties", "prefixItems")
 
 Slots = dict[object, tuple[str, list[Schema]]]
-"""The values that are logged. Each has a key that is the same in both versions, a name and schemas."""
+"""The logged values. Each has a key that is the same in both versions, a name and schemas."""
 
 
 def has_privacy_marks(*contracts: Contract) -> bool:

@@ -35,7 +35,7 @@ def complete(loading: Loading) -> None:
                     suggestion(operation, known),
                 )
                 loading.report(f"{at}/{index}", "called-skill", message, hint)
-        document = _called_document(callee.contract, listed)
+        document = called_document(callee.contract, listed)
         skill.setdefault("called", {})[name] = {"document": document}
         loading.origins[pointer("x-skill", "called", name)] = loading.origins.of(at)
         loading.called_files.extend((*callee.files, *callee.called_files))
@@ -64,7 +64,7 @@ def _load_callee(project: Project, name: str, loaded: LoadedSkills) -> Spec:
     return callee
 
 
-def _called_document(callee: Contract, names: Collection[str]) -> Json:
+def called_document(callee: Contract, names: Collection[str]) -> Json:
     """Only these operations and what they refer to, without skillc's own errors."""
     source = callee.document
     paths: dict[str, Any] = {}
