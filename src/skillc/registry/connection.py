@@ -1,14 +1,16 @@
 """A database connection with the registry's conventions, the same on SQLite and PostgreSQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.formats.registry import storable
 from skillc.runtime.db import describe
 from skillc.runtime.db.connection import Connection, Row, SqlError
+
+T = TypeVar("T")
 
 MAX_VERSION = 2**31 - 1
 
@@ -43,8 +45,7 @@ class Registry:
 
     def raw_rows(self, sql: str, *values: object) -> list[Row]:
         """Faster than `rows`, for storable values and a result that has no times."""
-        with self._translating():
-            return self.connection.execute(sql, *values)
+        return self._run(self.connection.execute, sql, *values)
 
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
@@ -58,16 +59,13 @@ class Registry:
             yield from self.rows(f"{select} WHERE {column} IN ({marks})", *chunk)
 
     def execute_with_timeout(self, sql: str, *values: object) -> None:
-        with self._translating():
-            self.connection.execute_with_timeout(sql, *values)
+        self._run(self.connection.execute_with_timeout, sql, *values)
 
     def commit_kept(self) -> None:
-        with self._translating():
-            self.connection.commit_kept()
+        self._run(self.connection.commit_kept)
 
     def script(self, sql: str) -> None:
-        with self._translating():
-            self.connection.script(sql)
+        self._run(self.connection.script, sql)
 
     def has_table(self, name: str) -> bool:
         # The cache of `to_regclass` can miss a table that was made while we waited for the lock.
@@ -95,7 +93,7 @@ class Registry:
             yield
             if actor:
                 self._set_author(None, None)
-            self.rows("COMMIT")
+            self._run(self.connection.commit)
         except BaseException:
             with suppress(SkillcError):
                 self.rows("ROLLBACK")
@@ -123,7 +121,7 @@ class Registry:
                 "SELECT pg_advisory_xact_lock(hashtext('skillc'))"
             )
         else:
-            self.rows("BEGIN IMMEDIATE")
+            self.raw_rows("BEGIN IMMEDIATE")
 
     def _set_author(self, actor: str | None, note: str | None) -> None:
         """Tells the history's triggers who makes the changes in this transaction."""
@@ -138,10 +136,10 @@ class Registry:
             if actor:
                 self.rows("INSERT INTO skillc_author VALUES (?, ?)", actor, note)
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _run(self, method: Callable[..., T], *arguments: object) -> T:
+        """Calls a method of the connection, and turns its SqlError into the registry's errors."""
         try:
-            yield
+            return method(*arguments)
         except SqlError as error:
             if error.detail.startswith(_TRIGGER_PREFIX):
                 raise RefusedError(error.detail.removeprefix(_TRIGGER_PREFIX)) from None

@@ -94,28 +94,25 @@ class Channel(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        unread, start = self._unread, 0
+        unread = self._unread
         unread += data
         try:
-            while len(unread) - start >= _HEADER.size and self._transport and not self._decoding:
-                text_size, blob_size = _HEADER.unpack_from(unread, start)
-                if text_size + blob_size > self._limit:
+            while len(unread) >= _HEADER.size and self._transport and not self._decoding:
+                text_size, blob_size = _HEADER.unpack_from(unread)
+                size = self._frame_bytes = text_size + blob_size
+                if size > self._limit:
                     raise FrameTooLarge(f"a message has more than {self._limit} bytes")
-                text_end = start + _HEADER.size + text_size
-                if len(unread) < (end := text_end + blob_size):
+                if len(unread) < _HEADER.size + size:
                     break
-                text, blob = (
-                    bytes(unread[start + _HEADER.size : text_end]),
-                    bytes(unread[text_end:end]),
-                )
-                start, self._frame_bytes = end, text_size + blob_size
+                content = bytes(unread[_HEADER.size : _HEADER.size + size])
+                del unread[: _HEADER.size + size]
+                text, blob = content[:text_size], content[text_size:]
                 if text_size > LARGE_BYTES:
                     self.large_frame_received(text, blob)
                 else:
                     self.frame_received(decode(text, self._depth), blob)
         except BadFrame as error:
             self.frame_refused(error)
-        del unread[:start]
 
 
 def _write_decimal(value: Decimal) -> msgspec.Raw:

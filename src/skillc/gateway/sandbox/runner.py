@@ -5,10 +5,10 @@ import os
 import socket
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from itertools import count
 from typing import Any, NoReturn
-from weakref import WeakSet
 
 import uvloop
 
@@ -41,17 +41,16 @@ class _CallLoop(uvloop.Loop):
 
     def __init__(self) -> None:
         super().__init__()
-        self._callbacks: WeakSet[asyncio.Handle] = WeakSet()
-        self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
+        self._scheduled: set[weakref.ref[asyncio.Handle]] = set()
+        """The loop drops a handle that has run, which removes it here. A WeakSet is slower."""
+        self._timers: weakref.WeakSet[asyncio.TimerHandle] = weakref.WeakSet()
         self._has_watchers = False
 
     def call_soon(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
-        self._callbacks.add(handle := super().call_soon(*arguments, **options))
-        return handle
+        return self._track(super().call_soon(*arguments, **options))
 
     def call_soon_threadsafe(self, *arguments: Any, **options: Any) -> asyncio.Handle:  # type: ignore[override]
-        self._callbacks.add(handle := super().call_soon_threadsafe(*arguments, **options))
-        return handle
+        return self._track(super().call_soon_threadsafe(*arguments, **options))
 
     def call_later(self, *arguments: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
         """uvloop's `call_at` calls this too."""
@@ -76,10 +75,15 @@ class _CallLoop(uvloop.Loop):
         Threads and tasks cannot be stopped, and a library may count on its cancelled timer.
         """
         is_running = threading.active_count() > 1 or len(asyncio.all_tasks()) > 1
-        timers = [timer for timer in self._timers if not timer.cancelled()]
-        for handle in (*timers, *self._callbacks):
+        timers = [timer for timer in self._timers if not timer.cancelled()] if self._timers else []
+        callbacks = [reference() for reference in list(self._scheduled)]
+        for handle in filter(None, (*timers, *callbacks)):
             handle.cancel()
         return is_running or self._has_watchers or bool(timers)
+
+    def _track(self, handle: asyncio.Handle) -> asyncio.Handle:
+        self._scheduled.add(weakref.ref(handle, self._scheduled.discard))
+        return handle
 
 
 class _CallRunner(frames.Channel):
