@@ -97,6 +97,15 @@ def test_a_break_fails_until_the_version_is_raised(repository):
     assert (found["impact"], found["severity"], found["witness"]) == ("breaking", "warning", "aaaa")
 
 
+def test_a_newly_required_property_breaks_callers_that_leave_it_out(repository):
+    note = spec().replace("type: string", "type: object").replace("maxLength: 5", "required: []")
+    repository.spec("notes", note)
+    commit(repository.root)
+    repository.spec("notes", note.replace("required: []", "required: [text]"))
+    (found, *_) = diff(repository.project, Base.find(repository.project)).diagnostics
+    assert found.message.endswith('"text" is now required; breaks callers that leave it out')
+
+
 def test_a_safe_change_needs_no_version_and_a_lower_one_fails(repository):
     repository.spec("notes", spec(length=9))
     assert findings(repository) == [("bound-changed", "note")]

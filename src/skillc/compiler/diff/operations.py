@@ -108,8 +108,12 @@ def _extensions(old: Operation, new: Operation) -> Iterator[Change]:
 
     if old.operation_id != new.operation_id:
         what = transition("operationId", old.operation_id, new.operation_id)
-        renamed = ", which renames its handler and its tool" if old.name != new.name else ""
-        yield review(rules.TOOL.id, what + renamed, "operationId")
+        at, affected = new.pointer + "/operationId", "agents and workflows that name the tool"
+        if old.agent:
+            what += ", which renames its tool"
+            yield Change(rules.TOOL_RENAMED.id, Impact.BREAKING, title(new), what, at, affected)
+        else:
+            yield review(rules.TOOL.id, what, "operationId")
     if old.agent != new.agent:
         what = f"is {'now' if new.agent else 'no longer'} offered to models (x-agent)"
         yield review(rules.TOOL.id, what, "x-agent")

@@ -100,8 +100,9 @@ LIMIT = _rule(
 )
 TYPES = _rule("types-changed", "`types: rich` refuses some dates and times that `wire` passes on.")
 
+TOOL_RENAMED = _rule("tool-renamed", "Another `operationId` gives the tool another name.")
 TOOL = _note(
-    "tool-changed", "`operationId`, a path parameter's name or `x-agent`: what agents see."
+    "tool-changed", "A path parameter's name, `x-agent`, or an `operationId` that names no tool."
 )
 TIMEOUT = _note("timeout-changed", "`x-timeout`.")
 RATE_LIMIT = _note("rate-limit-changed", "`x-rate-limit`: when callers get 429.")

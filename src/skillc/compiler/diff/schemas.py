@@ -38,6 +38,10 @@ _AFFECTED: dict[Direction, str] = {
     "request": "callers that send such a value",
     "response": "callers that rely on the old schema",
 }
+_AFFECTED_BY_REQUIRED: dict[Direction, str] = {
+    "request": "callers that leave it out",
+    "response": "callers that read it",
+}
 
 
 class SchemaComparer:
@@ -98,11 +102,14 @@ class SchemaComparer:
         impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
         affected = _AFFECTED[self.direction]
         if len(suspects) == 1:
-            blamed = replace(suspects[0], impact=impact, affected=affected, witness=witness)
+            own = suspects[0].affected or affected
+            blamed = replace(suspects[0], impact=impact, affected=own, witness=witness)
             return [blamed if change is suspects[0] else change for change in changes]
         unsure = Impact.POSSIBLY_BREAKING
         changes = [
-            replace(change, impact=unsure, affected=affected) if change in suspects else change
+            replace(change, impact=unsure, affected=change.affected or affected)
+            if change in suspects
+            else change
             for change in changes
         ]
         together = replace(suspects[0], rule=rules.SCHEMA.id, what=SEVERAL_KEYWORDS)
@@ -155,9 +162,8 @@ class SchemaComparer:
         elif not safe and (outcome := loss(self._from_old)) is not IMPOSSIBLE:
             witness = self._witness(outcome, old, new)
             impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
-            yield replace(
-                change, impact=impact, affected=_AFFECTED[self.direction], witness=witness
-            )
+            affected = _AFFECTED_BY_REQUIRED if edit.rule is rules.REQUIRED else _AFFECTED
+            yield replace(change, impact=impact, affected=affected[self.direction], witness=witness)
         elif loss(not self._from_old) is not IMPOSSIBLE:
             yield change
 
