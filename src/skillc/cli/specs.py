@@ -84,7 +84,7 @@ def init_command(
     steps = [] if project.root == Path.cwd().resolve() else [f"cd {shlex.quote(str(folder))}"]
     steps += [
         "skillc serve     # try the skill in a browser, at /docs",
-        "pytest           # test and fuzz it",
+        "skillc check     # lint, test and fuzz it",
         "skillc new ID    # start a skill of your own",
     ]
     print(printable(f"created  {project.relative(project.generated)}/"), "\nNext:", sep="\n")

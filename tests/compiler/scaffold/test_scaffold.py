@@ -42,6 +42,18 @@ def test_init_makes_a_project_that_passes_its_own_checks(elsewhere):
         assert done.returncode == 0, done.stdout.decode()
 
 
+def test_specs_name_a_schema_in_the_project_for_editors(elsewhere):
+    elsewhere.write("pyproject.toml", '[tool.skillc]\nspecs = "api/specs"\n')
+    project = init_project(elsewhere.root).project
+    new_skill(project, "notes")
+    new_skill(project, "invoices", example="create_invoice")
+    for skill in ("greet", "notes", "invoices"):
+        line = elsewhere.read(f"api/specs/{skill}/openapi.yaml").partition("\n")[0]
+        schema = project.specs / skill / line.removeprefix("# yaml-language-server: $schema=")
+        assert '"x-skill"' in schema.read_text()
+    assert "`api/specs/<id>/openapi.yaml`" in elsewhere.read("AGENTS.md")
+
+
 def test_init_warns_of_a_workflow_below_the_repositorys_root(elsewhere):
     (elsewhere.root / ".git").mkdir()
     warning = elsewhere.run("init", "apps/skills").stderr

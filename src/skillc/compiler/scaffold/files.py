@@ -18,6 +18,7 @@ from skillc.compiler.spec.code_hash import handler_files
 from skillc.compiler.spec.files import Files, allowed_root
 from skillc.compiler.spec.load import RESERVED_ID, load_spec
 from skillc.compiler.spec.model import Spec
+from skillc.compiler.spec.validation import EXTENSIONS_SCHEMA
 from skillc.core.builtin import EXAMPLE_HANDLERS, EXAMPLE_SPECS, TEMPLATES
 from skillc.core.diagnostics import DiagnosticError, suggestion
 from skillc.core.errors import RefusedError, SkillcError
@@ -28,6 +29,8 @@ from skillc.core.project import Project, id_error
 FIRST_SKILL = "greet"
 
 _WORKFLOW = ".github/workflows/skillc.yml"
+_AGENTS = "AGENTS.md"
+_SCHEMA = "skillc.schema.json"
 _TABLES = ("skillc", "mypy", "pyright", "pytest")
 # If one of these files exists, a table in pyproject.toml would conflict with it.
 _CONFIG_FILES = {
@@ -66,6 +69,8 @@ def init_project(folder: Path) -> InitResult:
     workflow = (TEMPLATES / "scaffold" / "workflow.yml").read_text("utf-8")
     source = f"SKILLC_SOURCE: {dumps(_installed_from())}"
     files = {root / _WORKFLOW: workflow.replace('SKILLC_SOURCE: ""', source)}
+    files[root / _AGENTS] = _render(project, f"init/{_AGENTS}", schema=_SCHEMA, **_folders(project))
+    files[root / _SCHEMA] = EXTENSIONS_SCHEMA.read_text("utf-8")
     if not project.skill_ids() and not (project.handlers / FIRST_SKILL).exists():
         files |= _first_skill(project)
         setup.has_first_skill = True
@@ -125,10 +130,19 @@ def _missing_tables(setup: InitResult, settings: Path, tools: dict[str, Json]) -
 
 def _missing_lines(project: Project, name: str) -> str:
     present = {line.strip() for line in _text(project.root / f".{name}").splitlines()}
-    folders = ("generated", "migrations")
-    values = {folder: project.relative(getattr(project, folder)) for folder in folders}
-    lines = _render(project, f"init/{name}", **values).splitlines()
+    lines = _render(project, f"init/{name}", **_folders(project)).splitlines()
     return "".join(f"{line}\n" for line in lines if line not in present)
+
+
+def _folders(project: Project) -> dict[str, str]:
+    names = ("specs", "handlers", "generated", "migrations")
+    return {name: project.relative(getattr(project, name)) for name in names}
+
+
+def _editor_line(project: Project) -> str:
+    """The comment that tells the YAML language server where a spec's schema is."""
+    up = "../" * (len(project.specs.relative_to(project.root).parts) + 1)
+    return f"# yaml-language-server: $schema={up}{_SCHEMA}\n"
 
 
 def _append(path: Path, text: str) -> None:
@@ -145,6 +159,8 @@ def _first_skill(project: Project) -> dict[Path, str]:
         f"test_{FIRST_SKILL}.py": project.root / "tests",
     }
     files = {folder / name: _render(project, f"init/{name}") for name, folder in folders.items()}
+    main = project.specs / FIRST_SKILL / "openapi.yaml"
+    files[main] = _editor_line(project) + files[main]
     return files | {project.handlers / FIRST_SKILL / "__init__.py": ""}
 
 
@@ -175,6 +191,11 @@ def new_skill(
     else:
         text = _render(project, "new/openapi.yaml", id=skill_id, name=pascal_case(skill_id))
         files = {project.specs / skill_id / "openapi.yaml": text.encode()}
+    main = project.specs / skill_id / "openapi.yaml"
+    # An adopted document stays as its author wrote it.
+    is_adopted = document is not None and not (operations or is_proxy)
+    if (project.root / _SCHEMA).exists() and not is_adopted:
+        files[main] = _editor_line(project).encode() + files[main]
     with creating(files):
         try:
             spec = load_spec(project, skill_id)
