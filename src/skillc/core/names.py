@@ -57,7 +57,7 @@ def deduplicate(
             if key in names:
                 return
 
-    for key in preferred.keys() & earlier.keys():
+    for key in filter(preferred.__contains__, earlier):
         options = choices(key)
         if earlier[key] in (next(options), next(options)):
             give(key, [earlier[key]])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from skillc.compiler.codegen.build import build_skill
 from skillc.compiler.spec.code_hash import handler_files, shared_sources, template_overrides
-from skillc.compiler.spec.imports import imported_packages, imports_in
 from skillc.compiler.spec.model import Spec
 from skillc.core.diagnostics import Diagnostic, Location
+from skillc.core.imports import imported_packages, imports_in
 from skillc.core.project import Project
 from skillc.registry.bundle import Bundle
 

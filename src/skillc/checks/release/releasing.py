@@ -113,14 +113,14 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
     found += outside_imports(project, bundle)
     if any_fails(found):
         raise DiagnosticError(found)
-    contract = {project.generated / skill_id / "openapi.json": bundle.generated["openapi.json"]}
-    if bundle.code_hash != scanned or changes_for(contract):
+    sources = {project.generated / skill_id / "openapi.json": bundle.generated["openapi.json"]}
+    if bundle.code_hash != scanned or changes_for(sources):
         raise _changed_meanwhile(skill_id)
     return bundle, found
 
 
 def refusals(project: Project, spec: Spec) -> list[Diagnostic]:
-    """What `release` would refuse, beyond lint, drift and the scan.
+    """What `release` would refuse, beyond lint, stale generated code and the scan.
 
     It asks only an SQLite registry. migrations/ stands in for a server, which may be production.
     """

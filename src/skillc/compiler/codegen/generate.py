@@ -6,11 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from skillc.compiler.codegen.cache import Cache
+from skillc.compiler.codegen.stubs import RENAMED
 from skillc.compiler.codegen.writer import (
     ROW,
     ConflictError,
@@ -129,7 +130,11 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     wanted: dict[Path, bytes | None] = dict.fromkeys(own_files(folder))
     wanted |= {folder / name: text.encode() for name, text in built.generated.items()}
     report = _write(project, skill_id, wanted, cache is None, built.handlers)
-    report.diagnostics += findings + built.diagnostics
+    report.diagnostics += findings
+    for found in built.diagnostics:
+        # Until its handler is renamed the operation has none, so `--check` and `release` fail.
+        is_fatal = cache is None and found.rule == RENAMED
+        report.diagnostics.append(replace(found, severity="error") if is_fatal else found)
     if cache and not report.failed:
         wanted |= {change.path: change.new for change in built.handlers}
         cache.remember(

@@ -7,10 +7,12 @@ import re
 import sys
 import tokenize
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location
+
+RENAMED = "handler-renamed"
 
 _STUB_MODULE = "operations"
 
@@ -40,14 +42,18 @@ class HandlersModule:
 
     def missing(self, operations: Collection[str]) -> list[str]:
         """The operations without a handler. Empty after `import *`, which may import any."""
-        bound = set(_bound_names(self.tree))
+        bound = self.defined()
         return [] if "*" in bound else [name for name in operations if name not in bound]
+
+    def defined(self) -> set[str]:
+        """The names that the module defines or imports at its top level."""
+        return set(_bound_names(self.tree))
 
     def stub_module_name(self) -> str:
         """The name under which generated.<id>.operations is imported, or else a free name."""
         if imported := self._imported_as():
             return imported
-        name, bound = _STUB_MODULE, set(_bound_names(self.tree))
+        name, bound = _STUB_MODULE, self.defined()
         while name in bound:
             name += "_"
         return name
@@ -66,10 +72,19 @@ class HandlersModule:
         self.parse(self.source + content, self.path, self.skill_id)
         return content
 
-    def findings(self, operations: Collection[str]) -> Iterator[Diagnostic]:
+    def findings(
+        self, operations: Collection[str], renamed: Mapping[str, str] | None = None
+    ) -> Iterator[Diagnostic]:
+        """`renamed` has the old name of each handler that must be renamed, by its new name."""
+        new_names = {old: new for new, old in (renamed or {}).items()}
         used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         for node in self.tree.body:
-            if isinstance(node, ast.FunctionDef) and node.name in operations:
+            if old_names := new_names.keys() & _bound_names(ast.Module([node], [])):
+                for old in sorted(old_names):
+                    message = f"rename the handler {old} to {new_names[old]}"
+                    hint = "its operation was renamed, and so were its request and reply types"
+                    yield self._at(node, RENAMED, message, hint)
+            elif isinstance(node, ast.FunctionDef) and node.name in operations:
                 message = f"the handler {node.name} is not a coroutine"
                 yield self._at(node, "handler-not-async", message, "write it as `async def`")
             elif _is_handler(node, used) and (name := getattr(node, "name", "")) not in operations:

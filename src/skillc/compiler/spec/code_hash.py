@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillc.compiler.spec.imports import imported_packages
 from skillc.core.errors import RefusedError
-from skillc.core.formats.code_hash import hash_sources
+from skillc.core.formats.code_hash import file_digests, hash_sources
+from skillc.core.jsonvalue import Json
+from skillc.core.packages import imported_files, package_files
 from skillc.core.project import Project
 
 if TYPE_CHECKING:
     from skillc.compiler.spec.model import Spec
-
-_LEFT_BY_TOOLS = (".pyc", ".pyo", ".orig", ".rej", ".swp", "~", "Thumbs.db", "desktop.ini")
 
 
 def code_hash(
@@ -26,6 +26,12 @@ def code_hash(
     return hash_sources(spec.parsed, template_overrides(project), handler_files, shared)
 
 
+def sources_record(project: Project, spec: "Spec") -> Json:
+    """What a router needs to compute the same hash from the installed packages."""
+    templates = file_digests(template_overrides(project))
+    return {"shared": sorted(project.shared), "templates": templates, "spec": spec.parsed}
+
+
 def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
     """The handler package, by path from its folder: without hidden files and caches."""
     return _files_in(project, project.handlers / skill_id)
@@ -33,13 +39,9 @@ def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
 
 def shared_sources(project: Project, handlers: Mapping[str, bytes]) -> dict[str, bytes]:
     """The shared packages that these files import, directly or not, as `<package>/<path>`."""
-    found: dict[str, bytes] = {}
-    unused, pending = dict(project.shared), [handlers]
-    while unused and pending:
-        for package in imported_packages(pending.pop()) & unused.keys():
-            pending.append(files := _files_in(project, unused.pop(package)))
-            found |= {f"{package}/{name}": data for name, data in files.items()}
-    return dict(sorted(found.items()))
+    return imported_files(
+        handlers, project.shared, lambda name: _files_in(project, project.shared[name])
+    )
 
 
 def shared_folders(project: Project, skill_id: str) -> list[Path]:
@@ -73,20 +75,7 @@ def _holds_the_tool(project: Project) -> bool:
 
 
 def _files_in(project: Project, folder: Path) -> dict[str, bytes]:
-    found: dict[str, bytes] = {}
-    seen: set[str] = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
-        paths = [Path(parent, n) for n in names if n[0] != "." and not n.endswith(_LEFT_BY_TOOLS)]
-        for path in [Path(parent), *paths]:
-            _inside(project, path)
-        if os.path.realpath(parent) in seen:
-            raise RefusedError(
-                f"{project.relative(Path(parent))} links to its own package: remove it"
-            )
-        seen.add(os.path.realpath(parent))
-        found |= {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
-    return dict(sorted(found.items()))
+    return package_files(folder, partial(_inside, project), project.relative)
 
 
 def _inside(project: Project, path: Path) -> Path:

@@ -9,6 +9,9 @@ from unicodedata import normalize
 
 from skillc.core.jsonvalue import Json, as_decimal, dumps
 
+SOURCES = "sources.json"
+"""The generated file with all that the hash covers apart from Python packages."""
+
 
 def hash_sources(
     parsed: Json,
@@ -16,13 +19,22 @@ def hash_sources(
     handlers: Mapping[str, bytes],
     shared: Mapping[str, bytes] | None = None,
 ) -> str:
-    written = {"spec": parsed, "templates": _digests(templates), "handlers": _digests(handlers)}
+    return hash_digests(parsed, *map(file_digests, (templates, handlers, shared or {})))
+
+
+def hash_digests(
+    parsed: Json,
+    templates: Mapping[str, str],
+    handlers: Mapping[str, str],
+    shared: Mapping[str, str],
+) -> str:
+    written = {"spec": parsed, "templates": templates, "handlers": handlers}
     if shared:
-        written["shared"] = _digests(shared)
+        written["shared"] = shared
     return hashlib.sha256(_canonical(written).encode(errors="surrogatepass")).hexdigest()
 
 
-def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
+def file_digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {
         normalize("NFC", name): hashlib.sha256(_normalize_line_ends(data)).hexdigest()
         for name, data in files.items()
