@@ -29,4 +29,4 @@ jobs:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: |
           export PATH="$PWD/.venv/bin:$PWD/.tools/bin:$PATH"
-          skillc check --base "$BASE" --require all --format github --markdown "$GITHUB_STEP_SUMMARY"
+          skillc check --skip tests --base "$BASE" --require all --format github --markdown "$GITHUB_STEP_SUMMARY"

@@ -48,7 +48,9 @@ def check_command(
     ] = None,
     skip: Annotated[
         list[str] | None,
-        typer.Option(metavar="STAGE", help="Leave out lint, drift, diff, types, scan or fuzz."),
+        typer.Option(
+            metavar="STAGE", help="Leave out lint, generated, diff, types, scan, tests or fuzz."
+        ),
     ] = None,
     require: RequiredScanners = None,
     seed: Annotated[int, typer.Option(help="The fuzzer's seed.")] = 0,
@@ -57,7 +59,7 @@ def check_command(
     markdown: Annotated[Path | None, _report_option("a summary for a pull request")] = None,
     output: FindingsFormatOption = FindingsFormat.TEXT,
 ) -> None:
-    """Run lint, drift, diff, handler types, scan and fuzz, with one result."""
+    """Check the specs, the generated code and the handlers, run the tests, and fuzz."""
     from skillc.checks.check import CheckOptions, check, results
 
     options = CheckOptions(ids or (), base, skip or (), require or (), seed)
@@ -82,7 +84,7 @@ def check_command(
 
 def _show_progress(stage: str) -> None:
     if sys.stderr.isatty():
-        print(f"{stage}...", file=sys.stderr)
+        sys.stderr.write(f"{stage}...\n")  # One write, since stages start at the same time.
 
 
 @app.command("scan", rich_help_panel=CI)

@@ -41,6 +41,8 @@ class Diagnostic:
     """The reason given for accepting this finding. A waived finding fails nothing."""
     excerpt_start: int = 0
     """How many characters of the line come before the excerpt."""
+    details: str = ""
+    """More lines to print below the message, such as a traceback."""
 
     def with_line(self, line: str) -> "Diagnostic":
         """Keeps only what is printed, since a minified file is one line."""
@@ -152,6 +154,7 @@ def as_records(diagnostics: Sequence[Diagnostic]) -> list[Json]:
             "hint": diagnostic.hint or None,
             "waiver": diagnostic.waiver or None,
         }
+        | ({"details": diagnostic.details} if diagnostic.details else {})
         for diagnostic in diagnostics
     ]
 
@@ -190,6 +193,7 @@ def _text_lines(diagnostic: Diagnostic) -> list[str]:
         shown, number = diagnostic.excerpt, str(diagnostic.location.line)
         indent = len(printable(shown[: diagnostic.location.column - 1 - diagnostic.excerpt_start]))
         lines += [f"  {number} | {shown}", f"  {' ' * len(number)} | {' ' * indent}^"]
+    lines += (f"  {line}" for line in diagnostic.details.split("\n") if line)
     if diagnostic.waiver:
         lines.append(f"  reason: {diagnostic.waiver}")
     elif diagnostic.hint:
@@ -199,7 +203,7 @@ def _text_lines(diagnostic: Diagnostic) -> list[str]:
 
 def _with_hint(diagnostic: Diagnostic) -> str:
     advice = f"Waived: {diagnostic.waiver}" if diagnostic.waiver else diagnostic.hint
-    return f"{diagnostic.message}\n{advice}" if advice else diagnostic.message
+    return "\n".join(filter(None, (diagnostic.message, diagnostic.details, advice)))
 
 
 def _annotation(diagnostic: Diagnostic) -> str:

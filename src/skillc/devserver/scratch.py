@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import threading
 from collections.abc import Collection, Coroutine, Mapping
 from concurrent.futures import Future
@@ -14,11 +15,13 @@ from starlette.requests import Request
 
 from skillc.compiler.spec.load import load_spec
 from skillc.core.contract.model import Contract
-from skillc.core.diagnostics import Diagnostic, DiagnosticError
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, printable
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
+from skillc.core.wire.problems import Problem
 from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
+from skillc.devserver.tracebacks import traceback_lines, unmasked_exception
 from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
@@ -44,7 +47,7 @@ def caller_headers(
 
 
 def _report_unless_refused(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """The effects of an abandoned task are refused, and the call's record already has the task."""
+    """Ignores the refused effects of an abandoned task, which the call's record already lists."""
     if not isinstance(context.get("exception"), EffectRefused):
         loop.default_exception_handler(context)
 
@@ -53,7 +56,7 @@ class ScratchServer:
     """Runs in its own thread, ignores environment variables, and keeps its log in `records`."""
 
     is_scratch = True
-    """As a log, it needs no links to people."""
+    """Tells the pipeline that this log needs no pseudonyms for data subjects."""
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class ScratchServer:
         failure_rate: float = 0,
         settings: Mapping[str, Json] | None = None,
         guarded: bool = True,
+        prints_exceptions: bool = False,
         runner: AbstractAsyncContextManager[Run] | None = None,
     ) -> None:
         """Without `guarded`, rate limits and idempotency keys have no effect.
@@ -74,6 +78,9 @@ class ScratchServer:
         """
         self.contract = _current_contract(project, project.select([skill])[0])
         self.records: dict[str, CallRecord] = {}
+        self.exceptions: dict[str, Json] = {}
+        """By call id, the exceptions of those records with their real messages."""
+        self._prints_exceptions = prints_exceptions
         self.resources = Resources.scratch(
             self.contract, seed=seed, failure_rate=failure_rate, settings=settings
         )
@@ -83,7 +90,7 @@ class ScratchServer:
         }
         self.all_resources = [self.resources, *self.called.values()]
         self.caller = sample_caller(*(resources.contract for resources in self.all_resources))
-        """Makes the calls that name no caller."""
+        """The caller of every request that does not state another."""
         load = partial(load_skill, project, mock=mock, log=self, identify=self._identify)
         routers = [load(one.contract.skill_id, resources=one) for one in self.all_resources]
         for router in routers:
@@ -110,7 +117,17 @@ class ScratchServer:
     async def write(self, record: CallRecord) -> None:
         self.records[record.call_id] = record
         if len(self.records) > _RECORDS_KEPT:
-            del self.records[next(iter(self.records))]
+            oldest = next(iter(self.records))
+            del self.records[oldest]
+            self.exceptions.pop(oldest, None)
+
+    def note_problem(self, record: CallRecord, problem: Problem) -> None:
+        if exception := unmasked_exception(record, problem):
+            self.exceptions[record.call_id] = exception
+            if self._prints_exceptions:
+                title = f"{record.skill_id}.{record.operation} failed in call {record.call_id}:"
+                lines = map(printable, [title, *traceback_lines(exception)])
+                print(*lines, sep="\n", file=sys.stderr)
 
     def start(self) -> None:
         self._thread.start()

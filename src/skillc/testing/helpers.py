@@ -31,6 +31,7 @@ class SkillClient(httpx.Client):
     """An HTTP client for one skill that runs on a scratch database with mocked upstreams.
 
     Paths are the spec's own. Closing the client stops the skill and removes its database.
+    A handler's exception is printed to stderr, which pytest shows for a failed test.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class SkillClient(httpx.Client):
         claims: Mapping[str, Json] | None = None,
     ) -> None:
         project = Project.find(root or project_root())
-        self._server = ScratchServer(project, skill, settings=settings)
+        self._server = ScratchServer(project, skill, settings=settings, prints_exceptions=True)
         self._server.start()
         super().__init__(base_url=self._server.url, timeout=None, trust_env=False)
         self.act_as(user or self._server.caller.user_id, claims=claims)

@@ -10,7 +10,7 @@ import pytest
 from support.gate import AWS_KEY, SPEC, configure, tool
 from support.projects import Workspace
 
-STAGES = ["lint", "drift", "diff", "types", "scan", "fuzz"]
+STAGES = ["lint", "generated", "diff", "types", "scan", "tests", "fuzz"]
 SPEC_FILE = "specs/greeter/openapi.yaml"
 HANDLERS_FILE = "src/skills/greeter/handlers.py"
 HANDLERS = """\
@@ -54,7 +54,7 @@ def committed(tmp_path_factory):
     configure(workspace, "git", semgrep=tool("semgrep"))
     workspace.spec("greeter", SPEC)
     workspace.handlers("greeter", HANDLERS)
-    workspace.write(".gitignore", ".skillc/\n__pycache__/\nbin/\n")
+    workspace.write(".gitignore", ".skillc/\n__pycache__/\nbin/\nmigration.sql\n")
     workspace.run("generate")
     git(workspace, "init", "--initial-branch=main")
     git(workspace, "add", ".")
@@ -82,6 +82,8 @@ def all_faults(committed, tmp_path_factory):
         f"\nimport socket\nsize: int = ''\nimport dbm  # scan-ignore: direct-database -- {markup}\n"
     )
     committed.write(HANDLERS_FILE, committed.read(HANDLERS_FILE) + more)
+    edit(committed, "generated/greeter/models.py", "class Greeting", "# edited\nclass Greeting")
+    committed.write("tests/test_sum.py", "def test_sum():\n    assert 1 + 1 == 3\n")
     committed.spec("loose", SPEC.replace(", maxLength: 20", ""))
     git(committed, "add", ".")
     git(committed, "commit", "--message=Break everything")
@@ -96,13 +98,13 @@ def test_check_goes_on_after_a_failure_and_ends_with_one_table(all_faults):
     *_, heading, rows, verdict = all_faults["text"].replace("Detail\n", "Detail\n\n").split("\n\n")
     assert heading.split() == ["Stage", "Result", "Time", "Detail"]
     assert [row.split()[:2] for row in rows.split("\n")] == [[name, "failed"] for name in STAGES]
-    assert verdict == "check failed (failed: lint, drift, diff, types, scan, fuzz)\n"
+    assert verdict == "check failed (failed: lint, generated, diff, types, scan, tests, fuzz)\n"
     assert "\x1b" not in all_faults["text"]
 
 
 def test_junit_has_a_case_for_each_stage(all_faults):
     root = ElementTree.fromstring(all_faults["junit"])
-    assert (root.get("tests"), root.get("failures")) == ("6", "6")
+    assert (root.get("tests"), root.get("failures")) == ("7", "7")
     failures = {case.get("name"): case.find("failure").text for case in root.iter("testcase")}
     assert f"{HANDLERS_FILE}:8:1: error: the network is reached" in failures["scan"]
 
@@ -149,13 +151,16 @@ def test_a_stage_fails_on_its_fault_and_passes_once_mended(repository, stage):
     assert having(check(repository, "--base", "main", only=[stage], expect=0), "passed") == [stage]
 
 
-def test_drift_fails_alone_until_the_code_is_generated_again(repository):
+def test_generated_fails_alone_until_the_code_is_generated_again(repository):
     edit(repository, "generated/greeter/models.py", "class Greeting", "# edited\nclass Greeting")
     stages = check(repository, "--base", "main", expect=1)
-    assert (having(stages, "failed"), having(stages, "skipped")) == (["drift"], ["fuzz"])
+    assert (having(stages, "failed"), having(stages, "skipped")) == (
+        ["generated"],
+        ["tests", "fuzz"],
+    )
     assert stages["fuzz"]["summary"] == "no skill has changed since main"
     repository.run("generate")
-    assert having(check(repository, only=["drift"], expect=0), "passed") == ["drift"]
+    assert having(check(repository, only=["generated"], expect=0), "passed") == ["generated"]
 
 
 def test_fuzz_fails_alone_then_all_passes_and_only_the_changed_skill_is_fuzzed(repository):
@@ -167,9 +172,10 @@ def test_fuzz_fails_alone_then_all_passes_and_only_the_changed_skill_is_fuzzed(r
     stages = check(repository, "--base", "HEAD", expect=1)
     assert having(stages, "failed") == ["fuzz"]
     assert {place[1:] for place in places(stages["fuzz"])} == {(HANDLERS_FILE, 5)}
+    assert "request:   curl " in stages["fuzz"]["diagnostics"][0]["details"]
 
     edit(repository, HANDLERS_FILE, "A very good morning, dear ", "Good morning, ")
-    repository.run("generate")
+    repository.write("tests/test_sum.py", "def test_sum():\n    assert 1 + 1 == 2\n")
     stages = check(repository, "--base", "HEAD", "--require", "all", expect=0)
     assert having(stages, "passed") == STAGES
     assert stages["fuzz"]["summary"].endswith(" calls to greeter")
@@ -199,6 +205,36 @@ def test_handlers_that_raise_at_import_fail_fuzz_at_their_line(repository):
     assert places(stages["fuzz"]) == [("import", HANDLERS_FILE, 7)]
 
 
+OWN_TESTS = """\
+import os
+import pytest
+
+def test_has_no_configuration():
+    assert "SKILL_GREETER__DATABASE_URL" not in os.environ
+
+def test_sum():
+    assert 1 + 1 == 3
+
+@pytest.mark.skip
+def test_later(): ...
+"""
+
+
+def test_the_projects_tests_run_without_its_configuration(repository, monkeypatch):
+    monkeypatch.setitem(repository.env, "SKILL_GREETER__DATABASE_URL", "sqlite:///production.db")
+    repository.write("tests/test_own.py", OWN_TESTS)
+    stage = check(repository, only=["tests"], expect=1)["tests"]
+    assert places(stage) == [("test-failed", "tests/test_own.py", 7)]
+    assert stage["summary"] == "3 tests, 1 failed, 1 skipped"
+    assert "assert 1 + 1 == 3" in stage["diagnostics"][0]["details"]
+
+
+@pytest.mark.parametrize(("name", "expect"), [("test_broken.py", 1), ("conftest.py", 2)])
+def test_tests_that_cannot_be_imported_are_no_pass(repository, name, expect):
+    repository.write(f"tests/{name}", "import not_installed\n")
+    assert "not_installed" in json.dumps(check(repository, only=["tests"], expect=expect)["tests"])
+
+
 def test_a_stage_that_could_not_run_is_no_pass(repository):
     shutil.rmtree(repository.root / "generated/greeter")
     stages = check(repository, only=["lint", "types", "fuzz"], expect=2)
@@ -210,7 +246,7 @@ def test_a_broken_spec_is_reported_once_and_without_its_secret(repository):
     edit(repository, SPEC_FILE, "maxLength: 20", f"maxLength: {AWS_KEY}")
     stages = check(repository, expect=1)
     assert having(stages, "failed") == ["lint", "scan"]
-    assert having(stages, "not run") == ["drift", "diff", "types", "fuzz"]
+    assert having(stages, "not run") == ["generated", "diff", "types", "fuzz"]
     assert AWS_KEY not in json.dumps(stages)
     assert AWS_KEY not in repository.run("check", expect=1).output
 

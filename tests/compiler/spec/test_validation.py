@@ -194,7 +194,7 @@ def test_lint_and_check_run_the_whole_library_and_generate_does_not(workspace):
     workspace.spec("demo", document(**inner({"xml": {"wrapped": "yes"}})))
     assert "[openapi-spec-validator]" not in workspace.run("generate").output
     assert "[openapi-spec-validator]" in workspace.run("lint").output
-    skipped = [f"--skip={stage}" for stage in ("drift", "diff", "types", "scan", "fuzz")]
+    skipped = [f"--skip={stage}" for stage in ("generated", "diff", "types", "scan", "fuzz")]
     assert "[openapi-spec-validator]" in workspace.run("check", *skipped).output
 
 

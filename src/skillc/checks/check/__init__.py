@@ -1,12 +1,14 @@
-"""`skillc check`: runs every stage, even after one fails, on specs that are loaded once."""
+"""`skillc check`: runs every stage, side by side, on specs that are loaded once."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from skillc.checks.check.handler_types import check_types, handler_place
+from skillc.checks.check.project_tests import run_tests
 from skillc.checks.check.results import STAGES, CheckResult, Stage, StageOutcome, StageStatus
 from skillc.checks.fuzz import fuzz_each
 from skillc.checks.fuzz.results import FuzzOptions, SkillReport
@@ -19,12 +21,14 @@ from skillc.compiler.lint import lint
 from skillc.compiler.spec.code_hash import shared_folders
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
-from skillc.core.diagnostics import Diagnostic, DiagnosticError, counted, suggestion, summarise
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, counted, summarise
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.project import Project
 
 _BROKEN = "its spec does not load"
 _NOT_GENERATED = "run `skillc generate` first"
+_IN_THIS_PROCESS = ("lint", "generated", "diff")
+"""These stages share the specs' caches, so they take turns. The others wait for other programs."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +48,25 @@ class Stages:
         self._options = options
         self.ids = project.select(options.ids)
         self.scanned: ScanReport | None = None
+        self._loaded = {skill: _loaded(project, skill) for skill in self.ids}
 
     def lint(self) -> StageOutcome:
         waived = [found for found in self._linted if found.waiver]
         found = [*summarise(self._linted), *waived]
         return StageOutcome.of(found, counted(len(self.ids), "spec"))
 
-    def drift(self) -> StageOutcome:
+    def generated(self) -> StageOutcome:
         report = generate(self._project, self._options.ids, check=True)
         found = [*self._new(report.diagnostics), *report.drift]
         if self._project.gateway:
             specs = (spec for skill, spec in self._specs.items() if skill not in report.failed)
             found += dict.fromkeys(one for spec in specs for one in refusals(self._project, spec))
-        summary = f"{counted(len(report.drift), 'file')} out of date"
+        stale = f"{counted(len(report.drift), 'file')} out of date" if report.drift else ""
+        others = sum(one.fails for one in found) - len(report.drift)
+        errors = counted(others, "other error" if stale else "error") if others else ""
+        summary = ", ".join(filter(None, (stale, errors))) or (
+            f"{counted(len(self.ids) - len(report.failed), 'skill')} up to date"
+        )
         return StageOutcome.of(found, summary, _left_out(report.failed, "it cannot be generated"))
 
     def diff(self) -> StageOutcome:
@@ -85,6 +95,9 @@ class Stages:
             status = StageStatus.INCOMPLETE
         return StageOutcome(status, report.summary, report.diagnostics)
 
+    def tests(self) -> StageOutcome:
+        return run_tests(self._project)
+
     def fuzz(self) -> StageOutcome:
         chosen = self._skills_to_fuzz()
         if not chosen and not self._broken:
@@ -111,16 +124,6 @@ class Stages:
             hint = "a gateway may refuse what passed here, so run `check` where the sandbox works"
             found.append(Diagnostic("fuzz-no-sandbox", message, severity="warning", hint=hint))
         return StageOutcome.of(found, summary, [*self._broken, *gaps])
-
-    @cached_property
-    def _loaded(self) -> dict[str, Spec | DiagnosticError]:
-        loaded: dict[str, Spec | DiagnosticError] = {}
-        for skill in self.ids:
-            try:
-                loaded[skill] = load_spec(self._project, skill)
-            except DiagnosticError as findings:
-                loaded[skill] = findings
-        return loaded
 
     @cached_property
     def _specs(self) -> dict[str, Spec]:
@@ -158,9 +161,9 @@ class Stages:
 
     def _at_handlers(self, run: SkillReport) -> Iterator[Diagnostic]:
         """Locates each failure at its handler, so that a pull request shows it by the code."""
-        for (operation, _), found in zip(run.failures, run.diagnostics, strict=True):
-            place = found.location or handler_place(self._project, run.skill, operation.name)
-            yield replace(found, location=place)
+        for (operation, failure), found in zip(run.failures, run.diagnostics, strict=True):
+            skill, name = failure.called_handler or (run.skill, operation.name)
+            yield replace(found, location=handler_place(self._project, skill, name))
 
     def _untested(self, run: SkillReport) -> Iterator[Diagnostic]:
         for operation in run.operations:
@@ -190,6 +193,13 @@ class Stages:
         ]
 
 
+def _loaded(project: Project, skill: str) -> Spec | DiagnosticError:
+    try:
+        return load_spec(project, skill)
+    except DiagnosticError as findings:
+        return findings
+
+
 def _left_out(skills: Iterable[str], why: str) -> list[str]:
     names = ", ".join(sorted(skills))
     return [f"not checked: {names} ({why})"] if names else []
@@ -197,21 +207,30 @@ def _left_out(skills: Iterable[str], why: str) -> list[str]:
 
 def check(project: Project, options: CheckOptions, on_start: Callable[[str], None]) -> CheckResult:
     for name in sorted(set(options.skip).difference(STAGES)):
-        raise SkillcError(f"--skip: unknown stage {name!r}; {suggestion(name, STAGES)}")
+        raise SkillcError(f"--skip: unknown stage {name!r}; choose from {', '.join(STAGES)}")
     if set(options.skip) == set(STAGES):
         raise SkillcError("--skip leaves no stage to run")
     if options.require and "scan" in options.skip:
         raise SkillcError("--require needs the stage that --skip scan leaves out")
     stages = Stages(project, options)
-    done = []
-    for name in STAGES:
+
+    def run(name: str) -> Stage:
         started = time.monotonic()
         if name in options.skip:
             outcome = StageOutcome(StageStatus.SKIPPED, "left out by --skip")
         else:
             on_start(name)
             outcome = _attempt(getattr(stages, name))
-        done.append(Stage(name, outcome, time.monotonic() - started))
+        return Stage(name, outcome, time.monotonic() - started)
+
+    with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(len(STAGES)) as side_by_side:
+        others = [
+            (in_turn if name in _IN_THIS_PROCESS else side_by_side).submit(run, name)
+            for name in STAGES[:-1]
+        ]
+        # Fuzzing stays in the main thread, so that an interrupt stops its workers.
+        fuzzed = run(STAGES[-1])
+    done = [*(stage.result() for stage in others), fuzzed]
     if stages.scanned:
         done = [_mask_secrets(stage, stages.scanned) for stage in done]
     return CheckResult(done, stages.ids)

@@ -11,7 +11,7 @@ from skillc.core import diagnostics as formats
 from skillc.core.diagnostics import Diagnostic, Location, any_fails, in_order, printable
 from skillc.core.jsonvalue import Json
 
-STAGES = ("lint", "drift", "diff", "types", "scan", "fuzz")
+STAGES = ("lint", "generated", "diff", "types", "scan", "tests", "fuzz")
 
 
 class StageStatus(StrEnum):
@@ -66,7 +66,7 @@ class CheckResult:
 
     @property
     def summary(self) -> str:
-        """The last line, such as `check failed (failed: drift, scan; skipped: fuzz)`."""
+        """The last line, such as `check failed (failed: lint, scan; skipped: fuzz)`."""
         groups = [
             f"{status}: {', '.join(names)}"
             for status in StageStatus
@@ -88,8 +88,8 @@ class CheckResult:
         return in_order([*gaps, *found])
 
 
-# This is the limit for each stage, so that all six fit into one comment on GitHub.
-_MARKDOWN_CHARACTERS = 9000
+# This is the limit for each stage, so that all seven fit into one comment on GitHub.
+_MARKDOWN_CHARACTERS = 8000
 
 
 def as_text(result: CheckResult) -> str:
@@ -103,7 +103,7 @@ def as_text(result: CheckResult) -> str:
 
 def as_table(result: CheckResult) -> str:
     rows = [("Stage", "Result", "Time", "Detail"), *map(_row, result.stages)]
-    lines = [f"{name:<7}{status:<11}{time:>8}  {detail}" for name, status, time, detail in rows]
+    lines = [f"{name:<11}{status:<11}{time:>8}  {detail}" for name, status, time, detail in rows]
     return "\n".join([*map(printable, lines), "", result.summary])
 
 

@@ -6,12 +6,14 @@ repeats its requests only in a new process with a fixed hash seed.
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 from skillc.checks.fuzz.results import (
@@ -44,18 +46,42 @@ def fuzz_each(
     options: FuzzOptions,
     show: Callable[[Progress], None],
 ) -> Iterator[SkillReport]:
-    """A skill that cannot be fuzzed gets a report with an `error`, and does not stop the others."""
-    with tempfile.TemporaryDirectory(prefix="skillc-fuzz-") as scratch:
+    """Fuzzes skills side by side, and gives their progress and their reports in order.
+
+    A skill that cannot be fuzzed gets a report with an `error`, and does not stop the others.
+    """
+    # A running server's rate limits are for all its skills together.
+    at_once = 1 if options.url else os.cpu_count() or 1
+    with (
+        tempfile.TemporaryDirectory(prefix="skillc-fuzz-") as scratch,
+        ThreadPoolExecutor(at_once) as pool,
+    ):
         cache = str(project.state / "hypothesis") if project else scratch
         environment = {"HYPOTHESIS_STORAGE_DIRECTORY": cache} | _environment(options)
-        for skill in ids:
-            yield _in_worker(project, skill, options, environment, show)
+        workers = [_Worker(project, skill, options, environment) for skill in ids]
+        try:
+            runs = [pool.submit(worker.run) for worker in workers]
+            for worker, run in zip(workers, runs, strict=True):
+                for progress in iter(worker.progress.get, None):
+                    show(progress)
+                yield run.result()
+        finally:
+            for worker in reversed(workers):
+                worker.stop()
+
+
+def without_configuration(environment: Mapping[str, str]) -> dict[str, str]:
+    """Removes the variables that may name a production database, upstream or registry."""
+    prefixes = ("SKILL_", "SKILLC_")
+    return {name: text for name, text in environment.items() if not name.startswith(prefixes)}
 
 
 def _environment(options: FuzzOptions) -> dict[str, str]:
-    """Removes the production configuration, so that nothing in the worker can use it."""
-    hidden = ("SKILL_", "SKILLC_", "SCHEMATHESIS_", "HYPOTHESIS_PROFILE")
-    kept = {name: text for name, text in os.environ.items() if not name.startswith(hidden)}
+    kept = {
+        name: text
+        for name, text in without_configuration(os.environ).items()
+        if not name.startswith(("SCHEMATHESIS_", "HYPOTHESIS_PROFILE"))
+    }
     if options.url:
         kept[TOKEN_VARIABLE] = os.environ.get(TOKEN_VARIABLE, "")
     for name in ("no_proxy", "NO_PROXY"):
@@ -63,37 +89,65 @@ def _environment(options: FuzzOptions) -> dict[str, str]:
     return kept | {"PYTHONHASHSEED": "0"}
 
 
-def _in_worker(
-    project: Project | None,
-    skill: str,
-    options: FuzzOptions,
-    environment: dict[str, str],
-    show: Callable[[Progress], None],
-) -> SkillReport:
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "skillc.checks.fuzz.worker"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd=project.root if project else None,
-        env=environment,
-    ) as worker:
-        assert worker.stdin is not None and worker.stdout is not None
+class _Worker:
+    """The process that fuzzes one skill. One thread runs it, and another may stop it."""
+
+    def __init__(
+        self, project: Project | None, skill: str, options: FuzzOptions, environment: dict[str, str]
+    ) -> None:
+        self.progress: SimpleQueue[Progress | None] = SimpleQueue()
+        """None marks the end."""
+        self._project, self._skill, self._options = project, skill, options
+        self._environment = environment
+        self._process: subprocess.Popen[bytes] | None = None
+        self._is_stopped = False
+        self._starting = threading.Lock()
+
+    def run(self) -> SkillReport:
         try:
-            worker.stdin.write(pickle.dumps((project, skill, options)))
-            worker.stdin.close()
-            while not isinstance(message := pickle.load(worker.stdout), SkillReport):
-                show(message)
+            with self._starting:
+                if self._is_stopped:
+                    raise CancelledError
+                process = self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "skillc.checks.fuzz.worker"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    cwd=self._project.root if self._project else None,
+                    env=self._environment,
+                )
+            with process:
+                return self._report(process)
+        finally:
+            self.progress.put(None)
+
+    def stop(self) -> None:
+        with self._starting:
+            self._is_stopped = True
+        if self._process:
+            self._process.terminate()
+            _wait_or_kill(self._process)
+
+    def _report(self, process: subprocess.Popen[bytes]) -> SkillReport:
+        assert process.stdin is not None and process.stdout is not None
+        skill = self._skill
+        try:
+            process.stdin.write(pickle.dumps((self._project, skill, self._options)))
+            process.stdin.close()
+            while not isinstance(message := pickle.load(process.stdout), SkillReport):
+                self.progress.put(message)
             return message
         except (EOFError, BrokenPipeError):
-            error = f"the process that fuzzed {skill} ended early with status {worker.wait()}"
-            return SkillReport(skill, options.command(skill), error=error)
-        except BaseException:
-            worker.send_signal(signal.SIGTERM)
-            raise
+            error = f"the process that fuzzed {skill} ended early with status {process.wait()}"
+            return SkillReport(skill, self._options.command(skill), error=error)
         finally:
-            with suppress(subprocess.TimeoutExpired):
-                worker.wait(_CLEANUP_SECONDS)
-            worker.kill()
+            _wait_or_kill(process)
+
+
+def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
+    """Gives the process time to remove its scratch databases."""
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_CLEANUP_SECONDS)
+    process.kill()
 
 
 def select_skills(

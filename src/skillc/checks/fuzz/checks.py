@@ -1,6 +1,5 @@
 """The checks on one request and its response. They are named after those of Schemathesis."""
 
-import linecache
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import skillc
 from skillc.checks.fuzz.referee import Referee
 from skillc.checks.fuzz.results import TOKEN_VARIABLE, FuzzFailure
 from skillc.core.contract.model import Contract, Operation, essence
@@ -16,6 +14,7 @@ from skillc.core.jsonvalue import Json, MalformedJsonError, loads
 from skillc.core.wire import problems
 from skillc.core.wire.client import EncodedRequest
 from skillc.core.wire.validation import is_sendable
+from skillc.devserver.tracebacks import shown_path, traceback_lines
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.http.endpoint import CALL_ID_HEADER
 from skillc.runtime.pipeline.tasks import ABANDONED_TASK
@@ -137,7 +136,6 @@ FindRecord = Callable[[str | None], CallRecord | None]
 
 STUB = "not_implemented"
 
-_SKILLC_FOLDER = str(Path(skillc.__file__).parent) + "/"
 _UPSTREAM_FAILURES = ("upstream_error", "upstream_timeout")
 _SHOWN_ISSUES = 5
 _NUL = re.compile(rb"\x00|%00|\\u0000")
@@ -169,6 +167,11 @@ class Checks:
         if record and not record.error and exchange.status in statuses:
             return None
         message = f"answered {exchange.status} {exchange.code or ''}".strip()
+        if record and (called := self._failed_skill_call(record)):
+            handler = called.skill_id or "", called.operation or ""
+            cause, detail = _explained(called.error)
+            message += f", because {'.'.join(handler)} failed: {cause}"
+            return FuzzFailure("not_a_server_error", message, detail, called_handler=handler)
         if record is None or not record.error:
             is_logged = exchange.problem and exchange.call_id
             detail = f"The server's log has the cause: skillc logs --call {exchange.call_id}"
@@ -176,11 +179,22 @@ class Checks:
         cause, detail = _explained(record.error)
         return FuzzFailure("not_a_server_error", f"{message}: {cause}", detail)
 
+    def _failed_skill_call(self, record: CallRecord) -> CallRecord | None:
+        """Follows a failure through the skills that were called, to the call where it began."""
+        if record.error and record.error["code"] != "upstream_failed":
+            return None
+        for action in reversed(record.actions):
+            output = (action.kind == "skill" and action.output) or {}
+            called = self._find_record(output.get("call_id"))
+            if called and called.error and (called.status or 0) >= 500:
+                return self._failed_skill_call(called) or called
+        return None
+
     def abandoned_tasks(self, exchange: FuzzExchange) -> Iterator[FuzzFailure]:
         record = self._find_record(exchange.call_id)
         for action in record.actions if record else ():
             if action.kind == ABANDONED_TASK:
-                message = f"did not wait for the task that it starts at {_shown(action.name)}"
+                message = f"did not wait for the task that it starts at {shown_path(action.name)}"
                 detail = "The task's work is lost when the call ends. Await it before you return."
                 yield FuzzFailure("abandoned_task", message, detail)
 
@@ -249,24 +263,17 @@ def _listed(errors: Iterable[Json]) -> str:
     return "\n".join(lines[:_SHOWN_ISSUES])
 
 
-def _shown(file: str) -> Path:
-    path = Path(file)
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
 def _explained(error: Json) -> tuple[str, str]:
     """Returns a phrase that identifies the error, and the details from the call's record."""
     if errors := error.get("errors"):
         return f"the answer violates `{errors[0]['rule']}`", _listed(errors)
     if "exception" not in error:
         return error["detail"], ""
-    exception, lines, place = error["exception"], [], ""
-    for link in (*reversed(exception.get("causes", ())), exception):
-        for frame in link["frames"]:
-            if not frame["file"].startswith(_SKILLC_FOLDER):
-                path, shown = Path(frame["file"]), _shown(frame["file"])
-                lines.append(f"  {shown}:{frame['line']} in {frame['function']}")
-                lines.append(f"    {linecache.getline(frame['file'], frame['line']).strip()}")
-                place = f" at {shown}:{frame['line']}" if "skills" in path.parts else place
-        lines.append(f"{link['type']}: {link['message']}")
-    return exception["type"] + place, "\n".join(lines)
+    exception = error["exception"]
+    places = [
+        f" at {shown_path(frame['file'])}:{frame['line']}"
+        for link in (*reversed(exception.get("causes", ())), exception)
+        for frame in link["frames"]
+        if "skills" in Path(frame["file"]).parts
+    ]
+    return exception["type"] + "".join(places[-1:]), "\n".join(traceback_lines(exception))

@@ -54,6 +54,8 @@ class FuzzFailure:
     """The shortest request that caused it, as a curl command."""
     response: str = ""
     count: int = 1
+    called_handler: tuple[str, str] | None = None
+    """The skill and the handler where the failure began, if the fuzzed handler called it."""
 
 
 @dataclass
@@ -100,7 +102,8 @@ class SkillReport:
             Diagnostic(
                 rule="fuzz-" + failure.check.replace("_", "-"),
                 message=f"{operation.label}: {failure.message}",
-                hint=f"for the request and the details, run: {self.reproduce}",
+                hint=f"to send the same requests again, run: {self.reproduce}",
+                details=_details(failure),
                 skill=self.skill,
             )
             for operation, failure in self.failures
@@ -169,11 +172,16 @@ def _as_case(report: SkillReport, operation: OperationReport) -> Case:
 
 
 def _described(report: SkillReport, operation: OperationReport, failure: FuzzFailure) -> str:
-    request = failure.request
-    if len(request) > _MAX_REQUEST_LENGTH:
-        request = f"{request[:_MAX_REQUEST_LENGTH]} ... (whole with --format json)"
-    labelled = {"request": request, "answer": failure.response, "reproduce": report.reproduce}
-    lines = [f"{label + ':':11}{printable(text)}" for label, text in labelled.items() if text]
     times = f", {failure.count} times" if failure.count > 1 else ""
     title = f"FAILED {report.skill} {operation.label}: {failure.message} [{failure.check}{times}]"
-    return title + "\n" + indent("\n".join(filter(None, [failure.detail, *lines])), "  ")
+    body = filter(None, [_details(failure), f"reproduce: {printable(report.reproduce)}"])
+    return title + "\n" + indent("\n".join(body), "  ")
+
+
+def _details(failure: FuzzFailure) -> str:
+    request = failure.request
+    if len(request) > _MAX_REQUEST_LENGTH:
+        request = f"{request[:_MAX_REQUEST_LENGTH]} ... (whole with `skillc fuzz --format json`)"
+    labelled = {"request": request, "answer": failure.response}
+    lines = [f"{label + ':':11}{printable(text)}" for label, text in labelled.items() if text]
+    return "\n".join(filter(None, [failure.detail, *lines]))

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import httpx
 
@@ -20,6 +21,7 @@ from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.devserver.working_tree import generated_contract
 from skillc.effects.database.runtime.seeding import table_rows
+from skillc.runtime.audit.records import CallRecord
 
 _UPSTREAM_FAILURE_RATE = 0.2
 _USUAL_SERVE_URL = "http://127.0.0.1:8000"
@@ -82,12 +84,19 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
             server.url,
             f"{_USUAL_SERVE_URL}/skills/{skill}",
             stateless_because=_MOCKED * options.mock,
-            find_record=lambda call_id: server.records.get(call_id or ""),
+            find_record=partial(_unmasked_record, server),
             seed_data=None if options.mock else _seed_data(server),
             no_sandbox_because=no_sandbox_because,
         )
     finally:
         server.stop()
+
+
+def _unmasked_record(server: ScratchServer, call_id: str | None) -> CallRecord | None:
+    record = server.records.get(call_id or "")
+    if record and (exception := server.exceptions.get(record.call_id)):
+        return replace(record, error=record.error | {"exception": exception})
+    return record
 
 
 def _seed_data(server: ScratchServer) -> SeedData | None:

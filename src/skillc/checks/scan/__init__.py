@@ -95,6 +95,7 @@ class ScanReport:
             found,
             message=clean(found.message),
             hint=clean(found.hint),
+            details=clean(found.details),
             waiver=clean(found.waiver),
             excerpt="" if beside_secret or may_cut_secret else self.mask(found.excerpt),
         )

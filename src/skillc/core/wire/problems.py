@@ -70,6 +70,8 @@ class Problem(Exception):
     """
 
     follows_write = False
+    exception_messages: Sequence[str] = ()
+    """The unmasked messages of an exception in the sandbox. Only the fuzzer shows them."""
 
     def __init__(
         self,

@@ -41,7 +41,9 @@ _NOT_JSON = re.compile(r"is not JSON: [A-Za-z_ ,]{1,100}")
 
 
 def pack_failure(problem: Problem) -> list[Json]:
-    cause = masking.mask_exception(problem.__cause__) if problem.__cause__ else None
+    cause = None
+    if error := problem.__cause__:
+        cause = masking.mask_exception(error) | {"unmasked": masking.exception_messages(error)}
     return [problem.code, [[list(issue.path), issue.message] for issue in problem.issues], cause]
 
 
@@ -63,7 +65,10 @@ def read_failure(
                 _read_exception(inner, sent_errors) for inner in _objects(cause, "causes")
             ]:
                 exception["causes"] = causes[: masking.MAX_CAUSES]
-            return Problem(code, evidence={"exception": exception})
+            problem = Problem(code, evidence={"exception": exception})
+            if isinstance(messages := cause.get("unmasked"), list):
+                problem.exception_messages = [text for text in messages if isinstance(text, str)]
+            return problem
         case [code, _, None] if code in _CODES:
             return Problem(code)
     raise BadFrame("a failure has the wrong shape")

@@ -113,6 +113,24 @@ def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
 
 def mask_exception(error: BaseException) -> Json:
     """The type, the frames (innermost last) and the causes, without source text or values."""
+    first, *causes = map(_exception, _with_causes(error))
+    return first | {"causes": causes} if causes else first
+
+
+def exception_messages(error: BaseException) -> list[str]:
+    """The real messages of what `mask_exception` lists, in its order. They are not for the log."""
+    texts = (_message(link)[:2000] for link in _with_causes(error))
+    return [text.encode(errors="backslashreplace").decode() for text in texts]
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # noqa: BLE001 - __str__ may be a handler's code.
+        return ""
+
+
+def _with_causes(error: BaseException) -> list[BaseException]:
     chain = [error]
     for current in chain:
         cause = current.__cause__ or (None if current.__suppress_context__ else current.__context__)
@@ -120,19 +138,14 @@ def mask_exception(error: BaseException) -> Json:
         for inner in (*grouped[:MAX_CAUSES], cause):
             if inner is not None and len(chain) <= MAX_CAUSES:
                 chain += [] if any(inner is seen for seen in chain) else [inner]
-    first, *causes = map(_exception, chain)
-    return first | {"causes": causes} if causes else first
+    return chain
 
 
 def _exception(error: BaseException) -> dict[str, Json]:
     frames = list(walk_tb(error.__traceback__))[-MAX_FRAMES:]
     # A handler can make skillc's exceptions too, with any words.
     raised_in = str(frames[-1][0].f_globals.get("__name__")) if frames else ""
-    kind = type(error)
-    try:
-        text = str(error)
-    except Exception:  # noqa: BLE001 - __str__ may be a handler's code.
-        text = ""
+    kind, text = type(error), _message(error)
     is_effect_error = kind.__module__ == "skillc.runtime.effects.port"
     is_ours = is_effect_error and raised_in.startswith("skillc.")
     module = _LOGGED_MODULE if is_effect_error else kind.__module__
