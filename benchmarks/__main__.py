@@ -10,6 +10,7 @@ PARTS = {
     "generating": generating.main,
     "router": router.main,
     "serving": serving.main,
+    "effects": serving.with_effects,
     "overload": overload.main,
     "uploading": uploading.main,
     "vendor": vendor.main,

@@ -23,6 +23,7 @@ CONNECTIONS = 32
 class Load(NamedTuple):
     requests: int
     rate: float
+    median_ms: float
     p99_ms: float
     cpu_us: float
     """The CPU time for one request, in the server and its workers."""
@@ -84,7 +85,8 @@ class Server:
             raise SystemExit(f"{self.url} failed requests:\n{printed}")
         count = result["requests"]
         cpu = clock.seconds() / count * 1e6
-        return Load(count, count / result["microseconds"] * 1e6, result["p99"] / 1000, cpu)
+        rate = count / result["microseconds"] * 1e6
+        return Load(count, rate, result["p50"] / 1000, result["p99"] / 1000, cpu)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import yaml
 from benchmarks.load import Load, Server, running, uvicorn
 from benchmarks.peers import BIN, peer
 from benchmarks.projects import INVOICE, generate, write_project
-from benchmarks.results import interleaved, print_table, ratios, spread
+from benchmarks.results import interleaved, print_table, ratios
 from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
 from skillc.core.project import Project
@@ -49,7 +49,6 @@ COMPARISONS = (
     ("The same with 100 lines", "plain", "sqlite", 100),
     ("Gateway on PostgreSQL, against one INSERT", "inserting", "postgres", 3),
     ("The same with 100 active skills", "inserting", "crowded", 3),
-    ("One read and one write, against no log", "plain ledger", "ledger", 3),
     ("`serve`, against no log", "plain", "serve", 3),
 )
 
@@ -66,14 +65,24 @@ def main(scratch: Path, rounds: int) -> None:
             for title, by_hand, ours, lines in COMPARISONS
         ]
         print_table(("CPU a request", "By hand, µs", "skillc, µs", "By hand ÷ skillc"), rows)
-        alone = {name: partial(servers[name].load, 1, 3, 1) for name in ("plain", "sqlite")}
-        rows = [
-            (name, spread([1000 / load.rate for load in loads]))
-            for name, loads in interleaved(alone, rounds).items()
-        ]
-        print_table(("One call at a time", "Milliseconds"), rows)
         memory = _memory_over_calls(servers["postgres"])
         print_table(("After calls", "Gateway, MB", "Each sandbox process, MB"), memory)
+
+
+def with_effects(scratch: Path, rounds: int) -> None:
+    """A call with one read and one write on SQLite, under load and alone. By hand it has no log."""
+    root = served_project(scratch / "effects", [])
+    ledger = str(root / "by_hand.db")
+    with (
+        uvicorn(root, peer("fastapi"), INVOICE.baseline, LEDGER=ledger) as by_hand,
+        _gateway(root, f"sqlite:///{root}/ledger.db", ["ledger"]) as ours,
+    ):
+        alone = _compare_alone(by_hand, ours, rounds)
+        rows = [
+            ("CPU a request under load, µs", *compare(by_hand, ours, 3, rounds)),
+            ("Median latency of one call at a time, µs", *alone),
+        ]
+    print_table(("One read and one write", "By hand", "skillc", "By hand ÷ skillc"), rows)
 
 
 def served_project(root: Path, idle: Sequence[str]) -> Path:
@@ -96,11 +105,9 @@ def setups(
     return {
         "plain": by_hand(),
         "inserting": by_hand(LOG_URL=postgres.create_database()),
-        "plain ledger": by_hand(LEDGER=str(root / "by_hand.db")),
         "sqlite": _gateway(root, f"sqlite:///{root}/invoice.db", ["invoice"]),
         "postgres": _gateway(root, postgres.create_database(), ["invoice"]),
         "crowded": _gateway(root, postgres.create_database(), ["invoice", *idle]),
-        "ledger": _gateway(root, f"sqlite:///{root}/ledger.db", ["ledger"]),
         "serve": running([BIN / "skillc", "serve", "invoice"], root, {}, "/skills/invoice"),
     }
 
@@ -111,6 +118,15 @@ def compare(by_hand: Server, ours: Server, lines: int, rounds: int) -> tuple[str
         {name: partial(server.load, _SECONDS, lines) for name, server in runs.items()}, rounds
     )
     theirs, own = ([load.cpu_us for load in loads] for loads in samples.values())
+    return f"{median(theirs):,.0f}", f"{median(own):,.0f}", ratios(theirs, own)
+
+
+def _compare_alone(by_hand: Server, ours: Server, rounds: int) -> tuple[str, str, str]:
+    runs = {"by hand": by_hand, "skillc": ours}
+    samples = interleaved(
+        {name: partial(server.load, 1, connections=1) for name, server in runs.items()}, rounds
+    )
+    theirs, own = ([load.median_ms * 1000 for load in loads] for loads in samples.values())
     return f"{median(theirs):,.0f}", f"{median(own):,.0f}", ratios(theirs, own)
 
 
