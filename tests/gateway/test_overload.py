@@ -252,7 +252,7 @@ async def test_the_rest_of_an_answered_body_cannot_trickle_for_ever(server):
     reader, writer = await server.connect(b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
     await reader.readuntil(b"ok")
     writer.write(b"1")
-    await until(lambda: not any(one._idle_due for one in server.connections))
+    await until(lambda: not any(one._idle_deadline for one in server.connections))
     assert [await server.sweep(0), await server.sweep(11)] == [1, 0]
 
 

@@ -1,4 +1,4 @@
-"""Shares a gateway's call slots among skills and callers."""
+"""Limits the calls that a gateway has at once, and shares them fairly among skills and users."""
 
 import math
 import time
@@ -11,9 +11,10 @@ _CALM_SECONDS = 1
 
 
 class Admission:
-    """The more slots a skill or a user holds, the more it must leave free for others.
+    """Counts the slots that running calls hold, and decides whether a new call gets one.
 
-    So a flood is refused while there is still room, and competing floods get equal shares.
+    The more slots a skill or a user holds, the more it must leave free. So a flood is refused while
+    others still find room, and competing floods get equal shares.
     """
 
     def __init__(self, size: int) -> None:
@@ -28,7 +29,8 @@ class Admission:
         return 2 * self._free >= self.size and time.monotonic() > self._refused_at + _CALM_SECONDS
 
     def admits(self, skill_id: str, user_id: str) -> bool:
-        if 8 * self._free > self._by_skill.get(skill_id, 0) + 2 * self._by_user.get(user_id, 0):
+        must_stay_free = self._by_skill.get(skill_id, 0) / 8 + self._by_user.get(user_id, 0) / 4
+        if self._free > must_stay_free:
             return True
         self._refused_at = time.monotonic()
         return False
@@ -47,7 +49,7 @@ class Admission:
 
     @contextmanager
     def holding(self, skill_id: str, user_id: str) -> Iterator[None]:
-        """Takes a slot without asking, for a request that has been admitted before."""
+        """Holds a slot during the block, even if none is free. The request is admitted already."""
         self.take(skill_id, user_id)
         try:
             yield

@@ -32,7 +32,7 @@ def public_url(environ: Mapping[str, str]) -> str | None:
 
 
 def resource_urls(url: str | None) -> tuple[str, ...]:
-    """The names under which a client asks for a token, and which come back as its audience."""
+    """The resource URLs that a client may request a token for. One becomes its audience."""
     return (url, f"{url}/", url + _MCP) if url else ()
 
 
@@ -48,13 +48,13 @@ class ResourceMetadata:
         self._url, self._issuer = url, tokens.issuer
         self._scopes = requested_scopes(environ)
         self._lists_skills = tokens.uses_oauth_scopes
-        # Below a prefix, challenges point inside it. The RFC's own place is at the host's root.
+        # The RFC puts the metadata at the host's root. It is also served below the URL's path.
         self.resources = {
             _WELL_KNOWN + prefix + suffix: url + suffix
             for prefix in (urlsplit(url).path, "")
             for suffix in ("", _MCP)
         }
-        """By the path of their metadata."""
+        """Maps the path of each metadata document to the resource that it describes."""
 
     def page(self, path: str, contracts: Iterable[Contract]) -> Response:
         resource = self.resources[path]

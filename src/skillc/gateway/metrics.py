@@ -30,7 +30,7 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 @dataclass(slots=True)
 class _Tally:
-    """Calls with the same labels. The library's own metrics take a lock for each number."""
+    """Counts calls with the same labels. The library's own metrics would take a lock each time."""
 
     statuses: dict[int | None, int] = field(default_factory=lambda: defaultdict(int))
     buckets: list[int] = field(default_factory=lambda: [0] * (len(_BUCKETS) + 1))

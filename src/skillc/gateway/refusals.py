@@ -1,4 +1,4 @@
-"""Accounts for every refusal in the log, at a cost that does not grow with a flood."""
+"""Logs every refused call, at a cost that does not grow during a flood of them."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from skillc.registry.log import DatabaseLog
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.pipeline.calls import new_call_id
 
-_REFUSALS = frozenset(
+_REFUSAL_CODES = frozenset(
     (
         "unauthenticated",
         "forbidden",
@@ -21,28 +21,32 @@ _REFUSALS = frozenset(
         "unavailable",
     )
 )
-_SINGLE_PER_SECOND = 100
-_PACED_PER_SECOND = 250
+_FLOOD_PER_SECOND = 100
+"""More refusals than this are a flood."""
+_ANSWERS_PER_SECOND = 250
+"""The rate at which the refusals of a flood are answered."""
 _MAX_HOLD_SECONDS = 4
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 1
-_owner = attrgetter(
+_caller_and_target = attrgetter(
     "user_id", "key_id", "client_id", "skill_id", "version", "operation", "read_only"
 )
 
 
 @dataclass
 class _Group:
+    """Equal refusals that will be logged as one record."""
+
     first: CallRecord
     count: int = 0
     written: asyncio.Task[None] = field(init=False)
 
 
 class RefusalCountingLog:
-    """In a flood, like refusals share one record and its call id.
+    """Wraps the log, so that equal refusals share one record and its call id during a flood.
 
-    They are also answered at a steady pace. A connection sends nothing while it waits, so this
-    slows down clients that ignore `Retry-After`, whose refusals would crowd out the real work.
+    It also delays their answers. A connection sends nothing while it waits, so this slows down
+    clients that ignore `Retry-After`, and leaves time for the calls that were admitted.
     """
 
     def __init__(self, log: DatabaseLog) -> None:
@@ -50,23 +54,23 @@ class RefusalCountingLog:
         self.reserve, self.stored_subject_key = log.reserve, log.stored_subject_key
         self.is_failing = False
         """Whether the last write failed."""
-        self._second = self._in_second = self._unlogged = 0
-        self._paced_until = self._flood_until = 0.0
-        self._seen: set[Hashable] = set()
+        self._second = self._refusals_this_second = self._lost_calls = 0
+        self._last_answer_due = self._flood_until = 0.0
+        self._keys_this_second: set[Hashable] = set()
         self._groups: dict[Hashable, _Group] = {}
         self._retrying: asyncio.Task[None] | None = None
 
     async def write(self, record: CallRecord) -> None:
         try:
-            if record.error and (key := self._flood_key(record)):
-                await self._write_together(key, record)
+            if record.error and (key := self._group_key(record)):
+                await self._join_group(key, record)
             else:
                 await self._log.write(record)
         except SkillcError:
             self.is_failing = True
-            self._unlogged += record.status is not None
+            self._lost_calls += record.status is not None
             if self._retrying is None or self._retrying.done():
-                self._retrying = asyncio.create_task(self._log_the_unlogged())
+                self._retrying = asyncio.create_task(self._record_lost_calls())
             raise
         self.is_failing = False
 
@@ -74,25 +78,25 @@ class RefusalCountingLog:
         if self._retrying:
             self._retrying.cancel()
 
-    def _flood_key(self, record: CallRecord) -> Hashable:
-        """What a refusal has in common with its like. None if it gets a record of its own."""
-        if record.actions or record.parent_call_id or record.error["code"] not in _REFUSALS:
+    def _group_key(self, record: CallRecord) -> Hashable:
+        """The key under which equal refusals share one record, or None for a separate record."""
+        if record.actions or record.parent_call_id or record.error["code"] not in _REFUSAL_CODES:
             return None
-        now, key = time.monotonic(), (_owner(record), repr(record.error))
+        now, key = time.monotonic(), (_caller_and_target(record), repr(record.error))
         if int(now) != self._second:
-            self._second, self._in_second = int(now), 0
-            self._seen.clear()
-        self._in_second += 1
-        is_flood = self._in_second > _SINGLE_PER_SECOND or now < self._flood_until
-        if key in self._groups or (is_flood and key in self._seen):
+            self._second, self._refusals_this_second = int(now), 0
+            self._keys_this_second.clear()
+        self._refusals_this_second += 1
+        is_flood = self._refusals_this_second > _FLOOD_PER_SECOND or now < self._flood_until
+        if key in self._groups or (is_flood and key in self._keys_this_second):
             return key
-        self._seen.add(key)
+        self._keys_this_second.add(key)
         return None
 
-    async def _write_together(self, key: Hashable, record: CallRecord) -> None:
+    async def _join_group(self, key: Hashable, record: CallRecord) -> None:
         now = time.monotonic()
-        hold = min(max(self._paced_until - now, 0) + 1 / _PACED_PER_SECOND, _MAX_HOLD_SECONDS)
-        self._paced_until = now + hold
+        hold = min(max(self._last_answer_due - now, 0) + 1 / _ANSWERS_PER_SECOND, _MAX_HOLD_SECONDS)
+        self._last_answer_due = now + hold
         if (group := self._groups.get(key)) is None:
             group = self._groups[key] = _Group(record)
             group.written = asyncio.create_task(self._write_group(key, max(hold, _GATHER_SECONDS)))
@@ -101,7 +105,7 @@ class RefusalCountingLog:
         group.count += 1
         await asyncio.shield(group.written)
         record.call_id = group.first.call_id
-        # Answers that leave together take less CPU than the same number one by one.
+        # Rounding sends many answers at once, which takes less CPU than one at a time.
         due = (now + hold) // _GATHER_SECONDS * _GATHER_SECONDS
         await asyncio.sleep(due - time.monotonic())
 
@@ -120,18 +124,21 @@ class RefusalCountingLog:
             )
         await self._log.write(record)
 
-    async def _log_the_unlogged(self) -> None:
-        """Also finds out that the log is back, since a gateway that is not ready gets no calls."""
+    async def _record_lost_calls(self) -> None:
+        """Retries until it has logged how many calls were answered while the log was down.
+
+        Its success makes the gateway ready again. An unready gateway has no other writes.
+        """
         error = {"code": "unavailable", "detail": "The log could not be written."}
         since = time.time()
-        while self._unlogged:
+        while self._lost_calls:
             await asyncio.sleep(_RETRY_SECONDS)
-            count = self._unlogged
+            count = self._lost_calls
             record = CallRecord(new_call_id(), since, status=503, duration_ms=0, error=error)
             record.call_count = count if count > 1 else None
             try:
                 await self._log.write(record)
             except SkillcError:
                 continue
-            self._unlogged -= count
+            self._lost_calls -= count
             self.is_failing = False

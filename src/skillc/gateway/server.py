@@ -43,7 +43,7 @@ _FIRST_WARMING_SECONDS = 20
 _SHUTDOWN_GRACE_SECONDS = 5
 _TICKS_PER_SECOND = 10
 _SWITCH_SECONDS = 0.001
-"""While a thread validates, the event loop waits this long after each of its system calls."""
+"""How long a thread that validates may keep the interpreter's lock from the event loop."""
 _KEEP_ALIVE_SECONDS = 75  # Load balancers commonly keep a connection for 60.
 
 _console = logging.getLogger("skillc")

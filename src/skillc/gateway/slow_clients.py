@@ -1,4 +1,4 @@
-"""Bounds what a client can hold by sending or reading slowly, which uvicorn does not."""
+"""Limits the time and memory that a slow client can use, since uvicorn has no such limits."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from skillc.runtime.pipeline.deadline import DeadlineExceededError, within
 
 BODY_SECONDS = 30
 BUFFERED_BYTES = 64 * 1024
-"""What a connection buffers before `send` waits."""
+"""The size of a connection's write buffer. Beyond it, `send` waits for the client to read."""
 
 _HEADER_SECONDS = 10
 _UNREAD_SECONDS = 30
@@ -23,19 +23,19 @@ _MAX_PIPELINED = 256
 
 
 class LimitedConnection(HttpToolsProtocol):
-    """Headers are read before authentication, so anyone can reach these limits."""
+    """An HTTP connection with limits on its headers, which are read before authentication."""
 
     header_bytes = 0
-    _head_due: float | None = None
-    """When a client that has no running request must have sent the next one's headers."""
-    _idle_due: float | None = None
-    """When a client that has sent nothing since its last answer must have begun to."""
-    _unsent = 0
+    _headers_deadline: float | None = None
+    """The time by which the next request's headers must be complete."""
+    _idle_deadline: float | None = None
+    """The time by which the next request must begin, or the connection is closed."""
+    _unsent_bytes = 0
     _unsent_since = math.inf
 
     def data_received(self, data: bytes) -> None:
         self.header_bytes += len(data)
-        self._idle_due = None
+        self._idle_deadline = None
         super().data_received(data)
         if len(self.pipeline) > _MAX_PIPELINED:
             self.transport.abort()
@@ -43,7 +43,7 @@ class LimitedConnection(HttpToolsProtocol):
             self.send_400_response(f"The headers may have at most {_MAX_HEADER_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
-        self.header_bytes, self._head_due = 0, None
+        self.header_bytes, self._headers_deadline = 0, None
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -52,33 +52,34 @@ class LimitedConnection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self.cycle.response_complete:  # It was refused before its body ended.
-            self._head_due = time.monotonic() + self.timeout_keep_alive
+            self._headers_deadline = time.monotonic() + self.timeout_keep_alive
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        """Leaves an idle connection to `is_overdue`, where uvicorn would start a timer."""
+        """Sets a deadline for `is_overdue` in place of uvicorn's keep-alive timer."""
         if self.pipeline or self.transport.is_closing():
             super().on_response_complete()
         else:
             self.flow.resume_reading()
-            self._idle_due = time.monotonic() + self.timeout_keep_alive
+            self._idle_deadline = time.monotonic() + self.timeout_keep_alive
 
     def is_overdue(self, now: float) -> bool:
-        """Call this regularly. Timers for each request would cost more."""
-        if (unsent := self.transport.get_write_buffer_size()) != self._unsent:
-            self._unsent, self._unsent_since = unsent, now
+        """Whether the client has missed a deadline. Polling this costs less than timers."""
+        if (unsent := self.transport.get_write_buffer_size()) != self._unsent_bytes:
+            self._unsent_bytes, self._unsent_since = unsent, now
         if unsent:
             return now > self._unsent_since + _UNREAD_SECONDS
         if self.cycle and not self.cycle.response_complete:
             return False
-        if self._idle_due:
-            return now > self._idle_due
-        if self._head_due is None:
-            self._head_due = now + _HEADER_SECONDS
-        return now > self._head_due
+        if self._idle_deadline:
+            return now > self._idle_deadline
+        if self._headers_deadline is None:
+            self._headers_deadline = now + _HEADER_SECONDS
+        return now > self._headers_deadline
 
 
 def close_slow_connections(connections: Iterable[object], now: float) -> None:
+    """Closes overdue ones, and those with the largest headers while their sum is too large."""
     limited = [
         connection for connection in connections if isinstance(connection, LimitedConnection)
     ]
@@ -94,39 +95,39 @@ def body_too_slow() -> Problem:
 
 
 def holding_a_slot(app: ASGIApp, admission: Admission, skill_id: str, user_id: str) -> ASGIApp:
-    """Makes the app hold a slot whenever it waits for its client to send or to read."""
+    """Wraps the app, so that it holds a slot while it waits for its client to send or to read."""
 
     async def held(scope: Scope, receive: Receive, send: Send) -> None:
-        transfer = _Transfer(admission, skill_id, user_id, receive, send)
-        await app(scope, transfer.receive, transfer.send)
+        holder = _SlotHolder(admission, skill_id, user_id, receive, send)
+        await app(scope, holder.receive, holder.send)
 
     return held
 
 
-class _Transfer:
+class _SlotHolder:
     def __init__(
         self, admission: Admission, skill_id: str, user_id: str, receive: Receive, send: Send
     ) -> None:
         self._admission, self._owner = admission, (skill_id, user_id)
         self._receive, self._send = receive, send
-        self._body_due: float | None = time.monotonic() + BODY_SECONDS
+        self._body_deadline: float | None = time.monotonic() + BODY_SECONDS
 
     async def receive(self) -> Message:
-        if self._body_due is None:
+        if self._body_deadline is None:
             return await self._receive()
         try:
             with self._admission.holding(*self._owner):
-                message = await within(self._body_due - time.monotonic(), self._receive())
+                message = await within(self._body_deadline - time.monotonic(), self._receive())
         except DeadlineExceededError:
             raise body_too_slow() from None
         if not message.get("more_body"):
-            self._body_due = None
+            self._body_deadline = None
         return message
 
     async def send(self, message: Message) -> None:
         with self._admission.holding(*self._owner):
             if len(message.get("body", b"")) > BUFFERED_BYTES:
-                # Only the next message waits until the client has read this one.
+                # uvicorn waits for the client before a write, so an empty last part makes it wait.
                 await self._send({**message, "more_body": True})
                 message = {**message, "body": b""}
             await self._send(message)

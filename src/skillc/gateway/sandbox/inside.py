@@ -70,7 +70,7 @@ def _run_zygote(channel: socket.socket, is_sandboxed: bool) -> None:
     temp_root = Path(config["temp_root"]) if "temp_root" in config else None
     os.setsid()
     os.chdir(bundle)
-    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # Both now go to /dev/null.
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # Standard output is /dev/null.
     has_sent_pid = False
     try:
         policy.set_limits(config["memory_bytes"], config.get("temp_bytes", 0))
@@ -120,7 +120,7 @@ def _import_skill(bundle: Path, skill_id: str) -> tuple[Skill, object]:
 
 
 def _describe_import_error(error: BaseException, bundle: Path) -> str:
-    """The message may be shown: this process has seen no call, no setting and no secret."""
+    """Includes the error's message, since this process has seen no call, setting or secret."""
     places = [
         f" at {Path(frame.f_code.co_filename).relative_to(bundle)}:{line}"
         for frame, line in walk_tb(error.__traceback__)

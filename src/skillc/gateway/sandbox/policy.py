@@ -116,7 +116,7 @@ def set_limits(memory_bytes: int, temp_bytes: int = 0) -> None:
         with suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(name, (value, value))
     with suppress(AttributeError, OSError):
-        # A worker that is woken then waits for a free core, and does not interrupt the gateway.
+        # With this policy, a worker that wakes does not take the core from the gateway.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
@@ -136,7 +136,7 @@ def enforce(bundle: Path, temp_root: Path | None = None) -> int:
 
 
 def restrict_files(bundle: Path, writable: Path | None) -> None:
-    """A second call can only take rights away."""
+    """Allows reading the libraries and the bundle. Calling it again can only remove rights."""
     from py_landlock import AccessFs, Landlock
 
     rules = Landlock(strict=False)
@@ -264,7 +264,7 @@ class AuditHook:
         return any(map(path.is_relative_to, self._readable)) or not os.path.lexists(path)
 
     def _is_in_temp(self, event: str, arguments: tuple[Any, ...]) -> bool:
-        """A path that is relative to a descriptor is left to the kernel."""
+        """A path that is relative to a descriptor counts as inside. Landlock still checks it."""
         assert self.temp_folder
         if event in ("os.remove", "os.rmdir") and arguments[1] != -1:
             return True

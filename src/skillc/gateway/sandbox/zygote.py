@@ -166,6 +166,7 @@ class Zygote(frames.Channel):
         self._fork_server = fork_server
         self._loop = asyncio.get_running_loop()
         self._failure: asyncio.Future[str | None] = self._loop.create_future()
+        """Gets the reason why the import failed, or None when it has succeeded."""
         self._requests, self._child_socket = socket.socketpair()
         self._folder: Path | None = None
         self._temp_root: Path | None = None

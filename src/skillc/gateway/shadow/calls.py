@@ -1,4 +1,4 @@
-"""The two runs of one call: the live one, which is recorded, and the candidate's."""
+"""Runs a live call while recording its effects, and then repeats it on the candidate."""
 
 import re
 import secrets
@@ -20,21 +20,21 @@ from skillc.runtime.pipeline.calls import Answer, Call
 from skillc.runtime.pipeline.service import Service, _Recording
 
 MAX_VALUES = 20_000
-"""Comparing holds the event loop, so a call that handles more JSON values is skipped."""
+"""Comparing blocks the event loop, so a call that handles more JSON values is skipped."""
 
 _CANDIDATE_MAX_VALUES = 4 * MAX_VALUES
 _PATH_PARAMETER = re.compile(r"\{([^{}]*)\}")
 
 
 class LiveCall(Service):
-    """A copy of the live version's service for one call, so that other calls pay nothing."""
+    """A copy of the live version's service that records one call. Other calls are not slowed."""
 
     def __init__(self, live: Service, operation: Operation, caller: Caller) -> None:
         vars(self).update(vars(live))
         self.operation, self.caller = operation, caller
         self.pinned = time.time(), secrets.token_hex(16)
         self.recorder: Recorder | None = None
-        """None for a call that was refused early, or got an earlier call's stored answer."""
+        """It stays None if the call is refused, or is answered from an idempotency key."""
         self.arguments: Arguments
         self.answer: Answer
 
@@ -42,7 +42,7 @@ class LiveCall(Service):
         self.arguments = replace(arguments)
         call.effects = self.recorder = Recorder(call.effects, MAX_VALUES)
         call.pinned = self.pinned
-        self.recorder.make_room(arguments)
+        self.recorder.fits(arguments)
         return super().execute(operation, call, arguments)
 
 
@@ -71,6 +71,8 @@ def _unlogged(find: Callable[[str], Service | None]) -> Callable[[str], Service 
 
 
 class CandidateCall(_UnloggedService):
+    """Repeats one live call on the candidate, with the recorded results of its effects."""
+
     def __init__(self, candidate: Service, live: LiveCall, declarations: Declarations) -> None:
         super().__init__(candidate)
         assert live.recorder
@@ -78,20 +80,20 @@ class CandidateCall(_UnloggedService):
         self._recorder: Recorder | None = None
 
     async def differences(self) -> dict[Difference, tuple[Json, Json]] | None:
-        """Runs the candidate. None if it could not be run."""
+        """Runs the candidate and compares it with the live call. Returns None if it was shed."""
         live = self._live
         before = Outcome(live.contract, live.operation, _result(live.answer), self._recorded)
         operation = _same_route(live.operation, self.contract)
         after = Outcome(self.contract, operation or live.operation, Problem("not_found"))
         if operation:
             caller = live.caller._replace(traceparent=None, parent=None)
-            arguments = _as_read_by(operation, live.operation, live.arguments)
+            arguments = _arguments_for(operation, live.operation, live.arguments)
             answer = await self.call(operation, caller, arguments, read_only=True)
             if is_unavailable(answer):
                 return None
             after.answer, after.error = _result(answer), self.error
             if self._recorder:
-                if not self._recorder.make_room(answer.reply):
+                if not self._recorder.fits(answer.reply):
                     return {Difference("size"): (None, None)}
                 after.effects = self._recorder.recorded
         return compare(before, after, self._declarations)
@@ -99,14 +101,14 @@ class CandidateCall(_UnloggedService):
     def execute(self, operation: Operation, call: Call, arguments: Arguments) -> Awaitable[Reply]:
         replayer = Replayer(self._recorded, self._declarations, operation, call.effects)
         call.effects = self._recorder = Recorder(replayer, _CANDIDATE_MAX_VALUES)
-        # The handler sees what the live one saw. Its session is read-only all the same.
+        # The handler gets the live call's context. Its session stays read-only.
         call.call_id, call.read_only = self._live.answer.call_id, False
         call.pinned = self._live.pinned
         return super().execute(operation, call, arguments)
 
 
 def is_unavailable(answer: Answer) -> bool:
-    """Such an answer tells of the gateway's state, and nothing about a version."""
+    """Whether the gateway shed the call, which says nothing about the version."""
     return bool(answer.problem and answer.problem.code == "unavailable")
 
 
@@ -125,8 +127,8 @@ def _same_route(live: Operation, candidate: Contract) -> Operation | None:
     )
 
 
-def _as_read_by(operation: Operation, live: Operation, given: Arguments) -> Arguments:
-    """Path parameters go by position, and undeclared parameters are ignored, as over HTTP."""
+def _arguments_for(operation: Operation, live: Operation, given: Arguments) -> Arguments:
+    """Converts a live call's arguments to what `operation` would read from the same request."""
     names = dict(
         zip(*(_PATH_PARAMETER.findall(one.path) for one in (live, operation)), strict=True)
     )

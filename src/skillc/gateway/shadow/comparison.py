@@ -32,19 +32,22 @@ class Outcome:
     answer: Reply | Problem
     effects: Sequence[RecordedEffect] = ()
     error: Json = None
-    """As the log would have it."""
+    """The error as it would be logged."""
 
 
 def compare(
     live: Outcome, candidate: Outcome, declarations: Declarations
 ) -> dict[Difference, tuple[Json, Json]]:
     found: dict[Difference, tuple[Json, Json]] = {}
-    for difference, values in (*_answers(live, candidate), *_writes(live, candidate, declarations)):
+    for difference, values in (
+        *_answer_differences(live, candidate),
+        *_write_differences(live, candidate, declarations),
+    ):
         found.setdefault(difference, values)
     return found
 
 
-def _answers(live: Outcome, candidate: Outcome) -> Iterator[Found]:
+def _answer_differences(live: Outcome, candidate: Outcome) -> Iterator[Found]:
     before, after = live.answer, candidate.answer
     if _status(before) != _status(after):
         place = f"{_status(before)} to {_status(after)}"
@@ -70,10 +73,12 @@ def _status(answer: Reply | Problem) -> str:
     return f"{answer.status} {answer.code}" if isinstance(answer, Problem) else str(answer.status)
 
 
-def _writes(live: Outcome, candidate: Outcome, declared: Declarations) -> Iterator[Found]:
-    """Equal writes cancel out, in any order. The rest are paired by name and position."""
-    before = _kept_writes(live.effects, declared.live)
-    after = _kept_writes(candidate.effects, declared.candidate)
+def _write_differences(
+    live: Outcome, candidate: Outcome, declared: Declarations
+) -> Iterator[Found]:
+    """Ignores the writes that both made, in any order. Pairs the rest by name and position."""
+    before = _lasting_writes(live.effects, declared.live)
+    after = _lasting_writes(candidate.effects, declared.candidate)
     for key in dict.fromkeys([*before, *after]):
         name = key[1]
         if before[key] and after[key] and not declared.has_same_statement(key):
@@ -86,10 +91,12 @@ def _writes(live: Outcome, candidate: Outcome, declared: Declarations) -> Iterat
             elif old is None:
                 yield Difference("write_added", name), (None, summary(as_plain(new.arguments)))
             else:
-                yield from _changes(old, new, declared.live[key], declared.candidate[key])
+                yield from _argument_differences(
+                    old, new, declared.live[key], declared.candidate[key]
+                )
 
 
-def _changes(
+def _argument_differences(
     old: RecordedEffect, new: RecordedEffect, live: Declaration, candidate: Declaration
 ) -> Iterator[Found]:
     before, after = as_plain(old.arguments), as_plain(new.arguments)
@@ -101,10 +108,11 @@ def _changes(
         yield Difference("write_changed", old.key[1], place), values
 
 
-def _kept_writes(
+def _lasting_writes(
     effects: Iterable[RecordedEffect], declared: Mapping[EffectKey, Declaration]
 ) -> defaultdict[EffectKey, list[RecordedEffect]]:
-    """Leaves out what was refused, and the queries that failed or were not committed."""
+    """Groups the writes by effect, without refused ones and failed or uncommitted queries."""
+    # The first level holds the writes that last. Each open transaction adds a level.
     levels: list[list[RecordedEffect]] = [[]]
     for effect in effects:
         kind, name = effect.key
@@ -137,7 +145,7 @@ def _without(
 
 
 def _differing_paths(old: Json, new: Json) -> list[JsonPath]:
-    """Of the paths that differ only in their list indices, the first."""
+    """Lists where two values differ. Paths that are equal but for list indices count once."""
     seen: set[JsonPath] = set()
 
     def walk(old: Json, new: Json, path: JsonPath) -> Iterator[JsonPath]:
@@ -161,7 +169,7 @@ def _enum_texts(live: Api, candidate: Api) -> frozenset[str]:
 
 
 def _masked_place(path: JsonPath, *specs: Api) -> str:
-    """A key that neither spec names may be personal data, and shows at most its length."""
+    """Formats a path. A key that neither spec names may be personal data, so it is masked."""
     steps = []
     for step in path:
         issues = [ValidationIssue((step,), "", "")]
@@ -174,9 +182,10 @@ def _masked_place(path: JsonPath, *specs: Api) -> str:
 def _masked_values(
     path: JsonPath, old: Json, new: Json, masked: tuple[Json, Json, Json], listed: Collection[str]
 ) -> tuple[Json, Json]:
-    """`masked` has the old value by the live spec, and the new one by each of the two.
+    """Returns the old and the new value at `path`, as far as they may be shown.
 
-    The candidate's spec is not approved yet, so a value shows only where both specs allow it.
+    `masked` holds the old value masked by the live spec, and the new one masked by each spec. The
+    candidate's spec is not approved yet, so a new value is shown only if both specs allow it.
     """
     old_shown, new_shown, new_shown_by_own = (_at(document, path) for document in masked)
     if new_shown != new_shown_by_own:
@@ -192,7 +201,7 @@ def _shown(masked: Json, value: Json, listed: Collection[str]) -> Json:
 
 
 def _at(document: Json, path: JsonPath) -> Json:
-    """A masked document has text in place of what it hides."""
+    """Returns the value at `path`, or ABSENT if masking has replaced one of its parents."""
     for step in path:
         members = dict(enumerate(document)) if isinstance(document, list) else document
         document = members.get(step, ABSENT) if isinstance(members, dict) else ABSENT

@@ -1,4 +1,4 @@
-"""Tells whether two versions mean the same by the name of an effect."""
+"""Compares how the live version and the candidate declare an effect of the same name."""
 
 from functools import cached_property
 
@@ -24,7 +24,7 @@ class Declaration:
         self.api: Api = contract
         self.target: Query | Operation
         self.statement: object
-        """What is done with the arguments."""
+        """The SQL, or the method and path. Two declarations do the same if these are equal."""
         if kind == "query":
             assert contract.database
             query = self.target = contract.database.queries[name]
@@ -37,7 +37,7 @@ class Declaration:
 
     @cached_property
     def schemas(self) -> object:
-        """What goes in and comes out, without descriptions."""
+        """The schemas of the arguments and the result, without descriptions and examples."""
         target = self.target
         if isinstance(target, Query):
             params = {name: _plain(one, "request") for name, one in target.params.items()}

@@ -1,4 +1,4 @@
-"""Keeps a call's effects in memory, and gives their results to the candidate."""
+"""Records a live call's effects in memory, and replays their results to the candidate."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -22,7 +22,7 @@ class RecordedEffect:
     result: Payload = None
     error: EffectError | None = None
     has_ended: bool = False
-    """Stays false for one that was cancelled."""
+    """It stays False if the effect was cancelled."""
 
     @cached_property
     def identity(self) -> Hashable:
@@ -34,15 +34,15 @@ class Recorder:
 
     def __init__(self, effects: Effects, max_values: int) -> None:
         self.recorded: list[RecordedEffect] = []
-        self._effects, self._room = effects, max_values
+        self._effects, self._values_left = effects, max_values
 
     @property
     def is_full(self) -> bool:
-        return self._room < 0
+        return self._values_left < 0
 
     async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
         effect = RecordedEffect((kind, name), arguments)
-        if self.make_room(arguments):
+        if self.fits(arguments):
             self.recorded.append(effect)
         try:
             effect.result = await self._effects.invoke(kind, name, arguments)
@@ -50,20 +50,23 @@ class Recorder:
             effect.error, effect.has_ended = error, True
             raise
         effect.has_ended = True
-        self.make_room(effect.result)
+        self.fits(effect.result)
         return effect.result
 
-    def make_room(self, payload: Payload) -> bool:
-        """Stops counting at the limit, so that a large value costs a live call little time."""
+    def fits(self, payload: Payload) -> bool:
+        """Counts the payload towards the limit, and returns False once that is exceeded.
+
+        Counting stops at the limit, so that a large value does not delay the live call.
+        """
         pending = [as_plain(payload)]
-        self._room -= 1
-        while pending and self._room >= 0:
+        self._values_left -= 1
+        while pending and self._values_left >= 0:
             value = pending.pop()
             if isinstance(value, (str, bytes)):
-                self._room -= len(value) // _BYTES_PER_VALUE
+                self._values_left -= len(value) // _BYTES_PER_VALUE
             elif isinstance(value, (dict, list)):
-                self._room -= len(value)
-                if self._room >= 0:
+                self._values_left -= len(value)
+                if self._values_left >= 0:
                     pending += value.values() if isinstance(value, dict) else value
             elif isinstance(value, File):
                 pending.append(value.content)
@@ -73,7 +76,7 @@ class Recorder:
 
 
 class Replayer:
-    """The candidate's effects. Those that the live call lacks go to a read-only session."""
+    """Answers the candidate's effects from the recording, or else from a read-only session."""
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class Replayer:
         self._declarations, self._operation, self._session = declarations, operation, session
         self._unused: defaultdict[Hashable, deque[RecordedEffect]] = defaultdict(deque)
         for effect in recorded:
-            # Whether to refuse is up to the candidate's own spec.
+            # A refusal is not replayed, since the candidate's spec may allow the effect.
             if not isinstance(effect.error, EffectRefused):
                 self._unused[effect.identity].append(effect)
 
@@ -94,7 +97,7 @@ class Replayer:
         equal = self._unused[RecordedEffect(key, arguments).identity]
         if kind == "transaction":
             # Nothing is written, so the database need not hold a transaction open.
-            return await _outcome(equal.popleft()) if equal else None
+            return await _replay(equal.popleft()) if equal else None
         if not (
             equal and declared.allows(self._operation, key) and declared.has_same_statement(key)
         ):
@@ -102,22 +105,22 @@ class Replayer:
         live = equal.popleft()
         if not declared.has_same_schemas(key):
             own = await self._session.invoke(kind, name, arguments)
-            # For a write that only checked the arguments. Its real result beats a made-up one.
+            # A write was only validated and simulated, so it gets the live call's real result.
             if not declared.candidate[key].writes:
                 return own
-        return await _outcome(live)
+        return await _replay(live)
 
 
-async def _outcome(effect: RecordedEffect) -> Payload:
+async def _replay(effect: RecordedEffect) -> Payload:
     if not effect.has_ended:
-        await asyncio.Event().wait()  # The live call gave up on it, and so must the candidate.
+        await asyncio.Event().wait()  # It never answered the live call either.
     if effect.error:
         raise effect.error
     return effect.result
 
 
 def as_plain(payload: Payload) -> Json:
-    """Arguments and replies in the shape that the log gives them."""
+    """Converts arguments or a reply to JSON, in the shape that they have in the log."""
     if isinstance(payload, Reply):
         return {"headers": payload.headers, "body": payload.body, "media_type": payload.media_type}
     if not isinstance(payload, Arguments):
@@ -131,7 +134,7 @@ def as_plain(payload: Payload) -> Json:
 
 
 def hashable(value: Json) -> Hashable:
-    """Equal for values that are equal as JSON: 1 is 1.0, and is not true."""
+    """Returns a key that compares like JSON, in which 1 equals 1.0 and does not equal true."""
     if isinstance(value, dict):
         return frozenset((name, hashable(member)) for name, member in value.items())
     if isinstance(value, list):

@@ -33,7 +33,7 @@ _console = logging.getLogger("skillc")
 
 
 class Shadow:
-    """One run on this gateway. It repeats one call at a time, and drops what it has no room for."""
+    """One shadow run on this gateway. It repeats one call at a time, and skips calls when busy."""
 
     def __init__(self, host: VersionHost, run: ShadowRun, live: RunningVersion, name: str) -> None:
         self.run, self.live = run, live
@@ -53,7 +53,7 @@ class Shadow:
         caller: Caller,
         arguments: Arguments | Callable[[], Awaitable[Arguments]],
     ) -> Answer:
-        """Answers a live call, and leaves it for the candidate if it is chosen."""
+        """Answers a live call, and queues it for the candidate if it is in the sample."""
         is_chosen = random.random() * 100 < self.run.percent
         if not (is_chosen and self._host.has_spare_capacity() and not self._waiting.full()):
             self._results.skipped += is_chosen
@@ -61,7 +61,7 @@ class Shadow:
         live = LiveCall(self.live, operation, caller)
         answer = live.answer = await live.call(operation, caller, arguments)
         if live.recorder:
-            is_comparable = not is_unavailable(answer) and live.recorder.make_room(answer.reply)
+            is_comparable = not is_unavailable(answer) and live.recorder.fits(answer.reply)
             if not is_comparable or self._waiting.full():
                 self._results.skipped += 1
             else:
@@ -97,7 +97,7 @@ class Shadow:
     ) -> None:
         found = None
         try:
-            await asyncio.sleep(0)  # Live calls go first, also while the queue is long.
+            await asyncio.sleep(0)  # A long queue must not keep live calls from running.
             while self.is_loop_busy or not self._host.has_spare_capacity():
                 await asyncio.sleep(_POLL_SECONDS)
             found = await CandidateCall(candidate, live, declarations).differences()
@@ -132,7 +132,7 @@ class Shadow:
 
 
 class ShadowManager:
-    """Polls apart from the active flags, so that a shadow run never holds up a switch."""
+    """Starts and stops shadow runs. It has its own poll, so it never delays a version switch."""
 
     def __init__(self, host: VersionHost, name: str) -> None:
         self._host, self._name = host, name
