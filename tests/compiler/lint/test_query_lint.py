@@ -96,7 +96,9 @@ def test_faults_in_any_dialect(tmp_path, rule, query):
 )
 def test_queries_that_differ(tmp_path, sql):
     assert "query-portable" in broken_rules(tmp_path, sql)
-    assert broken_rules(tmp_path, sql, dialect="postgres") == set()
+    has_unknown_name = "rowid" in sql or "HAVING total" in sql
+    expected = {"query-schema"} if has_unknown_name else set()
+    assert broken_rules(tmp_path, sql, dialect="postgres") == expected
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 -- Every type here is inferred, and a column is nullable only if some rows make it null.
 SELECT * FROM authors WHERE uid = :uid;
+SELECT * FROM shelf;
 SELECT b.*, a.name FROM books b JOIN authors a ON a.id = b.author_id ORDER BY added DESC, name LIMIT :size OFFSET :skip;
 SELECT a.name, b.title FROM authors a LEFT JOIN books b ON b.author_id = a.id;
 SELECT a.name, b.title FROM authors a RIGHT OUTER JOIN books b ON b.author_id = a.id;

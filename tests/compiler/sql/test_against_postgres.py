@@ -130,8 +130,8 @@ def nulls_seen(database, queries):
 def nulls_inferred(sql):
     columns = resolve(sql, CATALOG).rows.columns
     return (
-        {name for name, value, _ in columns if value.nullable},
-        {name for name, value, _ in columns if value.has_null_items},
+        {name for name, value, *_ in columns if value.nullable},
+        {name for name, value, *_ in columns if value.has_null_items},
     )
 
 
@@ -146,7 +146,7 @@ def test_types_are_those_of_postgres(database, sql):
     found = resolve(sql, CATALOG)
     assert not found.unknown_names
     parameters = [type_name(found.parameters[name].type) for name in names]
-    columns = [(name, type_name(value.type)) for name, value, _ in found.rows.columns]
+    columns = [(name, type_name(value.type)) for name, value, *_ in found.rows.columns]
     assert (parameters, columns) == described(database, text)
 
 

@@ -181,7 +181,7 @@ def function(body):
     ],
 )
 def test_state_that_outlives_a_transaction(tmp_path, sql, schema, named):
-    database, files = {"dialect": "postgres"}, {"schema.sql": schema}
+    database, files = {"dialect": "postgres"}, {"schema.sql": FILES["schema.sql"] + ";" + schema}
     found = findings(
         load(tmp_path, [], database=database, files=files, q={"sql": sql}), queries.RULES
     )

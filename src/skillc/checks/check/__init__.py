@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 from skillc.checks.check.handler_types import check_types, handler_place
@@ -24,6 +25,8 @@ from skillc.compiler.spec.model import Spec
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, counted, summarise
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.project import Project
+from skillc.effects.database.declaration import has_inferred_types
+from skillc.effects.database.runtime.scratch_postgres import find_programs
 
 _BROKEN = "its spec does not load"
 _NOT_GENERATED = "run `skillc generate` first"
@@ -85,6 +88,14 @@ class Stages:
         handlers = sum(len(contract.operations) for contract in contracts.values())
         found = check_types(self._project, contracts)
         summary = f"{counted(handlers, 'handler')} under strict mypy"
+        if inferred := [spec for spec in self._specs.values() if has_inferred_types(spec.contract)]:
+            if find_programs() and find_spec("psycopg"):
+                from skillc.checks.check.query_types import described_differently
+
+                found = [*found, *(one for spec in inferred for one in described_differently(spec))]
+                summary += ", and queries described by PostgreSQL"
+            else:
+                summary += "; describing the queries needs PostgreSQL and the postgres extra"
         return StageOutcome.of(found, summary, [*self._broken, *gaps])
 
     def scan(self) -> StageOutcome:

@@ -117,7 +117,7 @@ def keyword_parameters(
     names = deduplicate(preferred, {"self", "models"})
     parameters = [
         f"{names[one.wire_name]}: {hints.of(one.shape, module='models')}"
-        + ("" if one.required else " = OMITTED")
+        + ("" if one.required else " = None" if one.default is None else " = OMITTED")
         for one in members
     ]
     return names, ["*", *parameters] if parameters else []

@@ -44,6 +44,7 @@ class Loading:
     """
 
     files: Files
+    document: dict[str, Any]
     skill: dict[str, Any]
     """The value of `x-skill`, to be changed in place."""
     origins: Origins
@@ -51,6 +52,8 @@ class Loading:
     loaded: LoadedSkills
     called_files: list[Path] = field(default_factory=list)
     """The files that were read for other skills."""
+    analyses: dict[str, object] = field(default_factory=dict)
+    """Becomes `Spec.analyses`."""
 
     def report(self, at: str, rule: str, message: str, hint: str) -> None:
         self.files.report(self.origins.of(at), rule, message, hint)
@@ -119,7 +122,7 @@ def load_file(
         skill = document.value["x-skill"] = defaults | mapping_at(document.value, "x-skill")
         others = {} if loaded is None else loaded
         others[skill_id] = None
-        loading = Loading(files, skill, document.origins, validate, others)
+        loading = Loading(files, document.value, skill, document.origins, validate, others)
         loading.check_names(mapping_at(skill, "settings"), "/x-skill/settings", "database_url")
         for kind in KINDS.values():
             if kind.key in skill:
@@ -136,7 +139,7 @@ def load_file(
     }
     contract = read_contract(publish(document.value, document.origins, skill_id))
     called = tuple(dict.fromkeys(loading.called_files))
-    return Spec(contract, tuple(files.sources), parsed, document.origins, called)
+    return Spec(contract, tuple(files.sources), parsed, document.origins, called, loading.analyses)
 
 
 def _file_error(name: str, rule: str, message: str, hint: str) -> Diagnostic:

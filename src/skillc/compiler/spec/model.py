@@ -1,7 +1,7 @@
 """A loaded spec: its published contract, and the way back to what its author wrote."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,8 @@ class Spec:
     origins: Origins
     called_files: tuple[Path, ...] = ()
     """The specs of the skills that it calls. They shape its generated code, but not its hash."""
+    analyses: Mapping[str, object] = field(default_factory=dict)
+    """What a kind of effect found out while loading, by its key in `x-skill`."""
 
     @property
     def is_30(self) -> bool:

@@ -10,8 +10,8 @@ from skillc.compiler.sql.values import INTEGERS, NULL, NUMBERS, TEXT, TEXTS, UNK
 
 
 class Calls:
-    def __init__(self, parameters: Parameters) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: Parameters, is_portable: bool) -> None:
+        self._parameters, self._is_portable = parameters, is_portable
 
     def function(self, name: str, arguments: list[Value]) -> Value:
         return (self._by_rule(name, arguments) if arguments else None) or self.apply(
@@ -79,6 +79,8 @@ class Calls:
             case "nullif", 2:
                 self._parameters.compare(first, arguments[1], "merged")
                 return replace(_as_compared(first, arguments[1]).settled(), nullable=True, slots=())
+            case "sum", 1 if self._is_portable and first.type == SqlType("int8"):
+                return Value(first.type, first.nullable)  # As in SQLite. PostgreSQL has NUMERIC.
             case "mod", 2:
                 return self.operator("%", *arguments)
             case "array_agg", 1:

@@ -79,10 +79,14 @@ class UnknownName(NamedTuple):
 
 class Expressions:
     def __init__(
-        self, catalog: Catalog, parameters: Parameters, query: Callable[[exp.Expr, Scope], Rows]
+        self,
+        catalog: Catalog,
+        parameters: Parameters,
+        calls: Calls,
+        query: Callable[[exp.Expr, Scope], Rows],
     ) -> None:
         self._catalog, self._parameters, self.query = catalog, parameters, query
-        self._calls = Calls(parameters)
+        self._calls = calls
         self.unknown_names: list[UnknownName] = []
         self.fields: dict[int, Field] = {}
         """By the id of the node that names each."""

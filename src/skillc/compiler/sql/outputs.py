@@ -27,7 +27,12 @@ def outputs(expressions: Expressions, items: Sequence[exp.Expr], scope: Scope) -
             fields += selected
         else:
             is_open |= item.is_star and not isinstance(item, exp.Query)
-            columns.append(Output(output_name(item), expressions.value(item, scope)))
+            is_named = isinstance(item, exp.Column) or bool(
+                item.args.get("alias") and not isinstance(item, exp.Window)
+            )
+            columns.append(
+                Output(output_name(item), expressions.value(item, scope), False, not is_named)
+            )
             fields.append(expressions.fields.get(id(item)))
     whole = next(
         (s for s in scope.sources if len(s.fields) == len(fields) and set(s.fields) == set(fields)),

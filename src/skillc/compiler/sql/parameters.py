@@ -29,6 +29,12 @@ class Use:
     def node(self) -> exp.Placeholder:
         return self.slot.node
 
+    @property
+    def is_after_in(self) -> bool:
+        """As in `IN (:ids)`, where a declared schema may also make it a single value."""
+        parent = self.node.parent
+        return isinstance(parent, exp.In) and [self.node] == parent.expressions
+
 
 @dataclass
 class Parameter:

@@ -4,7 +4,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from skillc.compiler.sql.catalog import Catalog, Column, Enum, Table
+from skillc.compiler.sql.catalog import Catalog, Column, Enum, Table, View
 from skillc.compiler.sql.type_names import SERIALS, folded, sql_type, table_name
 from skillc.core.sql import statements
 
@@ -16,11 +16,18 @@ def read_catalog(script: str) -> Catalog:
             tree = sqlglot.parse_one(statement.text(), read="postgres")
         except SqlglotError:
             continue
+        if isinstance(tree, exp.Alter) and (altered := catalog.tables.get(table_name(tree.this))):
+            altered.is_followed = False
         if not isinstance(tree, exp.Create):
             continue
         if tree.kind == "TABLE" and isinstance(tree.this, exp.Schema):
             table = _table(tree.this, catalog)
             catalog.tables[table.name] = table
+        elif tree.kind == "VIEW":
+            name = table_name(next(tree.find_all(exp.Table, bfs=False)))
+            columns = tuple(map(folded, tree.this.expressions))
+            view = View(tree.expression.sql("postgres"), columns, catalog.snapshot(catalog.tables))
+            catalog.tables[name] = Table(name, view=view)
         elif tree.kind == "TYPE" and isinstance(tree.expression, exp.DataType):
             name = table_name(tree.this)
             catalog.enums[name] = Enum(name, [v.name for v in tree.expression.expressions])

@@ -1,11 +1,12 @@
 """Resolves a statement against a catalog: its tables, its parameters and the rows that it gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from skillc.compiler.sql.calls import Calls
 from skillc.compiler.sql.catalog import Catalog, Table, View
 from skillc.compiler.sql.changes import Changes
 from skillc.compiler.sql.expressions import Expressions, UnknownName
@@ -43,61 +44,63 @@ class Resolved:
         return (found.source, found) if found else None
 
 
-def resolve(sql: str, catalog: Catalog, declared: Mapping[str, Value] | None = None) -> Resolved:
+def resolve(
+    sql: str,
+    catalog: Catalog,
+    declared: Mapping[str, Value] | None = None,
+    *,
+    is_portable: bool = False,
+) -> Resolved:
     """`declared` has the parameters whose types the spec gives. Raises UnreadableSql."""
-    return _resolve(sql, catalog, Parameters(declared or {}), None, {})
+    return _Resolver(catalog, is_portable).resolve(sql, Parameters(declared or {}), None)
 
 
 def resolve_view(view: View, catalog: Catalog) -> Resolved:
     """The view's own query. Raises UnreadableSql."""
-    return _resolve(view.sql, catalog, Parameters({}), view.tables, {})
+    return _Resolver(catalog, False).resolve(view.sql, Parameters({}), view.tables)
 
 
-def _resolve(
-    sql: str,
-    catalog: Catalog,
-    parameters: Parameters,
-    tables: Tables | None,
-    views: dict[Table, Rows],
-) -> Resolved:
-    def view_rows(table: Table) -> Rows:
-        if table.view and table not in views:
-            views[table] = OPEN
+class _Resolver:
+    def __init__(self, catalog: Catalog, is_portable: bool) -> None:
+        self.catalog, self.is_portable = catalog, is_portable
+        self._views: dict[Table, Rows] = {}
+
+    def resolve(self, sql: str, parameters: Parameters, tables: Tables | None) -> Resolved:
+        tree = parse_as_written(sql)
+        for reading in range(_READINGS if tree.find(exp.Placeholder) else 1):
+            if reading:
+                parameters.next_reading()
+            reader = _Reader(self, parameters, tables)
+            try:
+                rows = reader.query(tree, Scope())
+            except RecursionError:
+                raise UnreadableSql("it is nested too deeply") from None
+        columns = [one._replace(value=one.value.settled()) for one in rows.columns]
+        return Resolved(
+            tree,
+            replace(rows, columns=columns),
+            parameters.found,
+            list(dict.fromkeys(reader.expressions.unknown_names)),
+            reader.sources.found,
+            reader.expressions.fields,
+        )
+
+    def view_rows(self, table: Table) -> Rows:
+        if (view := table.view) and table not in self._views:
+            self._views[table] = OPEN
             with suppress(UnreadableSql):
-                views[table] = _resolve(
-                    table.view.sql, catalog, Parameters({}), table.view.tables, views
-                ).rows
-        return views[table]
-
-    tree = parse_as_written(sql)
-    for reading in range(_READINGS if tree.find(exp.Placeholder) else 1):
-        if reading:
-            parameters.next_reading()
-        reader = _Reader(catalog, parameters, tables, view_rows)
-        try:
-            rows = reader.query(tree, Scope())
-        except RecursionError:
-            raise UnreadableSql("it is nested too deeply") from None
-    rows = replace(rows, columns=[one._replace(value=one.value.settled()) for one in rows.columns])
-    names = list(dict.fromkeys(reader.expressions.unknown_names))
-    return Resolved(
-        tree, rows, parameters.found, names, reader.sources.found, reader.expressions.fields
-    )
+                self._views[table] = self.resolve(view.sql, Parameters({}), view.tables).rows
+        return self._views[table]
 
 
 class _Reader:
     """Reads the clauses in PostgreSQL's order, since a parameter's first use gives its type."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        parameters: Parameters,
-        tables: Tables | None,
-        view_rows: Callable[[Table], Rows],
-    ) -> None:
+    def __init__(self, resolver: _Resolver, parameters: Parameters, tables: Tables | None) -> None:
         self._parameters = parameters
-        self.expressions = Expressions(catalog, parameters, self.query)
-        self.sources = Sources(catalog, tables, self.expressions, view_rows)
+        calls = Calls(parameters, resolver.is_portable)
+        self.expressions = Expressions(resolver.catalog, parameters, calls, self.query)
+        self.sources = Sources(resolver.catalog, tables, self.expressions, resolver.view_rows)
         self._changes = Changes(self.sources, self.expressions, parameters)
 
     def query(self, node: exp.Expr, outer: Scope) -> Rows:

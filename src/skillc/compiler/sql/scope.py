@@ -18,6 +18,8 @@ class Output(NamedTuple):
     """Empty for an expression that needs AS."""
     value: Value
     is_from_star: bool = False
+    is_named_by_default: bool = False
+    """Whether PostgreSQL makes up the name, as `count` for `count(*)`."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Parses a query into a tree that keeps the names of its functions and parameters."""
 
+import logging
 import re
 from functools import lru_cache
 
@@ -17,6 +18,9 @@ _UNKNOWN_TO_SQLGLOT = re.compile(
     re.IGNORECASE,
 )
 _OWN_SYNTAX = ("CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
+
+# sqlglot logs a warning for SQL that it cannot parse. Lint reports that with a position instead.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 class UnreadableSql(ValueError):

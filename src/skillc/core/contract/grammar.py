@@ -73,8 +73,8 @@ _FIELDS: dict[str, dict[str, str]] = {
         AUTHORED_MARK: "response",
     },
     "skill": {"database": "database", "upstreams": "{upstream", "settings": "{schema"},
-    "database": {"queries": "{query"},
-    "query": {"params": "{schema", "columns": "{schema"},
+    "database": {"columns": "{schema", "queries": "{query"},
+    "query": {"params": "{schema", "columns": "{schema", "row": "schema"},
 }
 
 

@@ -275,6 +275,10 @@ class Query:
     pointer: str
     sources: Mapping[str, Json] = field(default_factory=dict)
     """The `x-from` of each parameter that skillc fills from the caller."""
+    row: Schema | None = None
+    """The model that each row becomes."""
+    table: str | None = None
+    """Set if the columns are this table's whole row."""
 
     @property
     def handler_params(self) -> dict[str, Schema]:

@@ -290,6 +290,8 @@ def _database(schemas: Schemas, raw: Json) -> Database:
                 for part in reversed(conjuncts(schema).parts)
                 if "x-from" in part.keywords
             },
+            row=schemas.compile(query["row"], f"{at}/row") if "row" in query else None,
+            table=query.get("table"),
         )
     role = raw.get("row_security", {}).get("role")
     return Database(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from skillc.core.contract.effects import CallerValue, Effect
-from skillc.core.contract.model import Api, Contract, Query
+from skillc.core.contract.model import ADDED_MARK, Api, Contract, Query
 from skillc.core.jsonvalue import Json
 from skillc.core.schema.model import Schema
 from skillc.core.schema.views import Direction
@@ -43,6 +43,19 @@ def effects(contract: Contract) -> Iterator[Effect]:
 
 def queries_of(contract: Contract | None) -> Mapping[str, Query]:
     return contract.database.queries if contract and contract.database else {}
+
+
+def is_inferred(schema: Schema) -> bool:
+    """Whether skillc wrote this schema of a parameter or a column."""
+    return bool(schema.keywords.get(ADDED_MARK))
+
+
+def has_inferred_types(contract: Contract) -> bool:
+    """Whether any type was inferred from the skill's schema."""
+    queries = queries_of(contract).values() if contract.database and contract.database.ddl else ()
+    return any(
+        map(is_inferred, (s for q in queries for s in (*q.params.values(), *q.columns.values())))
+    )
 
 
 def from_caller(query: Query) -> dict[str, CallerValue]:

@@ -43,9 +43,30 @@ class QuerySignature:
 
 class DatabaseGenerator(ClientGenerator):
     def project_own(self, own: Projection) -> None:
+        self._rows: dict[str, Shape] = {}
         self._queries = {
-            name: _signature(own, one) for name, one in queries_of(self.contract).items()
+            name: QuerySignature(
+                query,
+                _query_members(own, query.handler_params, class_name(name)),
+                self._row(own, query),
+            )
+            for name, query in queries_of(self.contract).items()
         }
+
+    def _row(self, projection: Projection, query: Query) -> Shape | None:
+        if not query.rows:
+            return None
+        name = class_name(query.table or query.name) + "Row"
+        if query.row:
+            projection.name_root(query.row.pointer, name)
+            return projection.shape(query.row)
+        key = f"table {query.table}" if query.table else query.pointer + "/columns"
+        if key not in self._rows:
+            columns = _query_members(projection, query.columns, name, always=True)
+            self._rows[key] = projection.group(
+                key, name, columns, f"A row of {query.table or query.name}."
+            )
+        return self._rows[key]
 
     def view(self, hints: Hints) -> ClientView:
         names = method_names(self._queries, "transaction")
@@ -55,17 +76,6 @@ class DatabaseGenerator(ClientGenerator):
 
 
 GENERATOR = DatabaseGenerator
-
-
-def _signature(projection: Projection, query: Query) -> QuerySignature:
-    name = class_name(query.name)
-    params = _query_members(projection, query.handler_params, name)
-    row = None
-    if query.rows:
-        at = query.pointer + "/columns"
-        columns = _query_members(projection, query.columns, name + "Row", always=True)
-        row = projection.group(at, name + "Row", columns, f"A row of {query.name}.")
-    return QuerySignature(query, params, row)
 
 
 def _query_members(

@@ -14,13 +14,21 @@ from skillc.effects.database.compiler.query_state import settings_changed
 from skillc.effects.database.declaration import queries_of
 
 _IDENTITY = re.compile(r"(role|session_authorization)$|request\.jwt\.")
+_COLUMNS = "/x-skill/database/columns"
 _SOURCE = re.compile(r"user_id|claims\.\S+")
 
 
 def _rule(rule_id: str, reason: str, hint: str, severity: Severity = "error") -> LintRule:
     def check(spec: Spec) -> Iterator[Finding]:
         if database := spec.contract.database:
-            yield from _checks()[rule_id](database)
+            from skillc.effects.database.compiler.inference import inference_of
+
+            inferred = inference_of(spec).findings.get(rule_id, [])
+            yield from inferred
+            # SQLite and inference may both find an unknown name, and inference says it better.
+            explained = {one.pointer for one in inferred if rule_id == "query-schema"}
+            others = _checks()[rule_id](database) if rule_id in _checks() else ()
+            yield from (one for one in others if one.pointer not in explained)
 
     return LintRule(rule_id, reason, hint, severity, check=check)
 
@@ -61,13 +69,14 @@ def from_source(spec: Spec) -> Iterator[Finding]:
 @lint_rule(
     "from-ignored",
     "`x-from` fills a parameter of a query. Anywhere else, the value is not the caller's own.",
-    "move it to an entry of a query's params",
+    "move it to an entry of database.columns, or of a query's params",
     strictness=True,
 )
 def from_ignored(spec: Spec) -> Iterator[Finding]:
     queries = queries_of(spec.contract).values()
     schemas = (schema for query in queries for schema in query.params.values())
-    used = {part.pointer for schema in schemas for part in conjuncts(schema)}
+    columns = (one for one in spec.schemas() if one.pointer.rpartition("/")[0] == _COLUMNS)
+    used = {part.pointer for schema in (*schemas, *columns) for part in conjuncts(schema)}
     for _, at, node, _ in spec.sites():
         if "x-from" in node and at not in used:
             yield Finding(at + "/x-from", "x-from has no effect here")
@@ -114,7 +123,7 @@ RULES = (
     _rule(
         "query-parameters",
         "Every value is bound by name and checked against its schema.",
-        "write each parameter as :name in the SQL, and list the same names under params",
+        "write each parameter as :name in the SQL, and list under params only those that it uses",
     ),
     _rule(
         "query-where",
@@ -123,13 +132,34 @@ RULES = (
     ),
     _rule(
         "query-columns",
-        "Rows are checked against their declared columns, so the query must give those.",
-        "give rows and columns together, and name computed columns with AS",
+        "Rows are checked against their columns, so each needs a name and a type.",
+        "name computed columns with AS, and declare those that cannot be inferred",
     ),
     _rule(
         "query-schema",
-        "A portable query must fit the tables in the schema file.",
-        "correct the name, or add it to the schema file",
+        "A query must fit the tables and columns of the schema.",
+        "correct the name, or add it to the schema",
+    ),
+    _rule(
+        "query-types",
+        "A declared schema that shares no value with its column refuses every row or parameter.",
+        "correct the schema, or leave it out so that it is inferred",
+    ),
+    _rule(
+        "query-row",
+        "The columns of a query must fit the model that its `row` names.",
+        "make the columns and the model's properties agree",
+    ),
+    _rule(
+        "query-dropped-column",
+        "Beside declared `columns`, a column of unknown type does not reach the handler.",
+        "declare it, or take it out of the SQL",
+        "warning",
+    ),
+    _rule(
+        "database-columns",
+        "An entry of `database.columns` that names no column of a table has no effect.",
+        "write its key as table.column",
     ),
     _rule(
         "query-portable",

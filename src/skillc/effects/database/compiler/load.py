@@ -1,4 +1,4 @@
-"""Completes `x-skill.database`: its dialect, the text of its files, and which queries write."""
+"""Completes `x-skill.database`: its dialect, its files, its types and which queries write."""
 
 from skillc.compiler.spec.load import Loading
 from skillc.compiler.spec.validation import mapping_at
@@ -13,8 +13,12 @@ def complete(loading: Loading) -> None:
     database.setdefault("dialect", "postgres" if "row_security" in database else "portable")
     loading.include_text(database, _AT, "schema", "ddl")
     loading.include_text(database, _AT, "seed", "seed_sql")
-    if queries and not loading.files.errors:
+    if (queries or "columns" in database) and not loading.files.errors:
         from skillc.compiler.spec.sql import writes  # sqlglot is slow to import.
+        from skillc.compiler.sql.reader import read_catalog
+        from skillc.effects.database.compiler.inference import infer
 
         for query in queries.values():
             query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
+        catalog = read_catalog(database["ddl"]) if "ddl" in database else None
+        loading.analyses["database"] = infer(loading.document, catalog)

@@ -14,7 +14,8 @@ from itertools import pairwise
 from sqlglot import exp
 
 from skillc.compiler.spec.files import Finding
-from skillc.compiler.spec.sql import UnreadableSql, parse
+from skillc.compiler.spec.sql import parse
+from skillc.compiler.sql.syntax import UnreadableSql
 from skillc.core.contract.model import Database, Query
 from skillc.core.sql import preparation_error, script_statements, statements, stay_in_one_file
 from skillc.effects.database.compiler.query_shape import in_sql, parsed, works_on_rows

@@ -6,12 +6,13 @@ from contextlib import suppress
 from sqlglot import exp
 
 from skillc.compiler.spec.files import Finding
-from skillc.compiler.spec.sql import CHANGES, READS, UnreadableSql, parse
+from skillc.compiler.spec.sql import CHANGES, READS, parse
+from skillc.compiler.sql.syntax import UnreadableSql
 from skillc.core.contract.model import Database, Query
 from skillc.core.contract.values import value_type
 from skillc.core.diagnostics import suggestion
 from skillc.core.jsonvalue import pointer
-from skillc.core.sql import Placeholder, column_positions, has_unclosed_comment, statements
+from skillc.core.sql import Placeholder, has_unclosed_comment, statements
 
 
 def parsed(database: Database) -> Iterator[tuple[Query, exp.Expr]]:
@@ -59,14 +60,11 @@ def mismatched_parameters(database: Database) -> Iterator[Finding]:
     for query in database.queries.values():
         parts = (part for statement in statements(query.sql) for part in statement.parts)
         used = [part.name for part in parts if isinstance(part, Placeholder)]
-        for name in dict.fromkeys(used):
-            if name not in query.params:
-                hint = suggestion(name, query.params) if query.params else ""
-                yield in_sql(query, f"uses :{name}, which is not under params", hint)
         for name in query.params:
             if name not in used:
                 at = query.pointer + pointer("params", name)
-                yield Finding(at, f"query {query.name} does not use its parameter {name}")
+                hint = suggestion(name, set(used)) if used else ""
+                yield Finding(at, f"query {query.name} does not use its parameter {name}", hint)
         for name in (name for one in statements(query.sql) for name in one.placed("among_in")):
             declared = value_type(query.params[name]) if name in query.params else None
             if declared and declared.kind == "json" and declared.items:
@@ -88,28 +86,8 @@ def without_where(database: Database) -> Iterator[Finding]:
 
 def mismatched_columns(database: Database) -> Iterator[Finding]:
     for query, tree in parsed(database):
-        if bool(query.rows) != bool(query.columns):
-            has, lacks = ("rows", "columns") if query.rows else ("columns", "rows")
-            yield Finding(f"{query.pointer}/{has}", f"query {query.name} has {has} but no {lacks}")
+        if query.columns and not query.rows:
+            message = f"query {query.name} has columns but no rows"
+            yield Finding(f"{query.pointer}/columns", message, "add rows: one, or rows: many")
         elif query.rows and isinstance(tree, CHANGES) and not tree.args.get("returning"):
             yield in_sql(query, "declares rows but has no RETURNING", "add RETURNING, or drop rows")
-        elif (given := _column_names(tree)) is not None:
-            for name in query.columns:
-                at = query.pointer + pointer("columns", name)
-                count = len(column_positions(given, name))
-                if count > 1:
-                    message = f"query {query.name} gives {count} columns named {name}"
-                    yield Finding(at, message, "leave one out, or rename it with AS")
-                elif not count and "*" not in given:
-                    yield Finding(at, f"query {query.name} gives no column named {name}")
-
-
-def _column_names(tree: exp.Expr) -> list[str] | None:
-    """None where only the database knows. A `*` stands for the columns that it selects."""
-    if isinstance(tree, CHANGES) and tree.args.get("returning"):
-        selected = tree.args["returning"].expressions
-    elif isinstance(tree, exp.Query):
-        selected = tree.selects
-    else:
-        return None
-    return ["*" if column.is_star else column.output_name for column in selected]

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from skillc.compiler.spec.sql import CHANGES, UnreadableSql, parse
+from skillc.compiler.spec.sql import CHANGES, parse
+from skillc.compiler.sql.syntax import UnreadableSql
 from skillc.core.sql import statements
 
 ALL_COLUMNS = "*"
