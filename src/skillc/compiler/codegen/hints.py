@@ -15,6 +15,7 @@ from datamodel_code_generator.types import DataType, Types
 
 from skillc.compiler.codegen.literals import literal
 from skillc.compiler.codegen.shapes import (
+    Bounded,
     ListOf,
     Literals,
     MapOf,
@@ -22,6 +23,7 @@ from skillc.compiler.codegen.shapes import (
     Shape,
     Simple,
     UnionOf,
+    without_bounds,
 )
 
 _TYPES = DataTypeManager(
@@ -32,6 +34,14 @@ _TYPES = DataTypeManager(
     target_datetime_class=DatetimeClassType.Datetime,
 )
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[\w.]+""")
+_FIELD_ARGUMENTS = {
+    "minimum": "ge",
+    "exclusiveMinimum": "gt",
+    "maximum": "le",
+    "exclusiveMaximum": "lt",
+    **dict.fromkeys(("minLength", "minItems"), "min_length"),
+    **dict.fromkeys(("maxLength", "maxItems"), "max_length"),
+}
 _HOME_MODULES = {
     **dict.fromkeys(("str", "int", "bool", "bytes", "list", "dict"), "_builtins"),
     **dict.fromkeys(("date", "datetime"), "_datetime"),
@@ -46,6 +56,10 @@ class Hints:
 
     def of(self, shape: Shape, *, module: str = "", shadowed: Collection[str] = ()) -> str:
         """`module` is where the models are; `shadowed` has the names that the scope redefines."""
+        return self.with_bounds(without_bounds(shape), module=module, shadowed=shadowed)
+
+    def with_bounds(self, shape: Shape, *, module: str = "", shadowed: Collection[str] = ()) -> str:
+        """For a field or an alias, where pydantic checks them."""
 
         def qualified(match: re.Match[str]) -> str:
             token = match.group()
@@ -58,6 +72,10 @@ class Hints:
             return token
 
         return _TOKEN.sub(qualified, _hint(shape))
+
+
+def field_arguments(shape: Bounded) -> list[str]:
+    return [f"{_FIELD_ARGUMENTS[keyword]}={value}" for keyword, value in shape.bounds]
 
 
 @lru_cache(maxsize=4096)
@@ -79,6 +97,9 @@ def _data_type(shape: Shape) -> DataType:
             return _TYPES.data_type(data_types=[_data_type(inner)], is_list=True)
         case MapOf(inner):
             return _TYPES.data_type(data_types=[_data_type(inner)], is_dict=True)
+        case Bounded(inner):
+            field = f"Field({', '.join(field_arguments(shape))})"
+            return _TYPES.data_type(type=f"Annotated[{_hint(inner)}, {field}]")
         case Reference(label):
             return _TYPES.data_type(type=label)
         case UnionOf(options):

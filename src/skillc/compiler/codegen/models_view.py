@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from skillc.compiler.codegen.hints import Hints
+from skillc.compiler.codegen.hints import Hints, field_arguments
 from skillc.compiler.codegen.literals import docstring, literal
 from skillc.compiler.codegen.shapes import (
     ANY,
+    NULL,
+    Bounded,
     Definition,
     Member,
     Reference,
@@ -18,6 +20,8 @@ from skillc.compiler.codegen.shapes import (
     labels_in,
     literal_values,
     options,
+    union,
+    without_bounds,
     without_null,
 )
 from skillc.compiler.spec.model import Spec
@@ -48,6 +52,8 @@ class FieldView:
     type: str
     alias: str
     """The wire name, where it differs."""
+    options: str
+    """The arguments of its `Field`: the alias and the bounds."""
     default: str
     required: bool
     constraints: dict[str, str]
@@ -103,7 +109,12 @@ class ModelsView:
 
     def _field(self, member: Member, attribute: str, shadowed: set[str]) -> FieldView:
         shape = _declared_shape(member)
-        hint = self._hints.of(shape, shadowed=shadowed)
+        alias = "" if attribute == member.wire_name else literal(member.wire_name)
+        arguments = [f"alias={alias}"] if alias else []
+        if isinstance(bounded := without_null(shape), Bounded):
+            arguments += field_arguments(bounded)
+            shape = union([bounded.inner, *[NULL] * (NULL in options(shape))])
+        hint = self._hints.with_bounds(shape, shadowed=shadowed)
         default = ""
         if member.has_default and member.default is not None:
             default = self._default(member, shape)
@@ -116,7 +127,8 @@ class ModelsView:
         return FieldView(
             name=attribute,
             type=hint,
-            alias="" if attribute == member.wire_name else literal(member.wire_name),
+            alias=alias,
+            options=", ".join(arguments),
             default=default,
             required=member.required,
             constraints={name: literal(value) for name, value in member.constraints.items()},
@@ -129,7 +141,7 @@ class ModelsView:
         if type(value) in (str, bool, int) and (
             ANY in allowed
             or Simple(json_type(value)) in allowed
-            or value in literal_values(allowed)
+            or (type(value) is not bool and value in literal_values(allowed))
         ):
             return literal(value)
         if Simple.NUMBER in allowed and type(value) in (int, float) and abs(value) < 2**53:
@@ -137,7 +149,7 @@ class ModelsView:
         return f"Field(default_factory=lambda: read_as({self._hints.of(shape)}, {literal(value)}))"
 
     def _resolved(self, shape: Shape) -> Iterator[Shape]:
-        for option in options(shape):
+        for option in options(without_bounds(shape)):
             target = self._by_label[option.label] if isinstance(option, Reference) else None
             yield from (
                 self._resolved(target.shape) if target and target.members is None else [option]
@@ -164,7 +176,7 @@ class ModelsView:
                 return [self._alias(aliases[label], label in recursive) for label in order]
 
     def _alias(self, definition: Definition, is_recursive: bool) -> AliasView:
-        name, hint = self._names[definition.key], self._hints.of(definition.shape)
+        name, hint = self._names[definition.key], self._hints.with_bounds(definition.shape)
         declaration = f"{name}: TypeAlias = {hint}"
         if is_recursive:
             declaration = f"{name} = TypeAliasType({literal(name)}, {literal(hint)})"

@@ -11,6 +11,7 @@ from typing import Any
 from skillc.compiler.codegen.shapes import (
     ANY,
     NULL,
+    Bounded,
     Definition,
     ListOf,
     Literals,
@@ -24,6 +25,7 @@ from skillc.compiler.codegen.shapes import (
     options,
     preferred_name_at,
     union,
+    without_bounds,
 )
 from skillc.compiler.spec.nullable import WRAPPED_MARK
 from skillc.core.jsonvalue import ABSENT, Json, descendants, json_type, split_pointer
@@ -33,6 +35,11 @@ from skillc.core.schema.validator import all_accept
 
 _RICH_FORMATS = ("date", "date-time", "uuid")
 _MIN_DATE_TIME_LENGTH = len("2026-01-31T09:30:00Z")
+# pydantic holds lengths in 64 bits, and a longer number would only clutter a field.
+_MAX_BOUND = 2**63
+_INTEGER_BOUNDS = {"minimum": max, "exclusiveMinimum": max, "maximum": min, "exclusiveMaximum": min}
+_STRING_BOUNDS = {"minLength": max, "maxLength": min}
+_LIST_BOUNDS = {"minItems": max, "maxItems": min}
 _SHAPING: tuple[Keyword[Any], ...] = (
     *(Schema.properties, Schema.pattern_properties, Schema.items, Schema.prefix_items),
     *(Schema.any_of, Schema.one_of, Schema.enum, Schema.const),
@@ -130,7 +137,7 @@ class Projection:
     ) -> Shape:
         """Defines a class that has no schema of its own, such as an operation's parameters."""
         shared = self._definitions.get(key) if self._owner else None
-        if shared and _without_notes(shared.members or ()) == _without_notes(members):
+        if shared and _types_only(shared.members or ()) == _types_only(members):
             return shared.reference
         definition = self._add(self._pointer_prefix + key, name)
         definition.members, definition.notes, definition.is_open = members, (note,), is_open
@@ -184,13 +191,15 @@ class Projection:
         match type_name:
             case "string":
                 return self._string(parts)
+            case "integer":
+                return _bounded(Simple.INTEGER, parts, _INTEGER_BOUNDS)
             case "number" if self._rich and "number" in map(
                 json_type, parts.all(Schema.multiple_of)
             ):
                 return Simple.DECIMAL
             case "array":
                 with self._inside_container():
-                    return ListOf(self._items(parts))
+                    return _bounded(ListOf(self._items(parts)), parts, _LIST_BOUNDS)
             case "object":
                 return self._object(schemas, parts)
         return Simple(type_name)
@@ -207,7 +216,8 @@ class Projection:
         )
         if self._rich and rich_format and (rich_format == "date" or not constrains_text):
             return Simple(rich_format)
-        return Simple.STRING
+        is_bytes = "binary" in parts.all(Schema.format)  # A query or a form counts its bytes.
+        return Simple.STRING if is_bytes else _bounded(Simple.STRING, parts, _STRING_BOUNDS)
 
     def _items(self, parts: SchemaSet) -> Shape:
         for part in parts:
@@ -277,8 +287,21 @@ class Projection:
             self._open_aliases = outer
 
 
-def _without_notes(members: Iterable[Member]) -> list[Member]:
-    return [replace(member, notes=()) for member in members]
+def _bounded(
+    shape: Shape, parts: SchemaSet, tightest: Mapping[str, Callable[[list[Json]], Json]]
+) -> Shape:
+    """`tightest` picks one value for each keyword that several parts have."""
+    bounds = []
+    for keyword, pick in tightest.items():
+        if values := [part.keywords[keyword] for part in parts if keyword in part.keywords]:
+            value = pick(values)
+            if json_type(value) == "integer" and abs(value) < _MAX_BOUND:
+                bounds.append((keyword, int(value)))
+    return Bounded(shape, tuple(bounds)) if bounds else shape
+
+
+def _types_only(members: Iterable[Member]) -> list[Member]:
+    return [replace(one, shape=without_bounds(one.shape), notes=()) for one in members]
 
 
 def _only_reference(schemas: Sequence[Schema], is_named: bool) -> Schema | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
 
-from skillc.core.jsonvalue import ABSENT, Json, dumps, split_pointer
+from skillc.core.jsonvalue import ABSENT, Json, dumps, json_type, split_pointer
 from skillc.core.names import pascal_case
 from skillc.core.schema.issues import worded
 from skillc.core.schema.model import KEYWORDS, Schema
@@ -35,7 +35,7 @@ class Simple(Enum):
 
 @dataclass(frozen=True)
 class Literals:
-    values: tuple[str, ...]
+    values: tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,16 @@ class UnionOf:
     options: tuple["Shape", ...]
 
 
-Shape: TypeAlias = Simple | Literals | ListOf | MapOf | Reference | UnionOf
+@dataclass(frozen=True)
+class Bounded:
+    """An integer, string or list with bounds that pydantic checks exactly as JSON Schema does."""
+
+    inner: "Shape"
+    bounds: tuple[tuple[str, int], ...]
+    """Pairs of a JSON Schema keyword and its value."""
+
+
+Shape: TypeAlias = Simple | Literals | ListOf | MapOf | Reference | UnionOf | Bounded
 
 ANY, NULL = Simple.ANY, Simple.NULL
 _SEGMENT_WORDS = {"items": "Item", "additionalProperties": "Value", "content": "Body"}
@@ -104,6 +113,8 @@ class Definition:
     pointers: tuple[str, ...] = ()
     """The schemas that a class validates against. A group of parameters has none."""
     is_open: bool = False
+    same_as: str = ""
+    """The key of another definition for the same schema, whose class is used instead."""
 
     @property
     def reference(self) -> Shape:
@@ -114,7 +125,7 @@ def options(shape: Shape) -> tuple[Shape, ...]:
     return shape.options if isinstance(shape, UnionOf) else (shape,)
 
 
-def literal_values(shapes: Iterable[Shape]) -> list[str]:
+def literal_values(shapes: Iterable[Shape]) -> list[str | int]:
     return [value for shape in shapes if isinstance(shape, Literals) for value in shape.values]
 
 
@@ -122,8 +133,9 @@ def union(shapes: Iterable[Shape]) -> Shape:
     """An empty union gives ANY: no value is valid then, so the type does not matter."""
     flat = dict.fromkeys(option for shape in shapes for option in options(shape))
     merged: list[Shape] = [option for option in flat if not isinstance(option, Literals)]
-    if (texts := literal_values(flat)) and Simple.STRING not in merged:
-        merged.insert(0, Literals(tuple(dict.fromkeys(texts))))
+    merged = [one for one in merged if not (isinstance(one, Bounded) and one.inner in merged)]
+    if listed := [one for one in literal_values(flat) if Simple(json_type(one)) not in merged]:
+        merged.insert(0, Literals(tuple(dict.fromkeys(listed))))
     if not merged or ANY in merged:
         return ANY
     merged.sort(key=lambda option: option is NULL)
@@ -134,11 +146,22 @@ def without_null(shape: Shape) -> Shape:
     return shape if shape == NULL else union(option for option in options(shape) if option != NULL)
 
 
+def without_bounds(shape: Shape) -> Shape:
+    match shape:
+        case Bounded(inner):
+            return without_bounds(inner)
+        case ListOf(inner) | MapOf(inner):
+            return type(shape)(without_bounds(inner))
+        case UnionOf(parts):
+            return union(map(without_bounds, parts))
+    return shape
+
+
 def labels_in(shape: Shape) -> Iterator[str]:
     for option in options(shape):
         if isinstance(option, Reference):
             yield option.label
-        elif isinstance(option, ListOf | MapOf):
+        elif isinstance(option, ListOf | MapOf | Bounded):
             yield from labels_in(option.inner)
 
 
@@ -190,15 +213,17 @@ def constraints_of(parts: SchemaSet) -> dict[str, Json]:
 
 
 def _rules(schema: Schema, types: Sequence[Shape]) -> Iterator[str]:
-    is_literal = schema.const in literal_values(types)
+    literals = literal_values(types)
+    expressed = [pair for one in types if isinstance(one, Bounded) for pair in one.bounds]
+    expressed += [("const", value) for value in literals]
     for name, keyword in KEYWORDS.items():
         is_stated = schema.keywords.get(name, False) is not False
-        if keyword.wording and is_stated and not (keyword is Schema.const and is_literal):
+        if keyword.wording and is_stated and (name, schema.keywords[name]) not in expressed:
             yield worded(name, schema.keywords[name])
     if schema.has(Schema.pattern):
         yield f"must match {schema.pattern}"
     is_checked = schema.format in INTEGER_FORMATS or is_checked_format(schema.format)
     if is_checked and schema.format not in (one.value for one in types if isinstance(one, Simple)):
         yield f"must have the format {schema.format}"
-    if not all(isinstance(value, str) for value in schema.enum):
+    if not all(isinstance(value, str) or value in literals for value in schema.enum):
         yield f"must be one of {dumps(schema.enum)}"
