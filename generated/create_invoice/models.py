@@ -223,11 +223,8 @@ class BillingSendInvoiceHeaders(Fields):
     ]
 
 
-VatRate: TypeAlias = int
-"""German VAT (Umsatzsteuer) in percent. 19 is standard, 7 reduced and 0 exempt.
-
-Must be one of [19,7,0].
-"""
+VatRate: TypeAlias = Literal[19, 7, 0]
+"""German VAT (Umsatzsteuer) in percent. 19 is standard, 7 reduced and 0 exempt."""
 
 Amount: TypeAlias = Decimal
 """Euros, exact to the cent.

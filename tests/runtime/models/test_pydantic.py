@@ -149,9 +149,10 @@ def test_model_dump_has_python_names_and_values_and_is_taken_back(models):
     assert models.Order.model_validate(by_hand).dump()["lines"] == [LINE, LINE]
 
 
-def test_the_constructor_checks_only_the_shape(models):
-    order = models.Order(lines=[{"quantity": "-5", "unit_price": 0.001}], meta={"size": 9})
-    assert (order.lines[0].quantity, order.meta.size) == (-5, 9)
+def test_the_constructor_checks_only_what_the_fields_declare(models):
+    order = models.Order(lines=[{"quantity": "5", "unit_price": 0.001}], meta={"size": 3})
+    assert (order.lines[0].quantity, order.meta.size) == (5, 3)
+    order.lines[0].quantity, order.meta.size = -5, 9
     assert len(errors(models.Order.model_validate, order)) == 3
 
 
@@ -161,7 +162,10 @@ def test_names_and_attributes_on_request(models):
         price = {"unit_price" if "by_name" in way else "unitPrice": Decimal("19.99")}
         assert models.Line.model_validate(make(quantity=2, **price), **way).dump() == LINE
         found = errors(models.Line.model_validate, make(quantity=0, **price), **way)
-        assert found == [(("quantity",), "minimum")]
+        assert found == [(("quantity",), "greater_than_equal")]
+        finer = dict.fromkeys(price, Decimal("0.001"))
+        found = errors(models.Line.model_validate, make(quantity=1, **finer), **way)
+        assert found == [(("unitPrice",), "multipleOf")]
 
 
 def test_a_subclass_keeps_the_spec_and_its_own_rules(models):

@@ -192,7 +192,7 @@ class Projection:
             case "string":
                 return self._string(parts)
             case "integer":
-                return _bounded(Simple.INTEGER, parts, _INTEGER_BOUNDS)
+                return _listed(parts, "integer") or _bounded(Simple.INTEGER, parts, _INTEGER_BOUNDS)
             case "number" if self._rich and "number" in map(
                 json_type, parts.all(Schema.multiple_of)
             ):
@@ -205,10 +205,8 @@ class Projection:
         return Simple(type_name)
 
     def _string(self, parts: SchemaSet) -> Shape:
-        if listings := [*parts.all(Schema.enum), *([value] for value in parts.all(Schema.const))]:
-            texts = (value for value in listings[0] if isinstance(value, str))
-            common = [text for text in texts if all(text in other for other in listings[1:])]
-            return Literals(tuple(common)) if common else ANY
+        if listed := _listed(parts, "string"):
+            return listed
         rich_format = next((name for name in parts.all(Schema.format) if name in _RICH_FORMATS), "")
         # A datetime or UUID is serialised in a fixed form, which these keywords might reject.
         constrains_text = parts.has(Schema.pattern) or (
@@ -285,6 +283,16 @@ class Projection:
             yield
         finally:
             self._open_aliases = outer
+
+
+def _listed(parts: SchemaSet, type_name: str) -> Shape | None:
+    """The values of this type that every `enum` and `const` allows, if there is such a keyword."""
+    listings = [*parts.all(Schema.enum), *([value] for value in parts.all(Schema.const))]
+    if not listings:
+        return None
+    values = (value for value in listings[0] if json_type(value) == type_name)
+    common = [value for value in values if all(value in other for other in listings[1:])]
+    return Literals(tuple(map(str if type_name == "string" else int, common))) if common else ANY
 
 
 def _bounded(

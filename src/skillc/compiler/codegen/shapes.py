@@ -225,5 +225,6 @@ def _rules(schema: Schema, types: Sequence[Shape]) -> Iterator[str]:
     is_checked = schema.format in INTEGER_FORMATS or is_checked_format(schema.format)
     if is_checked and schema.format not in (one.value for one in types if isinstance(one, Simple)):
         yield f"must have the format {schema.format}"
-    if not all(isinstance(value, str) or value in literals for value in schema.enum):
+    others = (value for value in schema.enum if not isinstance(value, str | None))
+    if any(type(value) is bool or value not in literals for value in others):
         yield f"must be one of {dumps(schema.enum)}"
