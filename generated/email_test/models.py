@@ -375,17 +375,12 @@ Reason: TypeAlias = (
 """Why the mail was not found; null if it was, or if nobody has looked.
 pending_delivery: the mailbox was empty. provider_timeout: the mailbox could not be
 read, so mail may be there. invalid_message: every message failed a check.
-
-Must be one of ["pending_delivery","provider_timeout","invalid_message",null].
 """
 
 EndedBy: TypeAlias = (
     Literal["message_found", "time_ran_out", "attempts_ran_out", "retired"] | None
 )
-"""What ended the run, or null while it is open.
-
-Must be one of ["message_found","time_ran_out","attempts_ran_out","retired",null].
-"""
+"""What ended the run, or null while it is open."""
 
 Cleanup: TypeAlias = Literal["not_requested", "incomplete", "done"]
 """incomplete means that the run is retired and its mail may still be there."""

@@ -17,7 +17,7 @@ def euros(amount: int) -> Decimal:
 
 def vat_shares(lines: Iterable[models.Line]) -> list[models.VatShare]:
     """VAT is rounded half up, once for each rate and not for each line."""
-    nets: Counter[int] = Counter()
+    nets: Counter[models.VatRate] = Counter()
     for line in lines:
         nets[line.vat_rate] += line.quantity * cents(line.unit_price)
     return [

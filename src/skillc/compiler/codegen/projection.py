@@ -193,9 +193,7 @@ class Projection:
                 return self._string(parts)
             case "integer":
                 return _listed(parts, "integer") or _bounded(Simple.INTEGER, parts, _INTEGER_BOUNDS)
-            case "number" if self._rich and "number" in map(
-                json_type, parts.all(Schema.multiple_of)
-            ):
+            case "number" if self._rich and _is_decimal(parts):
                 return Simple.DECIMAL
             case "array":
                 with self._inside_container():
@@ -283,6 +281,11 @@ class Projection:
             yield
         finally:
             self._open_aliases = outer
+
+
+def _is_decimal(parts: SchemaSet) -> bool:
+    has_scale = "number" in map(json_type, parts.all(Schema.multiple_of))
+    return has_scale or "numeric" in parts.all(Schema.format)
 
 
 def _listed(parts: SchemaSet, type_name: str) -> Shape | None:
