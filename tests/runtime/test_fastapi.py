@@ -8,7 +8,6 @@ from fastapi.routing import APIRoute
 from fastapi.testclient import TestClient
 from openapi_spec_validator import validate
 
-from skillc.runtime.routing import SkillRouter
 from support.projects import Workspace
 from support.skills import Always, answering, content, document, generated, ref
 
@@ -174,11 +173,6 @@ def test_the_short_cut_is_taken_only_where_fastapi_has_nothing_to_do(skill, monk
     assert (scopes[0]["route"].name, scopes[0]["path_params"]) == ("get_order", {"order_id": "7"})
 
 
-def test_a_router_that_is_given_wrappers_serves_every_operation(skill):
-    wrappers = {("POST", "/orders/latest"): skill.wrappers.latest}
-    router = SkillRouter(
-        skill.operations.SKILL, Always(lambda _: 1), wrappers, identify=lambda _: ("ada", None)
-    )
-    client = TestClient(app_with(router))
-    assert client.post("/shop/orders/latest").json() == 1
-    assert client.get("/shop/orders/7").json()["code"] == "not_implemented"
+def test_an_older_routes_module_says_what_to_do():
+    with pytest.raises(ImportError, match="run `skillc generate`"):
+        from skillc.runtime.routing import Route, World  # noqa: F401

@@ -299,7 +299,7 @@ async def test_wrappers_check_both_ways_without_http(skill, handlers):
     for arguments, expected in [
         ({"body": {"text": "a"}, "query": {"limit": "1"}}, "validation_failed"),
         ({"body": {"text": "a"}, "query": {"limt": 1}}, "validation_failed"),
-        ({}, "validation_failed"),
+        ({"body": {}}, "validation_failed"),
         ({"body": {"text": {1, 2}}}, "malformed_request"),
     ]:
         with pytest.raises(Problem) as refusal:

@@ -70,17 +70,14 @@ def loads(data: bytes | str, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAUL
 
 
 def quick_loads(data: bytes, depth: int, digits: int) -> tuple[Json, bool]:
-    """What `strict_loads` gives, or ABSENT. It never refuses: it has no words for that.
+    """Returns the value that `strict_loads` would, and what `has_short_numbers` would.
 
-    The flag is set if all numbers are short: without an exponent, and either integers, or floats
-    with at most two decimals and 15 characters. Any JSON parser reads those exactly.
+    The value is ABSENT for input that needs the strict parser, which reports any error.
     """
     outline = _outline(data)
     if not _is_within_limits(outline, depth, digits) or (b"\\" in data and b"\\u003" in data):
         return ABSENT, False
-    is_short = not (
-        _third_decimal_in(outline) or _exponent_in(outline) or _LONG_WHOLE_PART in outline
-    )
+    is_short = _has_short_numbers(outline)
     try:
         if is_short:
             value = msgspec.json.decode(data)
@@ -92,6 +89,15 @@ def quick_loads(data: bytes, depth: int, digits: int) -> tuple[Json, bool]:
     except (ValueError, RecursionError):
         return ABSENT, False
     return (value, is_short) if is_whole else (ABSENT, False)
+
+
+def has_short_numbers(data: bytes) -> bool:
+    """Whether all numbers in a JSON text are short. Text in a string can make it return False.
+
+    A short number has no exponent. It is an integer, or has at most 11 digits before the point and
+    two after it. Every JSON parser reads such numbers exactly.
+    """
+    return _has_short_numbers(_outline(data))
 
 
 def strict_loads(data: bytes | str, depth: int, digits: int) -> Json:
@@ -217,6 +223,10 @@ def _outline(data: bytes) -> bytes:
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     return data.translate(_ALIKE, _NOT_IN_OUTLINE)
+
+
+def _has_short_numbers(outline: bytes) -> bool:
+    return not (_third_decimal_in(outline) or _exponent_in(outline) or _LONG_WHOLE_PART in outline)
 
 
 def _is_within_limits(outline: bytes, depth: int, digits: int) -> bool:

@@ -21,7 +21,7 @@ from skillc.core.wire.problems import Problem
 from skillc.devserver.working_tree import WorkingTree
 from skillc.gateway.mcp.http import McpEndpoint
 from skillc.runtime.audit.records import Log
-from skillc.runtime.http.endpoint import SKILL_PATH, Identify, answer_response, identified, raw_path
+from skillc.runtime.http.endpoint import Identify, answer_response, identified
 from skillc.runtime.http.listening import is_local, tune_garbage_collection
 from skillc.runtime.http.pages import DOCS_FILES, docs_file, docs_page, spec_page
 from skillc.runtime.pipeline.service import Service, refuse
@@ -93,10 +93,7 @@ def serve(project: Project, options: ServeOptions, listener: socket.socket) -> N
 
 
 class _LocalApp:
-    """Refuses a foreign Host or Origin, so that a web page cannot call in through a browser.
-
-    Calls of operations go straight to their routers, since the app has no middleware for them.
-    """
+    """Refuses a foreign Host or Origin, so that a web page cannot call in through a browser."""
 
     def __init__(self, app: ASGIApp, tree: WorkingTree) -> None:
         self._app, self._tree = app, tree
@@ -108,8 +105,6 @@ class _LocalApp:
         elif not is_local(scope["headers"]):
             detail = "`skillc serve` answers only to 127.0.0.1 and localhost."
             app = answer_response(await refuse(self._tree.log, Problem("forbidden", detail)))
-        elif (found := SKILL_PATH.fullmatch(raw_path(scope))) and found[1] in self._tree.routers:
-            app = self._tree.routers[found[1]].direct_answer(scope, found[2]) or app
         await app(scope, receive, send)
 
 

@@ -78,7 +78,7 @@ def load_skill(
     )
     try:
         router: SkillRouter = routes.create_router(
-            handlers, identify=identify or acting_as(DEFAULT_USER), log=log, world=resources
+            handlers, identify=identify or acting_as(DEFAULT_USER), log=log, resources=resources
         )
         _ = router.service
     except SkillcError:

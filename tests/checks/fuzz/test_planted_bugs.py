@@ -153,8 +153,7 @@ def test_a_mock_passes_without_the_life_cycle_checks_and_says_so(project):
 
 def test_a_routes_template_that_skips_validation(workspace):
     template = (REPOSITORY / "templates/routes.py.jinja").read_text()
-    template = template.replace("has_own_wrappers", "true")
-    unchecked = "wrappers.{{ operation.name }}"
+    unchecked = "wrappers.{{ endpoint.wrapper }}"
     assert unchecked in template
     lenient = "\n\nasync def lenient(handlers, ctx, **_):  # type: ignore\n"
     lenient += "    return await wrappers.keep(handlers, ctx, body=1)\n"

@@ -84,7 +84,7 @@ def test_the_handler_learns_which_declared_type_the_caller_prefers(skill, header
 
 async def test_a_wrapper_takes_the_accept_header(skill):
     handlers, ctx = Always(lambda request: request.accept), skill.operations.Context(user_id="ada")
-    reply = await skill.wrappers.report(handlers, ctx, headers={"Accept": "text/csv"})
+    reply = await skill.wrappers.report(handlers, ctx, accept="text/csv")
     assert reply.body == "text/csv"
 
 

@@ -17,6 +17,7 @@ from skillc.compiler.codegen.operations_view import (
 )
 from skillc.compiler.codegen.rendering import Renderer, tidied
 from skillc.compiler.codegen.stubs import HandlersModule
+from skillc.compiler.codegen.wrappers_view import endpoint_views, wrapper_views
 from skillc.compiler.codegen.writer import (
     HANDLERS,
     NAMES,
@@ -27,7 +28,7 @@ from skillc.compiler.codegen.writer import (
     is_marked,
     read_names,
 )
-from skillc.compiler.spec.code_hash import code_hash, handler_files, template_overrides
+from skillc.compiler.spec.code_hash import code_hash, handler_files
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.model import Contract
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location
@@ -70,9 +71,10 @@ def build(project: Project, spec: Spec) -> Build:
     values = {
         "contract": contract,
         "skill_id": skill_id,
-        "has_own_wrappers": "wrappers.py.jinja" in template_overrides(project),
         "models": ModelsView(definitions, names, hints),
         "operations": operations,
+        "wrappers": wrapper_views(signatures.operations, hints),
+        "endpoints": endpoint_views(contract.operations.values()),
         "clients": [client for client in clients.values() if client.methods or client.apis],
         # A project's own operations template may read these three.
         "queries": clients["query"].methods,

@@ -1,4 +1,4 @@
-"""Prepares what the operations, wrappers, routes and handlers templates print."""
+"""Prepares what the operations and handlers templates print."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,8 +26,6 @@ class ResponseView:
 @dataclass(frozen=True)
 class OperationView:
     name: str
-    route: str
-    """The method and the path, as Python."""
     summary: str
     method_summary: str
     request: str
@@ -65,7 +63,6 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     ]
     return OperationView(
         name=operation.name,
-        route=f"{literal(operation.method)}, {literal(operation.path)}",
         summary=docstring(*about(operation)),
         method_summary=docstring(*about(operation), indent=8),
         request=f"{prefix}Request",

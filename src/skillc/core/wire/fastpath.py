@@ -1,15 +1,12 @@
 """Accepts ordinary calls with little work. It refuses nothing: the rest goes to `validation`."""
 
-from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from skillc.core.contract.model import Api, Media, Operation
-from skillc.core.jsonvalue import ABSENT, Json, encode
+from skillc.core.contract.model import Api, Operation
+from skillc.core.jsonvalue import ABSENT, encode, has_short_numbers
 from skillc.core.schema.validator import Validator, validator_for
-from skillc.core.wire.codecs import JSON, codec_for
+from skillc.core.wire.media import is_plain_json
 from skillc.core.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, StyleError
-
-Accepts = Callable[[Json], bool]
 
 
 class FastPath:
@@ -31,15 +28,15 @@ class FastPath:
             for media in filter(is_plain_json, operation.body_content)
         }
         self._reply_bytes = api.limits.reply_bytes
-        self._replies: dict[int, tuple[str, Accepts]] = {}
+        self._replies: dict[int, tuple[str, Validator]] = {}
         for response in operation.responses:
             status = int(response.status) if response.status.isdigit() else 0
             has_body = 200 <= status < 400 and status not in STATUSES_WITHOUT_BODY
             if has_body and len(response.content) == 1 and is_plain_json(response.content[0]):
                 media = response.content[0]
                 if not any(header.required for header in response.headers):
-                    accepts = validator_for(media.schema, "response").quickly_accepts
-                    self._replies[status] = media.media_type, accepts
+                    validator = validator_for(media.schema, "response")
+                    self._replies[status] = media.media_type, validator
 
     def accepts(self, given: Arguments) -> bool:
         """Whether the arguments are valid, and already as `check_arguments` would return them."""
@@ -68,9 +65,11 @@ class FastPath:
         found = self._replies.get(given.status) if type(given.status) is int else None
         if not found or given.headers or given.media_type or type(given.body) not in _PLAIN:
             return None
-        media_type, accepts = found
+        media_type, body = found
         try:
             content = encode(given.body)
+            is_short = has_short_numbers(content)
+            accepts = body.quickly_accepts_short if is_short else body.quickly_accepts
             if len(content) <= self._reply_bytes and accepts(given.body):
                 return Reply(given.status, given.body, {}, media_type, content)
         except (ValueError, TypeError):
@@ -85,10 +84,3 @@ _fast_paths: WeakKeyDictionary[Operation, FastPath] = WeakKeyDictionary()
 def fast_path(api: Api, operation: Operation) -> FastPath:
     found = _fast_paths.get(operation)
     return found or _fast_paths.setdefault(operation, FastPath(api, operation))
-
-
-def is_plain_json(media: Media) -> bool:
-    name = media.media_type
-    return (
-        codec_for(media) is JSON and "*" not in name and name.isprintable() and name == name.strip()
-    )

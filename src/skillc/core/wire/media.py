@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from skillc.core.contract.model import Media, Operation, essence
+from skillc.core.contract.model import LOCATIONS, Media, Operation, essence
 from skillc.core.jsonvalue import Json
-from skillc.core.wire.codecs import codec_for
+from skillc.core.wire.codecs import JSON, codec_for
 
 _MAX_ACCEPT_LENGTH = 1000
 _MEDIA_RANGE = re.compile(r"\*/\*|[a-z0-9!#$&^_.+-]+/(\*|[a-z0-9!#$&^_.+-]+)")
@@ -59,6 +59,26 @@ def offers_a_choice(operation: Operation) -> bool:
     """Whether an Accept header can make a difference."""
     offered = operation.success_media_types
     return len(offered) > 1 or "*" in "".join(offered)
+
+
+def wrapper_arguments(operation: Operation) -> list[str]:
+    """The fields of `Arguments` that can vary for an operation. Its wrapper takes only these."""
+    content = operation.body_content
+    varies: dict[str, object] = {
+        "body": operation.body,
+        **{location: operation.parameters_in(location) for location in LOCATIONS},
+        "media_type": len(content) > 1 or not all(map(is_plain_json, content)),
+        "accept": offers_a_choice(operation),
+    }
+    return [name for name, is_used in varies.items() if is_used]
+
+
+def is_plain_json(media: Media) -> bool:
+    """Whether the entry is for JSON, and names one media type that a header can hold as it is."""
+    name = media.media_type
+    return (
+        codec_for(media) is JSON and "*" not in name and name.isprintable() and name == name.strip()
+    )
 
 
 @lru_cache(maxsize=1024)

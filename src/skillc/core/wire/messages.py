@@ -1,12 +1,18 @@
 """A call's arguments and its reply, as plain JSON values under their wire names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
 
 from skillc.core.contract.model import ParameterLocation
 from skillc.core.jsonvalue import ABSENT, Json
 
 STATUSES_WITHOUT_BODY = (204, 205, 304)
 OCTET_STREAM = "application/octet-stream"
+
+_Parsed_co = TypeVar("_Parsed_co", default=Any, covariant=True)
 
 
 class StyleError(ValueError):
@@ -49,7 +55,7 @@ class Arguments:
 
 
 @dataclass(slots=True)
-class Reply:
+class Reply(Generic[_Parsed_co]):
     status: int
     body: Json = None
     """Bytes where the media type is not JSON."""
@@ -62,3 +68,10 @@ class Reply:
     """Whether validating it would hold up an event loop."""
     used_claims: bool = field(default=False, repr=False, compare=False)
     """Whether the call that made it could see all of the caller's claims or scopes."""
+    parse: Callable[[Json], Any] | None = field(default=None, repr=False, compare=False)
+    """Turns the body into its generated type. A wrapper sets it."""
+
+    @property
+    def parsed(self) -> _Parsed_co:
+        """The body as the type that the spec gives this status, such as a model."""
+        return cast(_Parsed_co, self.parse(self.body) if self.parse else self.body)

@@ -39,14 +39,22 @@ async def run_validated(
     run: Callable[[Arguments], Awaitable[Reply]],
 ) -> Reply:
     """Validates the arguments, runs the handler and validates its reply. Raises Problem."""
-    fast = fast_path(api, operation)
-    if arguments.is_large or not fast.accepts(arguments):
-        arguments = await offload_if_slow(
-            api, partial(_check_declined_arguments, api, operation, arguments), arguments.is_large
-        )
-    reply = await run(arguments)
-    if reply.is_large or arguments.accept or not (checked := fast.reply(reply)):
-        check = partial(_check_framed_reply, api, operation, reply, arguments.accept)
+    reply = await run(await validate_arguments(api, operation, arguments))
+    return await validate_reply(api, operation, reply, arguments.accept)
+
+
+async def validate_arguments(api: Api, operation: Operation, given: Arguments) -> Arguments:
+    """Tries the fast path, and then `check_arguments`. Slow work leaves the event loop."""
+    if not given.is_large and fast_path(api, operation).accepts(given):
+        return given
+    check = partial(_check_declined_arguments, api, operation, given)
+    return await offload_if_slow(api, check, given.is_large)
+
+
+async def validate_reply(api: Api, operation: Operation, reply: Reply, accept: str) -> Reply:
+    """Tries the fast path, and then `check_reply`. Slow work leaves the event loop."""
+    if reply.is_large or accept or not (checked := fast_path(api, operation).reply(reply)):
+        check = partial(_check_framed_reply, api, operation, reply, accept)
         checked = await offload_if_slow(api, check, reply.is_large)
     checked.used_claims = reply.used_claims
     return checked

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from skillc.core.contract.model import LOCATIONS, Contract, Operation
 from skillc.core.jsonvalue import ABSENT, Json, MalformedJsonError, ensure_plain
@@ -11,16 +12,24 @@ from skillc.core.schema.issues import ValidationIssue
 from skillc.core.wire.media import accepted_media_type, offers_a_choice
 from skillc.core.wire.messages import Arguments, Reply, StyleError
 from skillc.core.wire.problems import Problem
-from skillc.core.wire.validation import json_in_body, read_form, run_validated, validation_failed
-from skillc.runtime.handlers.context import BaseContext
+from skillc.core.wire.validation import (
+    json_in_body,
+    read_form,
+    validate_arguments,
+    validate_reply,
+    validation_failed,
+)
+from skillc.runtime.handlers.context import BaseContext, is_in_transaction
 from skillc.runtime.models.base import Fields
-from skillc.runtime.models.plain import to_plain
+from skillc.runtime.models.members import sent_values
+from skillc.runtime.models.plain import to_plain, to_plain_form
 from skillc.runtime.models.published import Published
 from skillc.runtime.models.scalars import InvalidValue
-from skillc.runtime.models.typed import readers_by_type
+from skillc.runtime.models.typed import read_as, readers_by_type
 from skillc.runtime.pipeline.calls import Call, as_problem
 
 Parameters = Mapping[str, Json] | None
+"""The `wrappers.py` in a stored bundle imports this name."""
 
 
 class BaseResponse:
@@ -40,7 +49,7 @@ class BaseResponse:
 
 
 class Skill:
-    """A skill's generated types, by operation."""
+    """A skill's contract and generated types. Each `operations.py` makes one, named `SKILL`."""
 
     def __init__(
         self, published: Published, context: type[BaseContext], requests: Mapping[str, type]
@@ -48,6 +57,7 @@ class Skill:
         self._published = published
         self._context = context
         self._requests = requests
+        context._skill = self
         self._builders: dict[Operation, _RequestBuilder] = {}
 
     @property
@@ -77,6 +87,9 @@ class Skill:
             ctx._started, ctx._uuid_seed = call.pinned
         return ctx
 
+    def start_call(self, name: str, ctx: BaseContext) -> "WrapperCall":
+        return WrapperCall(self, self.contract.operations[name], ctx)
+
     async def call(
         self,
         name: str,
@@ -89,32 +102,36 @@ class Skill:
         cookies: Parameters,
         media_type: str | None,
     ) -> Reply:
-        """What a wrapper does: validate, call the handler, validate. Raises Problem."""
-        operation = self.contract.operations[name]
-        arguments = Arguments(
-            body,
-            dict(path or ()),
-            dict(query or ()),
-            dict(headers or ()),
-            dict(cookies or ()),
-            media_type,
+        """The `wrappers.py` in a stored bundle calls this, so it must stay as it is."""
+        call = self.start_call(name, ctx)
+        request = await call.validate_request(
+            body=body,
+            path=path,
+            query=query,
+            headers=headers,
+            cookies=cookies,
+            media_type=media_type,
         )
-        for key in [key for key in arguments.headers if str(key).lower() == "accept"]:
-            arguments.accept = str(arguments.headers.pop(key))
-        self._ensure_plain(operation, arguments)
-        run = partial(self._run, handlers, operation, ctx)
-        return await run_validated(self.contract, operation, arguments, run)
+        return await call.validate_reply(await call.run_handler(handlers, request), {})
 
-    def invoke(
+    async def invoke(
         self, handlers: object, operation: Operation, call: Call, arguments: Arguments
-    ) -> Awaitable[Reply]:
-        """Runs the handler on valid arguments, and does not validate its reply. Raises Problem."""
-        return self._run(handlers, operation, self.context(call), arguments)
-
-    async def _run(
-        self, handlers: object, operation: Operation, ctx: BaseContext, arguments: Arguments
     ) -> Reply:
-        request = self._builder(operation).build(arguments)
+        """Runs the handler on valid arguments, and does not validate its reply. Raises Problem."""
+        request = self.build_request(operation, arguments)
+        return await self.run_handler(handlers, operation, request, self.context(call))
+
+    def build_request(self, operation: Operation, arguments: Arguments) -> object:
+        """Returns the handler's typed request for valid arguments."""
+        if operation not in self._builders:
+            request_class = self._requests[operation.name]
+            self._builders[operation] = _RequestBuilder(self.contract, operation, request_class)
+        return self._builders[operation].build(arguments)
+
+    async def run_handler(
+        self, handlers: object, operation: Operation, request: object, ctx: BaseContext
+    ) -> Reply:
+        """Returns the handler's answer as plain JSON. Its exceptions become Problems."""
         handler = getattr(handlers, operation.name, None)
         if handler is None:
             raise Problem("not_implemented")
@@ -125,33 +142,11 @@ class Skill:
         try:
             reply = self._reply(operation, returned)
         except ValueError as error:
-            cause = error if isinstance(error, MalformedJsonError) else "a number is too long"
-            issue = ValidationIssue(("body",), "json", f"is not JSON: {cause}")
+            issue = ValidationIssue(("body",), "json", f"is not JSON: {_cause(error)}")
             raise Problem("invalid_response", issues=[issue]) from None
         # Both are cached properties, so they are stored once the handler has read them.
         reply.used_claims = "claims" in vars(ctx) or "scopes" in vars(ctx)
         return reply
-
-    def _ensure_plain(self, operation: Operation, arguments: Arguments) -> None:
-        limits = self.contract.limits
-        values = [
-            part
-            for location in LOCATIONS
-            for item in arguments.at(location).items()
-            for part in item
-        ]
-        values = [value for value in values if not isinstance(value, StyleError)]
-        values.append(json_in_body(operation, arguments))
-        try:
-            ensure_plain(values, depth=limits.depth + 1, digits=limits.number_digits)
-        except MalformedJsonError as error:
-            raise Problem("malformed_request", f"The arguments cannot be read: {error}.") from None
-
-    def _builder(self, operation: Operation) -> "_RequestBuilder":
-        if operation not in self._builders:
-            request_class = self._requests[operation.name]
-            self._builders[operation] = _RequestBuilder(self.contract, operation, request_class)
-        return self._builders[operation]
 
     def _reply(self, operation: Operation, returned: object) -> Reply:
         depth = self.contract.limits.depth
@@ -167,6 +162,80 @@ class Skill:
             {name: value for name, value in headers.items() if value is not None},
             returned.media_type,
         )
+
+
+class WrapperCall:
+    """The three steps that a generated wrapper takes. Each of them can raise Problem."""
+
+    def __init__(self, skill: Skill, operation: Operation, ctx: BaseContext) -> None:
+        self._skill, self._operation, self._ctx = skill, operation, ctx
+        self._contract = skill.contract
+        self._arguments: Arguments
+
+    async def validate_request(self, **given: Any) -> object:
+        """Returns the handler's request. `given` has fields of `Arguments`, typed or plain."""
+        received, self._ctx._received = self._ctx._received, None
+        # A request that was decoded and passed on unchanged is plain JSON already.
+        arguments = received[1] if received and received[0] == given else self._as_plain(given)
+        self._arguments = await validate_arguments(self._contract, self._operation, arguments)
+        return self._skill.build_request(self._operation, self._arguments)
+
+    def run_handler(self, handlers: object, request: object) -> Awaitable[Reply]:
+        """Calls the operation's function in `handlers`."""
+        if self._ctx._run_call is None:
+            return self._skill.run_handler(handlers, self._operation, request, self._ctx)
+        if is_in_transaction():
+            raise RuntimeError(
+                "a wrapper's call cannot be part of a transaction; "
+                "call it outside `async with ctx.db.transaction()`"
+            )
+        run = partial(self._skill.run_handler, handlers, self._operation, request)
+        return self._ctx._run_call(self._operation, self._arguments, run)
+
+    async def validate_reply(self, reply: Reply, body_types: Mapping[str, object]) -> Reply:
+        """Returns the encoded reply. `body_types` is for `Reply.parsed`, by response."""
+        operation = self._operation
+        reply = await validate_reply(self._contract, operation, reply, self._arguments.accept)
+        reply.parse = partial(_parse_body, operation, reply.status, body_types)
+        return reply
+
+    def _as_plain(self, given: Mapping[str, Any]) -> Arguments:
+        limits, body = self._contract.limits, given.get("body", ABSENT)
+        arguments = Arguments(body, media_type=given.get("media_type"))
+        arguments.accept = given.get("accept") or ""
+        ensure = partial(ensure_plain, depth=limits.depth, digits=limits.number_digits)
+        try:
+            if body is not ABSENT and not isinstance(body, bytes):
+                arguments.body = to_plain_form(body, limits.depth)
+            ensure(json_in_body(self._operation, arguments))
+            for location in LOCATIONS:
+                values = given.get(location) or {}
+                values = sent_values(values) if isinstance(values, Fields) else dict(values)
+                for name, value in values.items():
+                    ensure(name)
+                    if not isinstance(value, StyleError):
+                        ensure(value := to_plain(value, limits.depth))
+                    if location == "headers" and str(name).lower() == "accept":
+                        arguments.accept = str(value)
+                    else:
+                        arguments.at(location)[name] = value
+        except ValueError as error:
+            raise Problem(
+                "malformed_request", f"The arguments cannot be read: {_cause(error)}."
+            ) from None
+        return arguments
+
+
+def _parse_body(
+    operation: Operation, status: int, body_types: Mapping[str, object], body: Json
+) -> object:
+    response = operation.response_for(status)
+    return read_as(body_types.get(response.status, Any) if response else Any, body)
+
+
+def _cause(error: ValueError) -> str:
+    """Python's own ValueError comes from a number with too many digits."""
+    return str(error) if isinstance(error, MalformedJsonError) else "a number is too long"
 
 
 class _RequestBuilder:

@@ -4,14 +4,15 @@ import asyncio
 import base64
 import hmac
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar, cast, get_args
+from importlib import import_module
+from typing import Any, ClassVar, Self, TypeVar, cast, get_args
 from uuid import UUID, uuid4
 
 from skillc.core.contract.model import LOCATIONS
@@ -42,8 +43,15 @@ OMITTED: Any = ABSENT
 
 
 class BaseContext:
+    """The base of a skill's `Context`. A script opens its effects with `async with`."""
+
+    _skill: ClassVar[object]
     _uuid_seed: str | None = None
     _uuid_count = 0
+    _received: tuple[dict[str, Any], Arguments] | None = None
+    """What the pipeline passes to a wrapper, and the decoded request that it comes from."""
+    _run_call: Callable[..., Awaitable[Reply]] | None = None
+    """While a script has the context open, this runs a handler with effects of its own."""
 
     def __init__(
         self,
@@ -53,7 +61,7 @@ class BaseContext:
         read_only: bool = False,
         settings: Mapping[str, Json] | None = None,
         effects: Effects | None = None,
-        scopes: Collection[str] = (),
+        scopes: Collection[str] | None = None,
         claims: Mapping[str, Json] | None = None,
     ) -> None:
         self.user_id = user_id
@@ -63,6 +71,18 @@ class BaseContext:
         self._given_effects = effects
         self._scopes, self._claims = scopes, claims
         self._started = time.time()
+
+    async def __aenter__(self) -> Self:
+        """Opens the skill's database, upstreams and called skills from the environment."""
+        if self._given_effects is not None:
+            raise RuntimeError("this Context already has its effects; make a new one")
+        # A sandbox loads this module too, and must not load database or server code.
+        self._opened = import_module("skillc.runtime.jobs").opened(self._skill, self)
+        await self._opened.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._opened.__aexit__(*error)
 
     @cached_property
     def now(self) -> datetime:
@@ -80,7 +100,7 @@ class BaseContext:
     @cached_property
     def scopes(self) -> frozenset[str]:
         """The scopes that the caller holds."""
-        return frozenset(self._scopes)
+        return frozenset(self._scopes or ())
 
     @cached_property
     def claims(self) -> Mapping[str, Any]:
@@ -90,7 +110,7 @@ class BaseContext:
     @property
     def _effects(self) -> Effects:
         if self._given_effects is None:
-            raise EffectRefused("this Context was made without `effects`")
+            raise EffectRefused("this Context has no effects; open it with `async with`")
         return self._given_effects
 
 
@@ -217,6 +237,11 @@ class _Block:
 _entered: ContextVar[tuple[tuple["TransactionLock", _Block], ...]] = ContextVar(
     "entered", default=()
 )
+
+
+def is_in_transaction() -> bool:
+    """Whether the current task is inside an `async with ctx.db.transaction()` block."""
+    return any(block.is_open for _, block in _entered.get())
 
 
 class TransactionLock:

@@ -17,8 +17,7 @@ from skillc.core.wire import problems
 from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.decoding import ParametersDecoder, header_text, split_pairs
 from skillc.core.wire.encoding import header_value
-from skillc.core.wire.fastpath import is_plain_json
-from skillc.core.wire.media import find_media, offers_a_choice
+from skillc.core.wire.media import find_media, is_plain_json, offers_a_choice
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.core.wire.paths import Found, PathTable
@@ -32,7 +31,7 @@ from skillc.core.wire.validation import (
     validation_failed,
 )
 from skillc.runtime.caller import ANONYMOUS, Caller
-from skillc.runtime.pipeline.calls import Answer
+from skillc.runtime.pipeline.calls import Answer, Run
 from skillc.runtime.pipeline.service import Service
 from skillc.runtime.tracing.context import traced_by_headers
 
@@ -115,7 +114,7 @@ class Endpoint:
         self._readers: dict[Operation, RequestReader] = {}
 
     async def answer(
-        self, request: Request, path: str | Found, identify: Identify
+        self, request: Request, path: str | Found, identify: Identify, execute: Run | None = None
     ) -> tuple[Answer, Operation | None]:
         """`path` is the percent-encoded part that the spec describes."""
         try:
@@ -123,11 +122,16 @@ class Endpoint:
         except Problem as problem:
             caller = traced_by_headers(ANONYMOUS, request.scope["headers"])
             return await self.service.refuse(problem, caller), None
-        answer, operation = self.call(request, path, caller)
+        answer, operation = self.call(request, path, caller, execute=execute)
         return await answer, operation
 
     def call(
-        self, request: Request, path: str | Found, caller: Caller, read_only: bool = False
+        self,
+        request: Request,
+        path: str | Found,
+        caller: Caller,
+        read_only: bool = False,
+        execute: Run | None = None,
     ) -> tuple[Awaitable[Answer], Operation | None]:
         """For a known caller. It is no coroutine, since each one adds to the cost of every wait."""
         try:
@@ -138,6 +142,8 @@ class Endpoint:
         if operation not in self._readers:
             self._readers[operation] = RequestReader(self.service.contract, operation)
         read = partial(self._readers[operation].read, request, segments)
+        if execute:
+            return self.service.call_with(execute, operation, caller, read, read_only), operation
         return self.service.call(operation, caller, read, read_only), operation
 
 

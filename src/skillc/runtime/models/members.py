@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 
 from pydantic import BaseModel
@@ -50,10 +49,6 @@ def members_of(model: type[GeneratedModel]) -> tuple[ModelField, ...]:
 def sent_values(model: GeneratedModel) -> dict[str, Any]:
     """The values of the fields that are sent, and the undeclared ones, by their wire names."""
     attributes, given = model.__dict__, model.__pydantic_fields_set__
-    optional = _optional_unless_renamed(type(model))
-    is_whole = optional is not None and attributes.keys() == given and not model.__pydantic_extra__
-    if is_whole and not (optional and None in map(attributes.get, optional)):
-        return attributes.copy()
     sent: dict[str, Any] = {}
     for member in members_of(type(model)):
         value = attributes.get(member.attribute)
@@ -66,15 +61,6 @@ def sent_values(model: GeneratedModel) -> dict[str, Any]:
     for key, value in (model.__pydantic_extra__ or {}).items():
         sent.setdefault(key, value)
     return sent
-
-
-@lru_cache(maxsize=4096)
-def _optional_unless_renamed(model: type[GeneratedModel]) -> list[str] | None:
-    """The fields where None means absent, or None if a field has another name on the wire."""
-    members = members_of(model)
-    if any(member.attribute != member.wire_name for member in members):
-        return None
-    return [member.attribute for member in members if not member.sends_none]
 
 
 def _member(attribute: str, annotation: Any, info: FieldInfo) -> ModelField:

@@ -1,10 +1,11 @@
-"""Whatever a handler gives back, as a plain JSON value."""
+"""Converts models and other Python values that a handler returns to plain JSON values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -18,34 +19,20 @@ from skillc.core.jsonvalue import (
     exact_number,
 )
 from skillc.core.wire.messages import File
-from skillc.runtime.models.members import GeneratedModel, sent_values
+from skillc.runtime.models.members import GeneratedModel, members_of, sent_values
 from skillc.runtime.models.scalars import LongFloat
 
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])")
-_SHORT_NUMBER = re.compile(r"[-.0-9]{1,15}").fullmatch
 _ALREADY_PLAIN = frozenset({str, int, bool, type(None)})
+_FLOAT_DIGITS = 15
+"""A float holds every decimal number of this many digits."""
+
+_Convert = Callable[[Any, int], Json]
 
 
 def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
-    """Raises MalformedJson for what JSON cannot hold."""
-    kind = type(value)
-    if kind in _ALREADY_PLAIN or (kind is float and -MAX_EXACT_FLOAT < value < MAX_EXACT_FLOAT):
-        return value
-    if kind is Decimal and _SHORT_NUMBER(text := str(value)):
-        return float(text) if "." in text else int(text)
-    if GeneratedModel in kind.__mro__:
-        members, depth = sent_values(value), _deeper(depth)
-        for key, member in members.items():
-            if type(member) not in _ALREADY_PLAIN:
-                members[key] = to_plain(member, depth)
-        return members
-    if isinstance(value, list | tuple):
-        depth = _deeper(depth)
-        return [to_plain(item, depth) for item in value]
-    if isinstance(value, Mapping):
-        depth = _deeper(depth)
-        return {_key(key): to_plain(member, depth) for key, member in value.items()}
-    return _scalar(value, depth)
+    """Raises MalformedJsonError for a value that JSON cannot hold."""
+    return value if type(value) in _ALREADY_PLAIN else _converter(type(value))(value, depth)
 
 
 def to_plain_form(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
@@ -63,10 +50,74 @@ def to_plain_form(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
     }
 
 
-def _deeper(depth: int) -> int:
+def _find_converter(kind: type) -> _Convert:
+    if issubclass(kind, GeneratedModel):
+        return _model_converter(kind)
+    if issubclass(kind, list | tuple):
+        return _from_list
+    if issubclass(kind, Mapping):
+        return _from_mapping
+    if kind is Decimal:
+        return _from_decimal
+    return _from_float if kind is float else _scalar
+
+
+_converter: Callable[[type], _Convert] = lru_cache(maxsize=4096)(_find_converter)
+
+
+def _model_converter(kind: type[GeneratedModel]) -> _Convert:
+    fields = members_of(kind)
+    is_renamed = any(field.attribute != field.wire_name for field in fields)
+    absent_when_none = [field.attribute for field in fields if not field.sends_none]
+
+    def convert(model: GeneratedModel, depth: int) -> Json:
+        if depth < 1:
+            raise _too_deep()
+        members = model.__dict__.copy()
+        # Usually every field is set and is sent under its own name.
+        if (
+            is_renamed
+            or model.__pydantic_extra__
+            or not model.__pydantic_fields_set__.issuperset(members)
+            or (absent_when_none and None in map(members.get, absent_when_none))
+        ):
+            members = sent_values(model)
+        for key, member in members.items():
+            if type(member) not in _ALREADY_PLAIN:
+                members[key] = _converter(type(member))(member, depth - 1)
+        return members
+
+    return convert
+
+
+def _from_list(items: Sequence[Any], depth: int) -> Json:
     if depth < 1:
-        raise MalformedJsonError("values are nested too deep")
-    return depth - 1
+        raise _too_deep()
+    return [
+        item if type(item) in _ALREADY_PLAIN else _converter(type(item))(item, depth - 1)
+        for item in items
+    ]
+
+
+def _from_mapping(members: Mapping[Any, Any], depth: int) -> Json:
+    if depth < 1:
+        raise _too_deep()
+    return {_key(key): to_plain(member, depth - 1) for key, member in members.items()}
+
+
+def _from_float(number: float, depth: int) -> Json:
+    return number if -MAX_EXACT_FLOAT < number < MAX_EXACT_FLOAT else _scalar(number, depth)
+
+
+def _from_decimal(number: Decimal, depth: int) -> Json:
+    text = str(number)
+    if len(text) > _FLOAT_DIGITS or "E" in text or "e" in text or not number.is_finite():
+        return _scalar(number, depth)
+    return float(text) if "." in text else int(text)
+
+
+def _too_deep() -> MalformedJsonError:
+    return MalformedJsonError("values are nested too deep")
 
 
 def _key(key: object) -> str:

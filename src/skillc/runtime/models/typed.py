@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from typing_extensions import TypeAliasType
@@ -80,6 +80,8 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     if Any in options:
         return {}
     readers: dict[type, Read] = {}
+    if any(type(value) is int for value in _literals(options)):
+        options = (*options, int)  # JSON Schema takes 7.0 for the listed value 7.
     if number := _number_reader(options):
         readers = dict.fromkeys((int, float, Decimal), number)
         if int in options:
@@ -93,7 +95,13 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     values = [get_args(option)[1] for option in options if get_origin(option) is dict]
     models = list(filter(is_model, options))
     if len(models) == 1 and not values:
-        readers[dict] = _ModelReader(models[0]).read
+
+        def read_first(value: dict[str, Json]) -> Any:
+            """Types may be recursive, so the model's reader is made on first use."""
+            readers[dict] = _model_reader(models[0])
+            return readers[dict](value)
+
+        readers[dict] = read_first
     elif models or values:
         readers[dict] = _UnionReader(models, _Container(values).read_dict if values else None).read
     return readers
@@ -107,10 +115,12 @@ def _number_reader(options: tuple[Any, ...]) -> Read | None:
     return NUMBERS[kinds[0]] if kinds else None
 
 
+def _literals(options: tuple[Any, ...]) -> list[Any]:
+    return [value for one in options if get_origin(one) is Literal for value in get_args(one)]
+
+
 def _string_reader(options: tuple[Any, ...]) -> Read:
-    literals = {
-        text for option in options if get_origin(option) is Literal for text in get_args(option)
-    }
+    literals = set(_literals(options))
     formats = [FORMATTED[option] for option in options if option in FORMATTED]
 
     def read(text: str) -> Any:
@@ -169,7 +179,7 @@ class _Container:
         typed = []
         try:
             for item in items:
-                typed.append(readers.get(type(item), _unchanged)(item))
+                typed.append(readers[type(item)](item) if type(item) in readers else item)
         except InvalidValue as error:
             raise _below(len(typed), error) from None
         return typed
@@ -184,25 +194,37 @@ class _Container:
         return typed
 
 
-class _ModelReader:
-    """Makes its plans on first use, since types may be recursive."""
+def _model_reader(model: type[GeneratedModel]) -> Read:
+    """Returns the function that makes an instance from a valid object."""
+    fields = members_of(model)
+    has_schema, is_open = hasattr(model, "__schema__"), _is_open(model)
+    attribute_of = {field.wire_name: field.attribute for field in fields}
+    is_renamed = any(field.wire_name != field.attribute for field in fields)
+    defaults = {field.attribute: field.default for field in fields}
+    made_defaults = [
+        (field.attribute, field.make_default) for field in fields if field.make_default
+    ]
+    never_null = [field.attribute for field in fields if has_schema and not field.sends_none]
+    conversions = [
+        (field.wire_name, field.attribute, readers)
+        for field in fields
+        if (readers := readers_by_type(field.annotation))
+    ]
+    count, new = len(fields), object.__new__
 
-    def __init__(self, model: type[GeneratedModel]) -> None:
-        self._model = model
-        self._schema: SchemaAt | None = getattr(model, "__schema__", None)
-        self._is_open = model.model_config.get("extra") == "allow"
+    def read(value: dict[str, Json]) -> Any:
+        """Returns the object itself if the model would lose a part of it.
 
-    def read(self, value: dict[str, Json]) -> Any:
-        """What the model would change stays as it is: a branch without `type` has let it in."""
-        attribute_of, is_renamed, defaults, made_defaults, conversions, never_null = self._plan
+        That happens in a union where a branch without `type` has accepted the object.
+        """
         members, attributes = value, defaults | value
-        extra: dict[str, Json] | None = {} if self._is_open else None
-        if is_renamed or len(attributes) > len(defaults):
+        extra: dict[str, Json] | None = {} if is_open else None
+        if is_renamed or len(attributes) > count:
             members = {attribute_of[key]: value[key] for key in value if key in attribute_of}
             attributes = defaults | members
-            if len(members) < len(value) and self._is_open:
+            if len(members) < len(value) and is_open:
                 extra = {key: value[key] for key in value if key not in attribute_of}
-            elif len(members) < len(value) and self._schema:
+            elif len(members) < len(value) and has_schema:
                 return value
         for attribute in never_null:
             if attributes[attribute] is None and attribute in members:
@@ -216,19 +238,32 @@ class _ModelReader:
         for attribute, make in made_defaults:
             if attribute not in members:
                 attributes[attribute] = make()
-        instance = object.__new__(self._model)
+        instance = new(model)
         _set_attributes(instance, attributes)
         _set_given(instance, set(members))
         _set_extra(instance, extra)
         _set_private(instance, None)
         return instance
 
+    return read
+
+
+class _ModelReader:
+    """Looks at the model's fields on first use, since types may be recursive."""
+
+    def __init__(self, model: type[GeneratedModel]) -> None:
+        self._model = model
+        self._schema: SchemaAt | None = getattr(model, "__schema__", None)
+        self._is_open = _is_open(model)
+
+    @cached_property
+    def read(self) -> Read:
+        return _model_reader(self._model)
+
     def may_fit(self, value: dict[str, Json]) -> bool:
         """A cheap look at keys and tags, which rules out most branches of a union."""
         keys = value.keys()
-        if not (
-            self._required <= keys and (self._is_open or keys <= self._plan.attribute_of.keys())
-        ):
+        if not (self._required <= keys and (self._is_open or keys <= self._names)):
             return False
         for key, allowed in self._tags.items():  # noqa: SIM110 - a generator costs twice as much
             if value[key] not in allowed:
@@ -243,20 +278,11 @@ class _ModelReader:
 
     def closeness(self, value: dict[str, Json]) -> tuple[bool, int]:
         is_tagged = self._schema is not None and self._schema.is_tagged_by(value)
-        return is_tagged, len(value.keys() & self._plan.attribute_of.keys())
+        return is_tagged, len(value.keys() & self._names)
 
     @cached_property
-    def _plan(self) -> "_ReadPlan":
-        members = members_of(self._model)
-        readers = ((member, readers_by_type(member.annotation)) for member in members)
-        return _ReadPlan(
-            {member.wire_name: member.attribute for member in members},
-            any(member.wire_name != member.attribute for member in members),
-            {member.attribute: member.default for member in members},
-            [(member.attribute, member.make_default) for member in members if member.make_default],
-            [(member.wire_name, member.attribute, found) for member, found in readers if found],
-            [member.attribute for member in members if self._schema and not member.sends_none],
-        )
+    def _names(self) -> set[str]:
+        return {member.wire_name for member in members_of(self._model)}
 
     @cached_property
     def _required(self) -> set[str]:
@@ -267,13 +293,8 @@ class _ModelReader:
         return _tags_of(self._model)
 
 
-class _ReadPlan(NamedTuple):
-    attribute_of: dict[str, str]
-    is_renamed: bool
-    defaults: dict[str, Any]
-    made_defaults: list[tuple[str, Callable[[], Any]]]
-    conversions: list[tuple[str, str, Mapping[type, Read]]]
-    never_null: list[str]
+def _is_open(model: type[GeneratedModel]) -> bool:
+    return model.model_config.get("extra") == "allow"
 
 
 def models_in(annotation: Any) -> set[type[GeneratedModel]]:
@@ -303,11 +324,13 @@ def _models_by_tag(
 
 
 def _tags_of(model: type[GeneratedModel]) -> dict[str, tuple[str, ...]]:
-    """The required properties that have only listed values."""
+    """The required properties that allow only listed strings, with those strings."""
     required = (member for member in members_of(model) if member.required)
     options = ((member.wire_name, list(options_of(member.annotation))) for member in required)
     return {
         key: get_args(only)
         for key, (only, *more) in options
-        if not more and get_origin(only) is Literal
+        if not more
+        and get_origin(only) is Literal
+        and all(type(tag) is str for tag in get_args(only))
     }

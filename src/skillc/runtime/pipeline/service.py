@@ -6,8 +6,9 @@ Routes, the gateway and MCP differ only in how a call arrives and in where its h
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from typing import Any
 
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.errors import SkillcError
@@ -70,14 +71,25 @@ class Service:
         self._linker = Linker.for_service(contract, log)
         self._cleanups: set[asyncio.Task[Answer]] = set()
 
-    async def call(
+    def call(
         self,
         operation: Operation,
         caller: Caller,
         arguments: Arguments | Callable[[], Awaitable[Arguments]],
         read_only: bool = False,
-    ) -> Answer:
+    ) -> Coroutine[Any, Any, Answer]:
         """`arguments` may be a function, so that nothing is read for a caller without access."""
+        return self.call_with(self.execute, operation, caller, arguments, read_only)
+
+    async def call_with(
+        self,
+        execute: Run,
+        operation: Operation,
+        caller: Caller,
+        arguments: Arguments | Callable[[], Awaitable[Arguments]],
+        read_only: bool = False,
+    ) -> Answer:
+        """As `call`, with `execute` as the step that validates and runs the handler."""
         recording = self._recording(caller, operation, read_only)
         record, reply, problem = recording.record, None, None
         try:
@@ -94,12 +106,12 @@ class Service:
                     self._linker.request(record, operation, arguments)
                 await next_step()
             if operation.idempotency_key and self.guards:
-                run = partial(self._attempt, operation, caller, recording, arguments)
+                run = partial(self._attempt, execute, operation, caller, recording, arguments)
                 reply = await self.guards.run_once(
                     self.contract, operation, caller, arguments, recording, run
                 )
             else:
-                reply = await self._attempt(operation, caller, recording, arguments)
+                reply = await self._attempt(execute, operation, caller, recording, arguments)
             if self.log:
                 await next_step()
         except (Exception, asyncio.CancelledError) as error:
@@ -142,7 +154,12 @@ class Service:
         return recording
 
     async def _attempt(
-        self, operation: Operation, caller: Caller, recording: "_Recording", arguments: Arguments
+        self,
+        execute: Run,
+        operation: Operation,
+        caller: Caller,
+        recording: "_Recording",
+        arguments: Arguments,
     ) -> Reply:
         record = recording.record
         settings = self.resources.settings
@@ -167,10 +184,10 @@ class Service:
         if self.contract.database:
             session.deadline = time.monotonic() + timeout
         if self.contract.skills:
-            self._offer_skills(session, caller, record.call_id, timeout)
+            self.offer_skills(session, caller, record.call_id, timeout)
         try:
             with noting_abandoned_tasks(call.abandoned_tasks):
-                reply = await within(timeout, self.execute(operation, call, arguments))
+                reply = await within(timeout, execute(operation, call, arguments))
         except DeadlineExceededError:
             raise Problem("timeout", f"The call took more than {timeout:g} s.") from None
         except Exception:
@@ -186,7 +203,7 @@ class Service:
         reply.used_claims |= session.used_claims
         return reply
 
-    def _offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
+    def offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
         from skillc.effects.skill.runtime.executor import SkillExecutor
 
         parent = ParentCall(call_id, time.monotonic() + seconds - _HANDOVER_SECONDS)
@@ -266,6 +283,8 @@ class _Recording:
         record.error |= problem.evidence
         if self._log is None and problem.status == 500:
             _console.error("call %s failed: %s", record.call_id, record.error)
+        if note := getattr(self._log, "note_problem", None):  # Only a log for development has it.
+            note(record, problem)
 
     async def _reserve_log(self) -> None:
         """A transaction waits for the log, so the log must never wait for a transaction."""
