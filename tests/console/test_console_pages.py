@@ -1,6 +1,5 @@
 """What the console's pages show and change."""
 
-import asyncio
 import time
 
 import pytest
@@ -8,29 +7,14 @@ import pytest
 from skillc.console.review import diff_lines
 from skillc.registry import versions
 from skillc.registry.location import opened
-from skillc.registry.log import open_log
-from skillc.runtime.audit.records import Action, CallRecord
-from support.console import Html, console
+from skillc.runtime.audit.records import Action
+from support.console import Html, call, console, log
 from support.projects import eventually
 from support.registries import active, small_bundle, sql, stock, tamper
 
 MARKUP = "<script>alert(1)</script>\"'><img src=x>"
+CHANGES = ("approve", "reject", "withdraw", "shadow", "stop-shadow", "activate")
 SECTIONS = ("/", "/review", "/calls", "/audit", "/api")
-
-
-def log(url, *records):
-    async def write():
-        database = open_log(url)
-        await asyncio.gather(*map(database.write, records))
-        await database.aclose()
-
-    asyncio.run(write())
-
-
-def call(number, **fields):
-    usual = {"time": time.time() - 100, "skill_id": "notes", "version": 1, "user_id": "ana"}
-    usual |= {"operation": "add", "status": 200, "duration_ms": 10.0}
-    return CallRecord(f"call-{number:03}", **usual | fields)
 
 
 def listed(page):
@@ -80,9 +64,12 @@ def test_text_from_specs_code_and_logs_stays_text(url):
         ("/calls?user=%00&before=none", 200, "No call matches"),
         ("/calls/none", 404, "no call with this id"),
         ("/api/notes?operation=none", 404, "no operation none"),
+        *((f"/skills/notes/{name}?version=9", 404, "no notes version 9") for name in CHANGES),
+        ("/skills/note/disable", 404, "no skill 'note'"),
+        ("/skills/notes/withdraw?version=1", 404, "has no approval by ada"),
         ("/skills/notes/activate", 400, "names no version"),
         ("/skills/notes/activate?version=3", 404, "not approved"),
-        ("/skills/notes/rollback", 404, "No other version"),
+        ("/skills/notes/rollback", 404, "o other version"),
         ("/audit/report?since=1d&until=2d", 400, "must lie before"),
     ],
 )
@@ -111,7 +98,9 @@ def test_a_switch_is_refused_if_it_is_not_the_one_that_was_confirmed(url):
         form = client.page("/skills/notes/rollback")
         assert "back to version 2?" in form.text
         first, second = (client.submit("/skills/notes/rollback", form, note="why") for _ in "12")
-        assert (first.status, second.status, active(url)) == (200, 409, [2])
+        other = client.submit("/skills/notes/rollback", form, note="a second opinion")
+        assert (first.url, other.status, active(url)) == (second.url, 409, [2])
+        assert other.link("draft=")
         assert "No version is live" in client.submit("/skills/notes/disable").text
     notes = sql(url, "SELECT DISTINCT actor, note FROM skillc_history WHERE note IS NOT NULL")
     assert notes == [("ada", "rollback: why")]
@@ -163,11 +152,11 @@ def test_calls_are_counted_searched_and_paged(url, database, request):
         call(65, skill_id="other"),
     )
     with console(url) as client:
-        figures = "Calls62 Refused (4xx)1 Failed (5xx)1 Mean latency11.0 ms"
+        figures = "Calls63 Refused (4xx)1 Failed (5xx)1 Unfinished1 Median10.0 ms"
         assert figures in client.page("/skills/notes?period=1h").text
-        assert "Calls63 " in client.page("/").text
-        log(url, call(66, user_id="late", status=201))
         assert "Calls64 " in client.page("/").text
+        log(url, call(66, user_id="late", status=201))
+        assert "Calls65 " in client.page("/").text
         first = client.page("/calls?status=200&skill=notes&until=1s")
         second = client.page(first.link("before="))
         assert listed(first) + listed(second) == [62, *range(59, -1, -1), 64]
@@ -182,6 +171,27 @@ def test_calls_are_counted_searched_and_paged(url, database, request):
             ({"skill": "other"}, 65),
         ]:
             assert listed(client.submit("/calls", **fields)) == [found]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "actions = '[1]'",
+        """actions = '[{"kind": "query", "name": "q", "writes": true, "start_ms": "x"}]'""",
+        "actions = '{}', part = 'start', duration_us = 'x'",
+        "actions = '[1]', part = 'start'",
+        "status = 'x'",
+        "call_count = 1.5",
+        "user_id = x'ff'",
+        "error = CAST(x'ff' AS text)",
+    ],
+)
+def test_a_damaged_record_is_marked_and_fails_no_page(url, damage):
+    log(url, call(1, read_only=True), call(2, read_only=True))
+    tamper(url, f"UPDATE skillc_log SET {damage} WHERE call_id = 'call-001'")
+    with console(url) as client:
+        for path in ("/calls", "/calls?since=1d", "/calls/call-001", "/review/notes/1"):
+            assert "damaged" in client.page(path).text
 
 
 @pytest.mark.parametrize(("start", "drawn"), [(5.0, "50.0"), (None, "10.0")])

@@ -1,6 +1,9 @@
 """A console in this process, and its pages as a person without a browser would use them."""
 
+import asyncio
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -8,6 +11,8 @@ from starlette.testclient import TestClient
 
 from skillc.console.app import create_app
 from skillc.console.settings import ConsoleOptions, Settings
+from skillc.registry.log import open_log
+from skillc.runtime.audit.records import CallRecord
 
 
 class Html(HTMLParser):
@@ -46,6 +51,22 @@ class ConsoleClient(TestClient):
         """Posts the form at `path`, or one that was loaded earlier."""
         data = (page or self.page(path)).fields | fields
         return Html(self.post(path, data=data, files=files))
+
+
+def log(url, *records):
+    async def write():
+        database = open_log(url)
+        await asyncio.gather(*map(database.write, records))
+        await database.aclose()
+
+    with ThreadPoolExecutor() as pool:  # Playwright may have an event loop in this thread.
+        pool.submit(asyncio.run, write()).result()
+
+
+def call(number, **fields):
+    usual = {"time": time.time() - 100, "skill_id": "notes", "version": 1, "user_id": "ana"}
+    usual |= {"operation": "add", "status": 200, "duration_ms": 10.0}
+    return CallRecord(f"call-{number:03}", **usual | fields)
 
 
 @contextmanager

@@ -30,7 +30,7 @@ from skillc.cli.shared import (
 from skillc.core.diagnostics import counted, printable, printable_lines
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json, dumps
-from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id
+from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id, parse_until
 
 if TYPE_CHECKING:
     from skillc.registry.calls import Filter
@@ -65,6 +65,9 @@ def logs(
     subject: Annotated[
         str | None, typer.Option(metavar="VALUE", help="Calls about the person with this value.")
     ] = None,
+    failures: Annotated[
+        bool, typer.Option("--failures", help="Only calls with 4xx, 5xx or no end.")
+    ] = False,
     staging: Annotated[bool, typer.Option("--staging", help="Only staging calls.")] = False,
     since: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help=_WHEN)] = None,
@@ -91,9 +94,10 @@ def logs(
         subject=key.of(subject or "") if key else None,
         statuses=parse_statuses("--status", status),
         unfinished=status == "unfinished",
+        failures=failures,
         staging=staging,
         since=None if since is None else parse_time("--since", since),
-        until=None if until is None else parse_time("--until", until),
+        until=None if until is None else parse_until("--until", until),
     )
     if context.invoked_subcommand:
         if wanted != calls.Filter() or limit is not None or follow:
@@ -252,7 +256,7 @@ def report(
     from skillc.registry.verify import verify
 
     start = None if since is None else parse_time("--since", since)
-    end = None if until is None else parse_time("--until", until)
+    end = None if until is None else parse_until("--until", until)
     trusted, policy = (
         read_trust(signers, checkpoint, accept_unsigned),
         Policy.configured(os.environ),
@@ -326,6 +330,7 @@ def _cells(record: Json) -> list[object]:
     notes = (
         record["read_only"] and "staging",
         isinstance(error, dict) and error.get("code"),
+        "damaged" in record and f"damaged: {' '.join(record['damaged'])}",
         record["replay_of"] and "repeated answer",
         record["call_count"] > 1 and counted(record["call_count"], "call"),
         actions and counted(actions, "action"),

@@ -12,6 +12,7 @@ from skillc.console.rendering import link
 from skillc.console.request_form import RequestForm
 from skillc.console.sending import Answer, CutOff, send, why_not_sendable
 from skillc.console.sessions import Recent
+from skillc.console.skills import live_versions
 from skillc.console.visit import Page, PageError, Visit
 from skillc.core.contract.model import Contract
 from skillc.core.errors import RefusedError, SkillcError
@@ -21,7 +22,7 @@ from skillc.core.wire.messages import File
 from skillc.registry import versions
 from skillc.registry.connection import timestamp
 from skillc.registry.location import NoRegistry
-from skillc.registry.status import SkillStatus, status
+from skillc.registry.status import SkillStatus, status_of
 
 _MAX_TRIALS = 100
 _MAX_UNCONFIRMED = 20
@@ -33,6 +34,7 @@ class Selection(NamedTuple):
     skill_ids: list[str]
     skill: SkillStatus
     released: list[int]
+    live: list[int]
     contract: Contract
     tools: dict[str, Tool]
     tool: Tool | None
@@ -174,16 +176,17 @@ def _selection(visit: Visit) -> Selection:
         skill_ids = versions.skill_ids(db)
         if not (skill_id := visit.text("skill") or next(iter(skill_ids), "")):
             raise NoRegistry("the database")
-        [skill] = status(db, [skill_id], 0)
+        skill = status_of(db, skill_id)
         released = [entry.version for entry in skill.versions if entry.digest]
-        version = visit.number("version") or skill.active or max(released, default=1)
+        live = live_versions(skill)
+        version = visit.number("version") or max(live or released, default=1)
         contract = versions.require(db, skill_id, version).contract
     tools = {tool.operation.name: tool for tool in all_tools(contract)}
     by_name = {tool.operation.operation_id: tool for tool in tools.values()} | tools
     name = visit.text("operation") or next(iter(tools), "")
     if name and name not in by_name:
         raise PageError(404, "No such operation", f"Version {version} has no operation {name}.")
-    return Selection(skill_ids, skill, released, contract, tools, by_name.get(name))
+    return Selection(skill_ids, skill, released, live, contract, tools, by_name.get(name))
 
 
 def _max_form_bytes(visit: Visit) -> int:
@@ -195,6 +198,6 @@ def _prefix(chosen: Selection, *, is_live: bool) -> str:
     skill_id, version = chosen.skill.skill_id, chosen.contract.version
     if not is_live:
         return f"/staging/{skill_id}/{version}"
-    if version != chosen.skill.active:
-        raise SkillcError(f"Nothing was sent: version {version} is not the active one.")
+    if version not in chosen.live:
+        raise SkillcError(f"Nothing was sent: version {version} is not the live one.")
     return f"/skills/{skill_id}"

@@ -11,6 +11,7 @@ from skillc.checks.release.report import as_html, build
 from skillc.compiler.diff.datamap import OperationMap, data_map
 from skillc.console.rendering import link
 from skillc.console.settings import Settings
+from skillc.console.skills import live_versions
 from skillc.console.visit import Page, Visit
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import dumps
@@ -19,6 +20,7 @@ from skillc.registry.bundle import BadBundle
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.location import opened
 from skillc.registry.parsing import parse_time, parse_until
+from skillc.registry.status import status
 from skillc.registry.verify import Verification, verify
 
 _PAGE_ROWS = 30
@@ -72,8 +74,9 @@ class SkillMap:
 
 
 def _data_maps(db: Registry, skill_ids: list[str]) -> Iterator[SkillMap]:
-    for skill_id in skill_ids:
-        if (version := versions.active_version(db, skill_id)) is not None:
+    for skill in status(db, skill_ids):
+        skill_id = skill.skill_id
+        for version in live_versions(skill):
             try:
                 contract = versions.require(db, skill_id, version).contract
                 yield SkillMap(skill_id, version, data_map(contract))
@@ -96,11 +99,13 @@ class AuditPages:
     def _show(self, visit: Visit) -> Response:
         skill_id, before = visit.text("skill"), visit.number("before")
         with visit.registry() as db:
-            maps = list(_data_maps(db, [skill_id] if skill_id else versions.skill_ids(db)))
+            maps = list(_data_maps(db, [skill_id] if skill_id else []))
             events = [
                 event | {"author": history.author(event)}
                 for event in reversed(history.events(db))
-                if skill_id in ("", event["skill_id"]) and (not before or event["id"] < before)
+                if event["event"] != "sealed"
+                and skill_id in ("", event["skill_id"])
+                and (not before or event["id"] < before)
             ]
         shown = events[:_PAGE_ROWS]
         return visit.render(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from starlette.responses import Response
 
@@ -14,13 +15,14 @@ from skillc.checks.release import switching
 from skillc.console.rendering import link
 from skillc.console.review import is_among, releasers
 from skillc.console.settings import OPERATE_SCOPE
-from skillc.console.visit import Page, Visit
+from skillc.console.visit import Visit, form_pages
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
 from skillc.registry import approvals, rollback, shadows, versions
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry
 from skillc.registry.parsing import parse_time
+from skillc.registry.ssh import SigningKey
 from skillc.registry.status import SkillStatus, status_of
 from skillc.registry.versions import Switch
 
@@ -35,15 +37,22 @@ class Question:
     version: int | None
     hidden: dict[str, object] = field(default_factory=dict)
     inputs: list[tuple[str, str, str]] = field(default_factory=list)
-    """Each one's name, label and default."""
+    """The name, label and default value of each."""
     warning: str | None = None
     is_dangerous: bool = False
     needs_note: bool = False
 
 
+class Result(NamedTuple):
+    """The notice for the next page."""
+
+    text: str
+    tone: str = "good"
+
+
 @dataclass(frozen=True)
 class Target:
-    """What a request is about."""
+    """The skill and version that a request names."""
 
     visit: Visit
     db: Registry
@@ -97,11 +106,11 @@ def _ask_approve(target: Target) -> Question:
     )
 
 
-def _approve(target: Target) -> str:
+def _approve(target: Target) -> Result:
     visit, bundle = target.visit, _bundle_to_approve(target)
     key, policy = visit.signing_key, visit.settings.policy()
     approvals.approve(target.db, bundle, visit.actor, target.note, key=key, policy=policy)
-    return f"You approved {target.name}."
+    return Result(f"You approved {target.name}.")
 
 
 def _ask_reject(target: Target) -> Question:
@@ -116,14 +125,31 @@ def _ask_reject(target: Target) -> Question:
     )
 
 
-def _reject(target: Target) -> str:
+def _reject(target: Target) -> Result:
     note = target.note or ""
     approvals.reject(target.db, target.skill_id, target.version, target.visit.actor, note)
-    return f"You rejected {target.name}."
+    return Result(f"You rejected {target.name}.")
+
+
+def _key_to_withdraw(target: Target) -> SigningKey | None:
+    """Returns the key that the person's approval needs, or refuses if the console lacks it."""
+    visit = target.visit
+    is_unsigned = any(
+        entry.version == target.version and visit.actor in entry.unsigned
+        for entry in target.status.versions
+    )
+    key = None if is_unsigned else visit.settings.signing_key
+    approvals.require_withdrawable(target.db, target.skill_id, target.version, visit.actor, key)
+    if key and not visit.signing_key:
+        raise RefusedError(
+            f"To withdraw your signed approval of {target.name}, use single sign-on."
+        )
+    return key
 
 
 def _ask_withdraw(target: Target) -> Question:
-    is_live = versions.active_version(target.db, target.skill_id) == target.version
+    _key_to_withdraw(target)
+    is_live = target.version in (target.status.active, *target.status.served)
     warning = "This version is live. Gateways stop serving it if too few approvals remain."
     return Question(
         f"Withdraw your approval of {target.name}?",
@@ -135,15 +161,15 @@ def _ask_withdraw(target: Target) -> Question:
     )
 
 
-def _withdraw(target: Target) -> str:
-    db, visit = target.db, target.visit
-    is_unsigned = any(
-        entry.version == target.version and visit.actor in entry.unsigned
-        for entry in target.status.versions
-    )
-    key = None if is_unsigned else visit.signing_key
-    approvals.withdraw(db, target.skill_id, target.version, visit.actor, target.note, key=key)
-    return f"You withdrew your approval of {target.name}."
+def _withdraw(target: Target) -> Result:
+    actor, key = target.visit.actor, _key_to_withdraw(target)
+    approvals.withdraw(target.db, target.skill_id, target.version, actor, target.note, key=key)
+    if actor in target.status.version(target.version).approved_by:
+        text = (
+            "The console's signature is withdrawn, but your approval stands: another key signed it."
+        )
+        return Result(text, "warn")
+    return Result(f"You withdrew your approval of {target.name}.")
 
 
 def _ask_switch(
@@ -176,16 +202,17 @@ def _sentences(*parts: str) -> str:
     return " ".join(f"{part[0].upper()}{part[1:].rstrip('.')}." for part in parts)
 
 
-def _switched(outcome: switching.Outcome) -> str:
+def _switched(outcome: switching.Outcome) -> Result:
     first, *others = outcome.lines()
-    return f"{first.rstrip('.')}. {_sentences(*others)}"
+    tone = "bad" if outcome.has_failed else "warn" if outcome.broken else "good"
+    return Result(f"{first.rstrip('.')}. {_sentences(*others)}", tone)
 
 
 def _ask_activate(target: Target) -> Question:
     return _ask_switch(target, target.version, f"Activate {target.name}?", "Activate")
 
 
-def _activate(target: Target) -> str:
+def _activate(target: Target) -> Result:
     force = bool(target.visit.text("force"))
     return _switched(switching.activate(target.db, target.switch, target.version, force=force))
 
@@ -196,7 +223,7 @@ def _ask_rollback(target: Target) -> Question:
     return _ask_switch(target, version, title, "Roll back", skipped)
 
 
-def _rollback(target: Target) -> str:
+def _rollback(target: Target) -> Result:
     return _switched(switching.roll_back(target.db, target.switch, target.visit.settings.policy()))
 
 
@@ -214,7 +241,7 @@ def _ask_disable(target: Target) -> Question:
     )
 
 
-def _disable(target: Target) -> str:
+def _disable(target: Target) -> Result:
     return _switched(switching.disable(target.db, target.switch))
 
 
@@ -231,7 +258,7 @@ def _ask_shadow(target: Target) -> Question:
     )
 
 
-def _shadow(target: Target) -> str:
+def _shadow(target: Target) -> Result:
     visit = target.visit
     try:
         percent = float(visit.text("percent"))
@@ -240,7 +267,7 @@ def _shadow(target: Target) -> str:
     duration = parse_time("The length", visit.text("span"), ahead=True) - datetime.now(UTC)
     arguments = target.skill_id, target.version, visit.actor
     shadows.start(target.db, *arguments, percent=percent, duration=duration, note=target.note)
-    return f"A shadow run of {target.name} has started."
+    return Result(f"A shadow run of {target.name} has started.")
 
 
 def _ask_stop_shadow(target: Target) -> Question:
@@ -248,18 +275,17 @@ def _ask_stop_shadow(target: Target) -> Question:
     return Question(title, "Its results stay in the review.", "Stop", target.version)
 
 
-def _stop_shadow(target: Target) -> str:
+def _stop_shadow(target: Target) -> Result:
     arguments = target.skill_id, target.visit.actor
     shadows.stop(target.db, *arguments, version=target.version, note=target.note)
-    return f"The shadow run of {target.name} has stopped."
+    return Result(f"The shadow run of {target.name} has stopped.")
 
 
 @dataclass(frozen=True)
 class Command:
     scope: str
     ask: Callable[[Target], Question]
-    perform: Callable[[Target], str]
-    """Returns the notice for the next page."""
+    perform: Callable[[Target], Result]
     leads_to_skill: bool = False
 
 
@@ -275,24 +301,38 @@ _COMMANDS = {
 }
 
 
-def _respond(command: Command, visit: Visit) -> Response:
+def _show(command: Command, visit: Visit) -> Response:
     visit.require(command.scope)
-    skill_id, version, note = visit.text("skill"), visit.number("version"), visit.text("note")
-    if len(note) > _MAX_NOTE_LENGTH:
-        raise SkillcError(f"A note may have {_MAX_NOTE_LENGTH} characters.")
-    skill_page = link("skills", skill_id)
-    back = link("review", skill_id, version) if version else skill_page
     with visit.registry() as db:
-        target = Target(visit, db, skill_id, note or None)
-        if visit.request.method == "POST":
-            notice = command.perform(target)
-            return visit.redirect(skill_page if command.leads_to_skill else back, notice)
+        target = Target(visit, db, visit.text("skill"), None)
+        if visit.number("version") not in (None, *(one.version for one in target.status.versions)):
+            raise RefusedError(f"There is no {target.name}.")
         question = command.ask(target)
+    back = _origin(visit)
     return visit.render("confirm", question=question, back=back, max_note=_MAX_NOTE_LENGTH)
 
 
+def _submit(command: Command, visit: Visit) -> Response:
+    visit.require(command.scope)
+    skill_id, note = visit.text("skill"), visit.text("note")
+    if len(note) > _MAX_NOTE_LENGTH:
+        raise SkillcError(f"A note may have {_MAX_NOTE_LENGTH} characters.")
+    with visit.registry() as db:
+        result = command.perform(Target(visit, db, skill_id, note or None))
+    next_page = link("skills", skill_id) if command.leads_to_skill else _origin(visit)
+    return visit.redirect(next_page, *result)
+
+
+def _origin(visit: Visit) -> str:
+    """The page that the change was started from."""
+    skill_id, version = visit.text("skill"), visit.number("version")
+    return link("review", skill_id, version) if version else link("skills", skill_id)
+
+
 PAGES = [
-    Page(method, f"/skills/{{skill}}/{name}", partial(_respond, command))
+    page
     for name, command in _COMMANDS.items()
-    for method in ("GET", "POST")
+    for page in form_pages(
+        f"/skills/{{skill}}/{name}", partial(_show, command), partial(_submit, command)
+    )
 ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -13,7 +14,7 @@ from skillc.checks.release.review import (
     review,
     strictness_text,
 )
-from skillc.compiler.diff import Impact
+from skillc.compiler.diff import Change, Impact
 from skillc.compiler.diff.change import shown
 from skillc.console.skills import VersionView, queues, skill_views
 from skillc.console.visit import Page, Visit
@@ -21,6 +22,7 @@ from skillc.core.diagnostics import counted
 from skillc.registry import approvals, history, shadows
 from skillc.registry.bundle import Bundle
 from skillc.registry.connection import Registry
+from skillc.registry.shadow_results import what_differs
 
 _HUNK = re.compile(r"@@ -([0-9]+)\S* \+([0-9]+)")
 _TONES = {
@@ -52,7 +54,7 @@ def diff_lines(diff: Sequence[str]) -> Iterator[DiffLine]:
 
 
 def releasers(db: Registry, bundle: Bundle) -> list[str]:
-    """Whoever signed the release, and whoever the history names for it."""
+    """The people who signed the release, or whom the history names as its authors."""
     key = bundle.skill_id, bundle.version
     signed = (found.statement for found in approvals.signatures(db, *key, bundle.digest))
     names = [statement.person for statement in signed if statement.action == "release"]
@@ -66,33 +68,62 @@ def is_among(name: str, names: Sequence[str]) -> bool:
 
 
 def _verdicts(found: Review) -> dict[str, tuple[str, str]]:
-    """Each section's tone, and what it amounts to in a few words."""
-    breaking = sum(change.breaks for change in found.contract)
-    if found.baseline is None:
-        contract = "info", "new"
-    elif breaking:
-        contract = "bad", f"{breaking} breaking"
-    else:
-        contract = "good", f"{len(found.contract)} safe" if found.contract else "unchanged"
-    effects, added = len(found.effects), len(found.waivers["added"])
+    """The tone and the text of each section's badge."""
     staged = sum(found.statuses.values())
     staging = ("good", counted(staged, "call")) if staged else ("plain", "no calls")
     return {
-        "contract": contract,
-        "effects": ("warn", f"{effects} to review") if effects else ("good", "unchanged"),
+        **(_change_verdicts(found) if found.baseline else _whole_verdicts(found)),
         "code": ("info", counted(len(found.code), "file")),
         "checks": _check_verdict(found),
-        "waivers": ("warn", f"{added} added") if added else ("good", "none added"),
         "staging": ("bad", "failed") if found.staging_failure else staging,
         "shadow": _shadow_verdict(found),
     }
 
 
+def _change_verdicts(found: Review) -> dict[str, tuple[str, str]]:
+    breaking = sum(change.breaks for change in found.contract)
+    effects, added = len(found.effects), len(found.waivers["added"])
+    safe = f"{len(found.contract)} safe" if found.contract else "unchanged"
+    return {
+        "contract": ("bad", f"{breaking} breaking") if breaking else ("good", safe),
+        "effects": ("warn", f"{effects} to review") if effects else ("good", "unchanged"),
+        "waivers": ("warn", f"{added} added") if added else ("good", "none added"),
+    }
+
+
+def _whole_verdicts(found: Review) -> dict[str, tuple[str, str]]:
+    """For a version that is not compared with another."""
+    effects, waivers = len(found.effects), len(found.waivers["added"])
+    return {
+        "contract": ("info", counted(len(found.bundle.contract.operations), "operation")),
+        "effects": ("info", f"{effects} listed") if effects else ("plain", "none"),
+        "waivers": ("warn", counted(waivers, "waiver")) if waivers else ("good", "none"),
+    }
+
+
+def _with_handler_names(found: Review) -> Review:
+    """Names operations in changes as the log and the other pages do, not by `operationId`."""
+    contracts = (bundle.contract for bundle in (found.baseline, found.bundle) if bundle)
+    names = {op.operation_id: op.name for one in contracts for op in one.operations.values()}
+
+    def renamed(place: str) -> str:
+        first, space, rest = place.partition(" ")
+        return names.get(first, first) + space + rest
+
+    def changes(given: list[Change]) -> list[Change]:
+        return [replace(c, place=renamed(c.place), also=tuple(map(renamed, c.also))) for c in given]
+
+    return replace(found, contract=changes(found.contract), effects=changes(found.effects))
+
+
 def _check_verdict(found: Review) -> tuple[str, str]:
     if found.check is None:
         return "warn", "no report"
-    # A release stores only a report that passed.
-    return ("good", "passed") if found.check.report else ("bad", "report changed")
+    if found.check.report is None:
+        return "bad", "report changed"
+    # A release stores only a report in which no stage failed.
+    stages = found.check.report.incomplete_stages
+    return ("warn", f"{', '.join(stages)} incomplete") if stages else ("good", "passed")
 
 
 def _shadow_verdict(found: Review) -> tuple[str, str]:
@@ -118,7 +149,7 @@ def _waiting(visit: Visit) -> Response:
 def _one_version(visit: Visit) -> Response:
     skill_id, version = visit.text("skill"), visit.number("version") or 0
     with visit.registry() as db:
-        found = review(db, skill_id, version)
+        found = _with_handler_names(review(db, skill_id, version))
         [skill] = skill_views(visit, db, skill_id)
         released_by, shadow = releasers(db, found.bundle), shadows.current(db, skill_id)
     view = VersionView(skill.status, state := skill.status.version(version))
@@ -130,13 +161,13 @@ def _one_version(visit: Visit) -> Response:
         skill=skill.status,
         state=state,
         view=view,
-        is_in_service=found.in_service == version,
         can_reject=not (state.rejected or state.active or view.is_served),
         can_roll_back=found.active == version and skill.status.rollback_target is not None,
         baseline=baseline_text(found),
         verdicts=_verdicts(found),
         tones=_TONES,
         shown=shown,
+        what_differs=what_differs,
         diff_lines=diff_lines,
         libraries=list(library_changes(found)),
         strictness=strictness_text(found),

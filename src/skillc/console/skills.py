@@ -105,6 +105,11 @@ class SkillView:
         return Label(tone, f"Serves version {state.serving}" if state.serving else "Serves nothing")
 
 
+def live_versions(skill: SkillStatus) -> list[int]:
+    """The served versions, or the active one while no gateway serves any."""
+    return skill.served or [entry.version for entry in skill.versions if entry.active]
+
+
 def skill_views(visit: Visit, db: Registry, *skill_ids: str) -> list[SkillView]:
     """Those that need attention come first."""
     found = status(db, skill_ids, visit.settings.policy())

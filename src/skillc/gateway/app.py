@@ -127,7 +127,7 @@ class Gateway:
         if found := _SPEC.fullmatch(path):
             contract = self._serving(found[1], caller).contract
             require_scopes(caller, contract.skill_id)
-            return spec_page(contract)
+            return spec_page(contract, request.query_params)
         if path == "/docs":
             visible = [name for name in self._manager.serving if has_scope(caller, name)]
             return docs_page(visible, request.query_params.get("skill"))

@@ -17,6 +17,7 @@ from skillc.registry.bundle import Bundle
 from skillc.registry.connection import MAX_VERSION, Registry, timestamp
 from skillc.registry.signers import AllowedSigners, AnySigner
 from skillc.registry.ssh import fingerprint, signer_of
+from skillc.runtime.db.connection import Row
 
 SIGNERS_VARIABLE = "SKILLC_APPROVERS"
 COUNT_VARIABLE = "SKILLC_APPROVALS"
@@ -252,23 +253,11 @@ def withdraw(
 
     A signed approval needs its key. The bundle is not read, so it may be damaged.
     """
-    mine, name = fingerprint(key.public_key) if key else None, f"{skill_id} version {version}"
+    mine = fingerprint(key.public_key) if key else None
     where = f"{_ONE_VERSION} AND approved_by = ?"
     with history.change(db):
-        rows = db.rows(
-            "SELECT approved_by, fingerprint FROM skillc_approvals AS a "
-            "LEFT JOIN skillc_signatures AS s ON s.action = 'approval' "
-            "AND (s.skill_id, s.version, s.signed_by) = (a.skill_id, a.version, a.approved_by) "
-            "WHERE a.skill_id = ? AND a.version = ?",
-            *(skill_id, version if 0 <= version <= MAX_VERSION else 0),
-        )
-        theirs = [row for row in rows if person in (None, row["approved_by"])]
-        people = [row["approved_by"] for row in theirs if row["fingerprint"] == mine]
-        if not people and theirs and not key:
-            raise RefusedError(f"{person}'s approval of {name} is signed; give its key with --key")
-        if not people:
-            whose = " ".join(filter(None, (person and f"by {person}", mine and f"with {mine}")))
-            raise RefusedError(f"{name} has no approval {whose}")
+        people = require_withdrawable(db, skill_id, version, person, key)
+        rows = _approval_keys(db, skill_id, version)
         for who in people:
             has_other = sum(row["approved_by"] == who for row in rows) > 1
             detail = {"key": mine, "has_other_signature": has_other}
@@ -279,6 +268,37 @@ def withdraw(
             if not has_other:
                 db.rows(f"DELETE FROM skillc_approvals WHERE {where}", skill_id, version, who)
     return people
+
+
+def require_withdrawable(
+    db: Registry, skill_id: str, version: int, person: str | None, key: Signer | None
+) -> list[str]:
+    """Returns the people whose approvals `withdraw` would take back, or says why it cannot."""
+    mine, name = fingerprint(key.public_key) if key else None, f"{skill_id} version {version}"
+    rows = _approval_keys(db, skill_id, version)
+    theirs = [row for row in rows if person in (None, row["approved_by"])]
+    if people := [row["approved_by"] for row in theirs if row["fingerprint"] == mine]:
+        return people
+    if not (person and theirs):
+        whose = " ".join(filter(None, (person and f"by {person}", mine and f"with {mine}")))
+        raise RefusedError(f"{name} has no approval {whose}")
+    if (signed := theirs[0]["fingerprint"]) is None:
+        raise RefusedError(f"{person}'s approval of {name} is not signed; leave out --key")
+    raise RefusedError(
+        f"{person}'s approval of {name} is signed with {signed}. To withdraw it, give its key: "
+        f"`skillc approve {skill_id} {version} --withdraw --key FILE`"
+    )
+
+
+def _approval_keys(db: Registry, skill_id: str, version: int) -> list[Row]:
+    """Each approver, once for each key that they signed with. An unsigned approval has none."""
+    return db.rows(
+        "SELECT approved_by, fingerprint FROM skillc_approvals AS a "
+        "LEFT JOIN skillc_signatures AS s ON s.action = 'approval' "
+        "AND (s.skill_id, s.version, s.signed_by) = (a.skill_id, a.version, a.approved_by) "
+        "WHERE a.skill_id = ? AND a.version = ?",
+        *(skill_id, version if 0 <= version <= MAX_VERSION else 0),
+    )
 
 
 def _delete(db: Registry, *key: object) -> None:

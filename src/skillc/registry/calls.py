@@ -5,14 +5,20 @@ redefine.
 """
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
+import msgspec
+
+from skillc.core.names import snake_case
 from skillc.registry import chain, history
 from skillc.registry.bundle import read_document
 from skillc.registry.chain import JSON_COLUMNS, OPTIONAL_FIELDS
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Row
 
 # The entry that stands for a call: its end, or else its latest start.
@@ -29,6 +35,12 @@ _COLUMNS = ", ".join(
         *("status", "duration_us AS duration_ms", "read_only", *OPTIONAL_FIELDS, *JSON_COLUMNS),
     )
 )
+_TEXT = str | None
+_COLUMN_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("version", "status", "duration_ms", "call_count"), int | None),
+    **dict.fromkeys(("read_only", *JSON_COLUMNS), Any),
+    "actions": list[Action] | None,
+}
 _PAGE_ROWS = 1000
 _POLL_SECONDS = 0.5
 # A batch is stamped when its transaction begins, so it can commit after a later one.
@@ -40,6 +52,7 @@ class Filter:
     skill_id: str | None = None
     version: int | None = None
     operation: str | None = None
+    """Its name, or its `operationId`."""
     user_id: str | None = None
     call_id: str | None = None
     trace_id: str | None = None
@@ -47,6 +60,8 @@ class Filter:
     """A pseudonym."""
     statuses: range | None = None
     unfinished: bool = False
+    failures: bool = False
+    """Only the calls that were refused, failed or did not finish."""
     staging: bool = False
     live: bool = False
     since: datetime | None = None
@@ -56,7 +71,7 @@ class Filter:
         tests = {
             "skill_id = ?": self.skill_id,
             "version = ?": self.version,
-            "operation = ?": self.operation,
+            "operation = ?": self.operation and _logged_name(self.operation),
             "user_id = ?": self.user_id,
             "call_id = ?": self.call_id,
             "trace_id = ?": self.trace_id,
@@ -69,11 +84,18 @@ class Filter:
         given = {test: value for test, value in tests.items() if value is not None}
         flags = {
             "status IS NULL": self.unfinished,
+            "(status IS NULL OR status >= 400)": self.failures,
             "read_only": self.staging,
             "NOT read_only": self.live,
         }
         conditions = [*given, *(test for test, is_set in flags.items() if is_set)]
         return " AND ".join(conditions) or "true", list(given.values())
+
+
+def _logged_name(operation: str) -> str:
+    """The log has the handler's name, such as `get_invoice` for `getInvoice`."""
+    is_name = operation.isidentifier() and operation == operation.lower()
+    return operation if is_name else snake_case(operation, "operation")
 
 
 def read(db: Registry, criteria: Filter, latest: int | None = None) -> Iterator[Row]:
@@ -111,7 +133,10 @@ def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
         "GROUP BY status ORDER BY status",
         *values,
     )
-    return {row["status"]: row["total"] for row in rows}
+    counts = Counter[int | None]()
+    for row in rows:  # A damaged status counts as none, as it does in a record.
+        counts[row["status"] if isinstance(row["status"], int) else None] += int(row["total"])
+    return dict(counts)
 
 
 class Follower:
@@ -220,12 +245,24 @@ def _pages(
 
 
 def _record(db: Registry, row: Row) -> Row:
-    row |= {name: read_document(row[name]) for name in JSON_COLUMNS if row[name] is not None}
-    if row.pop("part") == "start":
-        row["actions"] = actions_so_far(db, row["call_id"])
+    """A column that cannot be read is left empty, and the extra key `damaged` names it."""
+    is_start, damaged = row.pop("part") == "start", []
+    for name in row:
+        value = row[name]
+        try:
+            if name == "actions" and is_start:
+                value = actions_so_far(db, row["call_id"])
+            elif name in JSON_COLUMNS and value is not None:
+                value = read_document(value)
+            msgspec.convert(value, _COLUMN_TYPES.get(name, _TEXT))
+        except (ValueError, TypeError):
+            value = [] if name == "actions" else None
+            damaged.append(name)
+        row[name] = value
     if row["duration_ms"] is not None:
         row["duration_ms"] /= 1000
-    return row | {"read_only": bool(row["read_only"]), "call_count": row["call_count"] or 1}
+    row |= {"read_only": bool(row["read_only"]), "call_count": row["call_count"] or 1}
+    return row | {"damaged": damaged} if damaged else row
 
 
 def actions_so_far(db: Registry, call_id: str) -> list[Row]:

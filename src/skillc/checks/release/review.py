@@ -36,7 +36,7 @@ class Review:
     in_service: int | None
     """The version that gateways serve, or without their reports the one that they would."""
     baseline: Bundle | None
-    """The bundle of that version, unless there is none or it cannot be read."""
+    """The bundle of that version, unless it is this one or cannot be read."""
     state: VersionStatus
     signatures: list[Signature]
     check: StoredCheck | None
@@ -72,8 +72,9 @@ def review(db: Registry, skill_id: str, version: int) -> Review:
     bundle = versions.require(db, skill_id, version)
     skill = status_of(db, skill_id)
     in_service = skill.baseline(version)
+    is_other = in_service != version
     try:
-        baseline = None if in_service is None else versions.load(db, skill_id, in_service)
+        baseline = versions.load(db, skill_id, in_service) if in_service and is_other else None
     except BadBundle:  # A broken version must not hold up its replacement.
         baseline = None
     changes = compare(baseline.contract if baseline else None, bundle.contract)
@@ -225,6 +226,8 @@ def as_json(review: Review) -> dict[str, Json]:
 
 
 def baseline_text(review: Review) -> str:
+    if review.in_service == review.bundle.version:
+        return "shown whole, as it is the version that callers get"
     if review.in_service is None:
         active = f"the active version {review.active} does not start"
         return f"shown whole, as {'no version is active' if review.active is None else active}"
