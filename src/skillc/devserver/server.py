@@ -60,7 +60,12 @@ def server_config(app: ASGIApp) -> uvicorn.Config:
 
 def serve(project: Project, options: ServeOptions, listener: socket.socket) -> None:
     tree = WorkingTree(
-        project, options.ids, user=options.user, claims=options.claims, mock=options.mock
+        project,
+        options.ids,
+        user=options.user,
+        claims=options.claims,
+        mock=options.mock,
+        shows_exceptions=True,
     )
     app = create_app(tree.routers.values(), log=tree.log, identify=tree.identify)
     mcp = McpEndpoint(lambda: tree.services, tree.identify, tree.log)

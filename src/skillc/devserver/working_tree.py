@@ -8,14 +8,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 from typing import Any, Self
 
-from skillc.compiler.spec.code_hash import code_hash
 from skillc.compiler.spec.load import load_spec
 from skillc.core.contract.model import Contract
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, printable
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
+from skillc.core.wire.problems import Problem
 from skillc.devserver.imports import import_from, make_importable
+from skillc.devserver.tracebacks import traceback_lines, unmasked_exception
 from skillc.registry.location import database_url
 from skillc.registry.log import DatabaseLog, open_log
 from skillc.runtime import BaseResponse
@@ -104,10 +105,12 @@ class WorkingTree:
         user: str = DEFAULT_USER,
         claims: Mapping[str, Json] = NO_CLAIMS,
         mock: bool = False,
+        shows_exceptions: bool = False,
     ) -> None:
+        """`shows_exceptions` prints their real messages, for a console that nothing records."""
         self._database_log = open_log(database_url(os.environ, project.state))
         self._mock = mock
-        self.log = ConsoleLog(self._database_log)
+        self.log = ConsoleLog(self._database_log, shows_exceptions)
         self.identify = acting_as(user, claims)
         self.routers: dict[str, SkillRouter] = {}
         self.notices: list[str] = []
@@ -158,9 +161,6 @@ class WorkingTree:
             spec = None
         if spec is None or spec.contract.document != router.service.contract.document:
             self.notices.append(f"the spec of {skill_id} has changed: run `skillc generate`")
-        else:
-            # The generated row is out of date after any handler edit.
-            router.service.code_hash = code_hash(project, spec)
 
 
 class _MockHandlers:
@@ -180,22 +180,26 @@ class _MockHandlers:
         return answer
 
 
-_FRAMES_SHOWN = 6
-
-
 class ConsoleLog:
     """Prints each call to the console as it is logged, with its values masked."""
 
-    def __init__(self, log: DatabaseLog) -> None:
+    def __init__(self, log: DatabaseLog, shows_exceptions: bool) -> None:
         self._log, self.stored_subject_key = log, log.stored_subject_key
+        self._shows_exceptions = shows_exceptions
+        self._exceptions: dict[str, Json] = {}
         self._lines: list[str] = []
 
+    def note_problem(self, record: CallRecord, problem: Problem) -> None:
+        if self._shows_exceptions and (exception := unmasked_exception(record, problem)):
+            self._exceptions[record.call_id] = exception
+
     async def write(self, record: CallRecord) -> None:
+        exception = self._exceptions.pop(record.call_id, None)
         await self._log.write(record)
         if record.status is not None:
             if not self._lines:  # The calls of one commit are printed together.
                 asyncio.get_running_loop().call_soon(self._print)
-            self._lines += map(printable, _record_lines(record))
+            self._lines += map(printable, _record_lines(record, exception))
 
     def _print(self) -> None:
         lines, self._lines = self._lines, []
@@ -209,17 +213,14 @@ def _report_task_error(loop: object, context: Mapping[str, Any]) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
-def _record_lines(record: CallRecord) -> list[str]:
+def _record_lines(record: CallRecord, unmasked: Json) -> list[str]:
     error = record.error or {}
     name = ".".join(filter(None, (record.skill_id, record.operation)))
     words = (record.status, error.get("code"), name, f"{record.duration_ms:.0f} ms", record.call_id)
     lines = [" ".join(map(str, filter(None, words)))]
     lines += (f"  {issue['location']}: {issue['message']}" for issue in error.get("errors", ()))
-    return lines + _exception_lines(error.get("exception"))
+    return lines + _exception_lines(unmasked or error.get("exception"))
 
 
 def _exception_lines(exception: Json) -> list[str]:
-    if not exception:
-        return []
-    frames = ("    {file}:{line} in {function}".format_map(frame) for frame in exception["frames"])
-    return [f"  {exception['type']}: {exception['message']}", *list(frames)[-_FRAMES_SHOWN:]]
+    return [f"  {line}" for line in traceback_lines(exception)] if exception else []

@@ -29,6 +29,7 @@ from skillc.core.diagnostics import suggestion
 from skillc.core.names import deduplicate
 from skillc.core.wire.paths import PLACEHOLDER, PathItem, PathTable
 from skillc.runtime.audit.records import Log
+from skillc.runtime.code_hash import installed_code_hash
 from skillc.runtime.effects.resources import Resources
 from skillc.runtime.handlers.binding import Skill
 from skillc.runtime.http.api_docs import OperationDocs
@@ -98,7 +99,7 @@ class SkillRouter(APIRouter):
             raise ValueError(f"dependencies: there is no route {name!r}; {hint}")
         resources = resources or Resources.configured(contract, os.environ, Path(".skillc"))
         self.service: Service = LocalService(skill, handlers, wrappers, resources, log)
-        self.service.code_hash = _code_hash(skill)
+        self.service.code_hash = installed_code_hash(skill.folder, skill.contract.skill_id)
         self._endpoint, self._identify = Endpoint(self.service), identify
         self._routes: dict[Operation, _OperationRoute] = {}
         self._declared = {
@@ -275,10 +276,3 @@ class _OperationRoute(APIRoute):
     def _answers(self, method: str) -> bool:
         is_other = method not in self.item.operations
         return method == self.method or (is_other and self.refuses_other_methods)
-
-
-def _code_hash(skill: Skill) -> str | None:
-    """Only the registry row holds it, so that a handler edit changes no other generated file."""
-    row = skill.folder / "migration.sql"
-    found = row.is_file() and re.search(r"code_hash: ([0-9a-f]{64})", row.read_text("utf-8"))
-    return found[1] if found else None

@@ -137,7 +137,7 @@ def test_migrations_make_the_row_and_release_attaches_its_bundle(
 HANDLERS = "src/skills/greeter/handlers.py"
 UNBOUNDED = json.dumps(greeter_spec()).replace(', "maxLength": 100', "")
 FAULTS = {
-    "drift": (HANDLERS, greeter_handlers("Howdy"), False),
+    "drift": ("generated/greeter/models.py", "# edited\n", False),
     "bounded-string": ("specs/greeter/openapi.yaml", UNBOUNDED, False),
     "dynamic-code": ("src/skills/greeter/more.py", "eval(input())\n", True),
     "import-outside-bundle": ("src/skills/greeter/more.py", "from ..other import x\n", True),

@@ -12,6 +12,7 @@ from skillc.compiler.codegen.build import build_skill
 from skillc.compiler.spec.code_hash import handler_files, shared_sources, template_overrides
 from skillc.compiler.spec.model import Spec
 from skillc.core.diagnostics import Diagnostic, Location
+from skillc.core.formats.code_hash import SOURCES
 from skillc.core.imports import imported_packages, imports_in
 from skillc.core.project import Project
 from skillc.registry.bundle import Bundle
@@ -23,6 +24,8 @@ def build_bundle(project: Project, spec: Spec) -> Bundle:
     shared = shared_sources(project, handlers)
     settings = {"rules": project.rules, "scan": project.scan}
     imported = imported_packages(handlers) | imported_packages(shared)
+    generated = build_skill(project, spec)
+    del generated[SOURCES]  # The bundle has its own copy of the parsed spec.
     return Bundle.build(
         spec.contract,
         parsed=spec.parsed,
@@ -30,7 +33,7 @@ def build_bundle(project: Project, spec: Spec) -> Bundle:
         sources={project.relative(path): _unix(path.read_bytes()) for path in spec.files},
         templates={name: _unix(data) for name, data in template_overrides(project).items()},
         handlers=_unix_code(handlers),
-        generated={name: text.encode() for name, text in build_skill(project, spec).items()},
+        generated={name: text.encode() for name, text in generated.items()},
         shared=_unix_code(shared),
         libraries=_library_versions(imported - project.shared.keys()),
     )

@@ -15,12 +15,13 @@ from skillc.checks.release.bundling import build_bundle, outside_imports
 from skillc.checks.scan import scan
 from skillc.compiler.codegen.generate import generate
 from skillc.compiler.codegen.writer import ROW, changes_for
-from skillc.compiler.spec.code_hash import code_hash, template_overrides
+from skillc.compiler.spec.code_hash import code_hash, sources_json, template_overrides
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
 from skillc.core import builtin as resources
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location, any_fails, summarise
 from skillc.core.errors import RefusedError
+from skillc.core.formats.code_hash import SOURCES
 from skillc.core.formats.registry import FORMAT, registry_sql
 from skillc.core.project import Project
 from skillc.registry import approvals, checks, history, versions
@@ -113,7 +114,7 @@ def _checked_bundle(project: Project, skill_id: str) -> tuple[Bundle, list[Diagn
     found += outside_imports(project, bundle)
     if any_fails(found):
         raise DiagnosticError(found)
-    sources = {project.generated / skill_id / "openapi.json": bundle.generated["openapi.json"]}
+    sources = {project.generated / skill_id / SOURCES: sources_json(project, spec).encode()}
     if bundle.code_hash != scanned or changes_for(sources):
         raise _changed_meanwhile(skill_id)
     return bundle, found

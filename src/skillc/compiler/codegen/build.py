@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,33 +12,35 @@ from skillc.compiler.codegen.clients import project_contract
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring
 from skillc.compiler.codegen.models_view import ModelsView, class_names
+from skillc.compiler.codegen.names_file import RecordedNames
 from skillc.compiler.codegen.operations_view import (
     OperationView,
     operation_view,
 )
+from skillc.compiler.codegen.renames import renamed_handlers, route
 from skillc.compiler.codegen.rendering import Renderer, tidied
 from skillc.compiler.codegen.stubs import HandlersModule
 from skillc.compiler.codegen.wrappers_view import endpoint_views, wrapper_views
 from skillc.compiler.codegen.writer import (
     HANDLERS,
     NAMES,
+    ROW,
     SHARED_FILES,
     ConflictError,
     FileUpdate,
     header,
     is_marked,
-    read_names,
 )
-from skillc.compiler.spec.code_hash import code_hash, handler_files
+from skillc.compiler.spec.code_hash import code_hash, handler_files, sources_json
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.model import Contract
 from skillc.core.diagnostics import Diagnostic, DiagnosticError, Location
+from skillc.core.formats.code_hash import SOURCES
 from skillc.core.formats.registry import registry_sql, storable_json
 from skillc.core.jsonvalue import dumps
 from skillc.core.project import Project
 
 _MODULES = ("models.py", "operations.py", "wrappers.py", "routes.py")
-_NAMES_FORMAT = 1
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _RUFF_SETTINGS = """\
 # Generated code is the same in every project, so it cannot follow a project's own style.
@@ -64,7 +67,8 @@ def build(project: Project, spec: Spec) -> Build:
     skill_id = contract.skill_id
     signatures = project_contract(contract)
     definitions = signatures.definitions
-    names, recorded = class_names(spec, definitions, read_names(project.generated / skill_id))
+    earlier = RecordedNames.read(project.generated / skill_id)
+    names, recorded = class_names(spec, definitions, earlier.classes)
     hints = Hints({definition.label: names[key] for key, definition in definitions.items()})
     operations = [operation_view(operation, hints) for operation in signatures.operations]
     clients = {kind: client.view(hints) for kind, client in signatures.clients.items()}
@@ -83,7 +87,7 @@ def build(project: Project, spec: Spec) -> Build:
         "settings": signatures.settings and hints.of(signatures.settings, module="models"),
     }
     renderer = Renderer(project)
-    stubs = _Stubs(project, skill_id, operations)
+    stubs = _Stubs(project, contract, operations, earlier.former_handlers)
     modules = {name: header("#") + renderer.render(name, values) for name in _MODULES}
     modules = tidied(modules | stubs.render(renderer, values))
     handlers = stubs.changes(modules.pop(HANDLERS, ""))
@@ -96,16 +100,27 @@ def build(project: Project, spec: Spec) -> Build:
         "__init__.py": header("#") + docstring(f"The skill {skill_id}.") + "\n",
         **modules,
         "openapi.json": dumps(contract.document, indent=2) + "\n",
-        NAMES: dumps({"format": _NAMES_FORMAT, "classes": recorded}, indent=2) + "\n",
-        "migration.sql": header("--")
+        NAMES: RecordedNames(recorded, stubs.former_handlers).as_text(),
+        SOURCES: sources_json(project, spec),
+        ROW: header("--")
         + f"-- code_hash: {digest}\n"
-        + renderer.render("migration.sql", values | {"row": row_view(contract, digest)}),
+        + renderer.render(ROW, values | {"row": row_view(contract, digest)}),
     }
     return Build(generated, handlers, stubs.findings)
 
 
 class _Stubs:
-    def __init__(self, project: Project, skill_id: str, operations: list[OperationView]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        contract: Contract,
+        operations: list[OperationView],
+        former_handlers: Mapping[str, str],
+    ) -> None:
+        skill_id = contract.skill_id
+        # An entry stays after the handler is renamed, or that edit would change names.json.
+        routes = set(map(route, contract.operations.values()))
+        self.former_handlers = {key: old for key, old in former_handlers.items() if key in routes}
         self._path = project.handlers / skill_id / HANDLERS
         self._module = None
         self._missing = operations
@@ -121,8 +136,14 @@ class _Stubs:
         if self._path.exists() and (source := self._path.read_bytes()):
             self._module = HandlersModule.parse(source, project.relative(self._path), skill_id)
             missing = set(self._module.missing(self._names))
+            last = project.generated / skill_id / "openapi.json"
+            defined = self._module.defined()
+            renamed = renamed_handlers(contract, missing, defined, former_handlers, last)
+            for new in sorted(renamed):
+                self.former_handlers[route(contract.operations[new])] = renamed[new]
+                missing.remove(new)
             self._missing = [operation for operation in operations if operation.name in missing]
-            self.findings += self._module.findings(set(self._names))
+            self.findings += self._module.findings(set(self._names), renamed)
 
     def render(self, renderer: Renderer, values: dict[str, object]) -> dict[str, str]:
         if self._module and not self._missing:
@@ -175,7 +196,7 @@ class RowView:
 def row_view(contract: Contract, code_hash: str) -> RowView:
     # In ASCII the file means the same under every client encoding.
     text = _NOT_ASCII.sub(
-        lambda run: json.dumps(run[0])[1:-1], storable_json(dumps(contract.document))
+        lambda run: json.dumps(run[0])[1:-1], storable_json(dumps(contract.document, indent=2))
     )
     quote = _unused_quote("contract", text)
     return RowView(

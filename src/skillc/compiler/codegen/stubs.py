@@ -73,10 +73,10 @@ class HandlersModule:
         return content
 
     def findings(
-        self, operations: Collection[str], renamed: Mapping[str, str] | None = None
+        self, operations: Collection[str], renamed: Mapping[str, str]
     ) -> Iterator[Diagnostic]:
         """`renamed` has the old name of each handler that must be renamed, by its new name."""
-        new_names = {old: new for new, old in (renamed or {}).items()}
+        new_names = {old: new for new, old in renamed.items()}
         used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         for node in self.tree.body:
             if old_names := new_names.keys() & _bound_names(ast.Module([node], [])):

@@ -1,7 +1,6 @@
 """Compares generated files with those on disk, and writes either all changes or none."""
 
 import difflib
-import json
 import os
 import re
 import shutil
@@ -182,12 +181,3 @@ def own_files(folder: Path) -> list[Path]:
     marked = [path for path in marked if path.suffix in (".py", ".sql")]
     json_files = [folder / name for name in _UNMARKABLE if (folder / name).is_file()]
     return marked + json_files if marked else []
-
-
-def read_names(folder: Path) -> dict[str, str]:
-    """The class names of the last generation, which a schema added later must not take."""
-    try:
-        classes = json.loads((folder / NAMES).read_bytes())["classes"]
-        return {key: name for key, name in classes.items() if isinstance(name, str)}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {}

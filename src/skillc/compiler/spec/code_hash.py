@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from skillc.core.errors import RefusedError
 from skillc.core.formats.code_hash import file_digests, hash_sources
-from skillc.core.jsonvalue import Json
+from skillc.core.jsonvalue import dumps
 from skillc.core.packages import imported_files, package_files
 from skillc.core.project import Project
 
@@ -26,10 +26,11 @@ def code_hash(
     return hash_sources(spec.parsed, template_overrides(project), handler_files, shared)
 
 
-def sources_record(project: Project, spec: "Spec") -> Json:
+def sources_json(project: Project, spec: "Spec") -> str:
     """What a router needs to compute the same hash from the installed packages."""
     templates = file_digests(template_overrides(project))
-    return {"shared": sorted(project.shared), "templates": templates, "spec": spec.parsed}
+    record = {"shared": sorted(project.shared), "templates": templates, "spec": spec.parsed}
+    return dumps(record, indent=2) + "\n"
 
 
 def handler_files(project: Project, skill_id: str) -> dict[str, bytes]:
