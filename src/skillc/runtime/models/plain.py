@@ -6,6 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -53,13 +54,7 @@ def to_plain_form(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
 def _find_converter(kind: type) -> _Convert:
     if issubclass(kind, GeneratedModel):
         return _model_converter(kind)
-    if issubclass(kind, list | tuple):
-        return _from_list
-    if issubclass(kind, Mapping):
-        return _from_mapping
-    if kind is Decimal:
-        return _from_decimal
-    return _from_float if kind is float else _scalar
+    return next((convert for base, convert in _BY_BASE if issubclass(kind, base)), _refuse)
 
 
 _converter: Callable[[type], _Convert] = lru_cache(maxsize=4096)(_find_converter)
@@ -105,15 +100,31 @@ def _from_mapping(members: Mapping[Any, Any], depth: int) -> Json:
     return {_key(key): to_plain(member, depth - 1) for key, member in members.items()}
 
 
-def _from_float(number: float, depth: int) -> Json:
-    return number if -MAX_EXACT_FLOAT < number < MAX_EXACT_FLOAT else _scalar(number, depth)
+def _from_float(number: float, _: int) -> Json:
+    number = float(number)
+    return number if -MAX_EXACT_FLOAT < number < MAX_EXACT_FLOAT else _exactly(repr(number))
 
 
-def _from_decimal(number: Decimal, depth: int) -> Json:
+def _from_decimal(number: Decimal, _: int) -> Json:
     text = str(number)
     if len(text) > _FLOAT_DIGITS or "E" in text or "e" in text or not number.is_finite():
-        return _scalar(number, depth)
+        return _exactly(text)
     return float(text) if "." in text else int(text)
+
+
+def _exactly(text: str) -> Json:
+    if not text[-1].isdigit() or "NaN" in text:
+        raise MalformedJsonError("NaN and infinity are not JSON")
+    return int(text) if text.lstrip("-").isdigit() else exact_number(text)
+
+
+def _from_datetime(moment: datetime, _: int) -> str:
+    text = _TRAILING_ZEROS.sub(itemgetter(1), moment.isoformat())
+    return text.removesuffix("+00:00") + "Z" if text.endswith("+00:00") else text
+
+
+def _refuse(value: object, _: int) -> Json:
+    raise MalformedJsonError(f"a value of type {type(value).__name__} is not JSON")
 
 
 def _too_deep() -> MalformedJsonError:
@@ -127,26 +138,19 @@ def _key(key: object) -> str:
     return plain
 
 
-def _scalar(value: Any, depth: int) -> Json:
-    match value:
-        case LongFloat():
-            return value.exact
-        case Enum():
-            return to_plain(value.value, depth)
-        case float() | Decimal():
-            text = repr(float(value)) if isinstance(value, float) else str(value)
-            if not text[-1].isdigit() or "NaN" in text:
-                raise MalformedJsonError("NaN and infinity are not JSON")
-            return int(text) if text.lstrip("-").isdigit() else exact_number(text)
-        case datetime():
-            text = _TRAILING_ZEROS.sub(r"\1", value.isoformat())
-            return text.removesuffix("+00:00") + "Z" if text.endswith("+00:00") else text
-        case date():
-            return value.isoformat()
-        case UUID() | str():
-            return str(value)
-        case int():
-            return int(value)
-        case BaseModel():
-            return to_plain(value.model_dump(by_alias=True), depth)
-    raise MalformedJsonError(f"a value of type {type(value).__name__} is not JSON")
+_BY_BASE: tuple[tuple[type, _Convert], ...] = (
+    (list, _from_list),
+    (tuple, _from_list),
+    (Mapping, _from_mapping),
+    (LongFloat, lambda number, _: number.exact),
+    (Enum, lambda member, depth: to_plain(member.value, depth)),
+    (float, _from_float),
+    (Decimal, _from_decimal),
+    (datetime, _from_datetime),
+    (date, lambda day, _: day.isoformat()),
+    (UUID, lambda value, _: str(value)),
+    (str, lambda value, _: str(value)),
+    (int, lambda value, _: int(value)),
+    (BaseModel, lambda model, depth: to_plain(model.model_dump(by_alias=True), depth)),
+)
+"""The first entry that a value's type inherits from converts it."""

@@ -80,6 +80,11 @@ def _cannot_hold(message: str) -> InvalidValue:
 
 
 NUMBERS: dict[Any, Callable[[Any], Any]] = {Decimal: as_decimal, float: to_float, int: to_int}
+TO_DECIMAL: dict[type, Callable[[Any], Decimal]] = {
+    int: Decimal,
+    float: lambda number: Decimal(repr(number)),
+}
+"""What `as_decimal` does for each type, without testing the type again."""
 FORMATTED: dict[Any, tuple[re.Pattern[str], Callable[[str], Any]]] = {
     date: (re.compile(_DATE), _to_date),
     datetime: (re.compile(_DATE + "[Tt].+"), _to_datetime),

@@ -17,7 +17,7 @@ from typing_extensions import TypeAliasType
 from skillc.core.jsonvalue import Json, json_type
 from skillc.runtime.models.members import GeneratedModel, members_of
 from skillc.runtime.models.published import SchemaAt
-from skillc.runtime.models.scalars import FORMATTED, NUMBERS, InvalidValue
+from skillc.runtime.models.scalars import FORMATTED, NUMBERS, TO_DECIMAL, InvalidValue
 
 Read = Callable[[Json], Any]
 
@@ -88,6 +88,8 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
             del readers[int]
         elif Decimal not in options:
             del readers[float]
+        else:
+            readers |= TO_DECIMAL
     if str not in options and not FORMATTED.keys().isdisjoint(options):
         readers[str] = _string_reader(options)
     if items := [get_args(option)[0] for option in options if get_origin(option) is list]:
