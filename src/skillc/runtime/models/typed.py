@@ -5,16 +5,17 @@ Nothing here refuses or drops a value, except where a rich type cannot hold it.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from itertools import repeat
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from typing_extensions import TypeAliasType
 
-from skillc.core.jsonvalue import Json, json_type
+from skillc.core.jsonvalue import ABSENT, Json, json_type
 from skillc.runtime.models.members import GeneratedModel, members_of
 from skillc.runtime.models.published import SchemaAt
 from skillc.runtime.models.scalars import FORMATTED, NUMBERS, TO_DECIMAL, InvalidValue
@@ -97,13 +98,7 @@ def _readers(options: tuple[Any, ...]) -> Mapping[type, Read]:
     values = [get_args(option)[1] for option in options if get_origin(option) is dict]
     models = list(filter(is_model, options))
     if len(models) == 1 and not values:
-
-        def read_first(value: dict[str, Json]) -> Any:
-            """Types may be recursive, so the model's reader is made on first use."""
-            readers[dict] = _model_reader(models[0])
-            return readers[dict](value)
-
-        readers[dict] = read_first
+        readers[dict] = _ModelReader(models[0]).read
     elif models or values:
         readers[dict] = _UnionReader(models, _Container(values).read_dict if values else None).read
     return readers
@@ -175,7 +170,14 @@ class _Container:
     def _readers(self) -> Mapping[type, Read]:
         return readers_by_type(*self._annotations)
 
+    @cached_property
+    def _only_model(self) -> "_ModelReader | None":
+        options = {option for one in self._annotations for option in options_of(one)} - {NoneType}
+        return _ModelReader(*options) if len(options) == 1 and is_model(*options) else None
+
     def read_list(self, items: list[Json]) -> list[Any]:
+        if self._only_model:
+            return self._only_model.read_list(items)
         if not (readers := self._readers):
             return list(items)
         typed = []
@@ -196,76 +198,74 @@ class _Container:
         return typed
 
 
-def _model_reader(model: type[GeneratedModel]) -> Read:
-    """Returns the function that makes an instance from a valid object."""
-    fields = members_of(model)
-    has_schema, is_open = hasattr(model, "__schema__"), _is_open(model)
-    attribute_of = {field.wire_name: field.attribute for field in fields}
-    is_renamed = any(field.wire_name != field.attribute for field in fields)
-    defaults = {field.attribute: field.default for field in fields}
-    made_defaults = [
-        (field.attribute, field.make_default) for field in fields if field.make_default
-    ]
-    never_null = [field.attribute for field in fields if has_schema and not field.sends_none]
-    conversions = [
-        (field.wire_name, field.attribute, readers)
-        for field in fields
-        if (readers := readers_by_type(field.annotation))
-    ]
-    count, new = len(fields), object.__new__
-
-    def read(value: dict[str, Json]) -> Any:
-        """Returns the object itself if the model would lose a part of it.
-
-        That happens in a union where a branch without `type` has accepted the object.
-        """
-        members, attributes = value, defaults | value
-        extra: dict[str, Json] | None = {} if is_open else None
-        if is_renamed or len(attributes) > count:
-            members = {attribute_of[key]: value[key] for key in value if key in attribute_of}
-            attributes = defaults | members
-            if len(members) < len(value) and is_open:
-                extra = {key: value[key] for key in value if key not in attribute_of}
-            elif len(members) < len(value) and has_schema:
-                return value
-        for attribute in never_null:
-            if attributes[attribute] is None and attribute in members:
-                return value
-        try:
-            for key, attribute, readers in conversions:
-                if type(member := value.get(key)) in readers:
-                    attributes[attribute] = readers[type(member)](member)
-        except InvalidValue as error:
-            raise _below(key, error) from None
-        for attribute, make in made_defaults:
-            if attribute not in members:
-                attributes[attribute] = make()
-        instance = new(model)
-        _set_attributes(instance, attributes)
-        _set_given(instance, set(members))
-        _set_extra(instance, extra)
-        _set_private(instance, None)
-        return instance
-
-    return read
-
-
 class _ModelReader:
-    """Looks at the model's fields on first use, since types may be recursive."""
+    """Makes instances of one model. It looks at the fields on first use, since types can recur."""
 
     def __init__(self, model: type[GeneratedModel]) -> None:
         self._model = model
         self._schema: SchemaAt | None = getattr(model, "__schema__", None)
-        self._is_open = _is_open(model)
+        self._is_open = model.model_config.get("extra") == "allow"
 
-    @cached_property
-    def read(self) -> Read:
-        return _model_reader(self._model)
+    def read(self, value: dict[str, Json]) -> Any:
+        self._read_into(typed := [], (value,))
+        return typed[0]
+
+    def read_list(self, values: list[Json]) -> list[Any]:
+        typed: list[Any] = []
+        try:
+            self._read_into(typed, values)
+        except InvalidValue as error:
+            raise _below(len(typed), error) from None
+        return typed
+
+    def _read_into(self, typed: list[Any], values: Iterable[Json]) -> None:
+        """Appends an instance for each object. A long list spends most of its time in this loop.
+
+        An object stays a dict if the model would lose a part of it. That happens in a union, where
+        a branch without `type` has accepted it.
+        """
+        attribute_of, is_renamed, defaults, made_defaults, conversions, never_null = self._plan
+        model, is_open, count, new = self._model, self._is_open, len(defaults), object.__new__
+        for value in values:
+            if type(value) is not dict:
+                typed.append(value)
+                continue
+            members, attributes = value, defaults | value
+            extra: dict[str, Json] | None = {} if is_open else None
+            if is_renamed or len(attributes) > count:
+                members, undeclared = _split(value, attribute_of)
+                attributes = defaults | members
+                if is_open:
+                    extra = undeclared
+                elif undeclared and self._schema:
+                    typed.append(value)
+                    continue
+            if never_null and None in map(members.get, never_null, repeat(ABSENT)):
+                typed.append(value)
+                continue
+            try:
+                for key, attribute, readers in conversions:
+                    if type(members.get(attribute)) in readers:
+                        member = value[key]
+                        attributes[attribute] = readers[type(member)](member)
+            except InvalidValue as error:
+                raise _below(key, error) from None
+            if made_defaults:
+                for attribute in made_defaults.keys() - members.keys():
+                    attributes[attribute] = made_defaults[attribute]()
+            instance = new(model)
+            _set_attributes(instance, attributes)
+            _set_given(instance, set(members))
+            _set_extra(instance, extra)
+            _set_private(instance, None)
+            typed.append(instance)
 
     def may_fit(self, value: dict[str, Json]) -> bool:
         """A cheap look at keys and tags, which rules out most branches of a union."""
         keys = value.keys()
-        if not (self._required <= keys and (self._is_open or keys <= self._names)):
+        if not (
+            self._required <= keys and (self._is_open or keys <= self._plan.attribute_of.keys())
+        ):
             return False
         for key, allowed in self._tags.items():  # noqa: SIM110 - a generator costs twice as much
             if value[key] not in allowed:
@@ -280,11 +280,20 @@ class _ModelReader:
 
     def closeness(self, value: dict[str, Json]) -> tuple[bool, int]:
         is_tagged = self._schema is not None and self._schema.is_tagged_by(value)
-        return is_tagged, len(value.keys() & self._names)
+        return is_tagged, len(value.keys() & self._plan.attribute_of.keys())
 
     @cached_property
-    def _names(self) -> set[str]:
-        return {member.wire_name for member in members_of(self._model)}
+    def _plan(self) -> "_ReadPlan":
+        members = members_of(self._model)
+        readers = ((member, readers_by_type(member.annotation)) for member in members)
+        return _ReadPlan(
+            {member.wire_name: member.attribute for member in members},
+            any(member.wire_name != member.attribute for member in members),
+            {member.attribute: member.default for member in members},
+            {member.attribute: member.make_default for member in members if member.make_default},
+            [(member.wire_name, member.attribute, found) for member, found in readers if found],
+            [member.attribute for member in members if self._schema and not member.sends_none],
+        )
 
     @cached_property
     def _required(self) -> set[str]:
@@ -295,8 +304,26 @@ class _ModelReader:
         return _tags_of(self._model)
 
 
-def _is_open(model: type[GeneratedModel]) -> bool:
-    return model.model_config.get("extra") == "allow"
+class _ReadPlan(NamedTuple):
+    attribute_of: dict[str, str]
+    is_renamed: bool
+    defaults: dict[str, Any]
+    made_defaults: dict[str, Callable[[], Any]]
+    conversions: list[tuple[str, str, Mapping[type, Read]]]
+    never_null: list[str]
+
+
+def _split(
+    value: dict[str, Json], attribute_of: Mapping[str, str]
+) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Returns the declared members under their Python names, and the undeclared ones."""
+    declared, undeclared = {}, {}
+    for key, member in value.items():
+        if key in attribute_of:
+            declared[attribute_of[key]] = member
+        else:
+            undeclared[key] = member
+    return declared, undeclared
 
 
 def models_in(annotation: Any) -> set[type[GeneratedModel]]:

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from types import FrameType
@@ -17,22 +16,25 @@ MAX_PLACES = 10
 _running: ContextVar[dict[asyncio.Task[Any], str] | None] = ContextVar("tasks", default=None)
 
 
-@contextmanager
-def noting_abandoned_tasks(places: list[str]) -> Iterator[None]:
+class noting_abandoned_tasks:
     """Adds to `places` where each task began that the block started and left running."""
-    loop = asyncio.get_running_loop()
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory))
-    running: dict[asyncio.Task[Any], str] = {}
-    token = _running.set(running)
-    try:
-        yield
-    finally:
-        _running.reset(token)
-        if running:
+
+    def __init__(self, places: list[str]) -> None:
+        self._places = places
+        self._running: dict[asyncio.Task[Any], str] = {}
+
+    def __enter__(self) -> None:
+        loop = asyncio.get_running_loop()
+        if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
+            loop.set_task_factory(_TaskFactory(factory))
+        self._token = _running.set(self._running)
+
+    def __exit__(self, *_: object) -> None:
+        _running.reset(self._token)
+        if running := self._running:
             left = (at for task, at in running.items() if not (task.done() or task.cancelling()))
             for place in list(dict.fromkeys(left))[:MAX_PLACES]:
-                places.append(place)
+                self._places.append(place)
                 _warn_once(place)
 
 
