@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from skillc.compiler.codegen.clients import project_contract
+from skillc.compiler.codegen.clients import ClientView, project_contract
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring
 from skillc.compiler.codegen.models_view import ModelsView, class_names
@@ -19,6 +19,7 @@ from skillc.compiler.codegen.operations_view import (
 )
 from skillc.compiler.codegen.renames import renamed_handlers, route
 from skillc.compiler.codegen.rendering import Renderer, tidied
+from skillc.compiler.codegen.stub_view import stub_docstring
 from skillc.compiler.codegen.stubs import HandlersModule
 from skillc.compiler.codegen.wrappers_view import endpoint_views, wrapper_views
 from skillc.compiler.codegen.writer import (
@@ -69,7 +70,7 @@ def build(project: Project, spec: Spec) -> Build:
     definitions = signatures.definitions
     earlier = RecordedNames.read(project.generated / skill_id)
     names, recorded = class_names(spec, definitions, earlier.classes)
-    hints = Hints({definition.label: names[key] for key, definition in definitions.items()})
+    hints = Hints({one.label: names[one.same_as or key] for key, one in definitions.items()})
     operations = [operation_view(operation, hints) for operation in signatures.operations]
     clients = {kind: client.view(hints) for kind, client in signatures.clients.items()}
     values = {
@@ -89,7 +90,7 @@ def build(project: Project, spec: Spec) -> Build:
     renderer = Renderer(project)
     stubs = _Stubs(project, contract, operations, earlier.former_handlers)
     modules = {name: header("#") + renderer.render(name, values) for name in _MODULES}
-    modules = tidied(modules | stubs.render(renderer, values))
+    modules = tidied(modules | stubs.render(renderer, values, clients))
     handlers = stubs.changes(modules.pop(HANDLERS, ""))
     home = project.handlers / skill_id
     written = {
@@ -122,6 +123,7 @@ class _Stubs:
         routes = set(map(route, contract.operations.values()))
         self.former_handlers = {key: old for key, old in former_handlers.items() if key in routes}
         self._path = project.handlers / skill_id / HANDLERS
+        self._contract = contract
         self._module = None
         self._missing = operations
         self._names = [operation.name for operation in operations]
@@ -145,11 +147,16 @@ class _Stubs:
             self._missing = [operation for operation in operations if operation.name in missing]
             self.findings += self._module.findings(set(self._names), renamed)
 
-    def render(self, renderer: Renderer, values: dict[str, object]) -> dict[str, str]:
+    def render(
+        self, renderer: Renderer, values: dict[str, object], clients: Mapping[str, ClientView]
+    ) -> dict[str, str]:
         if self._module and not self._missing:
             return {}
         module = self._module.stub_module_name() if self._module else "operations"
         own = {"operations": self._missing, "module": module, "is_new": self._module is None}
+        own["docstrings"] = {
+            one.name: stub_docstring(self._contract, one, clients, module) for one in self._missing
+        }
         return {HANDLERS: renderer.render(HANDLERS, values | own)}
 
     def changes(self, text: str) -> list[FileUpdate]:

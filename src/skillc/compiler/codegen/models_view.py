@@ -81,15 +81,24 @@ class ModelsView:
     def __init__(
         self, definitions: Mapping[str, Definition], names: Mapping[str, str], hints: Hints
     ) -> None:
-        self._by_label = {definition.label: definition for definition in definitions.values()}
+        self._by_label = {
+            one.label: definitions[one.same_as or key] for key, one in definitions.items()
+        }
         self._names = names
         self._hints = hints
         self.classes = [
             self._class(definition, definition.members)
             for definition in definitions.values()
-            if definition.members is not None
+            if definition.members is not None and not definition.same_as
         ]
-        self.aliases = self._aliases()
+        self.aliases = self._aliases() + [
+            AliasView(
+                f"{names[key]}: TypeAlias = {names[definition.same_as]}",
+                docstring("A name that names.json records for the same schema.", indent=0),
+            )
+            for key, definition in definitions.items()
+            if definition.same_as and key in names
+        ]
 
     def _class(self, definition: Definition, members: list[Member]) -> ClassView:
         preferred = {member.wire_name: snake_case(member.wire_name, "field") for member in members}
@@ -157,14 +166,11 @@ class ModelsView:
 
     def _aliases(self) -> list[AliasView]:
         """Sorts the aliases so that each follows those it uses. A recursive one is quoted."""
-        aliases = {
-            label: definition
-            for label, definition in self._by_label.items()
-            if definition.members is None
-        }
-        uses = {
-            label: [u for u in labels_in(aliases[label].shape) if u in aliases] for label in aliases
-        }
+        aliases = {one.label: one for one in self._by_label.values() if one.members is None}
+        uses = {}
+        for label, alias in aliases.items():
+            used = (self._by_label[inner].label for inner in labels_in(alias.shape))
+            uses[label] = [inner for inner in used if inner in aliases]
         recursive = set()
         while True:
             try:
@@ -193,11 +199,15 @@ def class_names(
     """Returns the class names twice: by definition key, and as names.json records them.
 
     `earlier` is the last run's record. In a clash, a component schema wins over an inline one, and
-    a component whose name is already a valid class name wins over other components.
+    a component whose name is already a valid class name wins over other components. A
+    definition that is the same as another gets a name only if it had one.
     """
     preferred, stable_keys = {}, {}
     for definition in sorted(definitions.values(), key=_rank):
-        key = stable_keys[definition.key] = _stable_key(spec, definition.key)
+        key = _stable_key(spec, definition.key)
+        if definition.same_as and key not in earlier:
+            continue
+        stable_keys[definition.key] = key
         previous = earlier.get(key, "") if key != definition.key else ""
         preferred[key] = (
             previous
@@ -205,7 +215,7 @@ def class_names(
             else definition.preferred_name
         )
     names = deduplicate(preferred, _IMPORTED_NAMES, earlier)
-    return {key: names[stable_keys[key]] for key in definitions}, dict(sorted(names.items()))
+    return {key: names[stable] for key, stable in stable_keys.items()}, dict(sorted(names.items()))
 
 
 def _rank(definition: Definition) -> tuple[bool, bool]:

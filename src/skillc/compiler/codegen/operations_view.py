@@ -32,6 +32,8 @@ class OperationView:
     request_fields: dict[str, str]
     reply: str
     reply_hint: str
+    bare_reply: str
+    """The type of a value that stands for the first successful response."""
     responses: list[ResponseView]
 
 
@@ -71,6 +73,7 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
         reply_hint=either(
             [*bare, *(response.name for response in responses)] or ["None"], keep_any=True
         ),
+        bare_reply=either(bare or ["None"]),
         responses=responses,
     )
 
