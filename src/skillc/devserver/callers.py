@@ -1,14 +1,13 @@
 """Callers for tests and fuzzing, made to fit what a skill's database asks of them."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from random import Random
 
+from skillc.core.contract.effects import declared_effects
 from skillc.core.contract.model import Contract
 from skillc.core.jsonvalue import Json
 from skillc.core.samples import NoSampleError, sample
-from skillc.core.schema.model import Schema
 from skillc.core.schema.validator import validator_for
 from skillc.devserver.working_tree import DEFAULT_USER
 from skillc.runtime.caller import Caller
@@ -22,7 +21,8 @@ def sample_caller(*contracts: Contract) -> Caller:
     has_policies = any(contract.database and contract.database.role for contract in contracts)
     users = [DEFAULT_UUID] if has_policies else [DEFAULT_USER, DEFAULT_UUID]
     claims: dict[str, Json] = {}
-    for source, schema in chain.from_iterable(map(_sources, contracts)):
+    effects = chain.from_iterable(map(declared_effects, contracts))
+    for source, schema in (one for effect in effects for one in effect.from_caller.values()):
         with suppress(NoSampleError):
             value = sample(schema, "request", Random(source), name=source.rpartition(".")[2])
             if source == "user_id":
@@ -32,8 +32,3 @@ def sample_caller(*contracts: Contract) -> Caller:
             else:
                 claims.setdefault(source.removeprefix("claims."), value)
     return Caller(users[0], None, claims)
-
-
-def _sources(contract: Contract) -> Iterator[tuple[str, Schema]]:
-    for query in contract.database.queries.values() if contract.database else ():
-        yield from ((str(source), query.params[name]) for name, source in query.sources.items())

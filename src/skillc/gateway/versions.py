@@ -170,7 +170,7 @@ class RunningVersion(Service):
 
     @property
     def database_warnings(self) -> list[str]:
-        return self.resources.database.warnings if self.resources.database else []
+        return self.resources.warnings
 
     async def drain(self) -> None:
         if self.calls:

@@ -7,6 +7,7 @@ from skillc.compiler.diff import rules
 from skillc.compiler.diff.change import Change, Impact, transition
 from skillc.compiler.diff.exposure import api_exposures, has_privacy_marks
 from skillc.compiler.diff.operations import paired, title
+from skillc.compiler.diff.personal_fields import Recipient, TableAccess
 from skillc.core.contract.effects import Effect, effects_of
 from skillc.core.contract.kinds import kinds_in
 from skillc.core.contract.model import Contract, Operation
@@ -23,6 +24,14 @@ class KindReview(ABC):
     def exposures(self, old: Contract | None, new: Contract) -> Iterable[Change]:
         """The values of its effects that the log shows, and did not show before."""
         return ()
+
+    def recipient(self, effect: Effect) -> Recipient | None:
+        """Who gets the arguments of this effect, which is of this kind."""
+        return None
+
+    def tables(self, contract: Contract, effects: Iterable[Effect]) -> list[TableAccess]:
+        """The tables that one operation uses. Its effects may be of any kind."""
+        return []
 
 
 def reviews_for(*contracts: Contract) -> dict[str, KindReview]:

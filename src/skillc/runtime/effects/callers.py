@@ -1,23 +1,13 @@
-"""What the database is told about the caller: `x-from` parameters, and row security's claims."""
+"""Reads a caller's claims, and fills the parameters that have an `x-from`."""
 
 from collections.abc import Mapping
-from typing import Protocol
 
-from skillc.core.contract.model import Query
-from skillc.core.jsonvalue import Json, dumps
+from skillc.core.contract.effects import CallerValue
+from skillc.core.jsonvalue import Json
 from skillc.core.schema.validator import validator_for
 from skillc.core.wire.problems import Problem
+from skillc.runtime.caller import Caller
 from skillc.runtime.effects.environment import parse_text
-
-
-class Principal(Protocol):
-    """The caller, as far as effects need one."""
-
-    @property
-    def user_id(self) -> str: ...
-
-    @property
-    def claims(self) -> Mapping[str, Json]: ...
 
 
 def claim_at(node: Json, path: str) -> Json:
@@ -30,12 +20,12 @@ def claim_at(node: Json, path: str) -> Json:
     return None if name is None else claim_at(node[name], path[len(name) + 1 :])
 
 
-def caller_values(query: Query, caller: Principal | None) -> dict[str, Json]:
-    """The values of the query's `x-from` parameters. Raises a Problem if the caller lacks one."""
+def caller_values(wanted: Mapping[str, CallerValue], caller: Caller | None) -> dict[str, Json]:
+    """The values of these `x-from` parameters. Raises a Problem if the caller lacks one."""
     known = {"user_id": caller.user_id or None, "claims": caller.claims} if caller else {}
     values = {}
-    for name, source in query.sources.items():
-        value, schema = claim_at(known, str(source)), query.params[name]
+    for name, (source, schema) in wanted.items():
+        value = claim_at(known, source)
         if isinstance(value, str):  # A key's claims are all text, numbers included.
             value = parse_text(schema, value)
         if value is None:
@@ -47,13 +37,3 @@ def caller_values(query: Query, caller: Principal | None) -> dict[str, Json]:
             raise Problem("forbidden", f"The caller's {source} does not fit this operation.")
         values[name] = value
     return values
-
-
-def row_security_settings(role: str | None, caller: Principal | None) -> dict[str, str]:
-    """PostgreSQL's settings for one statement, named as PostgREST and Supabase name them."""
-    if role is None:
-        return {}
-    claims: dict[str, Json] = {"role": role}
-    if caller and caller.user_id:
-        claims |= {"sub": caller.user_id, **caller.claims}
-    return {"role": role, "request.jwt.claims": dumps(claims)}

@@ -1,24 +1,17 @@
-"""The variables under one skill's prefix, which are all that it can reach."""
+"""Reads a skill's environment variables. It can reach only those that start with its prefix."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from skillc.core.contract.model import Contract
-from skillc.core.contract.upstreams import security_schemes
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json, MalformedJsonError, loads
-from skillc.core.names import snake_case
 from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import conjuncts
 from skillc.core.schema.validator import validator_for
 from skillc.runtime.db import POSTGRES_SCHEMES, REGISTRY_VARIABLE
 
-POOL_SIZE = "database_pool_size"
-
 _MAX_SECRET_BYTES = 65_536
-_UPSTREAM_VARIABLES = ("url", "token_url", "scope", "audience", "ca_file", "spec_url")
-_UPSTREAM_SECRETS = ("secret", "client_id", "client_secret")
 
 
 class Secret:
@@ -73,7 +66,7 @@ class Environment:
         return self._values.get(self.name(*words))
 
     def filled(self, *words: str) -> str | None:
-        """For URLs and secrets, where an empty variable means none."""
+        """Returns None for an empty variable too, as suits URLs and secrets."""
         return (self.get(*words) or "").strip() or None
 
     def secret(self, *words: str, from_file: bool = True) -> Secret | None:
@@ -81,21 +74,9 @@ class Environment:
         file = self.filled(*words[:-1], f"{words[-1]}_file") if from_file else None
         return Secret(self.name(*words), text, file) if text or file else None
 
-    def unused(self, contract: Contract) -> list[str]:
-        """Names that the contract has no use for, which are likely to be misspelled."""
-        known, secrets = set(map(self.name, contract.settings)), {self.name("database_url")}
-        known.add(self.name(POOL_SIZE))
-        for name, api in contract.upstreams.items():
-            known |= {self.name(name, key) for key in _UPSTREAM_VARIABLES}
-            secrets |= {self.name(name, key) for key in _UPSTREAM_SECRETS}
-            words = (word for scheme in security_schemes(api) for word in scheme_words(scheme))
-            secrets |= {self.name(name, word, "secret") for word in words}
-        return sorted(self._values.keys() - known - secrets - {f"{name}_FILE" for name in secrets})
-
-
-def scheme_words(scheme: str) -> tuple[str, str]:
-    """How a variable may spell a scheme's name: `apiKey` as APIKEY or as API_KEY."""
-    return re.sub(r"[^A-Za-z0-9]", "_", scheme), snake_case(scheme, "scheme")
+    def unused(self, known: Iterable[str]) -> list[str]:
+        """The variables that are set and not among these, and so are likely to be misspelled."""
+        return sorted(self._values.keys() - set(map(self.name, known)))
 
 
 def read_settings(
@@ -133,7 +114,7 @@ def _default(schema: Schema) -> Json:
 
 
 def parse_text(schema: Schema, text: str) -> Json:
-    """Text where the schema takes text, and else JSON."""
+    """Keeps the text if the schema takes it as a string, and otherwise parses it as JSON."""
     types = schema.types
     if types <= {"string"} or validator_for(schema, "request").accepts(text):
         return text

@@ -2,25 +2,20 @@
 
 from skillc.core.contract.effects import declared_effects, effects_of
 from skillc.core.contract.model import Contract, Operation
-from skillc.runtime.effects.callers import Principal, caller_values
-
-_TRANSACTION_STEPS = ("begin", "commit", "rollback")
+from skillc.runtime.caller import Caller
+from skillc.runtime.effects.callers import caller_values
 
 
 class Permissions:
     def __init__(self, contract: Contract, operation: Operation) -> None:
         effects = effects_of(contract, operation)
-        declared = contract.database.queries if contract.database else {}
-        queries = [declared[effect.name] for effect in effects if effect.kind == "query"]
-        self.writes_rows = any(query.writes for query in queries)
-        self.allowed = {(effect.kind, effect.name) for effect in effects}
-        if queries:
-            self.allowed.update(("transaction", step) for step in _TRANSACTION_STEPS)
-        self.titles = {(e.kind, e.name): e.title for e in declared_effects(contract)}
-        """Of every effect of the skill, by kind and name."""
-        self._filled_queries = [query for query in queries if query.sources]
+        self.allowed = {key for effect in effects for key in (effect.key, *effect.also_allows)}
+        self.writing_kinds = {effect.kind for effect in effects if effect.writes}
+        self.titles = {effect.key: effect.title for effect in declared_effects(contract)}
+        """The name in `x-effects` of each of the skill's effects, also of those not allowed."""
+        self._from_caller = [effect.from_caller for effect in effects if effect.from_caller]
 
-    def check_caller(self, caller: Principal | None) -> None:
-        """Raises a Problem if a listed query needs a claim that the caller lacks."""
-        for query in self._filled_queries:
-            caller_values(query, caller)
+    def check_caller(self, caller: Caller | None) -> None:
+        """Raises a Problem if a listed effect needs a claim that the caller lacks."""
+        for wanted in self._from_caller:
+            caller_values(wanted, caller)

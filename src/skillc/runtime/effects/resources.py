@@ -1,28 +1,21 @@
-"""What all calls of one skill share: its settings, its database and its upstreams.
-
-A driver is imported only for a skill that needs it.
-"""
+"""What all calls of one skill share: its settings, and a provider for each kind of effect."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
+from skillc.core.contract.kinds import kinds_in
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
-from skillc.effects.upstream.runtime.approved_reads import is_read
 from skillc.runtime.audit.records import Journal
-from skillc.runtime.effects.callers import Principal
+from skillc.runtime.caller import Caller
 from skillc.runtime.effects.environment import Environment, is_required, read_settings
 from skillc.runtime.effects.permissions import Permissions
+from skillc.runtime.effects.provider import Provider, Setup, provider_class
 from skillc.runtime.effects.session import ExecutorFactory, Session
-
-if TYPE_CHECKING:
-    from skillc.effects.database.runtime.provider import SkillDatabase
-    from skillc.effects.upstream.runtime.executor import Upstream
-    from skillc.effects.upstream.runtime.mock import MockUpstream
 
 
 class Resources:
@@ -40,15 +33,18 @@ class Resources:
         settings: Mapping[str, Json] | None = None,
         approved: Callable[[], Contract | None] | None = None,
     ) -> None:
-        self.contract, self._approved = contract, approved
-        self._environment = Environment(contract.skill_id, environ)
-        self._state_dir, self._use_mocks = state_dir, use_mocks
-        self._seed, self._failure_rate, self._given = seed, failure_rate, settings or {}
+        self.contract, self._given = contract, settings or {}
+        self._classes = {kind: provider_class(kind) for kind in kinds_in(contract.document)}
+        environment = Environment(contract.skill_id, environ)
+        used = [name for one in self._classes.values() for name in one.variables(contract)]
         self.notices = [
             f"{name} is set, but {contract.skill_id} has no use for it"
-            for name in self._environment.unused(contract)
+            for name in environment.unused([*contract.settings, *used])
         ]
         """Warnings for the operator. The list is complete after `prepare`."""
+        self._setup = Setup(
+            contract, environment, state_dir, use_mocks, seed, failure_rate, approved, self.notices
+        )
 
     @classmethod
     def configured(
@@ -100,35 +96,29 @@ class Resources:
     def settings(self) -> dict[str, Json]:
         given = dict(self._given)
         for name, schema in self.contract.settings.items():
-            if self._state_dir is None and name not in given and is_required(schema):
+            if self._setup.state_dir is None and name not in given and is_required(schema):
                 from skillc.core.samples import sample
 
                 given[name] = sample(schema, "request", Random(name), name=name)
-        return read_settings(self.contract, self._environment, given)
+        return read_settings(self.contract, self._setup.environment, given)
 
     @cached_property
-    def database(self) -> "SkillDatabase | None":
-        if self.contract.database is None:
-            return None
-        from skillc.effects.database.runtime.provider import SkillDatabase
-
-        return SkillDatabase(
-            self.contract,
-            self.contract.database,
-            self._environment,
-            self._state_dir,
-            use_mocks=self._use_mocks,
-            notices=self.notices,
-            read_only=self._approved is not None,
-        )
-
-    @cached_property
-    def upstreams(self) -> "dict[str, Upstream]":
-        return {name: self._upstream(name) for name in self.contract.upstreams}
+    def providers(self) -> dict[str, Provider]:
+        """By kind, for the kinds that the skill declares."""
+        return {kind: make(self._setup) for kind, make in self._classes.items()}
 
     @property
-    def mocks(self) -> "dict[str, MockUpstream]":
-        return {name: upstream.mock for name, upstream in self.upstreams.items() if upstream.mock}
+    def database(self) -> Any:
+        return getattr(self.providers.get("query"), "database", None)
+
+    @property
+    def mocks(self) -> dict[str, Any]:
+        return {name: mock for one in self.providers.values() for name, mock in one.mocks.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What `prepare` found that does not keep the skill from starting."""
+        return [warning for one in self.providers.values() for warning in one.warnings]
 
     async def prepare(self) -> None:
         """Raises one SkillcError that lists every configuration problem. Calls no upstream."""
@@ -137,41 +127,34 @@ class Resources:
             _ = self.settings
         except SkillcError as error:
             problems.append(str(error))
-        for upstream in self.upstreams.values():
-            problems += upstream.remote.problems() if upstream.remote else []
-        if self.database:
-            problems += await self.database.problems()
+        for provider in self.providers.values():
+            problems += await provider.problems()
         if problems:
             raise SkillcError(f"{self.contract.skill_id} cannot start: " + "; ".join(problems))
-        for upstream in self.upstreams.values():
-            self.notices += upstream.remote.notices() if upstream.remote else []
+
+    async def aclose(self) -> None:
+        for provider in vars(self).get("providers", {}).values():
+            await provider.aclose()
 
     def session(
         self,
         journal: Journal,
         read_only: bool = False,
         operation: Operation | None = None,
-        caller: Principal | None = None,
+        caller: Caller | None = None,
     ) -> Session:
-        """Raises a Problem if the operation lists a query for which the caller lacks a claim."""
+        """Raises a Problem if the operation lists an effect for which the caller lacks a claim."""
         permissions = self._permissions.get(operation)
         if permissions:
             permissions.check_caller(caller)
-        read_only |= self._approved is not None
+        read_only |= self._setup.approved is not None
         return Session(self._executor_factories, journal, read_only, caller, permissions)
 
     async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
-        if self._state_dir is not None or self.database is None:
+        if self._setup.state_dir is not None or self.database is None:
             raise SkillcError("only a scratch database runs undeclared SQL")
-        return await self.database.run_undeclared(sql, params)
-
-    async def aclose(self) -> None:
-        for upstream in vars(self).get("upstreams", {}).values():
-            if upstream.remote:
-                await upstream.remote.aclose()
-        if database := vars(self).get("database"):
-            await database.aclose()
+        return list(await self.database.run_undeclared(sql, params))
 
     @cached_property
     def _permissions(self) -> dict[Operation | None, Permissions]:
@@ -180,34 +163,8 @@ class Resources:
 
     @cached_property
     def _executor_factories(self) -> dict[str, ExecutorFactory]:
-        """Registers each kind of effect that the skill declares."""
-        factories: dict[str, ExecutorFactory] = {}
-        if self.database:
-            from skillc.effects.database.runtime.executor import DatabaseExecutor
-
-            factories["query"] = factories["transaction"] = partial(DatabaseExecutor, self.database)
-        if self.upstreams:
-            from skillc.effects.upstream.runtime.executor import UpstreamExecutor
-
-            factories["upstream"] = partial(UpstreamExecutor, self.upstreams)
-        return factories
-
-    def _is_read(self, upstream: str, operation: Operation, target: str) -> bool:
-        return self._approved is None or is_read(self._approved(), upstream, operation, target)
-
-    def _upstream(self, name: str) -> "Upstream":
-        from skillc.effects.upstream.runtime.executor import Upstream
-
-        api = self.contract.upstreams[name]
-        if self._environment.filled(name, "url") or not self._use_mocks:
-            from skillc.effects.upstream.runtime.http import HttpUpstream
-
-            remote = HttpUpstream(name, api, self._environment)
-            return Upstream(self.contract, name, remote, None, partial(self._is_read, name))
-        from skillc.effects.upstream.runtime.mock import MockUpstream
-
-        if self._state_dir is not None:
-            variable = self._environment.name(name, "url")
-            self.notices.append(f"{variable} is not set: a mock answers for {name}")
-        mock = MockUpstream(name, api, self._seed, self._failure_rate)
-        return Upstream(self.contract, name, None, mock)
+        return {
+            name: provider.executor
+            for kind, provider in self.providers.items()
+            for name in (kind, *provider.also_performs)
+        }

@@ -6,13 +6,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from skillc.core.contract.model import Contract
 from skillc.core.jsonvalue import lookup, split_pointer
 from skillc.core.wire.problems import Problem
 from skillc.runtime.audit.records import Action, Journal
-from skillc.runtime.effects.callers import Principal
+from skillc.runtime.caller import Caller
 from skillc.runtime.effects.permissions import Permissions
 from skillc.runtime.effects.port import EffectError, EffectRefused, Payload
 
@@ -42,6 +42,9 @@ class Session:
 
     refusal: Problem | None = None
     """Set when an effect refuses the caller. It is the call's answer, whatever the handler does."""
+    call_id = ""
+    find_skill: Callable[[str], Any] = staticmethod(lambda _: None)
+    """Gives the `Service` of another skill, or None if that is not being served."""
     deadline: float | None = None
     """When the call's time is up, on the clock of `time.monotonic`."""
     before_write: Callable[[], Awaitable[None]] | None = None
@@ -56,7 +59,7 @@ class Session:
         factories: Mapping[str, ExecutorFactory],
         journal: Journal,
         read_only: bool,
-        caller: Principal | None = None,
+        caller: Caller | None = None,
         permissions: Permissions | None = None,
     ) -> None:
         """Without `permissions`, the call may use every effect of the skill."""
@@ -91,10 +94,6 @@ class Session:
         if factory not in self._executors:
             self._executors[factory] = factory(self)
         return await self._executors[factory].invoke(kind, name, arguments)
-
-    def offer(self, kind: str, factory: ExecutorFactory) -> None:
-        """Adds a kind of effect whose executor needs more than the skill's resources."""
-        self._factories = {**self._factories, kind: factory}
 
     async def close(self) -> None:
         """Ends the call. Whatever its leftover tasks ask for later is refused."""

@@ -33,21 +33,14 @@ class CallClaims:
     ) -> None:
         self.lasting = _lasting(claims)
         """Without what differs between any two tokens of a user."""
-        effects, database = effects_of(contract, operation), contract.database
-        queries = [
-            database.queries[one.name] for one in effects if database and one.kind == "query"
-        ]
-        sources = {str(source) for query in queries for source in query.sources.values()}
+        effects = effects_of(contract, operation)
+        sources = {one.source for effect in effects for one in effect.from_caller.values()}
         self._filled = {source.removeprefix("claims.") for source in sources - {"user_id"}}
         self.deciding = sorted({*self._filled, *_usual_tenant_paths(self.lasting)})
         """The paths of the claims that every answer belongs to."""
         self.tenant = [path for path in self.deciding if self._is_tenant(path)]
         """Those of them in which another value means another call, and not a retry."""
-        self.may_decide = bool(
-            self.deciding
-            or (queries and database and database.role)
-            or any(one.kind == "skill" for one in effects)
-        )
+        self.may_decide = bool(self.deciding) or any(one.sees_claims for one in effects)
         """Whether it is known before the call that its answer can depend on a claim."""
 
     def can_lack(self, path: str) -> bool:

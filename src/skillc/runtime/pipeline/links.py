@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+from skillc.core.contract.effects import Effect, declared_effects
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import descendants
@@ -18,10 +19,10 @@ from skillc.runtime.audit.subjects import (
     Subjects,
     arguments_subjects,
     reply_subjects,
-    subjects_in,
 )
-from skillc.runtime.effects.callers import Principal, caller_values
+from skillc.runtime.effects.callers import caller_values
 from skillc.runtime.effects.port import Payload
+from skillc.runtime.effects.provider import provider_class
 from skillc.runtime.effects.session import Session
 
 _console = logging.getLogger("skillc")
@@ -29,7 +30,8 @@ _console = logging.getLogger("skillc")
 
 class Linker:
     def __init__(self, contract: Contract, pseudonyms: Pseudonyms) -> None:
-        self._contract, self._pseudonyms = contract, pseudonyms
+        self.effects = {effect.key: effect for effect in declared_effects(contract)}
+        self._pseudonyms = pseudonyms
 
     @classmethod
     def for_service(cls, contract: Contract, log: Log | None) -> "Linker | None":
@@ -59,34 +61,11 @@ class Linker:
     def reply(self, record: CallRecord, operation: Operation, reply: Reply) -> None:
         self._add(record, reply_subjects(operation, reply))
 
-    def caller(self, record: CallRecord, name: str, caller: Principal | None) -> None:
-        """Links the values that `x-from` fills in for the query of this name."""
-        database = self._contract.database
-        if query := database and isinstance(name, str) and database.queries.get(name):
-            with suppress(Problem):  # The query then refuses this caller.
-                self.effect(record, "query", name, caller_values(query, caller), is_answer=False)
-
     def effect(
-        self, record: CallRecord, kind: str, name: str, payload: Payload, *, is_answer: bool
+        self, record: CallRecord, effect: Effect, payload: Payload, *, is_answer: bool = False
     ) -> None:
-        """The names and the payload come from a handler, and are not checked yet."""
-        contract = self._contract
-        if not isinstance(name, str):
-            return
-        if kind == "query" and contract.database and name in contract.database.queries:
-            query = contract.database.queries[name]
-            rows = payload if isinstance(payload, list) else [payload]
-            for key, schema in (query.columns if is_answer else query.params).items():
-                column = (row.get(key) for row in rows if isinstance(row, dict))
-                self._add(record, subjects_in([schema], *column))
-        elif kind in ("upstream", "skill"):
-            owner, _, call = name.partition(".")
-            api = (contract.upstreams if kind == "upstream" else contract.skills).get(owner)
-            if operation := api and api.operations.get(call):
-                if isinstance(payload, Arguments):
-                    self.request(record, operation, payload)
-                elif isinstance(payload, Reply) and is_answer:
-                    self.reply(record, operation, payload)
+        provider = provider_class(effect.kind)
+        self._add(record, provider.subjects(effect, payload, is_answer=is_answer))
 
     def _add(self, record: CallRecord, values: Iterable[str]) -> None:
         if not isinstance(record.subjects, Subjects):
@@ -101,9 +80,16 @@ class LinkingEffects:
         self._linker, self._record, self._session = linker, record, session
 
     async def invoke(self, kind: str, name: str, arguments: Payload = None) -> Payload:
-        self._linker.effect(self._record, kind, name, arguments, is_answer=False)
-        if kind == "query":
-            self._linker.caller(self._record, name, self._session.caller)
+        linker, record = self._linker, self._record
+        # The kind and the name come from a handler, and may be of any type.
+        is_named = isinstance(kind, str) and isinstance(name, str)
+        if effect := is_named and linker.effects.get((kind, name)):
+            linker.effect(record, effect, arguments)
+            if effect.from_caller:
+                with suppress(Problem):  # The effect then refuses this caller.
+                    filled = caller_values(effect.from_caller, self._session.caller)
+                    linker.effect(record, effect, filled)
         answer = await self._session.invoke(kind, name, arguments)
-        self._linker.effect(self._record, kind, name, answer, is_answer=True)
+        if effect:
+            linker.effect(record, effect, answer, is_answer=True)
         return answer

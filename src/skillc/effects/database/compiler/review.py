@@ -1,6 +1,6 @@
 """What the review and the data map say about queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from skillc.compiler.diff import rules
@@ -8,6 +8,11 @@ from skillc.compiler.diff.change import Change, Impact, transition
 from skillc.compiler.diff.effects import KindReview
 from skillc.compiler.diff.exposure import Slots, exposures
 from skillc.compiler.diff.permissions import differing, for_review
+from skillc.compiler.diff.personal_fields import (
+    TableAccess,
+    classified_fields,
+)
+from skillc.core.contract.effects import Effect
 from skillc.core.contract.model import Contract
 from skillc.core.jsonvalue import pointer
 from skillc.effects.database.declaration import queries_of
@@ -23,6 +28,9 @@ class DatabaseReview(KindReview):
 
     def exposures(self, old: Contract | None, new: Contract) -> Iterator[Change]:
         return exposures(_query_slots(old), _query_slots(new), "", "")
+
+    def tables(self, contract: Contract, effects: Iterable[Effect]) -> list[TableAccess]:
+        return _tables(contract, [effect.name for effect in effects if effect.kind == "query"])
 
 
 REVIEW = DatabaseReview()
@@ -91,3 +99,22 @@ def _query_slots(contract: Contract | None) -> Slots:
         for key, schemas in (("params", query.params), ("columns", query.columns))
         for name, schema in schemas.items()
     }
+
+
+def _tables(contract: Contract, names: list[str]) -> list[TableAccess]:
+    if (database := contract.database) is None:
+        return []
+    from skillc.effects.database.compiler.tables import tables_of  # sqlglot is slow to import.
+
+    tables: dict[str, TableAccess] = {}
+    for name in names:
+        query = database.queries[name]
+        values = [*query.params.items(), *query.columns.items()]
+        personal = classified_fields(((key, schema, None) for key, schema in values), None).personal
+        for table_name, use in tables_of(query.sql, database.ddl).items():
+            table = tables.setdefault(table_name, TableAccess(table_name, [], [], [], []))
+            table.reads = sorted({*table.reads, *use.reads})
+            table.writes = sorted({*table.writes, *use.writes})
+            table.personal = sorted({*table.personal, *personal})
+            table.queries.append(name)
+    return [tables[name] for name in sorted(tables)]

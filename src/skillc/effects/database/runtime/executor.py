@@ -10,13 +10,12 @@ from typing import TypeVar
 from skillc.core.jsonvalue import Json
 from skillc.core.wire.offload import offload_if_slow
 from skillc.core.wire.problems import Problem
-from skillc.effects.database.runtime.provider import SkillDatabase, effect_error
-from skillc.effects.database.runtime.queries import DeclaredQuery
+from skillc.effects.database.runtime.pools import SkillDatabase, effect_error
+from skillc.effects.database.runtime.queries import DeclaredQuery, row_security_settings
 from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Connection, SqlError
 from skillc.runtime.db.group_commit import GroupedWrite
 from skillc.runtime.db.pool import Lease, Work
-from skillc.runtime.effects.callers import row_security_settings
 from skillc.runtime.effects.port import (
     ConstraintViolation,
     DatabaseError,
@@ -141,7 +140,7 @@ class DatabaseExecutor(Executor):
                 await self._run(lambda connection: connection.savepoint(savepoint))
             else:
                 permissions = self._session.permissions
-                may_write = permissions is None or permissions.writes_rows
+                may_write = permissions is None or "query" in permissions.writing_kinds
                 writes = may_write and not self._session.read_only
                 await self._acquire(writes)
                 settings = self._idle_limit()

@@ -13,6 +13,7 @@ from skillc.core.jsonvalue import (
     MalformedJsonError,
     as_decimal,
     descendants,
+    dumps,
     ensure_plain,
     exact_number,
     loads,
@@ -22,10 +23,12 @@ from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import conjuncts
 from skillc.core.schema.validator import validator_for
 from skillc.core.sql import column_positions, statements
+from skillc.effects.database.declaration import from_caller
 from skillc.runtime.audit.masking import mask, mask_issues
+from skillc.runtime.caller import Caller
 from skillc.runtime.db.connection import QueryResult
 from skillc.runtime.db.values import in_utc
-from skillc.runtime.effects.callers import Principal, caller_values
+from skillc.runtime.effects.callers import caller_values
 from skillc.runtime.effects.port import DatabaseError, EffectRefused, UnfitValue
 from skillc.runtime.effects.session import seconds_for
 
@@ -34,7 +37,7 @@ _MAX_INTEGER = 2**63 - 1
 
 class DeclaredQuery:
     def __init__(self, contract: Contract, query: Query) -> None:
-        self.contract, self._query = contract, query
+        self.contract, self._from_caller = contract, from_caller(query)
         self.name, self.writes, self.returns = query.name, query.writes, query.rows
         self.role = contract.database.role if contract.database else None
         self.seconds = seconds_for(contract, query.pointer)
@@ -55,8 +58,8 @@ class DeclaredQuery:
         self.row = _closed_object(contract, query.columns)
         self._answer = contract.schemas.compile({"type": "array", "items": self.row})
 
-    def caller_values(self, caller: Principal | None) -> dict[str, Json]:
-        return caller_values(self._query, caller) if self._query.sources else {}
+    def caller_values(self, caller: Caller | None) -> dict[str, Json]:
+        return caller_values(self._from_caller, caller) if self._from_caller else {}
 
     def checked(self, params: Json, filled: dict[str, Json]) -> dict[str, Json]:
         """The values to bind: the handler's `params`, and those `filled` from the caller."""
@@ -89,7 +92,7 @@ class DeclaredQuery:
         return rows if self.returns == "many" else next(iter(rows), None)
 
     def simulated_answer(self, params: dict[str, Json]) -> Json:
-        """As if one row was written, whose columns repeat the parameters of their names."""
+        """Pretends that one row was written. A column that is named like a parameter has its value."""
         if self.returns is None:
             return 1
         from skillc.core.samples import sample
@@ -140,6 +143,16 @@ class DeclaredQuery:
         return "; ".join(f"{issue['location']}: {issue['message']}" for issue in masked)
 
 
+def row_security_settings(role: str | None, caller: Caller | None) -> dict[str, str]:
+    """PostgreSQL's settings for one statement, named as PostgREST and Supabase name them."""
+    if role is None:
+        return {}
+    claims: dict[str, Json] = {"role": role}
+    if caller and caller.user_id:
+        claims |= {"sub": caller.user_id, **caller.claims}
+    return {"role": role, "request.jwt.claims": dumps(claims)}
+
+
 def _closed_object(contract: Contract, members: Mapping[str, Schema]) -> Schema:
     closed = {"type": "object", "required": list(members), "additionalProperties": False}
     return contract.schemas.compile(closed | {"properties": dict(members)})
@@ -179,7 +192,7 @@ def _to_base64(data: bytes) -> str:
 
 
 def _plain(value: object, declared: ValueType) -> Json:
-    """The one JSON value of the declared type for whichever form a database gave."""
+    """Converts what a database driver returned into a JSON value of the declared type."""
     kind = declared.kind
     match value:
         case bool():

@@ -8,8 +8,12 @@ from skillc.compiler.diff.change import Change, Impact
 from skillc.compiler.diff.effects import KindReview
 from skillc.compiler.diff.operations import paired
 from skillc.compiler.diff.permissions import for_review
+from skillc.compiler.diff.personal_fields import (
+    Recipient,
+)
+from skillc.core.contract.effects import Effect
 from skillc.core.contract.model import Contract
-from skillc.effects.upstream.compiler.review import call_text
+from skillc.effects.upstream.compiler.review import api_recipient, call_text
 
 
 class SkillReview(KindReview):
@@ -27,6 +31,9 @@ class SkillReview(KindReview):
                 elif after and (not before or after.writes > before.writes):
                     what = f"may now call {call_text(after)}"
                     yield for_review(rules.UPSTREAM, place, what, *steps)
+
+    def recipient(self, effect: Effect) -> Recipient:
+        return api_recipient(effect, servers=[])
 
 
 REVIEW = SkillReview()

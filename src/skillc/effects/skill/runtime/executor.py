@@ -1,5 +1,6 @@
 """Calls of other skills. Each passes through the other skill's whole pipeline."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Protocol
@@ -11,7 +12,7 @@ from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.problems import Problem
 from skillc.effects.upstream.runtime.executor import check_request
 from skillc.runtime.audit.records import Action
-from skillc.runtime.caller import Caller, ParentCall
+from skillc.runtime.caller import ANONYMOUS, Caller, ParentCall
 from skillc.runtime.effects.answers import AnswerValidator, described, status_error
 from skillc.runtime.effects.port import (
     EffectRefused,
@@ -24,6 +25,9 @@ from skillc.runtime.effects.port import (
 from skillc.runtime.effects.session import Executor, Session
 from skillc.runtime.pipeline.calls import Answer
 
+_HANDOVER_SECONDS = 0.05
+"""A called skill's time ends this much before its caller's, so that it is logged as a timeout."""
+
 
 class Callee(Protocol):
     contract: Contract
@@ -33,9 +37,6 @@ class Callee(Protocol):
     ) -> Awaitable[Answer]: ...
 
 
-FindSkill = Callable[[str], Callee | None]
-
-
 class SkillExecutor(Executor):
     """A `skill` effect is named `<skill>.<operation>`, and is otherwise like an `upstream` one.
 
@@ -43,16 +44,11 @@ class SkillExecutor(Executor):
     answer is checked against the caller's copy too, and loses what that copy does not have.
     """
 
-    def __init__(
-        self,
-        contract: Contract,
-        find: FindSkill,
-        caller: Caller,
-        parent: ParentCall,
-        session: Session,
-    ) -> None:
-        self._contract, self._find, self._caller, self._session = contract, find, caller, session
-        self._parent = parent
+    def __init__(self, contract: Contract, session: Session) -> None:
+        self._contract, self._session, self._caller = contract, session, session.caller or ANONYMOUS
+        self._find: Callable[[str], Callee | None] = session.find_skill
+        deadline = (session.deadline or math.inf) - _HANDOVER_SECONDS
+        self._parent = ParentCall(session.call_id, deadline)
 
     async def invoke(self, kind: str, name: str, arguments: Payload) -> Reply:
         session, (skill_id, _, operation_name) = self._session, name.partition(".")

@@ -9,7 +9,12 @@ from skillc.compiler.diff.effects import KindReview
 from skillc.compiler.diff.exposure import api_exposures
 from skillc.compiler.diff.operations import MessageComparer, paired, route, title
 from skillc.compiler.diff.permissions import for_review
+from skillc.compiler.diff.personal_fields import (
+    Recipient,
+    message_fields,
+)
 from skillc.compiler.diff.schemas import is_same
+from skillc.core.contract.effects import ApiCall, Effect
 from skillc.core.contract.model import Api, Contract, Operation
 from skillc.core.jsonvalue import Json
 from skillc.effects.upstream.declaration import document_pointer
@@ -26,8 +31,17 @@ class UpstreamReview(KindReview):
             before = old.upstreams.get(name) if old else None
             yield from api_exposures(before, api, f"upstream {name}, ", document_pointer(name))
 
+    def recipient(self, effect: Effect) -> Recipient:
+        return api_recipient(effect, list(map(str, _servers(effect.api))))
+
 
 REVIEW = UpstreamReview()
+
+
+def api_recipient(effect: Effect, servers: list[str]) -> Recipient:
+    assert isinstance(effect, ApiCall)
+    owner, call = effect.name.partition(".")[0], effect.operation
+    return Recipient(owner, effect.kind, title(call), servers, message_fields(call, "request"))
 
 
 def _upstream(name: str, old: Api | None, new: Api | None) -> Iterator[Change]:

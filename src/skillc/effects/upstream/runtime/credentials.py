@@ -1,6 +1,7 @@
 """Chooses the credentials for each operation of an upstream, and puts them into its requests."""
 
 import base64
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -10,8 +11,9 @@ from skillc.core.contract.model import Api, Operation
 from skillc.core.contract.upstreams import SHARED_SECRET_MARK, security_schemes
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
+from skillc.core.names import snake_case
 from skillc.core.wire.client import EncodedRequest
-from skillc.runtime.effects.environment import Environment, Secret, scheme_words
+from skillc.runtime.effects.environment import Environment, Secret
 
 _OAUTH_TYPES = ("oauth2", "openIdConnect")
 
@@ -175,7 +177,7 @@ class Credentials:
             )
         if all(len(option) > 1 for option in options):
             missing = min(([s for s in o if s not in self._by_scheme] for o in options), key=len)
-            names = [name(self._name, scheme_words(scheme)[0], "secret") for scheme in missing]
+            names = [name(self._name(scheme)[0], "secret") for scheme in missing]
             raise SkillcError(f"{operation.name} needs several secrets: set {' and '.join(names)}")
         message = f"{general} is not set, and the upstream's spec asks for a secret"
         if any(_is_oauth(self._schemes[scheme]) for option in options for scheme in option):
@@ -210,3 +212,8 @@ def _credential(scheme: Json, secret: str, variable: str) -> Credential:
     if scheme["type"] == "apiKey":
         return Credential(place, scheme["name"], secret, secret)
     return Credential("header", "Authorization", f"Bearer {secret}", secret)
+
+
+def scheme_words(scheme: str) -> tuple[str, str]:
+    """How a variable may spell a scheme's name: `apiKey` as APIKEY or as API_KEY."""
+    return re.sub(r"[^A-Za-z0-9]", "_", scheme), snake_case(scheme, "scheme")

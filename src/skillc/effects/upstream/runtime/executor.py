@@ -11,9 +11,7 @@ from urllib.parse import unquote
 from skillc.core.contract.model import LOCATIONS, Api, Contract, Operation, Parameter
 from skillc.core.contract.upstreams import IDEMPOTENCY_KEY, idempotency_header, is_credential
 from skillc.core.jsonvalue import Json, MalformedJsonError, dumps, ensure_plain, pointer
-from skillc.core.schema.model import compile_schema
 from skillc.core.wire.client import EncodedRequest, decode_reply, encode_request
-from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.encoding import form_pairs
 from skillc.core.wire.media import concrete
 from skillc.core.wire.messages import Arguments, Reply
@@ -265,8 +263,7 @@ def _check_request(
         media_type = "" if given.media_type is None else given.media_type
         if not (type(media_type) is str and media_type.isascii() and media_type.isprintable()):
             raise MalformedJsonError("the media type must be printable ASCII")
-        rules = _with_unchecked_forms(operation) if type(given.body) is bytes else operation
-        arguments = check_arguments(api, rules, _as_sent(operation, given))
+        arguments = check_arguments(api, operation, _as_sent(operation, given))
         request = encode_request(operation, arguments, to_upstream=True)
         if given.accept:
             if given.accept not in map(concrete, operation.success_media_types):
@@ -293,7 +290,7 @@ def _refuse_lost_filters(title: str, operation: Operation, given: Arguments) -> 
 
 
 def _with_optional_credentials(api: Api, operation: Operation) -> Operation:
-    """A handler cannot give the parameter that the API key is put into."""
+    """Makes the parameter for the API key optional, since skillc fills it and not the handler."""
     parameters = (
         replace(one, required=False)
         if is_credential(api, operation, one.location, one.name)
@@ -303,21 +300,8 @@ def _with_optional_credentials(api: Api, operation: Operation) -> Operation:
     return replace(operation, parameters=tuple(parameters))
 
 
-def _with_unchecked_forms(operation: Operation) -> Operation:
-    """A form that a handler has encoded itself is sent as it is."""
-    if operation.body is None:
-        return operation
-    content = tuple(
-        replace(media, schema=compile_schema(True), encoding={})
-        if codec_for(media).has_fields
-        else media
-        for media in operation.body.content
-    )
-    return replace(operation, body=replace(operation.body, content=content))
-
-
 def _with_idempotency_key(api: Api, operation: Operation) -> Operation:
-    """Many vendors honour the header and leave it out of their spec."""
+    """Allows an Idempotency-Key on every write. Many vendors honour it without declaring it."""
     if idempotency_header(operation) or not operation.writes:
         return operation
     header = Parameter(
@@ -336,7 +320,7 @@ def _with_idempotency_key(api: Api, operation: Operation) -> Operation:
 
 
 def _as_sent(operation: Operation, given: Arguments) -> Arguments:
-    """Without the parameters that are None, and with the vendor's name for the idempotency key."""
+    """Drops the parameters that are None, and gives the idempotency key the vendor's name."""
     as_json = {(one.location, one.name) for one in operation.parameters if one.media_type}
     sent = Arguments(given.body, media_type=given.media_type, accept=given.accept)
     for place in LOCATIONS:
