@@ -251,7 +251,7 @@ async def test_retry_after_is_obeyed(call, shop, monkeypatch):
 
 
 async def test_a_silent_upstream_times_out(resources, call, shop):
-    resources.upstreams["shop"].seconds, shop.script = 0.2, ["hang"]
+    resources.providers["upstream"].upstreams["shop"].seconds, shop.script = 0.2, ["hang"]
     with pytest.raises(UpstreamTimeout):
         await call("read")
 

@@ -168,9 +168,10 @@ async def test_a_form_is_typed_checked_encoded_and_masked(caller, skill, server)
     assert len(server.requests) == 2
 
 
-async def test_bytes_are_sent_as_they_are(skill, server):
-    await skill.vendor.charge(body=b"items[][price]=p")
-    assert server.requests[0].body == b"items[][price]=p"
+async def test_a_form_that_is_given_as_bytes_is_checked_too(skill, server):
+    with pytest.raises(EffectRefused, match="/body/amount: must be at least 1"):
+        await skill.vendor.charge(body=b"amount=0")
+    assert server.requests == []
 
 
 async def test_a_file_is_sent_as_a_part(caller, skill, server):
@@ -228,7 +229,9 @@ async def test_every_write_takes_an_idempotency_key(skill, server):
     ],
 )
 async def test_a_write_that_may_be_running_is_never_called_refused(skill, server, script, outcome):
-    skill.resources.upstreams["vendor"].seconds = 5 if outcome is not UpstreamTimeout else 0.4
+    skill.resources.providers["upstream"].upstreams["vendor"].seconds = (
+        5 if outcome is not UpstreamTimeout else 0.4
+    )
     server.script, raised = list(script), None
     try:
         await skill.vendor.charge(body={"amount": 1}, idempotency_key="k")

@@ -60,7 +60,7 @@ def message_fields(operation: Operation, direction: Direction) -> PersonalFields
 def classified_fields(
     roots: Iterable[tuple[str, Schema, Parameter | None]], direction: Direction | None
 ) -> PersonalFields:
-    """Sorts the fields by their marks. A mark also applies to the fields below it, as in the log."""
+    """Sorts the fields by their marks. As in the log, a mark also applies to what is below it."""
     found = PersonalFields()
     pending = deque(
         (

@@ -5,17 +5,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
+from skillc.core.contract.effects import Effect, EffectKey
 from skillc.core.contract.model import Api, Contract, Operation
 from skillc.core.jsonvalue import ABSENT, Json
 from skillc.core.schema.issues import ValidationIssue
 from skillc.core.schema.model import JsonPath
 from skillc.core.wire.messages import Reply
 from skillc.core.wire.problems import Problem
-from skillc.gateway.shadow.declarations import Declaration, Declarations, EffectKey
+from skillc.gateway.shadow.declarations import Declarations
 from skillc.gateway.shadow.replay import RecordedEffect, as_plain, hashable
 from skillc.registry.shadow_results import Difference
 from skillc.runtime.audit.masking import enum_texts, mask_issues, mask_reply, summary
-from skillc.runtime.effects.port import EffectRefused
+from skillc.runtime.effects.port import EffectRefused, Payload
+from skillc.runtime.effects.provider import provider_class
 
 _MAX_PLACES = 20
 
@@ -86,7 +88,7 @@ def _write_differences(
         unmatched = _without(before[key], after[key]), _without(after[key], before[key])
         for old, new in zip_longest(*unmatched):
             if new is None:
-                shown = declared.live[key].masked(old.arguments)
+                shown = _masked_arguments(declared.live[key], old.arguments)
                 yield Difference("write_dropped", name), (shown, None)
             elif old is None:
                 yield Difference("write_added", name), (None, summary(as_plain(new.arguments)))
@@ -97,10 +99,14 @@ def _write_differences(
 
 
 def _argument_differences(
-    old: RecordedEffect, new: RecordedEffect, live: Declaration, candidate: Declaration
+    old: RecordedEffect, new: RecordedEffect, live: Effect, candidate: Effect
 ) -> Iterator[Found]:
     before, after = as_plain(old.arguments), as_plain(new.arguments)
-    masked = live.masked(old.arguments), live.masked(new.arguments), candidate.masked(new.arguments)
+    masked = (
+        _masked_arguments(live, old.arguments),
+        _masked_arguments(live, new.arguments),
+        _masked_arguments(candidate, new.arguments),
+    )
     listed = _enum_texts(live.api, candidate.api)
     for path in _differing_paths(before, after):
         place = _masked_place(path, live.api, candidate.api)
@@ -109,7 +115,7 @@ def _argument_differences(
 
 
 def _lasting_writes(
-    effects: Iterable[RecordedEffect], declared: Mapping[EffectKey, Declaration]
+    effects: Iterable[RecordedEffect], declared: Mapping[EffectKey, Effect]
 ) -> defaultdict[EffectKey, list[RecordedEffect]]:
     """Groups the writes by effect, without refused ones and failed or uncommitted queries."""
     # The first level holds the writes that last. Each open transaction adds a level.
@@ -124,7 +130,7 @@ def _lasting_writes(
             inner = levels.pop()
             levels[-1] += inner if name == "commit" and not effect.error else []
         elif effect.key in declared and declared[effect.key].writes:
-            if kind != "query":
+            if declared[effect.key].is_external:
                 levels[0].append(effect)
             elif not effect.error:
                 levels[-1].append(effect)
@@ -132,6 +138,10 @@ def _lasting_writes(
     for effect in levels[0]:
         by_key[effect.key].append(effect)
     return by_key
+
+
+def _masked_arguments(effect: Effect, arguments: Payload) -> Json:
+    return provider_class(effect.kind).masked(effect, arguments)
 
 
 def _without(

@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from skillc.core.contract.effects import EffectKey
 from skillc.core.contract.model import LOCATIONS, Operation
 from skillc.core.jsonvalue import ABSENT, Json, as_decimal
 from skillc.core.wire.messages import Arguments, File, Reply
-from skillc.gateway.shadow.declarations import Declarations, EffectKey
+from skillc.gateway.shadow.declarations import Declarations
 from skillc.runtime.effects.port import EffectError, EffectRefused, Effects, Payload
 
 _BYTES_PER_VALUE = 100

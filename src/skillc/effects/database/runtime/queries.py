@@ -92,7 +92,7 @@ class DeclaredQuery:
         return rows if self.returns == "many" else next(iter(rows), None)
 
     def simulated_answer(self, params: dict[str, Json]) -> Json:
-        """Pretends that one row was written. A column that is named like a parameter has its value."""
+        """Pretends to write one row. A column that is named like a parameter has its value."""
         if self.returns is None:
             return 1
         from skillc.core.samples import sample
