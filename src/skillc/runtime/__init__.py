@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from skillc.core.wire.messages import File, Reply
     from skillc.core.wire.problems import Problem
+    from skillc.effects.database.client import BaseDatabase
+    from skillc.effects.skill.client import BaseSkillClient
+    from skillc.effects.upstream.client import BaseUpstream
     from skillc.runtime.effects.port import (
         ConstraintViolation,
         DatabaseError,
@@ -27,13 +30,7 @@ if TYPE_CHECKING:
         UpstreamTimeout,
     )
     from skillc.runtime.handlers.binding import BaseResponse, Parameters, Skill
-    from skillc.runtime.handlers.context import (
-        OMITTED,
-        BaseContext,
-        BaseDatabase,
-        BaseSkillClient,
-        BaseUpstream,
-    )
+    from skillc.runtime.handlers.context import OMITTED, BaseContext
     from skillc.runtime.models.base import Fields, Model
     from skillc.runtime.models.members import Nullable
     from skillc.runtime.models.published import Published
@@ -87,12 +84,14 @@ _MODULES = (
     "skillc.runtime.handlers.context",
     "skillc.runtime.handlers.binding",
 )
+_CLIENTS = {"BaseDatabase": "database", "BaseSkillClient": "skill", "BaseUpstream": "upstream"}
 
 # Type checkers would accept any name from a module with `__getattr__`.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module in map(import_module, _MODULES if name in __all__ else ()):
+        homes = [f"skillc.effects.{_CLIENTS[name]}.client"] if name in _CLIENTS else _MODULES
+        for module in map(import_module, homes if name in __all__ else ()):
             if hasattr(module, name):
                 return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,6 @@
 """Gives a script or a job a skill's effects, in `async with operations.Context(...)`."""
 
 import logging
-import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -54,8 +53,7 @@ async def opened(skill: Skill, ctx: BaseContext) -> AsyncIterator[None]:
                 logging.getLogger("skillc").warning("%s", notice)
         session = resources.session(_NoJournal(), ctx.read_only, caller=caller)
         stack.push_async_callback(session.close)
-        if skill.contract.skills:
-            service.offer_skills(session, caller, ctx.call_id, math.inf)
+        session.call_id, session.find_skill = ctx.call_id, service.find_skill
         ctx._settings, ctx._given_effects = resources.settings, session
         ctx._run_call = run_call
         stack.callback(setattr, ctx, "_run_call", None)

@@ -11,6 +11,7 @@ from skillc.checks.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
+from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.upstream.runtime.mock import MockUpstream
 from skillc.runtime.audit.records import CallRecord
 from skillc.testing.session import project_root
@@ -24,7 +25,7 @@ class CalledSkill:
         self.upstreams: Mapping[str, MockUpstream] = self._resources.mocks
 
     def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
-        return self._server.run(self._resources.sql(sql, **params))
+        return self._server.run(database_of(self._resources).sql(sql, **params))
 
 
 class SkillClient(httpx.Client):
@@ -76,7 +77,7 @@ class SkillClient(httpx.Client):
 
     def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         """Runs any one statement on the scratch database, to seed or inspect it."""
-        return self._server.run(self._server.resources.sql(sql, **params))
+        return self._server.run(database_of(self._server.resources).sql(sql, **params))
 
     def close(self) -> None:
         super().close()

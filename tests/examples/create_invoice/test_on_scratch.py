@@ -7,6 +7,7 @@ import pytest
 from skillc.core.project import Project
 from skillc.core.wire.messages import Arguments
 from skillc.devserver.working_tree import generated_contract, load_skill
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.effects.resources import Resources
 from skillc.runtime.pipeline.service import Caller
 from skillc.testing import Reply, SkillClient, UpstreamTimeout
@@ -49,7 +50,7 @@ async def test_staging_computes_the_invoice_and_touches_nothing():
         operation, reviewer = contract.operations["create_invoice"], Caller("reviewer", None)
         answer = await service.call(operation, reviewer, arguments, read_only=True)
         for table in ("invoices", "invoice_lines", "invoice_numbers"):
-            assert await world.sql(f"SELECT * FROM {table}") == []
+            assert await database_of(world).sql(f"SELECT * FROM {table}") == []
     assert (answer.reply.status, answer.reply.body["gross_total"]) == (201, 472.88)
     assert world.mocks["billing"].calls == []
     assert [each.name for each in answer.actions if each.simulated] == [

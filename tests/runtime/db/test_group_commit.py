@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.db import sqlite
 from skillc.runtime.db.connection import SqlError
 from skillc.runtime.effects.port import (
@@ -66,7 +67,7 @@ class Notes:
         await holder.invoke("transaction", "rollback")
 
     def stored(self, column="id"):
-        path = self.resources.database.url.removeprefix("sqlite:///")
+        path = database_of(self.resources).url.removeprefix("sqlite:///")
         with closing(sqlite3.connect(path)) as other:
             return [value for (value,) in other.execute(f"SELECT {column} FROM notes ORDER BY id")]
 
@@ -128,7 +129,7 @@ async def test_a_slow_write_is_stopped_in_the_group_and_gets_its_whole_time_alon
     notes, monkeypatch
 ):
     monkeypatch.setattr(sqlite, "_GROUP_SECONDS", 0)
-    notes.resources.database.query("add_slowly").seconds = 600
+    database_of(notes.resources).query("add_slowly").seconds = 600
     runs, run = [], sqlite.SqliteConnection.run
     monkeypatch.setattr(sqlite.SqliteConnection, "run", lambda *all: runs.append(1) or run(*all))
     async with notes.busy():

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from skillc.core.errors import SkillcError
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, spec_of
 from support.projects import eventually
@@ -165,11 +166,11 @@ async def test_scratch_resources_read_no_variable(contract, monkeypatch, tmp_pat
         True,
         ["shop"],
     )
-    await resources.sql("INSERT INTO notes VALUES (:text)", text="a")
+    await database_of(resources).sql("INSERT INTO notes VALUES (:text)", text="a")
     assert await resources.session(Journal()).invoke("query", "count", {}) == 2
     await resources.aclose()
     with pytest.raises(SkillcError, match="only a scratch database"):
-        await Resources.configured(contract, {}, tmp_path).sql("SELECT 1")
+        await database_of(Resources.configured(contract, {}, tmp_path)).sql("SELECT 1")
 
 
 def test_resources_import_no_driver_until_they_need_one():

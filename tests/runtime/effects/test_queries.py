@@ -10,6 +10,7 @@ import pytest
 
 from skillc.core.wire.messages import Arguments
 from skillc.core.wire.problems import Problem
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.effects.port import (
     ConstraintViolation,
     DatabaseError,
@@ -18,7 +19,7 @@ from skillc.runtime.effects.port import (
     QueryTimeout,
 )
 from skillc.runtime.effects.resources import Resources
-from skillc.runtime.handlers.context import TransactionLock
+from skillc.runtime.handlers.transactions import TransactionLock
 from support.effects import Journal, spec_of
 from support.registries import plain_connection, relay, sql
 
@@ -433,7 +434,7 @@ async def test_staging_reads_real_rows_and_simulates_writes(resources, session):
 
 
 async def test_the_database_itself_refuses_a_write_that_passes_for_a_read(resources, session):
-    resources.database.query("add").writes = False
+    database_of(resources).query("add").writes = False
     with pytest.raises(DatabaseError, match=r"(?i)readonly"):
         await session.invoke("query", "add", {"text": "a"})
     assert await stored(resources) == []
@@ -510,10 +511,10 @@ async def test_the_postgres_dialect_runs_on_a_scratch_cluster(postgres, tmp_path
         assert row == given | {"id": 1, "price": "0.12", "span": "P1D", "said": ":a;"}
         assert await session.invoke("query", "find", {"ids": [1, 2]}) == 1
         assert await session.invoke("query", "find", {"ids": []}) == 0
-        assert await resources.sql("SELECT id % 2 AS n FROM posts WHERE id = :id", id=1) == [
-            {"n": 1}
-        ]
+        assert await database_of(resources).sql(
+            "SELECT id % 2 AS n FROM posts WHERE id = :id", id=1
+        ) == [{"n": 1}]
     finally:
         await resources.aclose()
     with pytest.raises(psycopg.OperationalError):
-        psycopg.connect(resources.database.url)
+        psycopg.connect(database_of(resources).url)

@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 from skillc.core.jsonvalue import as_decimal, dumps
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.effects.port import DatabaseError, EffectRefused, UnfitValue
 from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, spec_of
@@ -311,7 +312,7 @@ async def test_two_columns_of_one_name_are_reported_and_never_guessed(database, 
         "agree": query("SELECT * FROM t a JOIN t b ON a.id = b.id", id=INTEGER),
     }
     async with database(url, ddl, "portable", **queries) as run:
-        findings = await run.resources.database.findings()
+        findings = await database_of(run.resources).findings()
         assert findings[0].message == "query differ gives 2 columns named id"
         with pytest.raises(DatabaseError, match="different columns named id"):
             await run("differ")

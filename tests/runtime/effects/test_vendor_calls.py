@@ -141,7 +141,7 @@ def server():
 
 @pytest.fixture
 async def skill(caller, server, monkeypatch):
-    monkeypatch.setattr("skillc.runtime.effects.retries._FIRST_DELAY_SECONDS", 0.002)
+    monkeypatch.setattr("skillc.effects.upstream.runtime.retries._FIRST_DELAY_SECONDS", 0.002)
     async with caller.started(url=server.url) as skill:
         yield skill
 

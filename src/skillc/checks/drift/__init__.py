@@ -14,6 +14,7 @@ from skillc.core.diagnostics import Diagnostic, DiagnosticError, Severity, any_f
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
+from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.upstream.declaration import document_pointer
 from skillc.runtime.effects.environment import Environment
 from skillc.runtime.effects.resources import Resources
@@ -112,12 +113,11 @@ def _check_upstream(
 async def _check_database(project: Project, spec: Spec, environ: Mapping[str, str]) -> DriftCheck:
     skill_id = spec.contract.skill_id
     resources = Resources.configured(spec.contract, environ, project.state)
-    assert resources.database is not None
-    if not resources.database.is_configured:
+    if not database_of(resources).is_configured:
         variable = Environment(skill_id, environ).name("database_url")
         return DriftCheck(skill_id, "database", "skipped", f"{variable} is not set")
     try:
-        found = await resources.database.findings()
+        found = await database_of(resources).findings()
     finally:
         await resources.aclose()
     if found and found[0].rule == "database-unavailable":

@@ -253,7 +253,7 @@ class Checks:
 
 
 def _is_injected_failure(action: Action) -> bool:
-    if action.kind != "upstream" or not action.simulated:
+    if not action.simulated:
         return False
     return action.outcome in _UPSTREAM_FAILURES or (action.output or {}).get("status", 0) >= 300
 

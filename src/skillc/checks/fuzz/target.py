@@ -20,6 +20,7 @@ from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.devserver.working_tree import generated_contract
+from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.database.runtime.seeding import table_rows
 from skillc.runtime.audit.records import CallRecord
 
@@ -101,9 +102,9 @@ def _unmasked_record(server: ScratchServer, call_id: str | None) -> CallRecord |
 
 def _seed_data(server: ScratchServer) -> SeedData | None:
     databases = [
-        one.database
+        database_of(one)
         for one in server.all_resources
-        if one.database and one.contract.database and one.contract.database.seed_sql
+        if one.contract.database and one.contract.database.seed_sql
     ]
     tables = [
         [SeedRow.of(table, row) for row in rows]

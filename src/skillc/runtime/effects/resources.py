@@ -108,10 +108,6 @@ class Resources:
         return {kind: make(self._setup) for kind, make in self._classes.items()}
 
     @property
-    def database(self) -> Any:
-        return getattr(self.providers.get("query"), "database", None)
-
-    @property
     def mocks(self) -> dict[str, Any]:
         return {name: mock for one in self.providers.values() for name, mock in one.mocks.items()}
 
@@ -149,12 +145,6 @@ class Resources:
             permissions.check_caller(caller)
         read_only |= self._setup.approved is not None
         return Session(self._executor_factories, journal, read_only, caller, permissions)
-
-    async def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
-        """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
-        if self._setup.state_dir is not None or self.database is None:
-            raise SkillcError("only a scratch database runs undeclared SQL")
-        return list(await self.database.run_undeclared(sql, params))
 
     @cached_property
     def _permissions(self) -> dict[Operation | None, Permissions]:

@@ -19,7 +19,8 @@ from skillc.core.wire.validation import (
     validate_reply,
     validation_failed,
 )
-from skillc.runtime.handlers.context import BaseContext, is_in_transaction
+from skillc.runtime.handlers.context import BaseContext
+from skillc.runtime.handlers.transactions import is_in_transaction
 from skillc.runtime.models.base import Fields
 from skillc.runtime.models.members import sent_values
 from skillc.runtime.models.plain import to_plain, to_plain_form

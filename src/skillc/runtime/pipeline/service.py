@@ -17,9 +17,8 @@ from skillc.core.wire.problems import Problem, missing_scopes
 from skillc.core.wire.validation import run_validated
 from skillc.runtime.audit.masking import mask_arguments, mask_exception, mask_issues, mask_reply
 from skillc.runtime.audit.records import Action, CallRecord, Log
-from skillc.runtime.caller import ANONYMOUS, Caller, ParentCall
+from skillc.runtime.caller import ANONYMOUS, Caller
 from skillc.runtime.effects.resources import Resources
-from skillc.runtime.effects.session import Session
 from skillc.runtime.pipeline.batching import next_step
 from skillc.runtime.pipeline.calls import Answer, Call, Run, as_problem, new_call_id
 from skillc.runtime.pipeline.deadline import DeadlineExceededError, within
@@ -30,8 +29,6 @@ from skillc.runtime.tracing.context import CallTrace
 
 _console = logging.getLogger("skillc")
 _CANCELLED_STATUS = 499
-_HANDOVER_SECONDS = 0.05
-"""A called skill's time ends this much before its caller's, so that it is logged as a timeout."""
 
 
 def may_call(caller: Caller, operation: Operation) -> bool:
@@ -181,10 +178,8 @@ class Service:
             timeout = min(timeout, round(caller.parent.deadline - time.monotonic(), 3))
             if timeout <= 0:
                 raise Problem("timeout", "The calling skill had no time left.")
-        if self.contract.database:
-            session.deadline = time.monotonic() + timeout
-        if self.contract.skills:
-            self.offer_skills(session, caller, record.call_id, timeout)
+        session.call_id, session.find_skill = record.call_id, self.find_skill
+        session.deadline = time.monotonic() + timeout
         try:
             with noting_abandoned_tasks(call.abandoned_tasks):
                 reply = await within(timeout, execute(operation, call, arguments))
@@ -202,14 +197,6 @@ class Service:
             raise session.refusal
         reply.used_claims |= session.used_claims
         return reply
-
-    def offer_skills(self, session: Session, caller: Caller, call_id: str, seconds: float) -> None:
-        from skillc.effects.skill.runtime.executor import SkillExecutor
-
-        parent = ParentCall(call_id, time.monotonic() + seconds - _HANDOVER_SECONDS)
-        session.offer(
-            "skill", partial(SkillExecutor, self.contract, self.find_skill, caller, parent)
-        )
 
     def _record_cancelled(self, recording: "_Recording") -> None:
         """The caller has gone, and this task may not wait for anything more."""

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -114,8 +113,10 @@ class SkillDatabase:
         warnings = [finding.message for finding in findings if finding.rule not in fatal]
         return [*found, *self._schema_problems] if found else [], warnings
 
-    async def run_undeclared(self, sql: str, params: Mapping[str, object]) -> list[Row]:
-        """Runs any one statement on a scratch database."""
+    async def sql(self, sql: str, /, **params: object) -> list[Row]:
+        """Runs any one statement on a scratch database, so that tests can seed and inspect it."""
+        if self._state_dir is not None:
+            raise SkillcError("only a scratch database runs undeclared SQL")
 
         def run() -> list[Row]:
             assert self.url is not None

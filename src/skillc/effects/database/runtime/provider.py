@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from skillc.core.contract.effects import Effect
 from skillc.core.contract.model import Contract
+from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.effects.database.declaration import QueryEffect
 from skillc.effects.database.runtime.executor import DatabaseExecutor
@@ -11,6 +12,7 @@ from skillc.effects.database.runtime.pools import POOL_SIZE, SkillDatabase
 from skillc.runtime.audit.masking import mask
 from skillc.runtime.audit.subjects import subjects_in
 from skillc.runtime.effects.provider import Provider, Setup
+from skillc.runtime.effects.resources import Resources
 from skillc.runtime.effects.session import Executor, Session
 
 
@@ -53,3 +55,10 @@ class DatabaseProvider(Provider):
 
 
 PROVIDER = DatabaseProvider
+
+
+def database_of(resources: Resources) -> SkillDatabase:
+    provider = resources.providers.get("query")
+    if not isinstance(provider, DatabaseProvider):
+        raise SkillcError(f"{resources.contract.skill_id} has no database")
+    return provider.database

@@ -10,10 +10,10 @@ from skillc.core.contract.model import Api, Contract, Operation
 from skillc.core.jsonvalue import ABSENT
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.problems import Problem
+from skillc.effects.upstream.runtime.answers import AnswerValidator, described, status_error
 from skillc.effects.upstream.runtime.executor import check_request
 from skillc.runtime.audit.records import Action
 from skillc.runtime.caller import ANONYMOUS, Caller, ParentCall
-from skillc.runtime.effects.answers import AnswerValidator, described, status_error
 from skillc.runtime.effects.port import (
     EffectRefused,
     Payload,

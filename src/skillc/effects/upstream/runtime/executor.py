@@ -18,15 +18,16 @@ from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.offload import LARGE_BYTES, offload_if_slow
 from skillc.core.wire.problems import Problem
 from skillc.core.wire.validation import check_arguments, json_in_body
-from skillc.runtime.audit.masking import mask_arguments, mask_reply
-from skillc.runtime.audit.records import Action
-from skillc.runtime.effects.answers import (
+from skillc.effects.upstream.runtime.answers import (
     AnswerValidator,
     described,
     split_headers,
     status_error,
     without_secrets,
 )
+from skillc.effects.upstream.runtime.retries import RetryPolicy
+from skillc.runtime.audit.masking import mask_arguments, mask_reply
+from skillc.runtime.audit.records import Action
 from skillc.runtime.effects.port import (
     EffectRefused,
     Payload,
@@ -34,7 +35,6 @@ from skillc.runtime.effects.port import (
     UpstreamError,
     UpstreamTimeout,
 )
-from skillc.runtime.effects.retries import RetryPolicy
 from skillc.runtime.effects.session import UNDECLARED, Executor, Session, seconds_for
 
 if TYPE_CHECKING:
