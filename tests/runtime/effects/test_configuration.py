@@ -148,7 +148,7 @@ def test_a_scratch_cluster_goes_with_a_killed_process(postgres):
 
 async def test_mocks_are_used_only_on_request(postgres, tmp_path):
     contract, environ = contract_of(tmp_path, dialect="postgres"), {"SKILL_NOTES__CODE": "a"}
-    with pytest.raises(SkillcError, match=r"SHOP__URL is not set.*required with dialect: postgres"):
+    with pytest.raises(SkillcError, match=r"required with dialect: postgres.*SHOP__URL is not set"):
         await prepared(contract, environ, tmp_path)
     resources = await prepared(contract, environ, tmp_path, use_mocks=True)
     assert resources.count == 1

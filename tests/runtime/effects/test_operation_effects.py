@@ -47,7 +47,10 @@ def load(folder, listed=None, method="post", more=None, database=None, files=Non
     return load_spec(workspace.project, "notes", validate=False)
 
 
-def findings(spec, rules=effects.RULES):
+CALLER_RULES = (queries.from_source, queries.from_ignored, queries.row_security)
+
+
+def findings(spec, rules=effects.RULES + CALLER_RULES):
     return [(rule.id, finding.message) for rule in rules for finding in rule.check(spec)]
 
 

@@ -344,7 +344,7 @@ async def test_a_mock_can_answer_with_undeclared_headers(caller):
 async def test_tolerated_calls_leave_nothing_behind(skill, server):
     async def media_objects():
         for _ in range(3):
-            await skill.vendor.charge(body=b"amount=0")
+            await skill.vendor.charge(body=b"amount=1")
             await skill.vendor.formats()
         gc.collect()
         return sum(type(value) is Media for value in gc.get_objects())

@@ -84,8 +84,9 @@ class ApiProvider(Provider):
     @staticmethod
     def masked(effect: Effect, arguments: Payload) -> Json:
         assert isinstance(effect, ApiCall)
-        is_valid = isinstance(arguments, Arguments)
-        return mask_arguments(effect.operation, arguments) if is_valid else None
+        if not isinstance(arguments, Arguments):
+            return None
+        return mask_arguments(effect.operation, arguments)
 
     @staticmethod
     def subjects(effect: Effect, payload: Payload, *, is_answer: bool) -> Iterator[str]:

@@ -177,7 +177,7 @@ class Credentials:
             )
         if all(len(option) > 1 for option in options):
             missing = min(([s for s in o if s not in self._by_scheme] for o in options), key=len)
-            names = [name(self._name(scheme)[0], "secret") for scheme in missing]
+            names = [name(self._name, scheme_words(scheme)[0], "secret") for scheme in missing]
             raise SkillcError(f"{operation.name} needs several secrets: set {' and '.join(names)}")
         message = f"{general} is not set, and the upstream's spec asks for a secret"
         if any(_is_oauth(self._schemes[scheme]) for option in options for scheme in option):
