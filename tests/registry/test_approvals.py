@@ -222,6 +222,8 @@ def test_approving_and_withdrawing(skillc, configured, keys, monkeypatch):
     skillc("disable", "notes")
     assert "not approved" in skillc("rollback", "notes", expect=1).stderr
     approve("--key", keys["ana"])
+    assert "needs 2" in skillc("rollback", "notes", expect=1).stderr
+    approve("--key", keys["ben"])
     skillc("rollback", "notes")
     with opened(configured) as db:
         assert verify(db).problems == 0

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -18,7 +17,7 @@ from skillc.registry.verify import verify
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.db import is_postgres
 from support.keys import new_key, signers_file, ssh_keygen
-from support.registries import plain_connection, sql, stock, tamper
+from support.registries import plain_connection, sql, stock, tamper, without_triggers
 
 DAY = 86_400
 ODD = '\x01\x1f\x7f\b\f\n\t"\\/ é 😀 \u2028 %s ?'
@@ -65,20 +64,6 @@ def fill_format_1(url, count):
             (ODD, json.dumps({ODD: [1.10, None]})),
         )
         plain.execute("INSERT INTO skills VALUES ('old', 1, '{}', 'hash', false)")
-
-
-@contextmanager
-def as_owner(url):
-    """A connection without triggers, whose changes `verify` sees and which are then undone."""
-    with opened(url) as db:
-        db.snapshot = nullcontext
-        db.rows("BEGIN")
-        if is_postgres(url):
-            db.rows("SET LOCAL session_replication_role = replica")
-        else:
-            for row in db.rows("SELECT name FROM sqlite_master WHERE type = 'trigger'"):
-                db.rows(f"DROP TRIGGER {row['name']}")
-        yield db
 
 
 def other_value(column, value):
@@ -141,7 +126,7 @@ def test_each_random_edit_is_found_and_named(url, monkeypatch, tmp_path):
     monkeypatch.setenv("SKILLC_LOG_KEY", str(new_key(tmp_path / "key")))
     write_calls(url, [f"signed-{n}" for n in range(6)])
     chance = random.Random(18)
-    with as_owner(url) as db:
+    with without_triggers(url) as db:
         for _ in range(200):
             db.rows("SAVEPOINT edit")
             edit, named = random_edit(db, chance)
@@ -279,7 +264,7 @@ def test_a_pruned_log_verifies_and_still_shows_other_removals(skillc, configured
     write_calls(configured, ["notes-1", "notes-2"], age=9 * DAY)
     assert "deleted 2" in skillc("logs", "prune", "--before", "5d", "--skill", "mail").stdout
     assert "calls of mail before" in skillc("logs", "verify", *flags).stdout
-    with as_owner(configured) as db:
+    with without_triggers(configured) as db:
         db.rows("DELETE FROM skillc_log WHERE call_id IN ('notes-2', 'b') AND part = 'end'")
         assert {finding.call_id for finding in verify(db).findings} == {"notes-2", "b"}
 
@@ -349,7 +334,7 @@ def test_changes_to_the_tables_without_their_events_are_found(skillc, configured
         "UPDATE skillc_keys SET key_id = 'new'": "the key new exists",
         "DELETE FROM skillc_keys": "does not exist",
     }
-    with as_owner(configured) as db:
+    with without_triggers(configured) as db:
         assert verify(db).problems == 0
         for edit, message in edits.items():
             db.rows("SAVEPOINT edit")

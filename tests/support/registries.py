@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sqlite3
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from types import SimpleNamespace
 
 import psycopg
@@ -57,6 +57,20 @@ def tamper(url, statement):
     for (name,) in sql(url, "SELECT name FROM sqlite_master WHERE type = 'trigger'"):
         sql(url, f"DROP TRIGGER {name}")
     sql(url, statement)
+
+
+@contextmanager
+def without_triggers(url):
+    """A connection without triggers, whose changes `verify` sees and which are then undone."""
+    with opened(url) as db:
+        db.snapshot = nullcontext
+        db.rows("BEGIN")
+        if is_postgres(url):
+            db.rows("SET LOCAL session_replication_role = replica")
+        else:
+            for row in db.rows("SELECT name FROM sqlite_master WHERE type = 'trigger'"):
+                db.rows(f"DROP TRIGGER {row['name']}")
+        yield db
 
 
 def new_supabase(postgres):

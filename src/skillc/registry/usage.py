@@ -1,12 +1,19 @@
 """Counts of the calls and writes in the log, and who made them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from skillc.registry import calls
 from skillc.registry.connection import Registry
 from skillc.runtime.db.connection import Row
 
-_GROUP = "skill_id, version, operation, read_only"
+FIGURES = ("calls", "succeeded", "refused", "failed", "writes")
+
+_IS_KNOWN = "skill_id IN (SELECT skill_id FROM skills)"
+_GROUP = f"""
+    CASE WHEN {_IS_KNOWN} THEN skill_id END AS skill,
+    CASE WHEN {_IS_KNOWN} THEN version END AS version, operation, read_only AS staging
+"""
 _CALLS = "coalesce(call_count, 1)"
 # An action that was simulated, or never sent, wrote nothing. Any other may have.
 _WRITES = {
@@ -26,18 +33,17 @@ _WRITES = {
 
 
 def by_operation(db: Registry, criteria: calls.Filter) -> list[Row]:
-    """Calls that were refused before they reached a version are counted together."""
+    """A call that reached no version has none, and one for no released skill has no skill."""
     where, values = criteria.sql()
-    known = "version IS NOT NULL AND (skill_id, version) IN (SELECT skill_id, version FROM skills)"
     rows = db.rows(
         f"""
-        SELECT CASE WHEN {known} THEN skill_id END AS skill,
-            CASE WHEN {known} THEN version END AS version, operation, read_only AS staging,
+        SELECT {_GROUP},
             sum({_CALLS}) AS calls,
+            sum(CASE WHEN status < 400 THEN {_CALLS} ELSE 0 END) AS succeeded,
             sum(CASE WHEN status BETWEEN 400 AND 499 THEN {_CALLS} ELSE 0 END) AS refused,
             sum(CASE WHEN coalesce(status, 500) >= 500 THEN {_CALLS} ELSE 0 END) AS failed,
             sum(CASE WHEN part = 'end' THEN {_WRITES[db.connection.dialect]} ELSE 0 END) AS writes
-        FROM {calls.RECORDS} WHERE {where} GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+        FROM {calls.RECORDS} WHERE {where} GROUP BY 1, 2, 3, 4
         """,
         *values,
     )
@@ -45,7 +51,20 @@ def by_operation(db: Registry, criteria: calls.Filter) -> list[Row]:
     for row in rows:
         key = row["skill"], row["version"], row["operation"], bool(row["staging"])
         row |= {"staging": key[3], "writes": int(row["writes"]) + running[key]}
-    return rows
+    return sorted(rows, key=_order)
+
+
+def _order(row: Row) -> list[object]:
+    """The databases disagree on where nulls go. Here they come last."""
+    names = (row[name] for name in ("skill", "staging", "version", "operation"))
+    return [
+        (name is None, str(name).zfill(10) if isinstance(name, int) else str(name))
+        for name in names
+    ]
+
+
+def added_up(rows: Sequence[Row]) -> Row:
+    return {name: sum(row[name] for row in rows) for name in FIGURES}
 
 
 def by_caller(db: Registry, criteria: calls.Filter, limit: int) -> list[Row]:
@@ -59,11 +78,17 @@ def by_caller(db: Registry, criteria: calls.Filter, limit: int) -> list[Row]:
     )
 
 
+def without_caller(db: Registry, criteria: calls.Filter) -> int:
+    where, values = criteria.sql()
+    select = f"SELECT sum({_CALLS}) FROM {calls.RECORDS} WHERE {where} AND user_id IS NULL"
+    return int(db.value(select, *values) or 0)
+
+
 def _writes_of_running_calls(db: Registry, where: str, values: list[object]) -> Counter[object]:
     counts = Counter[object]()
     select = f"SELECT call_id, {_GROUP} FROM {calls.RECORDS} WHERE {where} AND part = 'start'"
     for row in db.rows(select, *values):
-        key = row["skill_id"], row["version"], row["operation"], bool(row["read_only"])
+        key = row["skill"], row["version"], row["operation"], bool(row["staging"])
         counts[key] += sum(
             action["writes"] and not action["simulated"] and action["outcome"] != "not_sent"
             for action in calls.actions_so_far(db, row["call_id"])

@@ -154,6 +154,7 @@ def test_the_report_of_a_period(workspace, skillc, configured):
         CallRecord("done", now, status=200, actions=[write, read, write, unsent], **facts),
         CallRecord("running", now, actions=[write], **facts),
         CallRecord("refused", now, status=429, call_count=5, **facts),
+        CallRecord("unserved", now, "ana", "crm", status=503, call_count=3),
         CallRecord("lost", now, skill_id=MARKUP, version=9, status=404),
     ):
         asyncio.run(log.write(record))
@@ -165,13 +166,18 @@ def test_the_report_of_a_period(workspace, skillc, configured):
     assert [(span["by"], span["until"]) for span in version["live"]] == [("operator", None)]
     assert [(one["by"], one["signed"]) for one in version["approvals"]] == [("reviewer", False)]
     assert version["operations"][0]["recipients"][0]["name"] == "mailer"
-    counts = {
-        r["skill"]: [r[k] for k in ("calls", "refused", "failed", "writes")]
-        for r in report["calls"]
+    figures = ("calls", "succeeded", "refused", "failed", "writes")
+    counts = {(r["skill"], r["version"]): [r[k] for k in figures] for r in report["calls"]}
+    assert counts == {
+        ("crm", 2): [7, 1, 5, 1, 3],
+        ("crm", None): [3, 0, 0, 3, 0],
+        (None, None): [1, 0, 1, 0, 0],
     }
-    assert counts == {"crm": [7, 5, 1, 3], None: [1, 1, 0, 0]}
+    assert [(r["skill"], r["calls"]) for r in report["calls_by_skill"]] == [("crm", 10), (None, 1)]
+    assert [report["total"][k] for k in figures] == [11, 1, 6, 4, 3]
+    assert (report["calls_without_caller"], report["calls_of_other_callers"]) == (1, 0)
     assert [key["user_id"] for key in report["keys"]] == [MARKUP]
-    assert [(caller["user_id"], caller["calls"]) for caller in report["callers"]] == [("ana", 7)]
+    assert [(caller["user_id"], caller["calls"]) for caller in report["callers"]] == [("ana", 10)]
     assert (report["verification"]["ok"], report["history"]) == (True, [])
 
     sql(configured, "DELETE FROM skillc_keys WHERE user_id = 'gone'")

@@ -1,8 +1,11 @@
 """`skillc report`: the facts that the registry holds about a period."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
 
 import jinja2
 
@@ -57,6 +60,7 @@ def build(
                 if live or (skill_id, version.version) in used:
                     listed.append(_version(db, skill_id, version, own, policy) | {"live": live})
         callers = usage.by_caller(db, period, MAX_CALLERS)
+        total, anonymous = usage.added_up(counts), usage.without_caller(db, period)
         return {
             "registry": db.address,
             "generated_at": timestamp(now),
@@ -66,9 +70,16 @@ def build(
             "checked_approvers": policy is not None,
             "versions": listed,
             "calls": counts,
+            "calls_by_skill": [
+                {"skill": name, "staging": staging, **usage.added_up(list(rows))}
+                for (name, staging), rows in groupby(counts, itemgetter("skill", "staging"))
+            ],
+            "total": total,
             "keys": list(_keys(db, events, start, end)),
             "caller_count": callers[0]["callers"] if callers else 0,
             "callers": [{k: v for k, v in row.items() if k != "callers"} for row in callers],
+            "calls_without_caller": anonymous,
+            "calls_of_other_callers": total["calls"] - anonymous - sum(c["calls"] for c in callers),
             "history": [event | {"by": history.author(event)} for event in changes],
         }
 
@@ -84,7 +95,12 @@ def as_html(report: dict[str, Json]) -> str:
         keep_trailing_newline=True,
         finalize=lambda value: "\N{EN DASH}" if value is None else value,
     )
+    environment.filters |= {"number": "{:,}".format, "time": _to_seconds}
     return printable_lines(environment.get_template("report.html.jinja").render(report=report))
+
+
+def _to_seconds(time: str | None) -> str | None:
+    return time and re.sub(r"^(.{10})T(.{8})\S*$", r"\1 \2", str(time))
 
 
 def _live(events: list[Row]) -> list[Row]:
@@ -134,6 +150,9 @@ def _version(
             for signature in signatures
         ],
         "not_served": version.not_served,
+        "rejected": version.rejected and asdict(version.rejected),
+        "rolled_back": version.rolled_back and asdict(version.rolled_back),
+        "start_error": version.start_error,
         "check": check and asdict(check),
         "waivers": sorted(waivers_in(bundle).elements()) if bundle else [],
         "operations": list(map(asdict, data_map(bundle.contract))) if bundle else [],
