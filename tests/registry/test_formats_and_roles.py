@@ -9,12 +9,14 @@ from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.formats import registry as formats
 from skillc.core.formats.registry import registry_sql
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import keys, versions
+from skillc.registry import approvals, gateways, keys, versions
 from skillc.registry.client import RegistryClient
 from skillc.registry.gateways import SkillState
 from skillc.registry.location import NoRegistry, connect, opened
 from skillc.registry.log import open_log
 from skillc.registry.rollback import rollback
+from skillc.registry.status import status_of
+from skillc.registry.verify import verify
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres
 from support.registries import active, plain_connection, sql, stock
@@ -121,6 +123,24 @@ def test_the_upgrade_keeps_the_owner_and_the_gateways_of_format_1(empty_supabase
     assert sql(owner, "SELECT bucket FROM skillc_rate_limits") == [("bucket",)]
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         sql(former, "SELECT * FROM skillc_idempotency")
+
+
+def test_the_roles_of_format_2_can_do_what_format_3_adds(empty_supabase):
+    url, suffix = empty_supabase, token_hex(4)
+    gateway, console = (login(url, f"{name}_{suffix}") for name in "gc")
+    for number in (1, 2):
+        sql(url, formats.migration_sql(number, "postgres"))
+    sql(url, f"SELECT skillc_grant_gateway('g_{suffix}'), skillc_grant_console('c_{suffix}')")
+    sql(url, "INSERT INTO skills VALUES ('notes', 1, '{}', 'hash', false)")
+    sql(url, registry_sql())
+    with opened(gateway) as db:
+        gateways.report(db, "one", [SkillState("notes", 1, None, "no module")])
+    with opened(console) as db:
+        assert verify(db).unsealed_versions == 1
+        approvals.reject(db, "notes", 1, "ana", "wrong")
+        [version] = status_of(db, "notes").versions
+        assert (version.rejected.by, version.start_error) == ("ana", "no module")
+        assert (verify(db).unsealed_versions, verify(db).problems) == (0, 0)
 
 
 def test_the_upgrade_keeps_views_grants_and_policies_on_the_log(empty_supabase):

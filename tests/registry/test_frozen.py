@@ -12,7 +12,7 @@ from skillc.registry.signers import AllowedSigners
 from skillc.runtime.db import is_postgres
 from support.gateways import Site
 from support.projects import free_port
-from support.registries import plain_connection, sql
+from support.registries import plain_connection, sql, tamper
 
 FORMATS = sorted(Path(__file__).with_name("frozen").glob("format_*"))
 KEY = f"skc_{'0' * 12}_{'0' * 64}"
@@ -105,3 +105,9 @@ def test_frozen_hashes_signatures_and_pseudonyms_still_hold(frozen, request, ski
         [(version, digest)] = sql(frozen, "SELECT version, digest FROM skillc_bundles")
         policy = Policy(AllowedSigners(signers))
         assert refusal(db, "create_invoice", version, digest, policy) is None
+
+
+def test_the_upgrade_seals_the_versions_and_approvals_that_it_finds(frozen, skillc):
+    assert "not sealed" not in skillc("logs", "verify").stdout
+    tamper(frozen, "UPDATE skillc_approvals SET approved_at = '2020-01-01T00:00:00.000Z'")
+    assert "with another approved_at" in skillc("logs", "verify", expect=1).stdout

@@ -86,7 +86,7 @@ def events(db: Registry, *kinds: str) -> list[Row]:
         f"FROM skillc_history {only} ORDER BY id",
         *kinds,
     )
-    return [row | {"detail": _detail(row["detail"])} for row in rows]
+    return [row | {"time": str(row["time"]), "detail": _detail(row["detail"])} for row in rows]
 
 
 def author(event: Row) -> str:

@@ -185,7 +185,7 @@ def disable(
 
 
 def skill_ids(db: Registry) -> list[str]:
-    return sorted(row["skill_id"] for row in db.rows("SELECT DISTINCT skill_id FROM skills"))
+    return sorted(str(row["skill_id"]) for row in db.rows("SELECT DISTINCT skill_id FROM skills"))
 
 
 def unknown_skill(db: Registry, skill_id: str) -> RefusedError:

@@ -183,8 +183,8 @@ def _keys(db: Registry, events: list[Row], start: str, end: str) -> Iterator[Row
         if event["event"] == "key_deleted"
     ]
     for key in (*map(asdict, keys.list_all(db)), *deleted):
-        ends = min(key.get("expires_at") or "9", key.get("revoked_at") or "9")
-        if (key.get("created_at") or "") < end and ends > start:
+        ends = min(str(key.get(name) or "9") for name in ("expires_at", "revoked_at"))
+        if str(key.get("created_at") or "") < end and ends > start:
             names = ("key_id", "user_id", "created_at", "expires_at", "revoked_at", "claims")
             yield {name: key.get(name) for name in names} | {
                 "scopes": list(key.get("scopes") or ())
