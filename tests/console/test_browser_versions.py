@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from skillc.registry import gateways
+from support import projects
 from support.gateways import Site, write_skill
-from support.projects import Workspace, eventually
+from support.projects import Workspace
 
 HANDLERS = {
     1: "async def run(request, ctx):\n    return 1\n",
@@ -27,9 +28,12 @@ def shop(tmp_path_factory):
         site.release("shop", approve=version < 4)
     site.activate("shop", 1)
     key = site.key("shop", "skillc:view", "skillc:review", "skillc:operate", user="ada")
-    with site.gateway(key) as gateway, site.workspace.serving("console") as console:
-        url = str(console.base_url).rstrip("/")
-        yield SimpleNamespace(site=site, gateway=gateway, url=url, key=key)
+    with site.gateway(key) as gateway, pytest.MonkeyPatch.context() as patch:
+        port = projects.free_port()
+        patch.setattr(projects, "free_port", lambda: port)
+        url = site.workspace.env["SKILLC_CONSOLE_URL"] = f"http://127.0.0.1:{port}"
+        with site.workspace.serving("console"):
+            yield SimpleNamespace(site=site, gateway=gateway, url=url, key=key)
 
 
 @pytest.fixture
@@ -78,7 +82,12 @@ def test_an_incident_is_seen_and_rolled_back_to_what_worked(shop, phone):
     expect(phone.locator(".banner").first).to_contain_text("version 1 is active")
     assert call() == 200
     rows = phone.get_by_role("region", name="Versions").locator("tbody tr")
-    marks = ["Needs approval", "Rolled back.*ada: hotfix.*every call fails", "Did not start", "Live"]
+    marks = [
+        "Needs approval",
+        "Rolled back.*ada: hotfix.*every call fails",
+        "Did not start",
+        "Live",
+    ]
     expect(rows).to_have_text([re.compile(mark, re.DOTALL) for mark in marks])
     expect(phone.get_by_role("link", name="Roll back")).to_have_count(0)
     state("good", "Healthy")

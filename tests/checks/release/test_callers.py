@@ -12,10 +12,12 @@ def release_orders(site, version, path="/orders", **changes):
     operation = {
         "operationId": "find",
         "x-writes": False,
+        "x-effects": [],
         "requestBody": content(closed(id=STRING)),
         "responses": {"200": answer(closed(total=STRING) | {"required": ["total"]})},
     }
-    spec = document(top={"x-skill": {"version": version}})
+    database = {"queries": {"clear": {"sql": "DELETE FROM orders WHERE id = 1"}}}
+    spec = document(top={"x-skill": {"version": version, "database": database}})
     unused = {"operationId": f"unused{version}", "responses": {"204": {"description": "Done."}}}
     spec["paths"] = {path: {"post": operation | changes}, f"/v{version}": {"get": unused}}
     site.workspace.spec("orders", spec)
@@ -30,7 +32,7 @@ def site(workspace, skillc, monkeypatch):
     monkeypatch.setenv("SKILLC_DATABASE_URL", site.url)
     release_orders(site, 1)
     site.activate("orders", 1)
-    calls = {"skills": {"orders": {"operations": ["find"]}}}
+    calls = {"skills": {"orders": ["find"]}}
     workspace.spec("desk", document(top={"x-skill": calls}))
     workspace.handlers("desk", HANDLERS)
     site.deploy("desk")
@@ -50,7 +52,7 @@ def test_a_version_that_breaks_a_caller_needs_force_and_a_rollback_does_not(site
         "is gone": {"path": "/moved", "operationId": "search"},
         "request body": {"requestBody": content(closed(id={"type": "integer"}))},
         "response 200": {"responses": {"200": answer(closed(sum=STRING, tax=STRING))}},
-        "only read": {"x-writes": True},
+        "only read": {"x-writes": True, "x-effects": ["clear"]},
     }
     for version, (reason, changes) in enumerate(reasons.items(), 2):
         release_orders(site, version, **changes)

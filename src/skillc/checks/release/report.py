@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime
+from decimal import Decimal
 from itertools import groupby
 from operator import itemgetter
 
 import jinja2
+import msgspec
 
 from skillc.checks.release.review import waivers_in
 from skillc.compiler.diff.datamap import data_map
@@ -61,7 +63,7 @@ def build(
                     listed.append(_version(db, skill_id, version, own, policy) | {"live": live})
         callers = usage.by_caller(db, period, MAX_CALLERS)
         total, anonymous = usage.added_up(counts), usage.without_caller(db, period)
-        return {
+        report = {
             "registry": db.address,
             "generated_at": timestamp(now),
             "since": start or None,
@@ -82,6 +84,8 @@ def build(
             "calls_of_other_callers": total["calls"] - anonymous - sum(c["calls"] for c in callers),
             "history": [event | {"by": history.author(event)} for event in changes],
         }
+    # A damaged row of SQLite can hold bytes, which JSON cannot.
+    return dict(msgspec.to_builtins(report, builtin_types=[Decimal]))
 
 
 def as_html(report: dict[str, Json]) -> str:
