@@ -114,11 +114,6 @@ class SkillStatus:
         """The versions that answer calls. It has several while gateways disagree."""
         return sorted({state.serving for state in self.gateways.values() if state.serving})
 
-    @property
-    def live(self) -> list[int]:
-        """The served versions, or the active one while no gateway serves any."""
-        return self.served or [entry.version for entry in self.versions if entry.active]
-
     def version(self, number: int) -> VersionStatus:
         return next(entry for entry in self.versions if entry.version == number)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from skillc.registry import calls
 from skillc.registry.connection import Registry
@@ -89,8 +90,9 @@ def _writes_of_running_calls(db: Registry, where: str, values: list[object]) -> 
     select = f"SELECT call_id, {_GROUP} FROM {calls.RECORDS} WHERE {where} AND part = 'start'"
     for row in db.rows(select, *values):
         key = row["skill"], row["version"], row["operation"], bool(row["staging"])
-        counts[key] += sum(
-            action["writes"] and not action["simulated"] and action["outcome"] != "not_sent"
-            for action in calls.actions_so_far(db, row["call_id"])
-        )
+        with suppress(ValueError, TypeError, LookupError):  # Verification names a damaged record.
+            counts[key] += sum(
+                action["writes"] and not action["simulated"] and action["outcome"] != "not_sent"
+                for action in calls.actions_so_far(db, row["call_id"])
+            )
     return counts
