@@ -129,7 +129,7 @@ def test_a_version_waits_until_it_is_approved_or_rejected(shop, phone):
 
 def test_the_report_fits_a_phone_and_keeps_its_column_titles(shop, phone, tmp_path):
     shop.site.workspace.run("report", "--out", str(tmp_path / "report.html"))
-    phone.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+    phone.goto((tmp_path / "report.html").as_uri())
     assert phone.evaluate("document.documentElement.scrollWidth") == 360
     total = phone.locator(".total .number").last
     assert total.evaluate("cell => getComputedStyle(cell, ':before').content") == '"Writes"'

@@ -21,14 +21,16 @@ from skillc.registry.connection import Registry, timestamp
 from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Row
 
-# The entry that stands for a call: its end, or else its latest start.
-_IS_RECORD = """(part = 'end' OR part = 'start' AND NOT EXISTS (
+# The entry that stands for a call is its end, or else its latest start.
+_IS_LAST_START = """part = 'start' AND NOT EXISTS (
     SELECT 1 FROM skillc_log AS later
     WHERE later.call_id = entry.call_id AND later.part IN ('start', 'end') AND (
         later.part = 'end' OR (later.writer, later.number) > (entry.writer, entry.number)
     )
-))"""
-RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE {_IS_RECORD}) AS calls"
+)"""
+RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE part = 'end' OR {_IS_LAST_START}) AS calls"
+RECORD_KINDS = ("part = 'end'", _IS_LAST_START)
+"""To count them one kind at a time. PostgreSQL overrates the cost of the OR, and compiles it."""
 _COLUMNS = ", ".join(
     (
         *("part", "call_id", "time", "user_id", "skill_id", "version", "code_hash", "operation"),

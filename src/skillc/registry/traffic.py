@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 
 from skillc.registry import calls
 from skillc.registry.connection import Registry, timestamp
@@ -64,12 +65,12 @@ class Totals:
 def totals_by_skill(db: Registry, since: datetime, until: datetime) -> dict[str, Totals]:
     where, values = calls.Filter(live=True, since=since, until=until).sql()
     found: dict[str, Totals] = {}
-    for row in db.rows(
+    select = (
         f"SELECT skill_id, status / 100 AS outcome, CASE WHEN {_RAN} THEN {_ROUNDED} END AS took, "
-        f"sum(coalesce(call_count, 1)) AS total FROM {calls.RECORDS} WHERE {where} "
-        "GROUP BY 1, 2, 3",
-        *values,
-    ):
+        f"sum(coalesce(call_count, 1)) AS total FROM skillc_log AS entry WHERE {where}"
+    )
+    queries = (f"{select} AND {kind} GROUP BY 1, 2, 3" for kind in calls.RECORD_KINDS)
+    for row in chain.from_iterable(db.rows(query, *values) for query in queries):
         totals = found.setdefault(row["skill_id"], Totals())
         totals.outcomes[row["outcome"]] += int(row["total"])
         if row["took"] is not None:
