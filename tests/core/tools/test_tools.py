@@ -238,3 +238,13 @@ def test_openai_gets_none_of_the_schemas_that_fail_a_whole_request(schema, value
     assert Validator(parameters).accepts(written)
     assert offered.input.undo(written, ()) == {"a": value}
     assert ("p{L}" in dumps(parameters)) == ("p{L}" in dumps(schema))  # A model is still told.
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "openai-chat"])
+def test_a_deprecated_operation_says_so_even_if_its_description_is_shortened(provider):
+    old = {"operationId": "old", "deprecated": True, "description": "Long. " * 400}
+    paths = {"/old": {"get": old}, "/new": {"get": {"operationId": "new", "deprecated": False}}}
+    definitions = [tool.definition for tool in all_tools(contract(paths))]
+    offered = [one.definition for one in offer(definitions, provider, strict=True).values()]
+    for tools in (definitions, [one.get("function", one) for one in offered]):
+        assert [one["description"].startswith("Deprecated") for one in tools] == [True, False]

@@ -9,7 +9,7 @@ from skillc.compiler.codegen.rendering import Renderer
 from skillc.core.contract.model import Contract
 from skillc.core.jsonvalue import dumps
 from skillc.core.schema.model import ALL_TYPES, Schema, type_names
-from skillc.core.tools.descriptions import describe, shortened
+from skillc.core.tools.descriptions import describe, paragraphs, shortened
 from skillc.core.tools.schemas import expand
 from skillc.core.tools.tool import Tool, example_request, offered_tools, within_length
 from skillc.core.wire.client import EncodedRequest, encode_request
@@ -122,7 +122,7 @@ def _section(tool: Tool) -> Section:
     return Section(
         tool=tool.name,
         title=_cell(tool.title),
-        description=operation.description.strip(),
+        description=paragraphs(tool.deprecation, operation.description),
         route=_line(f"{operation.method} /skills/{tool.contract.skill_id}{operation.path}"),
         effect="It only reads." if hints["readOnlyHint"] else writing,
         scopes=_line(", or ".join(scopes)),

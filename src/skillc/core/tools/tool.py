@@ -8,7 +8,7 @@ from random import Random
 
 from skillc.core.contract.effects import effects_of, writes_and_destroys
 from skillc.core.contract.model import Contract, Operation
-from skillc.core.jsonvalue import Json
+from skillc.core.jsonvalue import Json, lookup, split_pointer
 from skillc.core.names import snake_case
 from skillc.core.samples import NoSampleError, sample_arguments
 from skillc.core.tools.descriptions import paragraphs
@@ -16,6 +16,7 @@ from skillc.core.tools.inputs import Inputs, inputs_of
 from skillc.core.tools.outputs import Outputs, outputs_of
 from skillc.core.wire.messages import Arguments
 
+_DEPRECATED = "Deprecated: use another tool if one does the job."
 _MAX_NAME_LENGTH = 64
 # An operationId that ends like a hash gets a hash too, so that it cannot equal a shortened name.
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]+(?<!-[0-9a-f]{8})")
@@ -43,7 +44,14 @@ class Tool:
 
     @property
     def description(self) -> str:
-        return paragraphs(self.operation.summary, self.operation.description) or self.title
+        text = paragraphs(self.operation.summary, self.operation.description) or self.title
+        return paragraphs(self.deprecation, text)
+
+    @property
+    def deprecation(self) -> str:
+        """No tool format has a field for this, so the notice starts the description."""
+        node = lookup(self.contract.document, split_pointer(self.operation.pointer))
+        return _DEPRECATED if node.get("deprecated") else ""
 
     @property
     def annotations(self) -> dict[str, bool]:
