@@ -35,7 +35,6 @@ EXTENSIONS = {
 }
 """The kinds of object that each extension applies to. An empty tuple means every kind."""
 _ONLY_IN_SKILLS = ("x-subject", "x-effects", "x-destructive")
-_INSIDE_SKILL = ("skill", "database", "query", "upstream")
 _TEXT = {"type": "string"}
 _SCHEMA_OBJECT = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -96,7 +95,9 @@ def compile_errors(sites: Iterable[Site]) -> Iterator[Finding]:
 def extension_errors(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
     """`of_skill` is false for an upstream's document, which was not written for skillc."""
     for kind, at, node, _ in sites:
-        for key in [key for key in node if key.startswith("x-") and kind not in _INSIDE_SKILL]:
+        if at.startswith("/x-skill") and kind != "schema":
+            continue  # The schema of x-skill has checked these keys.
+        for key in [key for key in node if key.startswith("x-")]:
             if key in _ONLY_IN_SKILLS and not of_skill:
                 continue
             here, allowed_on = at + pointer(key), EXTENSIONS.get(key)
