@@ -54,7 +54,7 @@ class Gateway:
         )
         self.is_stopping = False
         self._transfers = Admission(max(host.admission.size, _MIN_TRANSFERS))
-        """Slots for the slow clients of /mcp and of pages, which must work beside a flood."""
+        """Separate slots for /mcp and for large pages, so that a flood of calls leaves them up."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path, caller = Request(scope, receive), raw_path(scope), None
@@ -93,7 +93,7 @@ class Gateway:
         return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
 
     async def _route(self, request: Request, path: str, caller: Caller) -> ASGIApp:
-        """For any path but a live skill's."""
+        """Handles every path other than those of the live skills."""
         if found := _STAGED.fullmatch(path):
             if not (has_scope(caller, REVIEW_SCOPE) and has_scope(caller, found[1])):
                 detail = f"This needs the scope {REVIEW_SCOPE}, and the skill's id as a scope."

@@ -13,7 +13,7 @@ import pytest
 
 from skillc.core.wire.messages import Arguments
 from skillc.core.wire.problems import Problem
-from skillc.gateway.sandbox import pool
+from skillc.gateway.sandbox import frames, pool
 from skillc.gateway.sandbox.zygote import ForkServer, SandboxOptions
 from skillc.runtime.pipeline.calls import Call
 from support.gateways import Site, write_skill
@@ -186,6 +186,15 @@ async def test_a_worker_that_is_not_clean_takes_no_other_call(version, action):
     first, second = await outcomes(await version.start(action, "answer"))
     assert have_answered([first, second])
     assert second != version.process
+
+
+@one_worker
+async def test_a_large_frame_behind_a_reply_does_not_fail_the_next_call(version):
+    first, second = await version.start("wait", "answer")
+    [worker] = version.pool._busy
+    reply = frames.encode(["reply", "1", [200, [["1", 0, None]], {}, None], False])
+    worker.data_received(reply + frames.encode(["x" * 300_000]))
+    assert have_answered(await outcomes([first, second]))
 
 
 @one_worker

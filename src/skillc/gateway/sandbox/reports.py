@@ -105,7 +105,7 @@ def printable(text: str) -> str:
 
 
 def _confirm_issue(reported: Json, arguments: Arguments) -> ValidationIssue:
-    """The caller sees this issue, so only its path comes from the worker. It is checked here."""
+    """Takes only the path from the worker and finds the issue again, since the caller sees it."""
     match reported:
         case [[place, *below], _] if place == "body" or place in LOCATIONS:
             try:

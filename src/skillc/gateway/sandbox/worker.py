@@ -175,7 +175,7 @@ class WorkerProcess(frames.Channel):
 
     def _reset(self) -> bool:
         """Prepares for the next call. Returns False if something of the last one would reach it."""
-        if self._running or self._unread:
+        if self._running or self._unread or self._decoding:
             return False
         return self.temp_folder is None or self.temp_folder.reset(self.process_id)
 
