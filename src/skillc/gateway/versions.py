@@ -67,7 +67,10 @@ class VersionHost:
         return self.serving[skill_id].contract if skill_id in self.serving else None
 
     def count_running(self, record: CallRecord) -> int:
-        """A call that has not ended holds a worker, so only calls with another can join it."""
+        """Counts the calls that could share a log commit with this record.
+
+        A call that has not ended waits in its worker, so only calls with a worker can join it.
+        """
         version = self.serving.get(record.skill_id or "")
         calls = version.calls if version else 0
         return calls if record.status else min(calls, self.fork_server.options.workers)
@@ -185,7 +188,7 @@ def failure_reason(error: Exception) -> str:
 
 
 async def _read_in_time(read: Callable[[], Awaitable[Arguments]]) -> Arguments:
-    """A body that never ends would keep its call slot, and block draining, for ever."""
+    """Limits the time for reading a body, which holds a call slot and blocks draining."""
     try:
         return await within(BODY_SECONDS, read())
     except DeadlineExceededError:
@@ -266,7 +269,7 @@ class VersionManager:
                 self.is_connected = True
 
     async def _stop_unapproved(self) -> None:
-        """A version serves on while its successor does not start, but not without its approvals."""
+        """Stops an old version that still serves for its successor, if it lost its approvals."""
         for skill_id, current in list(self.serving.items()):
             number, digest = current.contract.version, current.digest
             if self.wanted.get(skill_id) != ActiveVersion(number, digest, True):
