@@ -1,4 +1,4 @@
-"""JSON that loses nothing: strict reading, exact numbers, and writing them back.
+"""Reads and writes JSON strictly, and keeps every number exact.
 
 A plain JSON value is built from dict, list, str, bool, None, int, float and Decimal. A number is a
 Decimal only where a float would change it.
@@ -47,11 +47,11 @@ ABSENT: Final = Absent.ABSENT
 
 
 class MalformedJsonError(ValueError):
-    """Says what is wrong without quoting the input."""
+    """Invalid JSON. The message says what is wrong without quoting the input."""
 
 
 def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
-    """The number that `text`, written with a fraction or an exponent, stands for."""
+    """Parses a number with a fraction or an exponent. It is a float if that loses nothing."""
     _, _, exponent = text.lower().partition("e")
     if len(text) > digits or abs(int(exponent or 0)) > digits:
         raise _too_long(digits)
@@ -60,7 +60,7 @@ def exact_number(text: str, digits: int = DEFAULT_DIGITS) -> float | Decimal:
 
 
 def as_decimal(number: float | Decimal) -> Decimal:
-    """A float stands for its shortest decimal form, not for its binary value."""
+    """Converts a number. A float gives its shortest decimal form, not its binary value."""
     return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
 
 
@@ -84,7 +84,8 @@ def quick_loads(data: bytes, depth: int, digits: int) -> tuple[Json, bool]:
         else:
             _exponents.set(0)
             value = _quick_decoder(digits)(data)
-        # A duplicate key that msgspec dropped took its colon with it, unless an escape adds one.
+        # msgspec drops duplicate keys, which shows as a missing colon. Input that could hold an
+        # escaped colon was ruled out above.
         is_whole = _encode(value).count(b":") == outline.count(b":")
     except (ValueError, RecursionError):
         return ABSENT, False
@@ -126,12 +127,12 @@ def dumps(value: Json, *, indent: int | None = None) -> str:
 
 
 def encode(value: Json) -> bytes:
-    """Compact UTF-8, for a value that is known to be plain."""
+    """Returns compact JSON in UTF-8. The value must be known to be plain."""
     return _encode(value)
 
 
 def ensure_plain(value: Json, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAULT_DIGITS) -> None:
-    """Refuses a Python value that `loads` could not have returned."""
+    """Raises MalformedJsonError for a Python value that `loads` could not have returned."""
     level, remaining = [value], depth
     while level:
         below: list[Json] = []
@@ -154,7 +155,7 @@ def ensure_plain(value: Json, *, depth: int = DEFAULT_DEPTH, digits: int = DEFAU
 
 
 def descendants(value: Json) -> Iterator[Json]:
-    """The value and every value inside it."""
+    """Yields the value and every value inside it."""
     pending = [value]
     while pending:
         item = pending.pop()
@@ -212,14 +213,17 @@ def _ensure_number(value: object, digits: int) -> None:
 
 
 def is_within_limits(data: bytes, depth: int, digits: int) -> bool:
-    """False, too, for some documents that are. It says nothing about the syntax."""
+    """Checks depth and number length quickly, without checking the syntax.
+
+    True is certain. False means that only parsing the document can tell.
+    """
     if len(data) <= digits and data.count(b"[") + data.count(b"{") <= depth:
         return True
     return _is_within_limits(_outline(data), depth, digits)
 
 
 def _outline(data: bytes) -> bytes:
-    """The punctuation and the shapes of numbers, also inside strings."""
+    """Keeps only punctuation and digits, with every digit as 0 and every brace as a bracket."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     return data.translate(_ALIKE, _NOT_IN_OUTLINE)
@@ -232,7 +236,7 @@ def _has_short_numbers(outline: bytes) -> bool:
 def _is_within_limits(outline: bytes, depth: int, digits: int) -> bool:
     if len(outline) > digits and b"0" * (digits + 1) in outline:
         return False
-    if outline.count(b"[") - outline.count(b"],[") <= depth:  # A sibling is no deeper.
+    if outline.count(b"[") - outline.count(b"],[") <= depth:  # Siblings add no depth.
         return True
     brackets = outline.translate(None, b"0.e,:").replace(b'""', b"")
     if b'"' in brackets:
@@ -269,7 +273,7 @@ def _fraction_reader(digits: int) -> Callable[[str], float | Decimal]:
         if len(text) <= 15 and "e" not in text and "E" not in text:
             return float(text)
         number = exact_number(text, digits)
-        # 1e-999 is short to send and slow to compare, so such numbers share one allowance.
+        # 1e-999 is short to send and slow to compare, so a document's exponents have a total limit.
         if (exponent := abs(as_decimal(number).adjusted())) > _ORDINARY_EXPONENT:
             _exponents.set(_exponents.get() + exponent)
             if _exponents.get() > _MAX_LONG_NUMBERS * digits:

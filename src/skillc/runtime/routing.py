@@ -258,7 +258,7 @@ class _OperationRoute(APIRoute):
         return match, child
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Hides the method from FastAPI, whose own 405 would list only this route's."""
+        """Hides a wrong method from FastAPI, whose 405 would list only this route's method."""
         scope[_METHOD], scope["method"] = scope["method"], self.method
         await super().handle(scope, receive, send)
 

@@ -51,12 +51,15 @@ class Validator:
 
     @cached_property
     def quickly_accepts(self) -> Callable[[Json], bool]:
-        """True only for a valid value. Where patterns need a time limit, it is never true."""
+        """A quick check that never accepts an invalid value.
+
+        It accepts nothing if the schema has a pattern that needs a time limit.
+        """
         return self._quick(are_numbers_short=False)
 
     @cached_property
     def quickly_accepts_short(self) -> Callable[[Json], bool]:
-        """The same, for a value whose numbers have at most two decimals."""
+        """Like `quickly_accepts`, for a value whose numbers have at most two decimals."""
         return self._quick(are_numbers_short=True)
 
     def accepts(self, value: Json) -> bool:
@@ -92,7 +95,7 @@ class Validator:
     def _prepare(
         self, schema: JsonSchema, matching: Callable[[Callable[[str], bool]], list[str]]
     ) -> JsonSchema:
-        """The schema with its patterns rewritten, and with the custom keywords put in."""
+        """Returns the schema with its patterns rewritten and skillc's own keywords put in."""
         if not isinstance(schema, dict):
             return schema
         prepared = with_subschemas(schema, lambda _, inner: self._prepare(inner, matching))
@@ -135,7 +138,7 @@ def all_accept(schemas: Iterable[Schema], direction: Direction, value: Json) -> 
 
 @cache
 def is_checked_format(name: str) -> bool:
-    """Other formats, such as `password`, are only annotations."""
+    """Whether values are checked for this format. Others, such as `password`, only annotate."""
     try:
         jsonschema_rs.Draft202012Validator(
             {"format": name}, validate_formats=True, formats=_FORMATS, ignore_unknown_formats=False
@@ -178,9 +181,11 @@ def _compile(schema: JsonSchema) -> jsonschema_rs.Draft202012Validator:
     )
 
 
-def quick_multiple(step: Number) -> Callable[[float], float] | None:
-    """For a step such as 0.01: a function that returns a float which is plainly a multiple of it,
-    and raises ValueError for any other. jsonschema-rs would compute with fractions."""
+def _quick_multiple(step: Number) -> Callable[[float], float] | None:
+    """Returns a quick test for multiples of a step such as 0.01, or None if there is none.
+
+    The test raises ValueError for a number that needs the exact, slower check of jsonschema-rs.
+    """
     places = -int(as_decimal(step).as_tuple().exponent)
     if not isinstance(step, float) or not 0 < places <= _MAX_STEP_DIGITS:
         return None
@@ -188,17 +193,17 @@ def quick_multiple(step: Number) -> Callable[[float], float] | None:
     whole_step, limit = int(as_decimal(step).scaleb(places)), 1e15 / scale
 
     def checked(number: float) -> float:
-        # No two decimals of up to 15 digits share a float, so this one is the float's own.
+        # Decimals of up to 15 digits all have different floats, so this comparison is exact.
         if -limit < number < limit:
             scaled = (number * scale + 0.5) // 1
             if scaled / scale == number and not scaled % whole_step:
                 return number
-        raise ValueError("not plainly a multiple")
+        raise ValueError("needs the exact check")
 
     return checked
 
 
-def divides_short_numbers(step: Number) -> bool:
+def _divides_short_numbers(step: Number) -> bool:
     """Whether every number with at most two decimals is a multiple of the step."""
     return (Fraction(1, 100) / Fraction(as_decimal(step))).denominator == 1
 
@@ -207,16 +212,16 @@ def _with_quick_multiples(schema: JsonSchema, are_numbers_short: bool) -> JsonSc
     if not isinstance(schema, dict):
         return schema
     copy = with_subschemas(schema, lambda _, inner: _with_quick_multiples(inner, are_numbers_short))
-    if are_numbers_short and divides_short_numbers(copy.get("multipleOf", 1)):
+    if are_numbers_short and _divides_short_numbers(copy.get("multipleOf", 1)):
         del copy["multipleOf"]
-    elif quick_multiple(copy.get("multipleOf", 1)):
+    elif _quick_multiple(copy.get("multipleOf", 1)):
         copy[_MULTIPLE_OF] = repr(copy.pop("multipleOf"))
     return copy
 
 
 class _MultipleOf:
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
-        self._quick: Any = quick_multiple(float(value))
+        self._quick: Any = _quick_multiple(float(value))
         self._exact = _compile({"multipleOf": float(value)})
 
     def validate(self, instance: Json) -> None:

@@ -1,4 +1,7 @@
-"""Accepts ordinary calls with little work. It refuses nothing: the rest goes to `validation`."""
+"""Accepts ordinary, valid calls with little work, in the router and in the gateway.
+
+Everything else goes on to the general checks in `validation`, which report the errors.
+"""
 
 from weakref import WeakKeyDictionary
 
@@ -10,7 +13,7 @@ from skillc.core.wire.messages import STATUSES_WITHOUT_BODY, Arguments, Reply, S
 
 
 class FastPath:
-    """For an operation's JSON bodies, its parameters, and its replies without headers."""
+    """Validates one operation's parameters, JSON bodies, and JSON replies without headers."""
 
     def __init__(self, api: Api, operation: Operation) -> None:
         self._parameters = [
@@ -61,7 +64,7 @@ class FastPath:
         )
 
     def reply(self, given: Reply) -> Reply | None:
-        """What `check_reply` would return, or None."""
+        """Returns what `check_reply` would, or None if the reply needs that function."""
         found = self._replies.get(given.status) if type(given.status) is int else None
         if not found or given.headers or given.media_type or type(given.body) not in _PLAIN:
             return None

@@ -65,8 +65,8 @@ SCHEMA: Json = {
 class Problem(Exception):
     """A call that skillc refuses or cannot finish.
 
-    `detail` never quotes the caller or the handler. From status 500 on, neither it nor `issues`
-    leaves the server: they are for the log, as are `evidence` and the exception's cause.
+    `detail` never quotes the caller or the handler. With a status of 500 or more, `detail` and
+    `issues` go only to the log. `evidence` and the exception's cause always do.
     """
 
     follows_write = False
@@ -101,12 +101,12 @@ class Problem(Exception):
         ]
 
     def note_write(self) -> None:
-        """The call may have changed something, so its answer must not invite a retry."""
+        """Notes that the call may have changed something, so that no retry is suggested."""
         self.follows_write = True
         self.headers.pop("Retry-After", None)
 
     def document(self, call_id: str) -> Json:
-        """What the caller is told."""
+        """Returns the JSON body that the caller gets."""
         is_callers = self.status < 500
         detail = self.detail if is_callers else CODES[self.code][1]
         document = {
@@ -121,7 +121,7 @@ class Problem(Exception):
 
 
 def missing_scopes(scopes: Iterable[str], detail: str) -> Problem:
-    """A 403 whose challenge names the scopes to ask for, as in RFC 6750."""
+    """Returns a 403 whose challenge names the scopes to ask for, as in RFC 6750."""
     listed = " ".join(quote(scope, safe=_SCOPE_CHARACTERS) for scope in sorted(scopes))
     challenge = f'Bearer error="insufficient_scope", scope="{listed}"'
     return Problem("forbidden", detail, headers={"WWW-Authenticate": challenge})

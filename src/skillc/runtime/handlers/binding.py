@@ -1,4 +1,4 @@
-"""Connects plain arguments and replies to a typed handler."""
+"""Builds a handler's typed request, calls the handler, and makes its answer plain JSON."""
 
 import inspect
 from collections.abc import Awaitable, Mapping

@@ -1,4 +1,4 @@
-"""What an app's own OpenAPI page says about an operation, as arguments for its FastAPI route."""
+"""Builds the arguments of a FastAPI route that describe an operation on the app's docs page."""
 
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ class OperationDocs:
         self._schemas: list[JsonSchema] = []
 
     def signature(self, path_names: dict[str, str]) -> Signature:
-        """FastAPI lists a parameter once only if it finds it in a signature, as a dependency's."""
+        """Declares the path parameters. FastAPI merges them with a dependency's of one name."""
         declared = {
             parameter.name: parameter for parameter in self._operation.parameters_in("path")
         }
@@ -65,7 +65,7 @@ class OperationDocs:
         return lookup(self._contract.document, split_pointer(at))
 
     def _inlined(self, node: Json) -> dict[str, Any]:
-        """Only schemas can be components of the app. Links name the skill's own operations."""
+        """Inlines every reference but those to schemas, and drops links, which would dangle."""
         inlined = {}
         for key, value in follow(self._contract.document, node, "")[0].items():
             if key in _SCHEMA_KEYS:

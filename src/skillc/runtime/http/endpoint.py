@@ -1,4 +1,4 @@
-"""A Service over HTTP."""
+"""Turns HTTP requests into calls of a Service, and its answers into HTTP responses."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -42,17 +42,17 @@ Identity: TypeAlias = (
     | None
 )
 Identify: TypeAlias = Callable[[Request], Identity | Awaitable[Identity]]
-"""From a request to its user, scopes and optional claims. None means no valid credentials."""
+"""Returns a request's user, scopes and optional claims, or None without valid credentials."""
 
 SKILL_PATH = re.compile(r"/skills/([^/]+)(/.*)?")
 CALL_ID_HEADER = "X-Call-Id"
 APP_QUERY_NAMES = "skillc.app_query_names"
-"""In a request's scope: the query parameters that the app around a router reads itself."""
+"""The key in a request's scope for the query parameters that the app's dependencies read."""
 _SERVERS_OWN_HEADERS = ("content-length", "transfer-encoding", "x-call-id")
 
 
 def raw_path(scope: Scope) -> str:
-    """The whole path, percent-encoded as it was sent."""
+    """Returns the whole path, percent-encoded as it was sent."""
     raw: bytes | None = scope.get("raw_path")
     return quote(scope["path"]) if raw is None else header_text(raw.partition(b"?")[0])
 
@@ -77,7 +77,7 @@ def problem_response(problem: Problem, call_id: str) -> Response:
 
 
 class _ReplyResponse(Response):
-    """Starlette's constructor costs as much as validating a small reply."""
+    """Skips Starlette's constructor, which costs as much as validating a small reply."""
 
     background = None
 
@@ -116,7 +116,7 @@ class Endpoint:
     async def answer(
         self, request: Request, path: str | Found, identify: Identify, execute: Run | None = None
     ) -> tuple[Answer, Operation | None]:
-        """`path` is the percent-encoded part that the spec describes."""
+        """Identifies the caller and makes the call. `path` is percent-encoded, without prefix."""
         try:
             caller = await identified(identify, request)
         except Problem as problem:
@@ -133,7 +133,7 @@ class Endpoint:
         read_only: bool = False,
         execute: Run | None = None,
     ) -> tuple[Awaitable[Answer], Operation | None]:
-        """For a known caller. It is no coroutine, since each one adds to the cost of every wait."""
+        """Starts the call for a known caller. A coroutine here would slow down every await."""
         try:
             found = self.paths.find(request.method, path) if isinstance(path, str) else path
         except Problem as problem:
@@ -254,7 +254,7 @@ class RequestReader:
 async def read_limited(
     request: Request, limit: int, headers: Mapping[bytes, bytes] | None = None
 ) -> bytes | None:
-    """The body, or None as soon as it is known to have more than `limit` bytes."""
+    """Returns the body, or None as soon as it is known to have more than `limit` bytes."""
     announced = (headers or dict(request.scope["headers"])).get(b"content-length", b"")
     if announced.isdigit() and (len(announced) > 20 or int(announced) > limit):
         return None

@@ -1,4 +1,4 @@
-"""What skillc's servers share: binding, tuning, and telling local requests from others."""
+"""Helpers for skillc's servers: binding a port, tuning, and recognising local requests."""
 
 import gc
 import os
@@ -25,7 +25,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def tune_garbage_collection() -> None:
-    """For a server that has started. Collections would scan the waiting calls again and again."""
+    """Makes collections rarer after start-up, since each one scans all the waiting calls."""
     gc.freeze()
     gc.set_threshold(20_000)
 

@@ -1,4 +1,4 @@
-"""The pages that describe skills."""
+"""Serves a skill's OpenAPI document and its Swagger UI page."""
 
 from collections.abc import Collection
 from copy import deepcopy
@@ -28,7 +28,7 @@ def spec_page(contract: Contract, query: Collection[str] = ()) -> Response:
 
 
 def _with_file_pickers(contract: Contract) -> Json:
-    """Writes each file of a form as `format: binary`, the one way that Swagger UI always knows."""
+    """Marks each file of a form as `format: binary`, so that Swagger UI shows a file picker."""
     document = deepcopy(contract.document)
     for operation in contract.operations.values():
         for media in operation.body_content:
@@ -52,7 +52,7 @@ def _picker(field: FormField) -> Json:
 
 
 def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response:
-    """Swagger UI for one skill, below links to all. An id needs no escaping."""
+    """Returns Swagger UI for one skill, with links to the others. Ids need no escaping."""
     if not skill_ids:
         return HTMLResponse("<!DOCTYPE html><title>Skills</title><p>There are no skills.")
     shown = chosen if chosen in skill_ids else min(skill_ids)
@@ -72,7 +72,7 @@ def docs_page(skill_ids: Collection[str], chosen: str | None = None) -> Response
 
 
 def docs_file(path: str) -> Response:
-    """One of DOCS_FILES, from the package that ships Swagger UI."""
+    """Serves one of DOCS_FILES from the package that ships Swagger UI."""
     file = files("fastapi_offline") / "static" / path.removeprefix("/docs/")
     media_type = "text/css" if path.endswith(".css") else "text/javascript"
     return Response(file.read_bytes(), 200, {"Cache-Control": "private, max-age=3600"}, media_type)

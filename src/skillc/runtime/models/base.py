@@ -32,21 +32,21 @@ _PYDANTIC_ERRORS = {"required": "missing", "additionalProperties": "extra_forbid
 
 
 class _ShapeOnly(dict[str, Any]):
-    """The validation context of a constructor. To a subclass's validators it looks empty."""
+    """The validation context that marks a constructor's call. A user's validators see `{}`."""
 
 
 _SHAPE_ONLY = _ShapeOnly()
 
 
 class Fields(GeneratedModel):
-    """Typed values under Python names: parameters, a row, settings."""
+    """A group of typed values, such as an operation's parameters, a row or the settings."""
 
     model_config = ConfigDict(
         extra="forbid", defer_build=True, protected_namespaces=(), serialize_by_alias=True
     )
 
     def dump(self) -> dict[str, Json]:
-        """The plain JSON value, as it is sent."""
+        """Returns the plain JSON value that would be sent."""
         dumped: dict[str, Json] = to_plain(self)
         return dumped
 
@@ -54,7 +54,7 @@ class Fields(GeneratedModel):
     if not TYPE_CHECKING:
 
         def __init__(self, /, **values: Any) -> None:
-            """Takes Python names. Everywhere else, a key is a wire name and nothing else."""
+            """Takes the fields' Python names. All other methods take their wire names."""
             for name in _absent_when_none(type(self)).intersection(values):
                 if values[name] is None:
                     del values[name]
@@ -70,7 +70,7 @@ class Fields(GeneratedModel):
                 return as_dumps(super().model_dump(**options))
 
         def model_dump_json(self, **options: Any) -> str:
-            """pydantic cannot write a number that no float holds, so it only applies options."""
+            """pydantic would round long numbers, so it is used only when options need it."""
             if options.keys() - {"indent"} or not _is_generated(type(self)):
                 return super().model_dump_json(**options)
             return dumps(self.dump(), **options)
@@ -117,7 +117,7 @@ class Model(Fields):
 
     @classmethod
     def parse(cls, value: Json) -> Self:
-        """The model for a plain JSON value, which must fit the schema exactly."""
+        """Validates a plain JSON value against the schema, and returns it as a model."""
         _check(cls, value)
         parsed: Self = read_as(cls, value)
         return parsed
@@ -207,7 +207,7 @@ def _not_json(cause: object) -> InvalidValue:
 
 
 def _error_details(issue: ValidationIssue, value: Json) -> InitErrorDetails:
-    """Its type is the keyword that failed, unless pydantic has a well-known name for it."""
+    """The error's type is the keyword that failed, or pydantic's usual name for that failure."""
     is_missing = issue.rule in ("required", "dependentRequired")
     kind = _PYDANTIC_ERRORS.get(issue.rule, issue.rule)
     try:

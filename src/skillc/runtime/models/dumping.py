@@ -1,4 +1,4 @@
-"""What pydantic's serialization gives for a generated model."""
+"""Adapts pydantic's serialization, so that a generated model dumps what the spec describes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,18 +18,20 @@ _in_model_dump = ContextVar("in_model_dump", default=False)
 
 
 class _Origin:
-    """Not a dataclass, which pydantic would dump."""
+    """Remembers how a dump differs from what is sent. pydantic would dump a dataclass."""
 
     def __init__(self, wire_names: Mapping[str, str], unsent: dict[str, Any]) -> None:
         self.wire_names = wire_names
-        """By the keys of the dump."""
+        """The wire name for each key of the dump."""
         self.unsent = unsent
         """The dumped values of the fields that the model would leave out."""
 
 
 class Dump(dict[str, Any]):
-    """What `model_dump()` returns. It has every field under its Python name, which the spec may
-    refuse, so it remembers how to become the object that the model would send."""
+    """The dictionary that `model_dump()` returns, with every field under its Python name.
+
+    The spec may not allow that form, so `as_sent` can turn it into what the model would send.
+    """
 
     origin: _Origin
 
@@ -45,7 +47,7 @@ class Dump(dict[str, Any]):
 
 
 def as_sent(value: Any) -> Any:
-    """The value with each `Dump` in it under its wire names, and without what is not sent."""
+    """Gives each `Dump` in the value its wire names, and drops the fields that are not sent."""
     if isinstance(value, Dump):
         names, unsent = value.origin.wire_names, value.origin.unsent
         sent = (key for key in value if key not in unsent or value[key] != unsent[key])
@@ -57,7 +59,7 @@ def as_sent(value: Any) -> Any:
 
 @contextmanager
 def every_field() -> Iterator[None]:
-    """Inside, a model is dumped as pydantic would dump it. Pass the result to `as_dumps`."""
+    """Makes models dump all their fields inside the block. Pass the result to `as_dumps`."""
     token = _in_model_dump.set(True)
     try:
         yield
@@ -81,7 +83,7 @@ def as_dumps(value: Any) -> Any:
 
 
 def serialize(model: Any, handler: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-    """Leaves out what is not sent, except in `model_dump()`."""
+    """Serializes a model without the fields that it does not send, except for `model_dump()`."""
     dumped = handler(model)
     if not isinstance(model, GeneratedModel) or not isinstance(dumped, dict):
         return dumped

@@ -1,4 +1,4 @@
-"""The spec's schemas in pydantic's JSON Schema output, and so in FastAPI's OpenAPI page."""
+"""Puts the spec's schemas into pydantic's JSON Schema, and so into FastAPI's OpenAPI page."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ class SpecType:
 
     schema: Schema
     prefix: str = ""
-    """Goes before the name of each definition. Without one, pydantic settles clashes."""
+    """The prefix of each definition's name. Without one, pydantic renames names that clash."""
     name: str = ""
-    """Makes it a definition."""
+    """If set, the schema becomes a definition of this name."""
 
     def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.any_schema(ref=self._ref(self.schema, self.name) if self.name else None)
@@ -43,7 +43,7 @@ class SpecType:
         return described
 
     def _define(self, handler: GetJsonSchemaHandler) -> None:
-        """Adds all that it refers to in one flat list, so that a long chain needs no deep stack."""
+        """Defines every referenced schema in one flat list, to avoid deep recursion."""
         targets = self.schema.reachable().items()
         definitions = [_definition(target, self.prefix, name) for name, target in targets]
         handler(core_schema.definitions_schema(core_schema.any_schema(), definitions))
@@ -54,12 +54,12 @@ class SpecType:
 
 
 def definition_name(prefix: str, name: str) -> str:
-    """pydantic would take what is before a dot for a module, and drop it."""
+    """Replaces dots, since pydantic takes the text before one for a module and drops it."""
     return prefix + name.replace(".", "__")
 
 
 def relinked(schema: JsonSchema, link: Callable[[str], str]) -> dict[str, Any]:
-    """A copy in which `link` gives the reference for each component's name."""
+    """Returns a copy in which each reference to a component is replaced by `link(name)`."""
     if isinstance(schema, bool):
         return {} if schema else {"not": {}}
     copy = with_subschemas(

@@ -1,4 +1,4 @@
-"""The fields of a generated model, as reading and writing JSON need them."""
+"""Describes a generated model's fields, for the code that reads and writes JSON."""
 
 import inspect
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def members_of(model: type[GeneratedModel]) -> tuple[ModelField, ...]:
 
 
 def sent_values(model: GeneratedModel) -> dict[str, Any]:
-    """The values of the fields that are sent, and the undeclared ones, by their wire names."""
+    """Returns the values that the model sends, undeclared ones included, by wire name."""
     attributes, given = model.__dict__, model.__pydantic_fields_set__
     sent: dict[str, Any] = {}
     for member in members_of(type(model)):

@@ -37,7 +37,7 @@ def to_plain(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
 
 
 def to_plain_form(value: Any, depth: int = DEFAULT_DEPTH) -> Json:
-    """As `to_plain`, except that Files may stay where a form can hold them."""
+    """Like `to_plain`, but keeps each File that is a form's field or an item of one."""
 
     def part(item: Any) -> Json:
         return item if isinstance(item, File) else to_plain(item, depth - 1)

@@ -33,7 +33,7 @@ class Published:
         return load_contract(self.folder / "openapi.json")
 
     def at(self, *pointers: str) -> "SchemaAt":
-        """The conjunction of the schemas at these JSON Pointers."""
+        """Returns the `allOf` of the schemas at these JSON Pointers."""
         return SchemaAt(self, pointers)
 
 
@@ -43,11 +43,11 @@ class SchemaAt:
     pointers: tuple[str, ...]
 
     def accepts(self, value: Json) -> bool:
-        """In a request or in a response."""
+        """Whether the value is valid in a request or in a response."""
         return self._in_requests.accepts(value) or self._in_responses.accepts(value)
 
     def accepts_loosely(self, value: Json) -> bool:
-        """As an upstream's answer, whose strings may miss their formats."""
+        """Whether the value is valid as an upstream's answer, where formats are not checked."""
         return self._without_formats.accepts(value)
 
     def issues(self, value: Json) -> list[ValidationIssue]:
@@ -71,7 +71,7 @@ class SchemaAt:
 
     @cached_property
     def described(self) -> Schema:
-        """As the spec has it, for readers."""
+        """The schema to show in documentation, without an `allOf` around a single part."""
         parts = self._schema.all_of
         return parts[0] if len(parts) == 1 else self._schema
 

@@ -1,4 +1,4 @@
-"""JSON numbers and formatted strings to their Python types, without loss."""
+"""Converts JSON numbers and formatted strings to their Python types, without loss."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ class InvalidValue(ValueError):
 
 
 class LongFloat(float):
-    """The nearest float to a number that no float holds. Passed on, it is sent exactly."""
+    """A float that remembers the exact number it was rounded from, and is sent as that."""
 
     exact: int | Decimal
 
@@ -52,7 +52,7 @@ Number: TypeAlias = Annotated[float, WrapValidator(_keep_exact)]
 
 
 def to_int(number: Json) -> Json:
-    """A fraction stays: in a union, a branch without `type` may have let it in."""
+    """Converts 2.0 to 2. A fraction is kept, since another branch of a union may allow it."""
     if isinstance(number, int):
         return number
     whole = int(exact := as_decimal(number))
@@ -90,4 +90,4 @@ FORMATTED: dict[Any, tuple[re.Pattern[str], Callable[[str], Any]]] = {
     datetime: (re.compile(_DATE + "[Tt].+"), _to_datetime),
     UUID: (re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"), UUID),
 }
-"""For each type, what tells its strings from the others' in a union, and how to read them."""
+"""For each rich type, the pattern that recognises its strings and the function to read them."""

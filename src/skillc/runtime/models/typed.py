@@ -1,7 +1,7 @@
-"""Valid plain JSON values to the types that generated code declares.
+"""Converts valid plain JSON values to the types that generated code declares.
 
-pydantic is not asked: it would coerce, and pick a union's branch by shape instead of by schema.
-Nothing here refuses or drops a value, except where a rich type cannot hold it.
+pydantic's validation is not used, since it coerces values and picks a union's branch by shape
+instead of by schema. The only error is a value that a rich type, such as `date`, cannot hold.
 """
 
 import sys
@@ -23,7 +23,7 @@ from skillc.runtime.models.scalars import FORMATTED, NUMBERS, TO_DECIMAL, Invali
 Read = Callable[[Json], Any]
 
 
-# The slots that `model_construct` fills, at a fraction of its cost.
+# Setting these documented attributes of a model costs a fraction of what `model_construct` does.
 _set_attributes, _set_given, _set_extra, _set_private = (
     vars(BaseModel)[slot].__set__
     for slot in (
@@ -36,7 +36,7 @@ _set_attributes, _set_given, _set_extra, _set_private = (
 
 
 def read_as(annotation: Any, value: Json) -> Any:
-    """Raises InvalidValue for what a rich type cannot hold."""
+    """Returns the value as the annotated type. Raises InvalidValue if that cannot hold it."""
     return reader_for(annotation)(value)
 
 
@@ -46,14 +46,14 @@ def reader_for(*annotations: Any) -> Read:
 
 
 def readers_by_type(*annotations: Any) -> Mapping[type, Read]:
-    """By the type of a plain value. One whose type is not listed needs no reading."""
+    """Maps the type of a plain value to its converter. Other types need no conversion."""
     return _readers(
         tuple(dict.fromkeys(option for one in annotations for option in options_of(one)))
     )
 
 
 def options_of(annotation: Any) -> Iterator[Any]:
-    """The members of a union, with aliases and metadata resolved."""
+    """Yields the members of a union, with aliases resolved and metadata removed."""
     origin = get_origin(annotation)
     if origin is Annotated:
         yield from options_of(get_args(annotation)[0])
@@ -67,7 +67,7 @@ def options_of(annotation: Any) -> Iterator[Any]:
 
 
 def _meaning(alias: TypeAliasType) -> Any:
-    """A recursive alias is written as a string, in terms of its own module."""
+    """Evaluates a recursive alias, whose value is a string with names from its own module."""
     holder = type("Holder", (), {"__annotations__": {"value": alias.__value__}})
     return get_type_hints(holder, vars(sys.modules[str(alias.__module__)]))["value"]
 
@@ -261,7 +261,7 @@ class _ModelReader:
             typed.append(instance)
 
     def may_fit(self, value: dict[str, Json]) -> bool:
-        """A cheap look at keys and tags, which rules out most branches of a union."""
+        """Checks only keys and tags, which is cheap and rules out most branches of a union."""
         keys = value.keys()
         if not (
             self._required <= keys and (self._is_open or keys <= self._plan.attribute_of.keys())
@@ -327,7 +327,7 @@ def _split(
 
 
 def models_in(annotation: Any) -> set[type[GeneratedModel]]:
-    """Also inside lists and dictionaries, but not inside the models themselves."""
+    """Returns the models in an annotation and its containers, without their fields' models."""
     seen, pending = set[Any](), [annotation]
     while pending:
         for option in set(options_of(pending.pop())) - seen:
@@ -343,7 +343,7 @@ def is_model(option: Any) -> bool:
 def _models_by_tag(
     models: list[type[GeneratedModel]],
 ) -> tuple[str, dict[str, type[GeneratedModel]]]:
-    """A property whose value alone tells the models apart, and the model for each value."""
+    """Returns a property whose value tells the models apart, and the model for each value."""
     tags = {model: _tags_of(model) for model in models}
     for key in tags[models[0]]:
         listed = [(tag, model) for model in models for tag in tags[model].get(key, ())]

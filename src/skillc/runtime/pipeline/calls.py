@@ -1,4 +1,4 @@
-"""What the pipeline gives to whatever runs a handler, and what it answers."""
+"""The Call that the pipeline passes to a handler's runner, and the Answer that it returns."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Call:
     is_nested: bool = False
     """Whether another skill's handler made the call."""
     pinned: tuple[float, str] | None = None
-    """For a shadow run and its live call: `ctx.now`, and the seed of `ctx.new_uuid`."""
+    """Fixes `ctx.now` and the seed of `ctx.new_uuid`, so that a shadow run can repeat them."""
     abandoned_tasks: list[str] = field(default_factory=list)
     """Filled when the handler ends: the file and line of each task that it left running."""
 
@@ -51,7 +51,7 @@ def new_call_id() -> str:
 
 
 def as_problem(error: BaseException) -> Problem:
-    """What the caller gets for an exception that a handler let pass."""
+    """Returns the Problem for an exception that a handler did not catch."""
     if isinstance(error, NotImplementedError):
         return Problem("not_implemented")
     problem = Problem(_code_for(error))
@@ -60,7 +60,7 @@ def as_problem(error: BaseException) -> Problem:
 
 
 def _code_for(error: BaseException) -> str:
-    """A task group's failure counts as its first, unless one of them is the handler's own."""
+    """A group of errors has the code of its first one, or `handler_failed` if any has that."""
     if isinstance(error, BaseExceptionGroup):
         codes = list(map(_code_for, error.exceptions))
         return "handler_failed" if "handler_failed" in codes else codes[0]

@@ -32,14 +32,14 @@ class CallClaims:
         self, contract: Contract, operation: Operation, claims: Mapping[str, Json]
     ) -> None:
         self.lasting = _lasting(claims)
-        """Without what differs between any two tokens of a user."""
+        """The claims, without those that change with every new token."""
         effects = effects_of(contract, operation)
         sources = {one.source for effect in effects for one in effect.from_caller.values()}
         self._filled = {source.removeprefix("claims.") for source in sources - {"user_id"}}
         self.deciding = sorted({*self._filled, *_usual_tenant_paths(self.lasting)})
-        """The paths of the claims that every answer belongs to."""
+        """The paths of the claims that must match for a stored answer to be returned."""
         self.tenant = [path for path in self.deciding if self._is_tenant(path)]
-        """Those of them in which another value means another call, and not a retry."""
+        """The deciding claims that name a tenant. Another value there makes a new call."""
         self.may_decide = bool(self.deciding) or any(one.sees_claims for one in effects)
         """Whether it is known before the call that its answer can depend on a claim."""
 
@@ -48,7 +48,7 @@ class CallClaims:
         return claim_at(self.lasting, path) is None and path not in self._filled
 
     def _is_tenant(self, path: str) -> bool:
-        """A list or an object holds roles or memberships, which a user gains and loses."""
+        """Lists and objects name no tenant. They hold roles or memberships, which can change."""
         is_single = not isinstance(claim_at(self.lasting, path), list | dict)
         return is_single and path.removeprefix("app_metadata.") not in _PERSONAL_CLAIMS
 

@@ -54,7 +54,7 @@ class _Timer:
         self.handle = self._task.get_loop().call_later(seconds, self._fire)
 
     def is_only_cause(self) -> bool:
-        """Takes its own cancellation back, and says whether nobody else has cancelled the task."""
+        """Undoes the timer's cancellation. Returns whether nobody else cancelled the task."""
         others = self._task.uncancel() if self.has_fired else self._task.cancelling()
         return others <= self._cancelling
 

@@ -1,4 +1,4 @@
-"""Applies rate limits and idempotency keys around a call. Other calls never come here."""
+"""Applies rate limits and idempotency keys to the calls that have them."""
 
 import hashlib
 import logging
@@ -45,11 +45,11 @@ class Guards:
 
     @classmethod
     def for_log(cls, log: Log | None) -> "Guards":
-        """For a router in someone's own app."""
+        """Returns the guards of a mounted router, which keep their state in the log if it can."""
         return cls(getattr(log, "store", None) or MemoryStore(), sees_all_writes=False)
 
     async def admit(self, operation: Operation, caller: Caller, record: CallRecord) -> None:
-        """Raises `rate_limited`, before the request is read."""
+        """Counts the call against its rate limits before it is read. Raises `rate_limited`."""
         if caller.rate_limit:
             await self._take(caller.rate_limit, "This key", caller.key_id)
         if not operation.idempotency_key:
@@ -64,7 +64,7 @@ class Guards:
         call: GuardedCall,
         run: Callable[[], Awaitable[Reply]],
     ) -> Reply:
-        """Runs a call to an idempotent operation, or answers for the first one with its key."""
+        """Runs the call, or returns the stored answer of the first call with its key."""
         record = call.record
         try:
             request = (
@@ -90,7 +90,7 @@ class Guards:
             is_marked = True
 
         call.before_write = before_write
-        # A call that is cancelled leaves its key as one that dies does.
+        # A cancelled call keeps its key until the claim expires, as after a crash.
         try:
             await self._limit_operation(operation, record)
             if operation.writes and not self._sees_all_writes:
@@ -108,8 +108,8 @@ class Guards:
     async def _claim(self, request: "KeyedRequest", call_id: str, seconds: float) -> KeyUse:
         """Returns this caller's first call with the key, which is `call_id` if there is no other.
 
-        One user can hold a key for several tenants, each under its own number. A lower number can
-        come free, so the others are looked at even after a claim has succeeded.
+        A user can use one key for several tenants, and each use is stored under a numbered name. A
+        lower number can become free, so the other names are checked even after a successful claim.
         """
         name = request.key_hash
         while True:
@@ -129,7 +129,7 @@ class Guards:
             name = next(name for name in names if name not in taken)
 
     async def _end(self, use: KeyUse, answer: bytes | None, wrote: bool) -> None:
-        """If this fails the caller is still answered, and a retry finds a call that died."""
+        """Stores the outcome. If that fails, a retry treats the call as one that crashed."""
         with suppress(Problem):
             store = self._store
             await _stored(store.finish(use, answer) if answer or wrote else store.release(use))
@@ -149,7 +149,7 @@ class Guards:
 async def _keyed(
     contract: Contract, operation: Operation, caller: Caller, arguments: Arguments
 ) -> "KeyedRequest | None":
-    """None for a request without a key. Raises Problem for an invalid one."""
+    """Returns None if the request has no key. Raises Problem if the request is invalid."""
     from skillc.runtime.pipeline.idempotency import KeyedRequest  # cryptography is slow to import.
 
     assert operation.idempotency_key

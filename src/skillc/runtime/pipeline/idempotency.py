@@ -28,11 +28,12 @@ _TRACE_HEADERS = ("traceparent", "tracestate")
 
 
 class KeyedRequest:
-    """`arguments` must be checked. No stored hash leads to the key that encrypts the answer.
+    """A validated request with an idempotency key.
 
-    Each of a user's tenants has its own keys. Of a claim that names no tenant, skillc cannot know
-    whether a refresh changed it. So such a claim never lets a request run again, and only withholds
-    an answer that could depend on it.
+    The key that encrypts its answer cannot be derived from any stored hash. Each of a user's
+    tenants has its own idempotency keys. Other claims may change when a token is refreshed, so a
+    change in them never makes a request run again. It only withholds an answer that could depend
+    on them.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class KeyedRequest:
         return dumps({"request": self._identities, "claims": claims, "tenant": self._claims.tenant})
 
     def has_caller_of(self, first: KeyUse) -> bool:
-        """Goes by the claims that the first call named, so that it holds across versions."""
+        """Whether the first call had this tenant, judged by the claims that it stored."""
         if _is_plain(first):
             return True
         stored = loads(first.request_hash)
@@ -92,7 +93,7 @@ class KeyedRequest:
         return nonce + cipher.encrypt(nonce, b"%b\n%b" % (head, reply.content), bound_to)
 
     def answer_of(self, first: KeyUse) -> Reply | None:
-        """None if the answer is not for this caller."""
+        """Decrypts the first call's answer. Returns None if this caller may not see it."""
         assert first.answer
         if _is_plain(first):
             is_own = bool(self._caller.key_id) or not self._claims.may_decide
@@ -141,7 +142,7 @@ def _digest(value: object) -> bytes:
 
 
 def _canonical(value: object) -> Json:
-    """JSON that is the same for equal values. Each container is tagged, so that none collide."""
+    """Returns JSON that is the same for equal values, and differs for all others."""
     if isinstance(value, dict):
         return ["object", *([name, _canonical(value[name])] for name in sorted(value))]
     if isinstance(value, list | tuple):

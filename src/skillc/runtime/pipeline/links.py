@@ -35,7 +35,7 @@ class Linker:
 
     @classmethod
     def for_service(cls, contract: Contract, log: Log | None) -> "Linker | None":
-        """None if no log is kept, or the spec marks nothing. Raises if the log needs a key."""
+        """Returns None without a log or an `x-subject`. Raises if the log lacks its key."""
         if log is None or getattr(log, "is_scratch", False):
             return None
         nodes = descendants(contract.document)
@@ -74,7 +74,7 @@ class Linker:
 
 
 class LinkingEffects:
-    """Links before an effect is sent, so that a write is logged with its people."""
+    """Links an effect's subjects before it is sent, so that a write's record has them."""
 
     def __init__(self, linker: Linker, record: CallRecord, session: Session) -> None:
         self._linker, self._record, self._session = linker, record, session

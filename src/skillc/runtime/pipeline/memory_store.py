@@ -30,9 +30,9 @@ class _Held:
 class MemoryStore:
     def __init__(self) -> None:
         self._buckets: dict[str, deque[float]] = {}
-        """When each of the latest calls stops counting."""
+        """For each limit, the times at which its recent calls stop counting against it."""
         self._keys: dict[str, dict[str, _Held]] = {}
-        """By the hash that they start with, and then by the whole key."""
+        """The idempotency keys in use, by their hash and then by their numbered name."""
         self._sweep_due = 0.0
         self._mutex = threading.Lock()
 

@@ -41,12 +41,12 @@ def may_call(caller: Caller, operation: Operation) -> bool:
 
 
 async def refuse(log: Log | None, problem: Problem, caller: Caller | None = None) -> Answer:
-    """Answers, and logs, a call that did not reach a skill."""
+    """Logs and answers a call that did not reach a skill."""
     return await _Recording(log, caller).finish(None, problem)
 
 
 class Service:
-    """One version of one skill, ready for calls."""
+    """Runs the calls of one version of one skill through the pipeline."""
 
     def __init__(
         self,
@@ -199,14 +199,14 @@ class Service:
         return reply
 
     def _record_cancelled(self, recording: "_Recording") -> None:
-        """The caller has gone, and this task may not wait for anything more."""
+        """Logs the call from a new task, since a cancelled task must not wait for the log."""
         task = asyncio.create_task(recording.finish(None, None))
         self._cleanups.add(task)
         task.add_done_callback(self._cleanups.discard)
 
 
 class _Recording:
-    """A call's record on its way into the log."""
+    """Fills in one call's record, and writes it to the log."""
 
     before_write: Callable[[], Awaitable[None]] | None = None
     may_have_written = False
@@ -274,7 +274,7 @@ class _Recording:
             note(record, problem)
 
     async def _reserve_log(self) -> None:
-        """A transaction waits for the log, so the log must never wait for a transaction."""
+        """Reserves the log before a transaction begins, so that the two cannot deadlock."""
         try:
             if reserve := getattr(self._log, "reserve", None):
                 await reserve(self.record.call_id)
@@ -295,7 +295,7 @@ class _Recording:
 
 
 def _problem_for(error: BaseException) -> Problem | None:
-    """None if the call itself was cancelled, and not just something that its handler awaited."""
+    """Returns the Problem for an error, or None if the call's own task was cancelled."""
     task = asyncio.current_task() if isinstance(error, asyncio.CancelledError) else None
     if task and task.cancelling():
         return None

@@ -44,7 +44,7 @@ def _warn_once(place: str) -> None:
 
 
 class _TaskFactory:
-    """Calls share an event loop, and only a factory can see which of them starts a task."""
+    """Notes which call starts each task. Calls share a loop, so `all_tasks` cannot tell."""
 
     def __init__(self, inner: Callable[..., Any] | None) -> None:
         self._inner = inner
@@ -62,7 +62,7 @@ class _TaskFactory:
 
 
 def _place_in_skill(frame: FrameType | None) -> str | None:
-    """None for a task of skillc's or of a library, such as the one that tends a connection pool."""
+    """Returns the file and line that started a task, or None if skillc or a library did."""
     while frame and _package(frame) == "asyncio":
         frame = frame.f_back
     if frame is None:
