@@ -111,3 +111,10 @@ def test_the_upgrade_seals_the_versions_and_approvals_that_it_finds(frozen, skil
     assert "not sealed" not in skillc("logs", "verify").stdout
     tamper(frozen, "UPDATE skillc_approvals SET approved_at = '2020-01-01T00:00:00.000Z'")
     assert "with another approved_at" in skillc("logs", "verify", expect=1).stdout
+
+
+@pytest.mark.parametrize("frozen", FORMATS[2:], ids=lambda folder: folder.name, indirect=True)
+def test_frozen_rejections_and_start_failures_still_hold(frozen, skillc):
+    [skill] = json.loads(skillc("status", "--format", "json").stdout)["skills"]
+    last = skill["versions"][-1]
+    assert (last["rejected"]["note"], last["start_error"]) == ("unfinished", "no bundle")

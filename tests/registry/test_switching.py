@@ -113,3 +113,13 @@ def test_a_review_is_compared_with_what_callers_get(skillc, configured):
     assert baseline() == 1
     stop(configured, "a")
     assert baseline() == 1
+
+
+def test_a_damaged_report_does_not_block_a_rollback(skillc, configured):
+    stock(configured)
+    for version in (1, 2):
+        skillc("activate", "notes", version)
+    report(configured, "a", 2, 2)
+    sql(configured, "UPDATE skillc_gateways SET skills = '[7]'")
+    skillc("rollback", "notes", "--wait", 0)
+    assert active(configured) == [1]

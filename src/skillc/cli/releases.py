@@ -73,6 +73,7 @@ def release(
 ) -> None:
     """Check a skill, write its row into migrations/ and store it, inactive, with its bundle."""
     from skillc.checks.release.releasing import release
+    from skillc.registry.status import status_of
 
     project, run_check = find_project(), None
     name, signer, policy = _signer("release", by, key)
@@ -84,6 +85,9 @@ def release(
         project, skill_id, registry_url(), name, key=signer, policy=policy, run_check=run_check
     )
     bundle, migrations = done.bundle, list(map(project.relative, done.migrations))
+    with registry() as db:
+        if rejected := status_of(db, skill_id).version(bundle.version).rejected:
+            note(f"{skill_id} version {bundle.version} was rejected {rejected}")
     if output == Format.JSON:
         print_json(
             {

@@ -13,6 +13,7 @@ from skillc.core.diagnostics import counted
 from skillc.core.formats.registry import storable_json
 from skillc.core.jsonvalue import dumps
 from skillc.registry.connection import Registry, timestamp
+from skillc.runtime.db.connection import Row
 
 SWITCH_SECONDS = 20
 """How long a switch waits for the gateways by default."""
@@ -78,7 +79,7 @@ def report(
 
 
 def _note_start_failures(db: Registry, name: str, states: Sequence[SkillState]) -> None:
-    """A failure ends when the gateway that had it, or one that runs after it, has the version."""
+    """A failure ends when its gateway serves the version, or has stopped while another does."""
     serving = {(state.skill_id, state.serving) for state in states}
     for row in db.rows(
         "SELECT skill_id, version, gateway_id FROM skillc_start_failures WHERE gateway_id NOT IN "
@@ -111,19 +112,19 @@ def start_failures(db: Registry, skill_id: str) -> dict[int, str]:
 def reports(db: Registry) -> list[GatewayReport]:
     """Leaves out a silent gateway that was started again on its host and port."""
     recent = timestamp(db.now() - _SILENT_AFTER)
-    found = [
-        GatewayReport(
-            row["gateway_id"],
-            row["seen_at"],
-            row["seen_at"] > recent,
-            msgspec.json.decode(row["skills"], type=list[SkillState]),
-            row["required_approvals"],
-            row["error"],
-        )
-        for row in db.rows("SELECT * FROM skillc_gateways ORDER BY gateway_id")
-    ]
+    rows = db.rows("SELECT * FROM skillc_gateways ORDER BY gateway_id")
+    found = [_read(row, is_running=str(row["seen_at"]) > recent) for row in rows]
     in_use = {_address(one.name) for one in found if one.is_running}
     return [one for one in found if one.is_running or _address(one.name) not in in_use]
+
+
+def _read(row: Row, *, is_running: bool) -> GatewayReport:
+    try:
+        states, error = msgspec.json.decode(row["skills"], type=list[SkillState]), row["error"]
+    except (ValueError, TypeError):  # A damaged report must not block a rollback.
+        states, error = [], "its report cannot be read"
+    name, required = str(row["gateway_id"]), row["required_approvals"]
+    return GatewayReport(name, row["seen_at"], is_running, states, required, error)
 
 
 def _address(name: str) -> str:

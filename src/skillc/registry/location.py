@@ -100,14 +100,16 @@ def _migrate(registry: Registry, *, create: bool) -> None:
     if found < current:
         try:
             with registry.transaction():
-                for number in range(_stored_format(registry) + 1, current + 1):
+                missing = range(_stored_format(registry) + 1, current + 1)
+                for number in missing:
                     _apply(registry, number)
         except RegistryUnavailable as error:
             raise RegistryUnavailable(
                 f"{error} (while creating the tables of format {current}, "
                 "which only their owner can do)"
             ) from None
-        history.seal(registry)
+        if missing:  # Otherwise another connection came first, and this role may only read.
+            history.seal(registry)
     if found > current:
         raise SkillcError(
             f"the registry in {registry.address} has format {found}, "

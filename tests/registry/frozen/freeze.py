@@ -2,7 +2,7 @@
 
 Run it once for each new bundle or registry format, and never again for a format that has shipped:
 
-    python tests/registry/frozen/freeze.py format_3
+    python tests/registry/frozen/freeze.py format_4
 """
 
 import sqlite3
@@ -27,7 +27,7 @@ from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
 from skillc.core.project import Project
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import approvals, history, keys, versions
+from skillc.registry import approvals, gateways, history, keys, versions
 from skillc.registry.location import opened
 from skillc.registry.log import DatabaseLog
 from skillc.registry.ssh import SigningKey
@@ -49,6 +49,10 @@ def fill(url, bundle):
         approvals.approve(db, bundle, "reviewer", key=signing_key("reviewer"))
         versions.activate(db, SKILL, bundle.version, "operator")
         keys.create(db, "agent", [SKILL, *scopes(bundle), "skillc:review"])
+        db.rows("INSERT INTO skills VALUES (?, 99, '{}', 'without a bundle', false)", SKILL)
+        gateways.report(db, "stopped", [gateways.SkillState(SKILL, 99, None, "no bundle")])
+        gateways.forget(db, "stopped")
+        approvals.reject(db, SKILL, 99, "reviewer", "unfinished")
     record = CallRecord("frozen-call", time.time(), "agent", SKILL, bundle.version)
     record.actions.append(Action("query", "add_invoice", writes=True, outcome="ok"))
     record.subjects = {Pseudonyms("a frozen subject key").of("ada@example.com")}
