@@ -222,7 +222,8 @@ def test_a_long_chain_of_classes_needs_no_higher_recursion_limit(models, monkeyp
     class Mine(BaseModel):
         link: models.Link0
 
-    link = models.Link0(next_link={"next_link": {"n": 7}})
+    link = models.Link0(next_link={"next_link": {"n": 2}})
+    link.next_link.next_link.n = 7
     assert link.model_dump_json(exclude_none=True) == '{"nextLink":{"nextLink":{"n":7}}}'
     assert errors(Mine.model_validate, {"link": link})[0][0][-1] == "n"
     assert Mine(link=models.Link0(next_link={"n": 1}).model_dump()).link.next_link.n == 1
