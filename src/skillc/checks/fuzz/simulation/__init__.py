@@ -1,0 +1,1 @@
+"""Finds logic bugs by simulating several users, failures, retries and races."""

@@ -1,0 +1,181 @@
+"""The state machine: Hypothesis chooses the calls that come before each operation, and shrinks them.
+
+Each operation has a machine of its own, so the time grows in step with their number. After each
+step, the operation is called and examined on a branch that the next step does not continue.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from random import Random
+from typing import NamedTuple
+
+import hypothesis
+from hypothesis import strategies
+from hypothesis.errors import Flaky
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from skillc.checks.fuzz.simulation.check_access import try_other_users
+from skillc.checks.fuzz.simulation.check_paging import try_paging
+from skillc.checks.fuzz.simulation.check_races import try_races
+from skillc.checks.fuzz.simulation.check_reading import try_reading_back
+from skillc.checks.fuzz.simulation.check_retries import try_faults
+from skillc.checks.fuzz.simulation.context import Bug, Simulation
+from skillc.checks.fuzz.simulation.history import State
+from skillc.checks.fuzz.simulation.scheduling import Fault, Point
+from skillc.core.contract.effects import effects_of
+from skillc.core.contract.model import Operation
+from skillc.runtime.caller import Caller
+
+_TRIALS = (try_other_users, try_reading_back, try_paging, try_faults, try_races)
+_STEPS = 5
+_EXAMPLES_PER_SEQUENCE = 6
+_LEARNING_ROUNDS = 3
+_MAX_CREATIONS = 4
+_MAX_SHRINKS = 40
+
+
+class _Choice(NamedTuple):
+    operation: Operation
+    label: str
+
+
+_Sequence = tuple[_Choice, ...]
+
+
+class _EnoughShrinking(BaseException):
+    """Hypothesis passes this on, and has no setting for a limit on shrinking."""
+
+
+def learn(sim: Simulation) -> None:
+    """Calls each operation a few times, to see which columns its values and its caller reach."""
+    state = sim.runner.initial
+    sim.requests.users = sim.ownership.users(sim.runner.default_user, state.data)
+    for number in range(_LEARNING_ROUNDS):
+        for operation in sim.operations:
+            label = f"learn {number} {operation.name}"
+            if request := sim.requests.build(state, operation, label, sim.requests.users[0]):
+                after = sim.runner.call(state, request)
+                sim.ownership.learn(after)
+                sim.requests.learn(after)
+                state = after if len(after.data.rows) > len(state.data.rows) else state
+    sim.requests.users = sim.ownership.users(sim.runner.default_user, sim.runner.initial.data)
+
+
+def find_bugs(sim: Simulation, operation: Operation, seed: int, examples: int) -> Iterator[Bug]:
+    search = _Search(sim, operation)
+    while bug := search.run(seed, math.ceil(examples / _EXAMPLES_PER_SEQUENCE)):
+        sim.silenced.add((bug.check, bug.operation))
+        yield bug
+
+
+class _Search:
+    def __init__(self, sim: Simulation, operation: Operation) -> None:
+        self._sim, self._operation = sim, operation
+        self._states: dict[_Sequence, State] = {(): sim.runner.initial}
+        self._passed: set[_Sequence] = set()
+        self._failing: dict[_Sequence, Bug] = {}
+        """While a bug is being shrunk, the sequences that show it."""
+        self._label = ""
+        """The label of the examined request. Shrinking keeps it."""
+        self._shrinks = 0
+
+    def run(self, seed: int, sequences: int) -> Bug | None:
+        """Returns the next bug in its shortest form."""
+        sim, search = self._sim, self
+        choices = sim.writers_beside(self._operation) or [self._operation]
+
+        class Machine(RuleBasedStateMachine):
+            sequence: _Sequence = ()
+
+            @initialize()
+            def start(self) -> None:
+                search.step((), None)
+
+            @rule(operation=strategies.sampled_from(choices), variant=strategies.integers(0, 255))
+            def call(self, operation: Operation, variant: int) -> None:
+                label = f"{search._operation.name} {operation.name} {variant}"
+                while _Choice(operation, label) in self.sequence:
+                    label += "'"
+                self.sequence = search.step(self.sequence, _Choice(operation, label))
+
+        settings = hypothesis.settings(
+            max_examples=sequences + 1,
+            stateful_step_count=_STEPS + 1,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        sim.shrinking, self._failing, self._shrinks = None, {}, 0
+        seeded = hypothesis.seed(f"{seed} {self._operation.name}")(Machine)
+        with suppress(Bug, Flaky, _EnoughShrinking):
+            run_state_machine_as_test(seeded, settings=settings)  # type: ignore[no-untyped-call]
+        sim.shrinking, self._passed = None, set()
+        return min(self._failing.values(), key=lambda bug: len(bug.state.history), default=None)
+
+    def step(self, sequence: _Sequence, choice: _Choice | None) -> _Sequence:
+        """Makes one more call, and examines the operation in the state after it."""
+        # Shrinking only removes calls. Another variant would be no simpler to read.
+        if choice and (not self._failing or choice in next(iter(self._failing))):
+            sequence = (*sequence, choice)
+        if sequence not in self._passed and sequence not in self._failing:
+            self._shrinks += bool(self._failing)
+            if self._shrinks > _MAX_SHRINKS:
+                raise _EnoughShrinking
+            try:
+                self._examine(sequence)
+                self._passed.add(sequence)
+            except Bug as bug:
+                if not self._failing:
+                    self._sim.shrinking, self._passed = bug, set()
+                self._failing[sequence] = bug
+        if sequence in self._failing:
+            raise self._failing[sequence].with_traceback(None)
+        return sequence
+
+    def _examine(self, sequence: _Sequence) -> None:
+        sim = self._sim
+        if sequence not in self._states:
+            self._states[sequence] = self._advance(self._states[sequence[:-1]], sequence[-1])
+        if not sim.shrinking:
+            self._label = " ".join([self._operation.name, *(one.label for one in sequence)])
+        user = sim.requests.user(self._label)
+        state = self._prepared(self._states[sequence], self._operation, self._label, user)
+        if request := sim.requests.build(state, self._operation, self._label, user):
+            called = sim.call(state, request)
+            for trial in _TRIALS:
+                trial(sim, called)
+
+    def _advance(self, state: State, choice: _Choice) -> State:
+        sim, (operation, label) = self._sim, choice
+        user = sim.requests.user(label)
+        state = self._prepared(state, operation, label, user)
+        request = sim.requests.build(state, operation, label, user)
+        if request is None:
+            return state
+        # A failed upstream leaves work pending, which other operations then meet.
+        rng, fault = Random(request.seed), None
+        remote = [one.name for one in effects_of(sim.contract, operation) if one.kind == "upstream"]
+        if remote and rng.random() < 0.4:
+            fault = Fault(rng.choice(("fail", "lose_reply")), Point(rng.choice(remote)))
+        after = sim.call(state, request, fault)
+        return after if after.changes or after.sent != state.sent else state
+
+    def _prepared(
+        self, state: State, operation: Operation, label: str, user: Caller, depth: int = 0
+    ) -> State:
+        """Creates the rows that the operation needs, if the user has none."""
+        sim = self._sim
+        for number in range(_MAX_CREATIONS - depth):
+            if (creator := sim.requests.missing_creator(state, operation, user)) is None:
+                break
+            own_label = f"{label} needs {number}"
+            state = self._prepared(state, creator, own_label, user, depth + 1)
+            if request := sim.requests.build(state, creator, own_label, user):
+                after = sim.call(state, request)
+                state = after if after.changes else state
+        return state
