@@ -79,11 +79,18 @@ def fuzz(
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")
     ] = None,
+    save_tests: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", file_okay=False, help="Write each simulated failure as a pytest test."
+        ),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Send valid and invalid requests to each operation, and report what goes wrong.
 
-    Without --url, handlers run on a scratch database with mocked upstreams.
+    Without --url, handlers run on a scratch database with mocked upstreams, and a
+    simulation tries other users, failures, retries and races.
     """
     from skillc.checks.fuzz import fuzz_each, results, select_skills
     from skillc.checks.fuzz.results import FuzzOptions
@@ -96,6 +103,8 @@ def fuzz(
     options = FuzzOptions(seed, examples, mock, url, allow_writes, tuple(operation or ()), sandbox)
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
+    if save_tests:
+        save_tests.mkdir(parents=True, exist_ok=True)
     print(f"seed {seed}", file=sys.stderr if output is Format.JSON else sys.stdout, flush=True)
     reports = []
     progress = _ProgressLine()
@@ -104,6 +113,8 @@ def fuzz(
         progress.end()
         if output is Format.TEXT:
             print(results.as_text(report), flush=True)
+        for path in results.save_tests(report, save_tests) if save_tests else ():
+            print(f"saved {path}", file=sys.stderr)
     if output is Format.JSON:
         print_json(results.as_json(reports, seed))
     if junit:

@@ -23,6 +23,7 @@ from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
 from skillc.devserver.tracebacks import traceback_lines, unmasked_exception
 from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
+from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
 from skillc.runtime.effects.port import EffectRefused
@@ -69,12 +70,13 @@ class ScratchServer:
         settings: Mapping[str, Json] | None = None,
         guarded: bool = True,
         prints_exceptions: bool = False,
+        postgres: bool = False,
         runner: AbstractAsyncContextManager[Run] | None = None,
     ) -> None:
         """Without `guarded`, rate limits and idempotency keys have no effect.
 
         `runner` takes the place of the skill's handlers. The skills that it calls run here too,
-        each with scratch resources of its own.
+        each with scratch resources of its own. With `postgres`, a portable skill gets PostgreSQL.
         """
         self.contract = _current_contract(project, project.select([skill])[0])
         self.records: dict[str, CallRecord] = {}
@@ -84,6 +86,8 @@ class ScratchServer:
         self.resources = Resources.scratch(
             self.contract, seed=seed, failure_rate=failure_rate, settings=settings
         )
+        if postgres and self.contract.database:
+            database_of(self.resources).prefers_postgres = True
         self.called = {
             name: Resources.scratch(_current_contract(project, name), seed=seed)
             for name in ([] if mock else with_called_skills(project, [skill])[1:])
@@ -97,6 +101,7 @@ class ScratchServer:
             router.service.guards = Guards(MemoryStore()) if guarded else None
         if not mock:
             link_skills(*routers)
+        self.services = [router.service for router in routers]
         self._router, self._runner = routers[0], runner
         app = create_app([self._router], log=self, identify=self._identify)
         config = uvicorn.Config(
@@ -133,9 +138,9 @@ class ScratchServer:
         self._thread.start()
         self._loop.result()
 
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
+    def run(self, work: Coroutine[Any, Any, T], timeout: float | None = None) -> T:
         """Runs a coroutine on the server's event loop, which owns the skill's resources."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop.result()).result()
+        return asyncio.run_coroutine_threadsafe(work, self._loop.result()).result(timeout)
 
     def stop(self) -> None:
         self._server.should_exit = True

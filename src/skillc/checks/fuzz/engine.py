@@ -14,6 +14,7 @@ from schemathesis import Case, HookContext, Response
 from schemathesis.core.errors import InvalidSchema, InvalidTransition
 from schemathesis.core.failures import Failure as SchemathesisFailure
 from schemathesis.engine import events, from_schema
+from schemathesis.engine.run import PhaseName
 from schemathesis.schemas import BaseSchema
 
 from skillc.checks.fuzz.checks import CONNECTION_HEADERS, Check, FuzzExchange, is_ordinary_http
@@ -37,6 +38,8 @@ class SchemathesisRunner:
         self._run, checks = run, run.checks
         self._operations = {report.label: operation for operation, report in run.reports.items()}
         self._stopped: NoAnswerError | None = None
+        self._known: set[tuple[str, str, str]] | None = None
+        """During the phase of random data, the failures that earlier phases found."""
         # Schemathesis labels a value valid or invalid before it becomes text, cannot tell a
         # handler's refusal from skillc's, and does not know `additionalOperations`. So the referee
         # settles these failures, by the bytes that were sent. All others count as they are.
@@ -88,7 +91,12 @@ class SchemathesisRunner:
         for event in stream:
             match event:
                 case events.PhaseStarted():
-                    done = 0
+                    done, self._known = 0, None
+                    if event.phase.name is PhaseName.FUZZING:
+                        reports = run.reports.values()
+                        self._known = {
+                            (one.name, f.check, f.message) for one in reports for f in one.failures
+                        }
                 case events.ScenarioFinished():
                     done += 1
                     phase = event.phase.value.lower()
@@ -134,17 +142,24 @@ class SchemathesisRunner:
         case: Case[Any],
         response: Response,
     ) -> bool:
-        """Records every failure here instead, so that the run continues and finds the others."""
+        """Records the failure. Schemathesis gets it only to shrink it, and then stops the phase.
+
+        That is worth it for a failure that random data found first. After any other, the run goes on.
+        """
         run, exchange = self._run, self._exchange(case, response)
         if not is_ordinary_http(exchange.request) and not exchange.call_id:
             return False
         check = next(iter(failure.checks), "schemathesis")
         is_intended_path = run.checks.referee.is_on_path_of(exchange.operation, exchange.request)
+        found = None
         if check in self._confirming_checks:
-            run.record_failure(exchange, self._confirming_checks[check](exchange))
+            found = self._confirming_checks[check](exchange)
         elif is_intended_path:  # Otherwise a generated value led to another path.
-            run.record_failure(exchange, FuzzFailure(check, failure.title, failure.message))
-        return False
+            found = FuzzFailure(check, failure.title, failure.message)
+        run.record_failure(exchange, found)
+        if found is None or self._known is None or exchange.was_held_back:
+            return False
+        return (run.reports[exchange.operation].name, found.check, found.message) not in self._known
 
     def _operation(self, case: Case[Any]) -> Operation:
         return self._operations[case.operation.label]
@@ -192,7 +207,6 @@ def _schema_for(run: FuzzRun) -> BaseSchema:
         "headers": target.headers,
         "request-timeout": target.timeout,
         "max-redirects": 0,
-        "continue-on-failure": True,
         "suppress-health-check": ["all"],
         "auth": {"auto-signup": False},
         "checks": checks,

@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import count
+from pathlib import Path
 from textwrap import indent
 
 from skillc.checks.junit import Case
@@ -56,6 +58,21 @@ class FuzzFailure:
     count: int = 1
     called_handler: tuple[str, str] | None = None
     """The skill and the handler where the failure began, if the fuzzed handler called it."""
+    test: str = ""
+    """For a failure of the simulation, a pytest module that repeats it."""
+
+
+@dataclass
+class Tried:
+    """What the run reached of one operation, in all its phases."""
+
+    succeeded: bool = False
+    simulated_calls: int = 0
+    answers_not_reached: list[str] = field(default_factory=list)
+    effects_not_reached: list[str] = field(default_factory=list)
+    checks_applied: list[str] = field(default_factory=list)
+    checks_not_applied: list[str] = field(default_factory=list)
+    """The simulation's checks that had nothing to judge, or are waived."""
 
 
 @dataclass
@@ -71,6 +88,7 @@ class OperationReport:
     skipped: str = ""
     """Why the operation was not called, if it was not."""
     failures: list[FuzzFailure] = field(default_factory=list)
+    tried: Tried = field(default_factory=Tried)
 
 
 @dataclass
@@ -85,6 +103,8 @@ class SkillReport:
     findings: list[Diagnostic] = field(default_factory=list)
     """Set if the error is in the project, such as handlers that cannot be imported."""
     no_sandbox_because: str = ""
+    simulated_on: str = ""
+    """PostgreSQL, SQLite or mocks. It is empty if there was no simulation."""
 
     @property
     def calls(self) -> int:
@@ -133,12 +153,41 @@ def as_text(report: SkillReport) -> str:
     ]
     called = [operation for operation in report.operations if operation.calls]
     reached = sum(operation.reached for operation in called)
-    outcome = counted(len(parts), "failure") if parts else "passed"
+    has_succeeded = any(operation.tried.succeeded for operation in called)
+    verdict = "passed" if has_succeeded else "inconclusive, since no operation ever succeeded"
+    outcome = counted(len(parts), "failure") if parts else verdict
     parts.append(
         f"{report.skill}: {outcome}; {counted(len(called), 'operation')}, "
         f"{counted(report.calls, 'call')}, {reached} reached a handler"
     )
+    if report.simulated_on:
+        simulated = sum(operation.tried.simulated_calls for operation in called)
+        parts[-1] += f"; {counted(simulated, 'simulated call')} on {report.simulated_on}"
+        parts += (f"  {operation.label}: {_tried(operation.tried)}" for operation in called)
     return printable_lines("\n".join(parts + [f"  note: {note}." for note in report.notes]))
+
+
+def _tried(tried: Tried) -> str:
+    lists = {
+        "never answered": tried.answers_not_reached,
+        "never used": tried.effects_not_reached,
+        "did not apply:": tried.checks_not_applied,
+    }
+    listed = (f"{title} {', '.join(names)}" for title, names in lists.items() if names)
+    return "; ".join(["succeeded" if tried.succeeded else "NEVER SUCCEEDED", *listed])
+
+
+def save_tests(report: SkillReport, folder: Path) -> list[Path]:
+    """Writes a file for each failure that has a test. It never replaces a file with other text."""
+    saved = []
+    for operation, failure in report.failures:
+        stem = f"test_{report.skill}_{operation.name}_{failure.check}"
+        paths = (folder / f"{stem}{f'_{n}' if n > 1 else ''}.py" for n in count(1))
+        if content := failure.test.encode():
+            path = next(one for one in paths if not one.exists() or one.read_bytes() == content)
+            path.write_bytes(content)
+            saved.append(path)
+    return saved
 
 
 def as_json(reports: Sequence[SkillReport], seed: int) -> Json:

@@ -13,6 +13,7 @@ from skillc.checks.fuzz.results import (
     Progress,
     SkillReport,
 )
+from skillc.checks.fuzz.simulation.coverage import Coverage
 from skillc.checks.fuzz.target import FuzzTarget
 from skillc.core.contract.model import Operation
 from skillc.core.diagnostics import suggestion
@@ -37,6 +38,7 @@ class FuzzRun:
         self.checks = Checks(contract, target.find_record)
         self.report = SkillReport(contract.skill_id, options.command(contract.skill_id))
         self.reports: dict[Operation, OperationReport] = {}
+        self.coverage = Coverage(contract)
         self._held_back: set[Operation] = set()
         self._notes: dict[str, dict[str, None]] = {}
         known = [
@@ -91,6 +93,10 @@ class FuzzRun:
         if self.checks.referee.addressee(exchange.request) is exchange.operation:
             report.reached += not exchange.was_refused
             report.succeeded += exchange.status < 400
+            record = self.target.find_record(exchange.call_id)
+            effects = (action.name for action in record.actions) if record else ()
+            if not exchange.code:
+                self.coverage.note_answer(exchange.operation, exchange.status, effects)
 
     def ensure_access(self, exchange: FuzzExchange) -> None:
         """Stops the run if the token is refused, since every probe would then fail."""
@@ -153,6 +159,7 @@ class FuzzRun:
                 ].skipped = "a rate limit or a used idempotency key held it back"
         is_all_skipped = all(report.skipped for report in self.reports.values())
         for operation, report in self.reports.items():
+            report.tried = self.coverage.of(operation)
             if report.failures or (report.skipped and not is_all_skipped):
                 continue
             if not report.reached:
@@ -161,7 +168,7 @@ class FuzzRun:
                 self.fail(
                     operation, FuzzFailure("not_reached", message, f"Not tested: {why}."), None
                 )
-            elif not report.succeeded:
+            elif not report.tried.succeeded:
                 self.note(
                     "Never answered with success; `examples`, `links` or a seed help", operation
                 )

@@ -74,25 +74,25 @@ def seeded_arguments(
 ) -> Iterator[tuple[Arguments, SeedRow]]:
     """Valid variants of the samples: first one row at a time, matched by name, then one value."""
     for sample in samples:
-        filler = _Filler(contract, operation, sample)
+        filler = Filler(contract, operation, sample)
         # Keys that a row lacks come from other rows, as in an order for a customer and a product.
         base = sample
-        for slot in filter(_is_key, filler.slots):
-            named = (value for row in rows for value in row.named(_name(slot)))
+        for slot in filter(is_key, filler.slots):
+            named = (value for row in rows for value in row.named(slot_name(slot)))
             base = filler.put(base, slot, named) or base
         for row in rows:
             filled = base
             for only_keys in (True, False):
                 for slot in filler.slots:
-                    if _is_key(slot) is only_keys:
-                        filled = filler.put(filled, slot, row.named(_name(slot))) or filled
+                    if is_key(slot) is only_keys:
+                        filled = filler.put(filled, slot, row.named(slot_name(slot))) or filled
                 yield filled, row
         for slot in filler.slots:
             yield from islice(_each_value(filler, base, slot, rows), _VALUES_PER_SLOT)
 
 
 def _each_value(
-    filler: "_Filler", base: Arguments, slot: JsonPath, rows: Sequence[SeedRow]
+    filler: "Filler", base: Arguments, slot: JsonPath, rows: Sequence[SeedRow]
 ) -> Iterator[tuple[Arguments, SeedRow]]:
     """For names that match no column. A table's key is usually its first column."""
     columns = zip_longest(*([(value, row) for value in row.values.values()] for row in rows))
@@ -101,13 +101,13 @@ def _each_value(
             yield filled, row
 
 
-class _Filler:
+class Filler:
     def __init__(self, contract: Contract, operation: Operation, sample: Arguments) -> None:
         self._contract, self._operation = contract, operation
         found = (
             slot for part in (*LOCATIONS, "body") for slot in _slots(getattr(sample, part), (part,))
         )
-        self.slots = sorted(found, key=lambda slot: not _is_key(slot))[:_MAX_SLOTS]
+        self.slots = sorted(found, key=lambda slot: not is_key(slot))[:_MAX_SLOTS]
 
     def put(self, arguments: Arguments, slot: JsonPath, values: Iterator[Json]) -> Arguments | None:
         """With the first of the values that the operation accepts in this place."""
@@ -132,13 +132,13 @@ def _slots(value: Json, path: JsonPath) -> Iterator[JsonPath]:
         yield path
 
 
-def _name(slot: JsonPath) -> str:
+def slot_name(slot: JsonPath) -> str:
     return snake_case(next(step for step in reversed(slot) if isinstance(step, str)), "value")
 
 
-def _is_key(slot: JsonPath) -> bool:
+def is_key(slot: JsonPath) -> bool:
     """Whether the value may pick a row."""
-    return slot[0] in ("path", "query") or bool(_KEY.search(_name(slot)))
+    return slot[0] in ("path", "query") or bool(_KEY.search(slot_name(slot)))
 
 
 def _spellings(value: Json) -> list[Json]:

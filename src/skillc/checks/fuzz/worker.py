@@ -11,6 +11,7 @@ from skillc.checks.fuzz.engine import SchemathesisRunner
 from skillc.checks.fuzz.probes import probe
 from skillc.checks.fuzz.results import FuzzOptions, Progress, SkillReport
 from skillc.checks.fuzz.run import FuzzRun, NoAnswerError
+from skillc.checks.fuzz.simulation.phase import simulate
 from skillc.checks.fuzz.target import running_server, working_tree
 from skillc.core.diagnostics import DiagnosticError
 from skillc.core.errors import SkillcError
@@ -39,6 +40,9 @@ def fuzz_skill(
             probe(run)
             if run.operations:
                 SchemathesisRunner(run).run()
+            if not (options.url or options.mock):
+                stack.close()
+                simulate(project or Project.find(), run)
         return run.finish()
 
 

@@ -148,12 +148,20 @@ def waivers_in(bundle: Bundle) -> Counter[str]:
     )
     for file, document in bundle.parsed.items():
         found.update(_lint_waivers(document, f"{file}#" if file else ""))
+    found.update(_fuzz_waivers(bundle.contract.document["x-skill"].get("fuzz", {})))
     found.update(
         f"pyproject.toml {table}.{key} = {dumps(value)}"
         for table, settings in bundle.settings.items()
         for key, value in settings.items()
     )
     return found
+
+
+def _fuzz_waivers(settings: Json) -> Iterator[str]:
+    for check, reason in settings.get("skip_checks", {}).items():
+        yield f"fuzz {check} for every operation: {reason}"
+    for operation, waived in settings.get("waivers", {}).items():
+        yield from (f"fuzz {check} for {operation}: {reason}" for check, reason in waived.items())
 
 
 def _lint_waivers(node: Json, at: str) -> Iterator[str]:

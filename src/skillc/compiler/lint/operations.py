@@ -8,6 +8,7 @@ from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.model import Contract, Operation, Response
 from skillc.core.contract.reader import follow
+from skillc.core.diagnostics import suggestion
 from skillc.core.jsonvalue import lookup, pointer, split_pointer
 from skillc.core.names import snake_case
 from skillc.core.schema.model import Schema
@@ -159,6 +160,19 @@ def _polls(
     )
 
 
+@lint_rule(
+    "fuzz-waiver",
+    "A waiver for an operation that does not exist has no effect.",
+    "write the operation's operationId",
+)
+def fuzz_waiver(spec: Spec) -> Iterator[Finding]:
+    known = list(map(_title, spec.contract.operations.values()))
+    for name in spec.contract.document["x-skill"].get("fuzz", {}).get("waivers", {}):
+        if name not in known:
+            at = pointer("x-skill", "fuzz", "waivers", name)
+            yield Finding(at, f"there is no operation {name}", suggestion(name, known))
+
+
 RULES = (
     operation_id,
     operation_description,
@@ -167,4 +181,5 @@ RULES = (
     no_callbacks,
     pollable_202,
     human_in_the_loop,
+    fuzz_waiver,
 )

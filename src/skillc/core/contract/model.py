@@ -295,6 +295,8 @@ class Database:
     queries: Mapping[str, Query]
     role: str | None = None
     """`row_security.role`: every statement runs as this role, with the caller's claims."""
+    invariants: Mapping[str, Query] = field(default_factory=dict)
+    """Each selects the rows that must not exist. Handlers cannot run them."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -300,7 +300,13 @@ def _database(schemas: Schemas, raw: Json) -> Database:
         queries,
         role,
         seed_sql=raw.get("seed_sql", ""),
+        invariants={name: _invariant(name, one) for name, one in raw.get("invariants", {}).items()},
     )
+
+
+def _invariant(name: str, raw: Json) -> Query:
+    at = pointer("x-skill", "database", "invariants", name)
+    return Query(name, raw["sql"], {}, None, {}, False, raw.get("description", ""), at)
 
 
 def _schema_map(schemas: Schemas, owner: Json, at: str, key: str) -> dict[str, Schema]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from skillc.checks.fuzz.simulation.database import Row, Snapshot
 from skillc.checks.fuzz.simulation.scheduling import Fault, Step, Turn
 from skillc.core.contract.model import LOCATIONS, Operation
-from skillc.core.jsonvalue import Json, descendants
+from skillc.core.jsonvalue import Json, descendants, dumps
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.runtime.caller import Caller
 from skillc.runtime.pipeline.memory_store import MemoryStore
@@ -27,6 +27,12 @@ def idempotency_keys(arguments: Arguments) -> dict[str, Json]:
     fields = arguments.form if isinstance(arguments.form, dict) else arguments.body
     parts = (arguments.headers, arguments.query, fields if isinstance(fields, dict) else {})
     return {k: v for part in parts for k, v in part.items() if v and _KEY_NAME.search(k)}
+
+
+def upstream_key(arguments: Arguments) -> str:
+    """What an upstream recognises a repeated write by. It is empty without an idempotency key."""
+    keys = idempotency_keys(arguments)
+    return dumps([arguments.path, keys]) if keys else ""
 
 
 class Decline(NamedTuple):

@@ -14,6 +14,7 @@ from skillc.checks.fuzz.simulation.machine import find_bugs, learn
 from skillc.checks.fuzz.simulation.runner import started
 from skillc.checks.fuzz.simulation.saved_tests import saved_test
 from skillc.checks.fuzz.simulation.story import story
+from skillc.core.contract.effects import listed_name
 from skillc.core.contract.model import Operation
 from skillc.core.project import Project
 
@@ -35,10 +36,13 @@ def simulate(project: Project, run: FuzzRun) -> None:
     with started(project, contract.skill_id, settings.get("settings")) as runner:
         if reason := runner.why_not_postgres:
             run.note(f"Races inside transactions were not tried on SQLite: {reason}")
+        database = "PostgreSQL" if runner.on_postgres else "SQLite"
+        run.report.simulated_on = database if contract.database else "mocks"
+        run.coverage.sees_effects = True
         sim = Simulation(runner, options, operations, run.coverage, _AFTER_EACH_CALL)
         sim.silenced |= {(SERVER_ERROR, operation) for operation in crashing}
         for operation in operations:
-            for check, reason in settings.get("waivers", {}).get(operation.operation_id, {}).items():
+            for check, reason in settings.get("waivers", {}).get(listed_name(operation), {}).items():
                 sim.silenced.add((check, operation))
                 run.note(f"The spec waives {check} ({reason.strip().rstrip('.')})", operation)
         for name, rows in runner.initial.violations.items():

@@ -19,6 +19,7 @@ from skillc.checks.fuzz.simulation.history import (
     State,
     UpstreamWrite,
     idempotency_keys,
+    upstream_key,
 )
 from skillc.checks.fuzz.simulation.scheduling import (
     ControlledCall,
@@ -37,6 +38,7 @@ from skillc.core.project import Project
 from skillc.core.samples import NoSampleError, sample_reply
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.devserver.scratch import ScratchServer
+from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.database.runtime.scratch_postgres import find_programs
 from skillc.runtime.effects.port import UpstreamError
 from skillc.runtime.pipeline.guards import Guards
@@ -91,13 +93,13 @@ class Runner:
     def __init__(self, server: ScratchServer, why_not_postgres: str) -> None:
         self._server, self.contract = server, server.contract
         self.default_user = server.caller
-        self._services = [router.service for router in server.routers]
-        self._controller = Controller(server.routers)
+        self._services = server.services
+        self._controller = Controller(server.services)
         self.databases = []
         for resources in server.all_resources:
             prefix = "" if resources is server.resources else f"{resources.contract.skill_id}:"
-            if resources.database and resources.database.url:
-                self.databases.append(observe(resources.database.url, prefix))
+            if resources.contract.database:
+                self.databases.append(observe(database_of(resources).url or "", prefix))
             for name, mock in resources.mocks.items():
                 api = resources.contract.upstreams[name]
                 for operation in api.operations.values():
@@ -173,6 +175,8 @@ class Runner:
                 request.operation, request.user, deepcopy(request.arguments)
             )
             error = self._server.records.pop(answer.call_id).error
+            if exception := self._server.exceptions.pop(answer.call_id, None):
+                error = error | {"exception": exception}
             if problem := answer.problem:
                 outcome: Any = problem.status, None, {}, problem.code
             else:
@@ -191,7 +195,7 @@ class Runner:
         """Answers as an upstream that carries out one write for each idempotency key."""
         control = current_call.get()
         request, keys = self._requests[control], idempotency_keys(arguments)
-        key = f"{name} {dumps([arguments.path, keys])}" if keys and operation.writes else ""
+        key = f"{name} {upstream_key(arguments)}" if keys and operation.writes else ""
         if key in self._answers:
             return deepcopy(self._answers[key])
         if request.decline and request.decline.name == name:

@@ -27,8 +27,8 @@ from skillc.runtime.effects.port import (
     UpstreamError,
     UpstreamTimeout,
 )
-from skillc.runtime.pipeline.calls import Call, Run
-from skillc.runtime.routing import SkillRouter
+from skillc.runtime.pipeline.calls import Call
+from skillc.runtime.pipeline.service import Service
 
 T = TypeVar("T")
 
@@ -87,11 +87,11 @@ class ControlledCall:
         self._uses = Counter[str]()
         self._has_crashed = False
 
-    async def run(self, handlers: Callable[[], Awaitable[Reply]], call: Call) -> Reply:
+    async def run(self, handler: Callable[[], Awaitable[Reply]], call: Call) -> Reply:
         self._effects, call.effects, call.pinned = call.effects, self, self.pinned
         current_call.set(self)
         try:
-            reply = await handlers()
+            reply = await handler()
         except BaseException:
             if not self._has_crashed:
                 raise
@@ -152,22 +152,19 @@ def _handler_line() -> str:
 class Controller:
     """Puts the next call that reaches a handler under the control of `next_call`."""
 
-    def __init__(self, routers: Sequence[SkillRouter]) -> None:
+    def __init__(self, services: Sequence[Service]) -> None:
         self.next_call: ControlledCall | None = None
-        for router in routers:
-            router.run_handlers_with(self._controlled(router.service._run))
+        for service in services:
+            service.around_handler = self._run
 
-    def _controlled(self, run: Run) -> Run:
-        async def controlled(operation: Operation, call: Call, arguments: Arguments) -> Reply:
-            if call.is_nested:  # It is one step of its caller.
-                if (outer := current_call.get(None)) and outer.pinned:
-                    call.pinned = outer.pinned[0], f"{outer.pinned[1]} {len(outer.steps)}"
-            elif control := self.next_call:
-                self.next_call = None
-                return await control.run(lambda: run(operation, call, arguments), call)
-            return await run(operation, call, arguments)
-
-        return controlled
+    def _run(self, call: Call, handler: Callable[[], Awaitable[Reply]]) -> Awaitable[Reply]:
+        if call.is_nested:  # It is one step of its caller.
+            if (outer := current_call.get(None)) and outer.pinned:
+                call.pinned = outer.pinned[0], f"{outer.pinned[1]} {len(outer.steps)}"
+        elif control := self.next_call:
+            self.next_call = None
+            return control.run(handler, call)
+        return handler()
 
 
 class Switch(NamedTuple):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from skillc.compiler.lint.rule import LintRule, lint_rule
 from skillc.compiler.spec.files import Finding
@@ -22,15 +23,27 @@ def _rule(rule_id: str, reason: str, hint: str, severity: Severity = "error") ->
     def check(spec: Spec) -> Iterator[Finding]:
         if database := spec.contract.database:
             from skillc.effects.database.compiler.inference import inference_of
+            from skillc.effects.database.compiler.invariants import unknown_names
 
             inferred = inference_of(spec).findings.get(rule_id, [])
+            if rule_id == "query-schema":
+                catalog = inference_of(spec).catalog
+                inferred = [*inferred, *unknown_names(_invariants_as_queries(database), catalog)]
             yield from inferred
             # SQLite and inference may both find an unknown name, and inference says it better.
             explained = {one.pointer for one in inferred if rule_id == "query-schema"}
-            others = _checks()[rule_id](database) if rule_id in _checks() else ()
+            check_sql = _checks().get(rule_id, lambda _: ())
+            others = list(check_sql(database))
+            if database.invariants:  # Some findings are about the schema, and so would come twice.
+                more = check_sql(_invariants_as_queries(database))
+                others += [one for one in more if one not in others]
             yield from (one for one in others if one.pointer not in explained)
 
     return LintRule(rule_id, reason, hint, severity, check=check)
+
+
+def _invariants_as_queries(database: Database) -> Database:
+    return replace(database, queries=database.invariants)
 
 
 def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
@@ -101,6 +114,18 @@ def row_security(spec: Spec) -> Iterator[Finding]:
             if setting.name is None or _IDENTITY.match(setting.name):
                 what = setting.name or "a setting whose name is not a literal"
                 yield Finding(query.pointer + "/sql", f"query {query.name} changes {what}")
+
+
+@lint_rule(
+    "invariant-reads",
+    "An invariant may be run on a live database, so it must change nothing.",
+    "write one SELECT that gives the rows that must not exist",
+)
+def invariant_reads(spec: Spec) -> Iterator[Finding]:
+    if (database := spec.contract.database) and database.invariants:
+        from skillc.effects.database.compiler.invariants import writing
+
+        yield from writing(_invariants_as_queries(database))
 
 
 RULES = (
@@ -181,4 +206,5 @@ RULES = (
     from_source,
     from_ignored,
     row_security,
+    invariant_reads,
 )

@@ -1,0 +1,25 @@
+"""Lint for `database.invariants`. The rules for queries apply to them too."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from skillc.compiler.spec.files import Finding
+from skillc.compiler.spec.sql import writes
+from skillc.compiler.sql.catalog import Catalog
+from skillc.compiler.sql.resolve import resolve
+from skillc.compiler.sql.syntax import UnreadableSql
+from skillc.core.contract.model import Database
+from skillc.effects.database.compiler.query_shape import in_sql, parsed
+
+
+def unknown_names(invariants: Database, catalog: Catalog | None) -> Iterator[Finding]:
+    for query in invariants.queries.values():
+        with suppress(UnreadableSql):
+            for message, hint in resolve(query.sql, catalog).unknown_names if catalog else ():
+                yield in_sql(query, f"does not fit the schema: {message}", hint)
+
+
+def writing(invariants: Database) -> Iterator[Finding]:
+    for query, _ in parsed(invariants):
+        if writes(query.sql, invariants.dialect):
+            yield in_sql(query, "writes or locks rows")
