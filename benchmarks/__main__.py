@@ -4,7 +4,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, overload, router, serving, uploading, vendor
+from benchmarks import generating, overload, router, serving, simulating, uploading, vendor
 
 PARTS = {
     "generating": generating.main,
@@ -14,6 +14,8 @@ PARTS = {
     "overload": overload.main,
     "uploading": uploading.main,
     "vendor": vendor.main,
+    "simulating": simulating.main,
+    "planted": simulating.find_planted,
 }
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=")

@@ -21,6 +21,9 @@ Wrapper: TypeAlias = Callable[..., Awaitable[Reply]]
 class LocalService(Service):
     """The pipeline, with the skill's wrappers as the step that validates and runs a handler."""
 
+    around_wrapper: Callable[[Call, Callable[[], Awaitable[Reply]]], Awaitable[Reply]] | None = None
+    """Lets a test or the simulation take control of a call's effects."""
+
     def __init__(
         self,
         skill: Skill,
@@ -43,7 +46,10 @@ class LocalService(Service):
     def run_wrapper(
         self, wrapper: Wrapper, operation: Operation, call: Call, arguments: Arguments
     ) -> Awaitable[Reply]:
-        keywords = {name: getattr(arguments, name) for name in self._names[operation]}
-        ctx = self._skill.context(call)
-        ctx._received = keywords, arguments
-        return wrapper(self._handlers, ctx, **keywords)
+        def run() -> Awaitable[Reply]:
+            keywords = {name: getattr(arguments, name) for name in self._names[operation]}
+            ctx = self._skill.context(call)
+            ctx._received = keywords, arguments
+            return wrapper(self._handlers, ctx, **keywords)
+
+        return self.around_wrapper(call, run) if self.around_wrapper else run()

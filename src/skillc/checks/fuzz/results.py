@@ -105,6 +105,7 @@ class SkillReport:
     no_sandbox_because: str = ""
     simulated_on: str = ""
     """PostgreSQL, SQLite or mocks. It is empty if there was no simulation."""
+    simulation_seconds: float = 0
 
     @property
     def calls(self) -> int:

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
@@ -42,7 +43,9 @@ def fuzz_skill(
                 SchemathesisRunner(run).run()
             if not (options.url or options.mock):
                 stack.close()
+                started = time.perf_counter()
                 simulate(project or Project.find(), run)
+                run.report.simulation_seconds = time.perf_counter() - started
         return run.finish()
 
 

@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from skillc.core.contract.model import Operation
 from skillc.core.errors import SkillcError
-from skillc.core.wire.messages import Arguments, Reply
+from skillc.core.wire.messages import Reply
 from skillc.core.wire.problems import Problem
 from skillc.runtime.effects.port import (
     DatabaseError,
@@ -27,6 +26,7 @@ from skillc.runtime.effects.port import (
     UpstreamError,
     UpstreamTimeout,
 )
+from skillc.runtime.local import LocalService
 from skillc.runtime.pipeline.calls import Call
 from skillc.runtime.pipeline.service import Service
 
@@ -155,7 +155,8 @@ class Controller:
     def __init__(self, services: Sequence[Service]) -> None:
         self.next_call: ControlledCall | None = None
         for service in services:
-            service.around_handler = self._run
+            assert isinstance(service, LocalService)
+            service.around_wrapper = self._run
 
     def _run(self, call: Call, handler: Callable[[], Awaitable[Reply]]) -> Awaitable[Reply]:
         if call.is_nested:  # It is one step of its caller.
