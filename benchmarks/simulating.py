@@ -45,7 +45,9 @@ def _with_copies(root: Path, copies: int) -> Path:
         renamed = paths.replace('"operationId": "', f'"operationId": "copy{number}_')
         document["paths"] |= {f"/v{number}{path}": one for path, one in json.loads(renamed).items()}
         lines = handlers.read_text().splitlines()
-        names = (line.split()[2].partition("(")[0] for line in lines if line.startswith("async def"))
+        names = (
+            line.split()[2].partition("(")[0] for line in lines if line.startswith("async def")
+        )
         aliases += (f"copy{number}_{name} = {name}\n" for name in names)
     spec.write_text(json.dumps(document))
     handlers.write_text(handlers.read_text() + "".join(aliases))

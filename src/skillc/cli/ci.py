@@ -120,11 +120,17 @@ def scan_command(
 
 
 @app.command("drift", rich_help_panel=CI)
-def drift_command(ids: SkillIds = None, output: FindingsFormatOption = FindingsFormat.TEXT) -> None:
+def drift_command(
+    ids: SkillIds = None,
+    invariants: Annotated[
+        bool, typer.Option("--invariants", help="Also count the rows that break each invariant.")
+    ] = False,
+    output: FindingsFormatOption = FindingsFormat.TEXT,
+) -> None:
     """Say whether the upstreams and databases still fit the skills."""
     from skillc.checks.drift import drift
 
-    report = drift(find_project(), ids, os.environ)
+    report = drift(find_project(), ids, os.environ, invariants=invariants)
     if output == FindingsFormat.JSON:
         print_json(report.as_json())
     else:

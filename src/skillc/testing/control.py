@@ -1,4 +1,4 @@
-"""The part of `SkillClient` that fails a call's steps, orders two calls, and looks at the outcome."""
+"""The part of `SkillClient` that fails a step, orders two calls, and looks at the outcome."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -83,7 +83,9 @@ class ControlledClient(httpx.Client):
         with ExitStack() as stack:
             has_database = self._server.contract.database is not None
             database = stack.enter_context(self._database()) if has_database else None
-            is_awaited = database.is_lock_awaited if isinstance(database, ObservedPostgres) else None
+            is_awaited = (
+                database.is_lock_awaited if isinstance(database, ObservedPostgres) else None
+            )
             both = Interleaving([party(first), party(second)], is_awaited)
             one, other = self._server.run(both.run(switches))
         self._controller.next_call = None
@@ -93,7 +95,9 @@ class ControlledClient(httpx.Client):
         """The rows of every table, as JSON values in a fixed order."""
         with self._database() as database:
             found = database.snapshot().tables
-        return {name: sorted((dict(r.values) for r in rows), key=repr) for name, rows in found.items()}
+        return {
+            name: sorted((dict(r.values) for r in rows), key=repr) for name, rows in found.items()
+        }
 
     def rows(self, table: str, *columns: str) -> list[list[Json]]:
         """These columns of each row, in a fixed order."""
@@ -104,12 +108,14 @@ class ControlledClient(httpx.Client):
         declared = self._server.contract.database
         known = declared.invariants if declared else {}
         if invariant not in known:
-            raise SkillcError(f"there is no invariant {invariant!r}; {suggestion(invariant, known)}")
+            raise SkillcError(
+                f"there is no invariant {invariant!r}; {suggestion(invariant, known)}"
+            )
         with self._database() as database:
             return database.violations(known[invariant])
 
     def carried_out(self, name: str) -> int:
-        """The calls that reached `upstream.operation`. Those with one idempotency key count once."""
+        """The calls that reached `upstream.operation`. One idempotency key counts once."""
         upstream, _, operation = self._point(name).name.partition(".")
         calls = self._server.resources.mocks[upstream].calls
         keys = [upstream_key(call.arguments) for call in calls if call.operation == operation]

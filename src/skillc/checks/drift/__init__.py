@@ -2,21 +2,25 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
+from skillc.checks.drift.invariants import count_violations
 from skillc.checks.drift.upstreams import changes_for_caller, current_api
 from skillc.compiler.diff import Change
 from skillc.compiler.diff.report import finding_record
 from skillc.compiler.spec.load import load_spec
 from skillc.compiler.spec.model import Spec
-from skillc.core.diagnostics import Diagnostic, DiagnosticError, Severity, any_fails
+from skillc.core.diagnostics import Diagnostic, DiagnosticError, Severity, any_fails, counted
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.upstream.declaration import document_pointer
 from skillc.runtime.effects.environment import Environment
+from skillc.runtime.effects.port import EffectError
 from skillc.runtime.effects.resources import Resources
 
 Status = Literal["fits", "drifted", "skipped", "failed"]
@@ -71,7 +75,13 @@ class DriftResult:
         }
 
 
-def drift(project: Project, ids: Iterable[str] | None, environ: Mapping[str, str]) -> DriftResult:
+def drift(
+    project: Project,
+    ids: Iterable[str] | None,
+    environ: Mapping[str, str],
+    *,
+    invariants: bool = False,
+) -> DriftResult:
     checks = []
     for skill_id in project.select(ids):
         try:
@@ -86,6 +96,8 @@ def drift(project: Project, ids: Iterable[str] | None, environ: Mapping[str, str
         )
         if spec.contract.database:
             checks.append(asyncio.run(_check_database(project, spec, environ)))
+            if invariants and checks[-1].status in ("fits", "drifted"):
+                checks += asyncio.run(_check_invariants(project, spec, environ))
     return DriftResult(checks)
 
 
@@ -133,6 +145,27 @@ async def _check_database(project: Project, spec: Spec, environ: Mapping[str, st
         for one in found
     )
     return _finished(spec, "database", [(diagnostic, None) for diagnostic in diagnostics])
+
+
+async def _check_invariants(
+    project: Project, spec: Spec, environ: Mapping[str, str]
+) -> list[DriftCheck]:
+    contract, checks = spec.contract, []
+    assert contract.database is not None
+    resources = Resources.configured(contract, environ, project.state)
+    async with aclosing(resources):
+        for name, invariant in contract.database.invariants.items():
+            check = partial(DriftCheck, contract.skill_id, f"invariant {name}")
+            try:
+                count = await count_violations(contract, database_of(resources), invariant)
+            except EffectError as error:
+                checks.append(check("failed", str(error)))
+                continue
+            rows = counted(count, "row")
+            message = f"the invariant {name} selects {rows}"
+            found = spec.diagnostic("invariant-broken", message, invariant.pointer)
+            checks.append(check("drifted", rows, [(found, None)]) if count else check("fits", rows))
+    return checks
 
 
 def _finished(

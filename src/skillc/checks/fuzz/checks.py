@@ -169,14 +169,14 @@ class Checks:
         message = f"answered {exchange.status} {exchange.code or ''}".strip()
         if record and (called := self._failed_skill_call(record)):
             handler = called.skill_id or "", called.operation or ""
-            cause, detail = _explained(called.error)
+            cause, detail = explained(called.error)
             message += f", because {'.'.join(handler)} failed: {cause}"
             return FuzzFailure("not_a_server_error", message, detail, called_handler=handler)
         if record is None or not record.error:
             is_logged = exchange.problem and exchange.call_id
             detail = f"The server's log has the cause: skillc logs --call {exchange.call_id}"
             return FuzzFailure("not_a_server_error", message, detail if is_logged else "")
-        cause, detail = _explained(record.error)
+        cause, detail = explained(record.error)
         return FuzzFailure("not_a_server_error", f"{message}: {cause}", detail)
 
     def _failed_skill_call(self, record: CallRecord) -> CallRecord | None:
@@ -263,7 +263,7 @@ def _listed(errors: Iterable[Json]) -> str:
     return "\n".join(lines[:_SHOWN_ISSUES])
 
 
-def _explained(error: Json) -> tuple[str, str]:
+def explained(error: Json) -> tuple[str, str]:
     """Returns a phrase that identifies the error, and the details from the call's record."""
     if errors := error.get("errors"):
         return f"the answer violates `{errors[0]['rule']}`", _listed(errors)

@@ -144,7 +144,7 @@ class SchemathesisRunner:
     ) -> bool:
         """Records the failure. Schemathesis gets it only to shrink it, and then stops the phase.
 
-        That is worth it for a failure that random data found first. After any other, the run goes on.
+        That is worth it for a failure that random data found first. Otherwise the phase goes on.
         """
         run, exchange = self._run, self._exchange(case, response)
         if not is_ordinary_http(exchange.request) and not exchange.call_id:

@@ -47,9 +47,9 @@ def check_crash(sim: Simulation, state: State) -> None:
     call = state.last
     is_plain = len(state.exchanges) == 1 and not call.fault and not call.request.decline
     has_crashed = call.code in ("handler_failed", "invalid_response")
-    if is_plain and has_crashed and call.request.user is sim.requests.users[0]:
-        if sim.applies(SERVER_ERROR, call.operation):
-            cause, detail = explained(call.error)
-            message = f"answered {call.status} {call.code}: {cause}"
-            assertion = "assert answer.status_code != 500"
-            raise Bug(SERVER_ERROR, call.operation, message, state, [detail], assertion)
+    is_known = call.request.user is sim.requests.users[0]
+    if is_plain and has_crashed and is_known and sim.applies(SERVER_ERROR, call.operation):
+        cause, detail = explained(call.error)
+        message = f"answered {call.status} {call.code}: {cause}"
+        assertion = "assert answer.status_code != 500"
+        raise Bug(SERVER_ERROR, call.operation, message, state, [detail], assertion)

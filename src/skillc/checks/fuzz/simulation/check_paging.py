@@ -24,7 +24,8 @@ def try_paging(sim: Simulation, state: State) -> None:
     creations = [
         past.last.request
         for past in before.history
-        if past.last.request.user is request.user and len(past.data.rows) > len(past.before.data.rows)
+        if past.last.request.user is request.user
+        and len(past.data.rows) > len(past.before.data.rows)
     ]
     case = frozenset(request.arguments.query), creations[-1].operation if creations else None
     if not sim.should_try(Trial("paging", state, 2, 12 if paging.size else 3, case)):

@@ -28,7 +28,9 @@ def try_races(sim: Simulation, state: State) -> None:
     if not (state.changes and call.succeeded and _pauses(sim, call)):
         return
     body = request.arguments.body
-    fields = frozenset(body) if isinstance(body, dict) and request.operation.method == "PATCH" else 0
+    fields = (
+        frozenset(body) if isinstance(body, dict) and request.operation.method == "PATCH" else 0
+    )
     twin = sim.requests.twin(request, "race")
     if sim.should_try(Trial("twin", state, times=2, total=5)):
         _Race(sim, state, twin).run()
@@ -122,7 +124,7 @@ class _Race:
         return [] if pending else found
 
     def _allowed(self, state: State) -> Iterator[State]:
-        """A call may refuse because of the other, or lose a deadlock, if it then changes nothing."""
+        """A call may refuse because of the other, or lose a deadlock, if it changes nothing."""
         first, second = state.exchanges
         yield from (serial for serial in self._serial if self._has_same_answers(state, serial))
         if _gave_up(second) and (first.succeeded or _gave_up(first)):

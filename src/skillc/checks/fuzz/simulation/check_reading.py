@@ -120,7 +120,9 @@ def _read(sim: Simulation, state: State, written: State) -> _Seen | None:
         item, inner = _unwrapped(after.last.body if after else None)
         return _Seen(after, item, f"answer.json(){inner}") if after and type(item) is dict else None
     collection = route.removesuffix("/{}")
-    if collection in readers and (after := _get(sim, state, write, readers[collection], values[:-1])):
+    if collection in readers and (
+        after := _get(sim, state, write, readers[collection], values[:-1])
+    ):
         for item in items_in(after.last.body) or ():
             name = _id_name(item, collection, names[-1]) if isinstance(item, dict) else None
             if name and item[name] == values[-1]:
@@ -232,7 +234,9 @@ def _check_deletion(sim: Simulation, state: State) -> None:
             return False
         # In another list, the same id may stand for something else, or for an event about it.
         fields = {snake_case(key, "value"): value for key, value in item.items()}.items()
-        is_row = any(2 * sum(row.get(k, ...) == v for k, v in fields) > len(item) + 1 for row in rows)
+        is_row = any(
+            2 * sum(row.get(k, ...) == v for k, v in fields) > len(item) + 1 for row in rows
+        )
         return is_row or _route(reader.path) == collection
 
     for reader in _readers(sim):
@@ -247,15 +251,16 @@ def _check_deletion(sim: Simulation, state: State) -> None:
         listed = (items_in(earlier.last.body) or []) if earlier else []
         for item in (item for item in listed if is_deleted(item, reader)):
             after = _get(sim, state, write, reader, given)
-            if after and sim.applies("read_back", write.operation):
-                # An item that shows its deletion, as by a status, may stay in the list.
-                if _content(item) in map(_content, items_in(after.last.body) or ()):
-                    name = _id_name(item, collection, parameter)
-                    evidence = [f"The list still holds {_text(item)}"]
-                    ids = f"[item[{name!r}] for item in {_items_expression(after.last.body)}]"
-                    assertion = f"assert {item[name]!r} not in {ids}"
-                    message = f"deletes what GET {reader.path} still lists"
-                    raise Bug("read_back", write.operation, message, after, evidence, assertion)
+            if not (after and sim.applies("read_back", write.operation)):
+                continue
+            # An item that shows its deletion, as by a status, may stay in the list.
+            if _content(item) in map(_content, items_in(after.last.body) or ()):
+                name = _id_name(item, collection, parameter)
+                evidence = [f"The list still holds {_text(item)}"]
+                ids = f"[item[{name!r}] for item in {_items_expression(after.last.body)}]"
+                assertion = f"assert {item[name]!r} not in {ids}"
+                message = f"deletes what GET {reader.path} still lists"
+                raise Bug("read_back", write.operation, message, after, evidence, assertion)
 
 
 def _content(item: Json) -> Json:

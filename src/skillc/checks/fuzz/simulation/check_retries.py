@@ -1,4 +1,4 @@
-"""`partial_write` and `sent_twice`: fails each step of a call in turn, and then retries the call."""
+"""`partial_write` and `sent_twice`: fails each step of a call in turn, and retries the call."""
 
 import re
 from collections import Counter

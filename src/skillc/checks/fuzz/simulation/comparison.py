@@ -96,7 +96,9 @@ def difference(found: View, expected: View) -> list[str]:
 
 
 def distance(found: View, expected: View) -> int:
-    return sum((rows - expected[t]).total() + (expected[t] - rows).total() for t, rows in found.items())
+    return sum(
+        (rows - expected[t]).total() + (expected[t] - rows).total() for t, rows in found.items()
+    )
 
 
 def rows_assertion(found: View, allowed: list[View]) -> str:
@@ -108,7 +110,9 @@ def rows_assertion(found: View, allowed: list[View]) -> str:
         names = [name for name in dict(cells) if name not in varying]
         for columns in [*([name] for name in names), names] if names else ():
             projected = [
-                sorted(([json.loads(dict(row)[c]) for c in columns] for row in v.elements()), key=repr)
+                sorted(
+                    ([json.loads(dict(row)[c]) for c in columns] for row in v.elements()), key=repr
+                )
                 for v in views
             ]
             if projected[0] not in projected[1:]:

@@ -30,7 +30,7 @@ class Bug(Exception):
 
 
 class Trial(NamedTuple):
-    """Further calls that examine the last call of a state. The limits are for the default budget."""
+    """Further calls that examine the last call of a state. The limits grow with the budget."""
 
     kind: str
     state: State

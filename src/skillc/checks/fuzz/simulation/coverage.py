@@ -48,7 +48,9 @@ class Coverage:
             succeeded=any(status < 400 for status in statuses),
             simulated_calls=self._simulated[operation],
             answers_not_reached=[one.status for one in operation.responses if one not in reached],
-            effects_not_reached=[e.title for e in effects if e.name not in self._effects[operation]],
+            effects_not_reached=[
+                e.title for e in effects if e.name not in self._effects[operation]
+            ],
             checks_applied=[check for check in CHECKS if check in checks],
             checks_not_applied=[check for check in CHECKS if check not in checks],
         )

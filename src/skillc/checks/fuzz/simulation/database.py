@@ -220,7 +220,9 @@ class _ObservedSqlite(ObservedDatabase):
         for name in (table["name"] for table in listed):
             for key in run("SELECT * FROM pragma_foreign_key_list(?)", name):
                 if parent := self.tables.get(self._prefix + key["table"]):
-                    target = Column(self._prefix + key["table"], key["to"] or parent.key[key["seq"]])
+                    target = Column(
+                        self._prefix + key["table"], key["to"] or parent.key[key["seq"]]
+                    )
                     self.references[Column(self._prefix + name, key["from"])] = target
         self._triggers = run("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
 

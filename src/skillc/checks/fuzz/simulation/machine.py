@@ -1,4 +1,4 @@
-"""The state machine: Hypothesis chooses the calls that come before each operation, and shrinks them.
+"""The state machine: Hypothesis chooses and shrinks the calls that come before an operation.
 
 Each operation has a machine of its own, so the time grows in step with their number. After each
 step, the operation is called and examined on a branch that the next step does not continue.

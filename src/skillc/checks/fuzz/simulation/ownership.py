@@ -135,13 +135,17 @@ class Ownership:
                 self.columns.setdefault(column, source)
 
     def _stored(self, row: Row, source: str) -> Json:
-        tied = (v for k, v in row.values.items() if self.columns.get(Column(row.table, k)) == source)
+        tied = (
+            v for k, v in row.values.items() if self.columns.get(Column(row.table, k)) == source
+        )
         return next(tied, None)
 
     def _claim(self, claim: str, default: Json, rows: list[Row], taken: list[Json]) -> Json:
         source = f"claims.{claim}"
         for row in rows:
-            stored = self._stored(row, source) or SeedRow.of(row.table, row.values).claims.get(claim)
+            stored = self._stored(row, source) or SeedRow.of(row.table, row.values).claims.get(
+                claim
+            )
             if stored is not None and self._accepts(source, stored):
                 return stored
         schemas = self._schemas[source]

@@ -94,7 +94,9 @@ class Paging:
 
     def _from_token(self, name: str, value: Json) -> dict[str, Json]:
         words = set(name.split("_")) - {"x", "next"}
-        named = [one for one in self.cursors if words == set(_snake(one.name).split("_")) - {"next"}]
+        named = [
+            one for one in self.cursors if words == set(_snake(one.name).split("_")) - {"next"}
+        ]
         fitting = named or (self.cursors if words <= _GENERAL_WORDS else [])
         if len(fitting) != 1:
             return {}

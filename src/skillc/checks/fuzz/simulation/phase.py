@@ -42,7 +42,9 @@ def simulate(project: Project, run: FuzzRun) -> None:
         sim = Simulation(runner, options, operations, run.coverage, _AFTER_EACH_CALL)
         sim.silenced |= {(SERVER_ERROR, operation) for operation in crashing}
         for operation in operations:
-            for check, reason in settings.get("waivers", {}).get(listed_name(operation), {}).items():
+            for check, reason in (
+                settings.get("waivers", {}).get(listed_name(operation), {}).items()
+            ):
                 sim.silenced.add((check, operation))
                 run.note(f"The spec waives {check} ({reason.strip().rstrip('.')})", operation)
         for name, rows in runner.initial.violations.items():

@@ -60,7 +60,12 @@ def value_at(arguments: Arguments, slot: JsonPath) -> Json:
 
 class Requests:
     def __init__(self, contract: Contract, tables: Tables, ownership: Ownership, seed: int) -> None:
-        self._contract, self._tables, self._ownership, self._seed = contract, tables, ownership, seed
+        self._contract, self._tables, self._ownership, self._seed = (
+            contract,
+            tables,
+            ownership,
+            seed,
+        )
         self.users: Sequence[Caller] = ()
         self._start = _FIRST_MOMENT + Random(seed).randrange(30 * 86400)
         self._columns: dict[tuple[Operation, JsonPath], dict[Column, None]] = defaultdict(dict)
@@ -94,7 +99,12 @@ class Requests:
         return None
 
     def build(
-        self, state: State, operation: Operation, label: str, user: Caller, like: Request | None = None
+        self,
+        state: State,
+        operation: Operation,
+        label: str,
+        user: Caller,
+        like: Request | None = None,
     ) -> Request | None:
         """The same label gives the same request, as far as the state allows.
 
@@ -132,7 +142,9 @@ class Requests:
         foreign = self._ownership.foreign_rows(state.data, request.user)
         for slot in self._filler(request.operation, request.arguments).slots:
             if is_key(slot) or self._columns.get((request.operation, slot)):
-                found = [c for c in self._candidates(state, request.operation, slot) if c.row in foreign]
+                found = [
+                    c for c in self._candidates(state, request.operation, slot) if c.row in foreign
+                ]
                 for candidate in _shuffled(found, request.seed)[:2]:
                     yield from filter(None, [self.put(request, slot, candidate.value)])
 
@@ -157,9 +169,9 @@ class Requests:
         arguments = sample_arguments(self._contract, operation, rng, optional=True)
         for parameter in operation.parameters:
             is_cursor = CURSOR.fullmatch(snake_case(parameter.name, "value"))
-            if not parameter.required and (is_cursor or rng.random() < 0.5):
-                if not idempotency_keys(Arguments(headers={parameter.name: True})):
-                    arguments.at(parameter.location).pop(parameter.name, None)
+            is_needed = parameter.required or idempotency_keys(Arguments({parameter.name: True}))
+            if not is_needed and (is_cursor or rng.random() < 0.5):
+                arguments.at(parameter.location).pop(parameter.name, None)
         if not isinstance(arguments.body, dict):
             return arguments
         share = rng.choice((0, 0.5, 1, 1))
@@ -211,7 +223,9 @@ class Requests:
                 )
             elif type(current) in (int, float) and slot[0] == "body" and chance > 0.6:
                 # An amount that equals a balance or a limit is where checks go wrong.
-                numbers = [v for row in chosen for k, v in row.values.items() if not is_key(("", k))]
+                numbers = [
+                    v for row in chosen for k, v in row.values.items() if not is_key(("", k))
+                ]
                 found = [Candidate(n) for n in numbers if type(n) in (int, float) and n > 0]
                 rng.shuffle(found)
             else:
@@ -245,7 +259,9 @@ class Requests:
     def _linked(self, exchange: Exchange, target: Operation, name: str) -> Iterator[Json]:
         document = self._contract.document
         response = exchange.operation.response_for(exchange.status)
-        links = lookup(document, split_pointer(response.pointer)).get("links", {}) if response else {}
+        links = (
+            lookup(document, split_pointer(response.pointer)).get("links", {}) if response else {}
+        )
         for link in (follow(document, link, "")[0] for link in links.values()):
             names = (target.operation_id, f"#{target.pointer}")
             if link.get("operationId", link.get("operationRef")) in names:

@@ -16,6 +16,7 @@ from skillc.core.jsonvalue import Json
 from skillc.core.wire.client import encode_request
 from skillc.runtime.caller import Caller
 
+_ID_NAME = re.compile(r"(id|key|code|token|number|ref|reference)$", re.IGNORECASE)
 _MIN_ID_LENGTH = 8
 
 
@@ -85,10 +86,9 @@ class _Writer:
         yield f"{variable} = {self._request(call)}"
         known = {str(value) for row in state.before.data.rows for value in row.values.values()}
         for name, value in call.body.items() if isinstance(call.body, dict) else ():
-            is_id = isinstance(value, str) and len(value) >= _MIN_ID_LENGTH
+            is_id = _ID_NAME.search(name) and type(value) is str and len(value) >= _MIN_ID_LENGTH
             if is_id and is_new and value not in known | call.request.values:
-                if re.search(r"(id|key|code|token|number|ref)$", name, re.IGNORECASE):
-                    self._made.setdefault(value, _Code(f"{variable}.json()[{name!r}]"))
+                self._made.setdefault(value, _Code(f"{variable}.json()[{name!r}]"))
 
     def _overlap(self, state: State) -> Iterator[str]:
         first, second = state.exchanges

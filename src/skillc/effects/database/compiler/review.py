@@ -23,6 +23,7 @@ class DatabaseReview(KindReview):
         yield from _queries(old, new)
         if old:
             yield from _database(old, new)
+            yield from _invariants(old, new)
         yield from _row_security(old, new)
         yield from _sources(old, new)
 
@@ -66,6 +67,17 @@ def _database(old: Contract, new: Contract) -> Iterator[Change]:
     if before and after and before.ddl.split() != after.ddl.split():
         what = "the schema changed; skillc never applies it to a configured database"
         yield for_review(rules.DATABASE, "database", what, "database", "schema")
+
+
+def _invariants(old: Contract, new: Contract) -> Iterator[Change]:
+    """A new invariant only adds a check, but a changed or removed one may hide a bug."""
+    kept = new.database.invariants if new.database else {}
+    for name, before in old.database.invariants.items() if old.database else ():
+        words = kept[name].sql.split() if name in kept else []
+        if words != before.sql.split():
+            what = f"changed to: {' '.join(words)}" if words else "was removed"
+            steps = "database", "invariants", name
+            yield for_review(rules.DATABASE, f"invariant {name}", what, *steps)
 
 
 def _row_security(old: Contract | None, new: Contract) -> Iterator[Change]:

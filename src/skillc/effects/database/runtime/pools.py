@@ -68,6 +68,8 @@ class SkillDatabase:
         """For SQLite, once it is open."""
         self.url: str | None = None
         """Once the database is open, its URL, unless it is the embedded one."""
+        self.prefers_postgres = False
+        """Set before it opens, this gives a portable skill a scratch PostgreSQL."""
 
     @property
     def is_configured(self) -> bool:
@@ -225,7 +227,9 @@ class SkillDatabase:
     def _create(self) -> str:
         """Sets up a database for a skill that has no URL, and returns its URL."""
         needs_postgres, seed = self._declared.dialect == "postgres", self._declared.seed_sql
-        if needs_postgres and (self._state_dir is None or self._use_mocks):
+        if (needs_postgres or self.prefers_postgres) and (
+            self._state_dir is None or self._use_mocks
+        ):
             if not seed:
                 return self._create_scratch_postgres()
             if self._seeded_postgres is None:
