@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
+from functools import cache, partial
 from itertools import chain, islice, zip_longest
 from uuid import UUID
 
@@ -23,6 +24,8 @@ _MAX_SLOTS = 30
 _VALUES_PER_SLOT = 20
 _MAX_TEXT_LENGTH = 500
 _KEY = re.compile(r"(^|_)(id|uuid|key|code|number|ref|reference|slug|token|email)s?$")
+plain_name = cache(partial(snake_case, fallback="value"))
+"""Names from the spec and the tables are compared in this spelling."""
 _OWNER = re.compile(r"(user|owner|author|created_by|sub|uid|caller)(_id)?")
 
 
@@ -33,8 +36,8 @@ class SeedRow:
 
     @classmethod
     def of(cls, table: str, row: Mapping[str, object]) -> "SeedRow":
-        values = {snake_case(column, "column"): _as_json(value) for column, value in row.items()}
-        return cls(snake_case(table, "table"), {k: v for k, v in values.items() if v is not None})
+        values = {plain_name(column): _as_json(value) for column, value in row.items()}
+        return cls(plain_name(table), {k: v for k, v in values.items() if v is not None})
 
     @property
     def owner(self) -> str | None:
@@ -133,7 +136,7 @@ def _slots(value: Json, path: JsonPath) -> Iterator[JsonPath]:
 
 
 def slot_name(slot: JsonPath) -> str:
-    return snake_case(next(step for step in reversed(slot) if isinstance(step, str)), "value")
+    return plain_name(next(step for step in reversed(slot) if isinstance(step, str)))
 
 
 def is_key(slot: JsonPath) -> bool:

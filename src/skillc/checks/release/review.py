@@ -235,7 +235,7 @@ def as_json(review: Review) -> dict[str, Json]:
 
 def baseline_text(review: Review) -> str:
     if review.in_service == review.bundle.version:
-        return "shown whole, as it is the version that callers get"
+        return "shown whole, as it is the version that others are compared with"
     if review.in_service is None:
         active = f"the active version {review.active} does not start"
         return f"shown whole, as {'no version is active' if review.active is None else active}"

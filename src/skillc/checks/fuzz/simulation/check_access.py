@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from skillc.checks.fuzz.seeded import plain_name
 from skillc.checks.fuzz.simulation.comparison import TIME
 from skillc.checks.fuzz.simulation.context import Bug, Simulation, Trial
 from skillc.checks.fuzz.simulation.database import Row
 from skillc.checks.fuzz.simulation.history import State, scalars
 from skillc.core.contract.model import LOCATIONS, Contract
 from skillc.core.jsonvalue import Json, descendants
-from skillc.core.names import snake_case
 
 _SECRET = re.compile(r"token|secret|invit", re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -130,7 +130,7 @@ def _fields(value: Json) -> Iterator[tuple[str, str | int | float]]:
     for node in descendants(value):
         for name, inner in node.items() if isinstance(node, dict) else ():
             if type(inner) in (str, int, float):
-                yield snake_case(name, "value"), inner
+                yield plain_name(name), inner
 
 
 @cache

@@ -10,6 +10,7 @@ from functools import partial
 from math import isclose
 from random import Random
 
+from skillc.checks.fuzz.seeded import plain_name
 from skillc.checks.fuzz.simulation.comparison import TIME
 from skillc.checks.fuzz.simulation.context import Bug, Simulation, Trial
 from skillc.checks.fuzz.simulation.history import Request, State
@@ -18,7 +19,6 @@ from skillc.checks.fuzz.simulation.requests import body_fields
 from skillc.checks.fuzz.simulation.runner import plain
 from skillc.core.contract.model import Operation
 from skillc.core.jsonvalue import Json
-from skillc.core.names import snake_case
 from skillc.core.samples import NoSampleError
 from skillc.core.wire.messages import Arguments
 from skillc.core.wire.paths import PLACEHOLDER
@@ -96,9 +96,9 @@ def _items_expression(body: Json) -> str:
 
 def _id_name(item: dict[str, Json], collection: str, parameter: str = "") -> str | None:
     """The field that identifies an item of this collection."""
-    word = snake_case(collection.rpartition("/")[2], "item")
-    names = {snake_case(name, "value"): name for name in item}
-    wanted = [snake_case(parameter, "id"), f"{word[:-1]}_id", f"{word[:-3]}y_id", "id"]
+    word = plain_name(collection.rpartition("/")[2])
+    names = {plain_name(name): name for name in item}
+    wanted = [plain_name(parameter), f"{word[:-1]}_id", f"{word[:-3]}y_id", "id"]
     return next((names[name] for name in wanted if name in names), None)
 
 
@@ -223,7 +223,7 @@ def _check_deletion(sim: Simulation, state: State) -> None:
         return
     collection, parameter = route.removesuffix("/{}"), PLACEHOLDER.findall(write.operation.path)[-1]
     rows = [
-        {snake_case(name, "column"): value for name, value in row.values.items()}
+        {plain_name(name): value for name, value in row.values.items()}
         for row in state.before.data.without(state.data)
         if str(values[-1]) in map(str, sim.tables.key_of(row).values())
     ]
@@ -233,7 +233,7 @@ def _check_deletion(sim: Simulation, state: State) -> None:
         if not name or str(item[name]) != str(values[-1]):
             return False
         # In another list, the same id may stand for something else, or for an event about it.
-        fields = {snake_case(key, "value"): value for key, value in item.items()}.items()
+        fields = {plain_name(key): value for key, value in item.items()}.items()
         is_row = any(
             2 * sum(row.get(k, ...) == v for k, v in fields) > len(item) + 1 for row in rows
         )
@@ -243,9 +243,9 @@ def _check_deletion(sim: Simulation, state: State) -> None:
         if not sim.tables.used_by(reader) & sim.tables.used_by(write.operation):
             continue
         known = (rows[0] if rows else {}) | {
-            snake_case(name, "value"): value for name, value in write.arguments.path.items()
+            plain_name(name): value for name, value in write.arguments.path.items()
         }
-        names = [snake_case(name, "value") for name in PLACEHOLDER.findall(reader.path)]
+        names = [plain_name(name) for name in PLACEHOLDER.findall(reader.path)]
         given = values[:-1] if _route(reader.path) == collection else list(map(known.get, names))
         earlier = None if None in given else _get(sim, state.before, write, reader, given)
         listed = (items_in(earlier.last.body) or []) if earlier else []

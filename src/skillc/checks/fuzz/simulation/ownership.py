@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from random import Random
 
 from skillc.checks.fuzz.seeded import SeedRow
@@ -35,6 +36,7 @@ _POLICY_COLUMN = (
 class Ownership:
     def __init__(self, tables: Tables, policies: Iterable[tuple[str, str]]) -> None:
         self._tables = tables
+        self._foreign_rows = lru_cache(maxsize=64)(self._find_foreign_rows)
         self.columns: dict[Column, str] = {}
         """The columns that are tied to the caller, each with `user_id` or `claims.<name>`."""
         self._schemas: dict[str, list[Schema]] = defaultdict(list)
@@ -91,7 +93,13 @@ class Ownership:
         A row belongs to those whom it names, and to the owners of the rows that it refers to. A
         row that names the user, such as a membership, also shares the row that it refers to.
         """
-        identity = {user.user_id, *map(str, scalars(dict(user.claims)))}
+        identity = frozenset({user.user_id, *map(str, scalars(dict(user.claims)))})
+        return self._foreign_rows(tuple(data.tables.items()), identity)
+
+    def _find_foreign_rows(
+        self, tables: tuple[tuple[str, tuple[Row, ...]], ...], identity: frozenset[str]
+    ) -> set[Row]:
+        data = Snapshot(dict(tables))
         parents = self._parents(data)
         owned, shared = set(), set()
         for row in data.rows:
@@ -133,6 +141,7 @@ class Ownership:
             is_owner = kind == "stored" and not _SIGNATURE.search(column.name)
             if (kind == "compared" or is_owner) and column.table in self._tables.all:
                 self.columns.setdefault(column, source)
+                self._foreign_rows.cache_clear()
 
     def _stored(self, row: Row, source: str) -> Json:
         tied = (

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
+from skillc.checks.fuzz.seeded import plain_name
 from skillc.core.contract.model import Operation, Parameter
 from skillc.core.jsonvalue import Json
-from skillc.core.names import snake_case
 from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import conjuncts
 from skillc.runtime.effects.environment import parse_text
@@ -20,10 +20,6 @@ _SIZE = re.compile(r"limit|size|page_size|per_page|max_results|max_items|count|f
 _NEXT = re.compile(r"(x_)?(next(_\w+)?|(end_)?cursor|continuation(_token)?|link)")
 _GENERAL_WORDS = {"x", "next", "end", "cursor", "token", "page", "continuation"}
 _USUAL_MAXIMUM = 100
-
-
-def _snake(name: str) -> str:
-    return snake_case(name, "value")
 
 
 def items_in(body: Json) -> list[Json] | None:
@@ -42,9 +38,9 @@ class Paging:
     @classmethod
     def of(cls, operation: Operation) -> "Paging":
         query = operation.parameters_in("query")
-        sizes = (p for p in query if _SIZE.fullmatch(_snake(p.name)))
+        sizes = (p for p in query if _SIZE.fullmatch(plain_name(p.name)))
         size = next((p for p in sizes if "integer" in conjuncts(p.schema).types), None)
-        return cls([p for p in query if CURSOR.fullmatch(_snake(p.name))], size)
+        return cls([p for p in query if CURSOR.fullmatch(plain_name(p.name))], size)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -58,7 +54,7 @@ class Paging:
         self, query: Mapping[str, Json], body: Json, headers: Mapping[str, Json]
     ) -> dict[str, Json] | None:
         """None after the last page. Raises LookupError if the answer does not show how to go on."""
-        fields = dict(_fields(body)) | {_snake(name): value for name, value in headers.items()}
+        fields = dict(_fields(body)) | {plain_name(name): value for name, value in headers.items()}
         if any(fields.get(name) is False for name in ("has_more", "has_next", "has_next_page")):
             return None
         offered = {
@@ -72,7 +68,7 @@ class Paging:
         items = items_in(body)
         for cursor in self.cursors if items else ():
             assert items
-            name, parts = _snake(cursor.name), conjuncts(cursor.schema)
+            name, parts = plain_name(cursor.name), conjuncts(cursor.schema)
             if name in ("offset", "skip") and "integer" in parts.types:
                 return {**query, cursor.name: query.get(cursor.name, 0) + len(items)}
             if name in ("page", "page_number") and "integer" in parts.types:
@@ -95,7 +91,7 @@ class Paging:
     def _from_token(self, name: str, value: Json) -> dict[str, Json]:
         words = set(name.split("_")) - {"x", "next"}
         named = [
-            one for one in self.cursors if words == set(_snake(one.name).split("_")) - {"next"}
+            one for one in self.cursors if words == set(plain_name(one.name).split("_")) - {"next"}
         ]
         fitting = named or (self.cursors if words <= _GENERAL_WORDS else [])
         if len(fitting) != 1:
@@ -106,4 +102,4 @@ class Paging:
 def _fields(body: Json) -> Iterator[tuple[str, Json]]:
     """Also those of an inner object such as `meta`, but not those of the items."""
     for name, value in body.items() if isinstance(body, dict) else ():
-        yield from _fields(value) if isinstance(value, dict) else [(_snake(name), value)]
+        yield from _fields(value) if isinstance(value, dict) else [(plain_name(name), value)]

@@ -8,7 +8,7 @@ from hashlib import sha256
 from random import Random
 from typing import NamedTuple
 
-from skillc.checks.fuzz.seeded import Filler, SeedRow, is_key, slot_name
+from skillc.checks.fuzz.seeded import Filler, SeedRow, is_key, plain_name, slot_name
 from skillc.checks.fuzz.simulation.database import Column, Row
 from skillc.checks.fuzz.simulation.history import (
     Decline,
@@ -25,7 +25,6 @@ from skillc.core.contract.effects import effects_of
 from skillc.core.contract.model import Contract, Operation
 from skillc.core.contract.reader import follow
 from skillc.core.jsonvalue import Json, descendants, lookup, split_pointer
-from skillc.core.names import snake_case
 from skillc.core.samples import NoSampleError, sample_arguments, sample_reply
 from skillc.core.samples.values import Position, Sampler
 from skillc.core.schema.model import JsonPath, Schema
@@ -168,7 +167,7 @@ class Requests:
         """The spec's example or a sample, with some values made up and some left out."""
         arguments = sample_arguments(self._contract, operation, rng, optional=True)
         for parameter in operation.parameters:
-            is_cursor = CURSOR.fullmatch(snake_case(parameter.name, "value"))
+            is_cursor = CURSOR.fullmatch(plain_name(parameter.name))
             is_needed = parameter.required or idempotency_keys(Arguments({parameter.name: True}))
             if not is_needed and (is_cursor or rng.random() < 0.5):
                 arguments.at(parameter.location).pop(parameter.name, None)
