@@ -12,7 +12,7 @@ from skillc.checks.fuzz.engine import SchemathesisRunner
 from skillc.checks.fuzz.probes import probe
 from skillc.checks.fuzz.results import FuzzOptions, Progress, SkillReport
 from skillc.checks.fuzz.run import FuzzRun, NoAnswerError
-from skillc.checks.fuzz.simulation.phase import simulate
+from skillc.checks.fuzz.simulate import simulate
 from skillc.checks.fuzz.target import running_server, working_tree
 from skillc.core.diagnostics import DiagnosticError
 from skillc.core.errors import SkillcError
