@@ -11,6 +11,7 @@ from skillc import __version__
 from skillc.cli import agents, ci, console, develop, gateway, logs, releases, shadow, specs
 from skillc.cli.shared import report_failure
 from skillc.core.errors import SkillcError
+from skillc.core.garbage import collect_rarely
 
 
 def _show_version(asked: bool) -> None:
@@ -36,6 +37,7 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

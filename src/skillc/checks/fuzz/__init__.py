@@ -28,6 +28,15 @@ from skillc.core.errors import SkillcError
 from skillc.core.project import Project, id_error
 
 _CLEANUP_SECONDS = 20
+# Hypothesis runs full collections. Freezing the imported modules keeps them out of those.
+_WORKER = """
+import gc
+from skillc.core.garbage import collect_rarely
+collect_rarely()
+from skillc.checks.fuzz.worker import main
+gc.freeze()
+main()
+"""
 
 
 def fuzz(project: Project, ids: Iterable[str] | None, options: FuzzOptions) -> list[SkillReport]:
@@ -109,7 +118,7 @@ class _Worker:
                 if self._is_stopped:
                     raise CancelledError
                 process = self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "skillc.checks.fuzz.worker"],
+                    [sys.executable, "-P", "-c", _WORKER],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     cwd=self._project.root if self._project else None,
