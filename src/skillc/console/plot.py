@@ -43,7 +43,7 @@ class Figure(NamedTuple):
     label: str
     value: str
     link: str | None = None
-    """To the calls that it counts."""
+    """The address of the list of the calls that it counts."""
     tone: str = ""
 
 
@@ -156,7 +156,7 @@ def _bar(start: datetime, totals: Totals, max_calls: int) -> Bar:
 
 
 def _rounded_up(value: float) -> float:
-    """The top of an axis."""
+    """Rounds a maximum up to the value at the top of its axis."""
     if value <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(value))

@@ -54,7 +54,7 @@ def describe_operation(contract: Contract, operation: Operation) -> OperationRef
             (one.status, one.description, _tables("Headers", one.headers, one.content, "response"))
             for one in operation.responses
         ],
-        effects=", ".join(effect.title for effect in effects_of(contract, operation)) or "none",
+        effects=", ".join(effect.name for effect in effects_of(contract, operation)) or "none",
         scopes=", or ".join(" and ".join(sorted(needed)) for needed in operation.scopes),
     )
 

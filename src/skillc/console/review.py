@@ -18,6 +18,7 @@ from skillc.compiler.diff import Change, Impact
 from skillc.compiler.diff.change import shown
 from skillc.console.skills import VersionView, queues, skill_views
 from skillc.console.visit import Page, Visit
+from skillc.core.contract.effects import Effect, effects_of
 from skillc.core.diagnostics import counted
 from skillc.registry import approvals, history, shadows
 from skillc.registry.bundle import Bundle
@@ -93,12 +94,22 @@ def _change_verdicts(found: Review) -> dict[str, tuple[str, str]]:
 
 def _whole_verdicts(found: Review) -> dict[str, tuple[str, str]]:
     """For a version that is not compared with another."""
-    effects, waivers = len(found.effects), len(found.waivers["added"])
+    effects = len(_declared_effects(found) or found.effects)
+    waivers = len(found.waivers["added"])
     return {
         "contract": ("info", counted(len(found.bundle.contract.operations), "operation")),
         "effects": ("info", f"{effects} listed") if effects else ("plain", "none"),
         "waivers": ("warn", counted(waivers, "waiver")) if waivers else ("good", "none"),
     }
+
+
+def _declared_effects(found: Review) -> list[Effect]:
+    """What the version in service may do. Its changes would describe all of that as new."""
+    contract = found.bundle.contract
+    if found.in_service != contract.version:
+        return []
+    used = (effects_of(contract, operation) for operation in contract.operations.values())
+    return list({effect.key: effect for effects in used for effect in effects}.values())
 
 
 def _with_handler_names(found: Review) -> Review:
@@ -165,6 +176,7 @@ def _one_version(visit: Visit) -> Response:
         can_roll_back=found.active == version and skill.status.rollback_target is not None,
         baseline=baseline_text(found),
         verdicts=_verdicts(found),
+        declared=_declared_effects(found),
         tones=_TONES,
         shown=shown,
         what_differs=what_differs,

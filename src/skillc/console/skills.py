@@ -57,7 +57,7 @@ class VersionView:
 
     @property
     def remarks(self) -> list[str]:
-        """What people and gateways have said about it."""
+        """The notes on the version, and the reason why a gateway could not start it."""
         state = self.state
         found = [f"Approved by {name}: {note}" for name, note in state.approval_notes.items()]
         if state.activated and state.activated.note:
@@ -111,7 +111,7 @@ def live_versions(skill: SkillStatus) -> list[int]:
 
 
 def skill_views(visit: Visit, db: Registry, *skill_ids: str) -> list[SkillView]:
-    """Those that need attention come first."""
+    """The skills that need attention come first."""
     found = status(db, skill_ids, visit.settings.policy())
     views = (SkillView(skill, health(db, skill)) for skill in found)
     return sorted(views, key=lambda view: (view.health.level != "bad", view.health.level != "warn"))
