@@ -1,5 +1,6 @@
 """The API page, against `skillc serve` in place of a gateway's live routes."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -89,3 +90,17 @@ def test_a_recursive_schema_is_described(client):
 )
 def test_a_mistake_is_explained(client, name, fields, words):
     assert words in send(client, name, **fields).text
+
+
+def test_a_review_names_an_operation_as_the_log_does(site, client):
+    spec = json.loads(site.workspace.read("specs/desk/openapi.yaml"))
+    letters, spec["x-skill"]["version"] = spec["paths"].pop("/letters"), 2
+    site.workspace.spec("desk", spec)
+    site.release("desk")
+    letters["post"]["requestBody"]["content"]["application/json"]["schema"]["required"] = ["to"]
+    spec["paths"]["/letters"], spec["x-skill"]["version"] = letters, 3
+    site.workspace.spec("desk", spec)
+    site.release("desk")
+    for version in (2, 3):
+        changes = client.page(f"/review/desk/{version}").text.partition("Shadow runsnot run A")[0]
+        assert ("send_letter" in changes, "sendLetter" in changes) == (True, False), changes
