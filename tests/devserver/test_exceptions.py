@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from skillc.checks.fuzz.sandbox import why_unavailable
 from skillc.compiler.codegen.generate import generate
 from skillc.testing import SkillClient
-from support.fuzzing import document, operation
+from support.fuzzing import document, operation, why_no_sandbox
 from support.projects import Workspace
 
 pytestmark = pytest.mark.slow
@@ -61,8 +60,9 @@ def test_the_test_client_prints_it_for_a_called_skill_too(shop, capsys):
     assert missing_from(capsys.readouterr().err) == []
 
 
-@pytest.mark.skipif(bool(why_unavailable()), reason="the sandbox is not available")
 def test_check_shows_it_from_the_sandbox_and_names_the_handler_that_failed(shop):
+    if reason := why_no_sandbox():
+        pytest.skip(reason)
     skips = [f"--skip={stage}" for stage in ("lint", "generated", "diff", "types", "scan", "tests")]
     report = json.loads(shop.run("check", "--format", "json", *skips, expect=1).stdout)
     found = {one["skill"]: one for one in report["diagnostics"] if one["severity"] == "error"}

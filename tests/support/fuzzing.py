@@ -1,5 +1,15 @@
 """Small skills for the tests of fuzzing and of the pytest plug-in."""
 
+from skillc.checks.fuzz.sandbox import NoSandboxError, checked_fork_server
+
+
+def why_no_sandbox():
+    try:
+        with checked_fork_server():
+            return ""
+    except NoSandboxError as error:
+        return str(error)
+
 
 def carrying(schema, description="The content."):
     return {"description": description, "content": {"application/json": {"schema": schema}}}

@@ -1,7 +1,5 @@
 """The commands for handler authors: `fuzz`, `generate` and `serve`."""
 
-import atexit
-import gc
 import multiprocessing
 import secrets
 import signal
@@ -165,9 +163,6 @@ def generate(
 
     if check and watch:
         raise SkillcError("--check and --watch do not go together")
-    # Generating makes little garbage, and garbage collection takes a sixth of a small run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     project = find_project()
     if watch:
         from skillc.compiler.codegen.watch import source_changes

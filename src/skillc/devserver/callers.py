@@ -1,4 +1,4 @@
-"""Callers for tests and fuzzing, made to fit what a skill's database asks of them."""
+"""Builds a caller for tests and fuzzing, with the id and claims that the queries need."""
 
 from contextlib import suppress
 from itertools import chain

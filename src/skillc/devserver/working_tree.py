@@ -47,7 +47,7 @@ def generated_contract(project: Project, skill_id: str) -> Contract:
 
 
 def with_called_skills(project: Project, ids: Sequence[str]) -> list[str]:
-    """These skills, and then those that they call, directly or not."""
+    """Returns these skills, followed by all that they call, directly or not."""
     found = list(ids)
     for skill_id in found:
         with suppress(DiagnosticError):  # Loading the skill reports it.
@@ -107,7 +107,7 @@ class WorkingTree:
         mock: bool = False,
         shows_exceptions: bool = False,
     ) -> None:
-        """`shows_exceptions` prints their real messages, for a console that nothing records."""
+        """With `shows_exceptions`, the console gets the real messages of exceptions."""
         self._database_log = open_log(database_url(os.environ, project.state))
         self._mock = mock
         self.log = ConsoleLog(self._database_log, shows_exceptions)

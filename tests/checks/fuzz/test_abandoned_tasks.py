@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from skillc.checks.fuzz.sandbox import why_unavailable
 from skillc.compiler.codegen.generate import generate
-from support.fuzzing import document, operation
+from support.fuzzing import document, operation, why_no_sandbox
 
 HANDLERS = """\
 import asyncio
@@ -37,7 +36,7 @@ async def cancelled(request, ctx):
 
 @pytest.mark.parametrize("in_sandbox", [False, True])
 def test_fuzz_fails_with_the_line_of_each_task_that_is_left_running(workspace, in_sandbox):
-    if in_sandbox and (reason := why_unavailable()):
+    if in_sandbox and (reason := why_no_sandbox()):
         pytest.skip(reason)
     names = ("left", "gathered", "awaited", "cancelled")
     database = {"schema": "schema.sql", "queries": {"add": {"sql": "INSERT INTO t VALUES (1)"}}}

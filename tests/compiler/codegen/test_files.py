@@ -131,6 +131,14 @@ def test_handlers_that_do_not_parse_stop_their_skill_untouched(notes):
     assert tree(notes) == before
 
 
+def test_several_skills_gain_stubs_in_one_run(notes):
+    for names in (["listNotes"], ["listNotes", "addNote"]):
+        for skill in ("notes", "drafts"):
+            notes.spec(skill, spec(*names))
+        notes.run("generate")  # Only a process without threads forks its workers.
+    assert "async def add_note" in notes.read("src/skills/drafts/handlers.py")
+
+
 def test_one_broken_spec_does_not_stop_the_others(notes):
     before = tree(notes)
     notes.spec("notes", "openapi: [")
@@ -206,8 +214,8 @@ def test_a_copied_template_gets_a_fields_parts(workspace):
     assert "wrote templates/models.py.jinja" in workspace.run("template", "models").stdout
     workspace.run("generate")
     models = workspace.root / "generated/boxes/models.py"
-    assert "Must be at least 1." in models.read_text()
-    assert models.read_text().count("Must") == 1
+    assert "ge=1" in models.read_text()
+    assert "Must" not in models.read_text()
 
     copy = workspace.root / "templates/models.py.jinja"
     added = """
@@ -219,7 +227,7 @@ PARTS = {{field.alias}}, {{field.default}}, {{field.constraints.minimum}}, {{fie
     assert "exists" in workspace.run("template", "models.py.jinja", expect=1).output
     workspace.run("generate")
     assert """PARTS = "boxSize", 2, 1, 'A "size".'""" in models.read_text()
-    assert ' box_size: Annotated[int, Field(alias="boxSize")] = 2' in models.read_text()
+    assert ' box_size: Annotated[int, Field(alias="boxSize", ge=1)] = 2' in models.read_text()
     assert "routes, wrappers" in workspace.run("template", "../x", expect=2).output
 
 

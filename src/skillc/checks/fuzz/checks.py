@@ -221,7 +221,7 @@ class Checks:
         return FuzzFailure("positive_data_acceptance", message, _listed(errors))
 
     def _unfit_value(self, exchange: FuzzExchange) -> FuzzFailure | None:
-        """No table holds NUL, so a spec need not rule it out."""
+        """Reports a value that the database refused. NUL is exempt, since no column holds it."""
         if _NUL.search(exchange.request.target.encode() + (exchange.request.body or b"")):
             return None
         record = self._find_record(exchange.call_id)
@@ -234,7 +234,7 @@ class Checks:
         )
 
     def invalid_response(self, exchange: FuzzExchange) -> FuzzFailure | None:
-        """Uses the author's responses, since a published one cannot say "or an empty body"."""
+        """Uses the responses as written, since published ones cannot allow an empty body too."""
         operation = self.referee.addressee(exchange.request) or exchange.operation
         if exchange.problem:
             return None

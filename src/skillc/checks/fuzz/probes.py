@@ -32,35 +32,33 @@ _AWKWARD_FILES = (
 )
 
 
-def probe(tally: FuzzRun) -> None:
-    target, operations = tally.target, tally.operations
+def probe(run: FuzzRun) -> None:
+    target, operations = run.target, run.operations
     with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
         for done, operation in enumerate(operations, 1):
             try:
                 if target.seed_data:
-                    _probe_seeded(tally, client, operation, target.seed_data)
+                    _probe_seeded(run, client, operation, target.seed_data)
                 arguments = _arguments(target.contract, operation)
-                requests = filter(tally.may_send, _requests(target.contract, operation, arguments))
-                for request in tally.limited(requests, "Probes", operation):
-                    _send(tally, client, operation, request)
+                requests = filter(run.may_send, _requests(target.contract, operation, arguments))
+                for request in run.limited(requests, "Probes", operation):
+                    _send(run, client, operation, request)
             except NoSampleError:
-                tally.note("Not probed, because no valid request could be built", operation)
-            tally.progress("probes", done, len(operations))
+                run.note("Not probed, because no valid request could be built", operation)
+            run.progress("probes", done, len(operations))
     if target.seed_data:
         target.seed_data.restore()
 
 
-def _probe_seeded(
-    tally: FuzzRun, client: httpx.Client, operation: Operation, seed: SeedData
-) -> None:
+def _probe_seeded(run: FuzzRun, client: httpx.Client, operation: Operation, seed: SeedData) -> None:
     """Sends the seeded values, and then the boundaries of the first request that succeeds."""
-    contract, rng = tally.target.contract, Random(operation.name)
+    contract, rng = run.target.contract, Random(operation.name)
     samples = [sample_arguments(contract, operation, rng, optional=full) for full in (False, True)]
     succeeded: list[tuple[Arguments, dict[str, str]]] = []
 
     def candidates() -> Iterator[tuple[Arguments, dict[str, str]]]:
         seeded = seeded_arguments(contract, operation, samples, seed.rows)
-        for arguments, row in islice(seeded, tally.options.max_listed // 4):
+        for arguments, row in islice(seeded, run.options.max_listed // 4):
             yield arguments, seed.caller_of(row)
         for base, caller in succeeded[:1]:
             yield from ((varied, caller) for varied in _varied(operation, base, rng))
@@ -68,27 +66,27 @@ def _probe_seeded(
     seed.restore()
     seen: set[str] = set()
     has_written, restores = False, 0
-    for number, (arguments, caller) in enumerate(tally.limited(candidates(), "Probes", operation)):
+    for number, (arguments, caller) in enumerate(run.limited(candidates(), "Probes", operation)):
         if (key := repr((arguments, caller))) in seen:
             continue
         seen.add(key)
         renewed = _with_new_key(operation, arguments, arguments, number)
         for request in _requests(contract, operation, [renewed]):
             request = replace(request, headers=request.headers | caller)
-            exchange = _send(tally, client, operation, request)
+            exchange = _send(run, client, operation, request)
             is_declined = exchange and 400 <= exchange.status < 500 and not exchange.was_refused
             # An earlier request may have used the row up, as a refund or a deletion does.
             if is_declined and has_written and restores < _MAX_RESTORES:
                 seed.restore()
                 has_written, restores = False, restores + 1
-                exchange = _send(tally, client, operation, request)
+                exchange = _send(run, client, operation, request)
             if exchange and exchange.status < 400:
                 has_written = operation.writes
                 succeeded.append((arguments, caller))
 
 
 def _send(
-    tally: FuzzRun, client: httpx.Client, operation: Operation, request: EncodedRequest
+    run: FuzzRun, client: httpx.Client, operation: Operation, request: EncodedRequest
 ) -> FuzzExchange | None:
     headers = {
         name.encode(): text.encode("latin-1")
@@ -99,24 +97,24 @@ def _send(
     try:
         answer = client.request(
             request.method,
-            tally.target.base_url + request.target,
+            run.target.base_url + request.target,
             headers=headers,
             content=request.body,
         )
     except (httpx.LocalProtocolError, httpx.InvalidURL):
         return None  # HTTP cannot carry it.
     except httpx.HTTPError as error:
-        raise tally.unanswered(operation, request, type(error).__name__) from None
+        raise run.unanswered(operation, request, type(error).__name__) from None
     client.cookies.clear()
     sent = {name.decode(): text.decode("latin-1") for name, text in answer.request.headers.raw}
     request = replace(request, headers=sent)
     exchange = FuzzExchange(
         operation, request, answer.status_code, dict(answer.headers), answer.content
     )
-    tally.ensure_access(exchange)
-    tally.count(exchange, time.perf_counter() - started)
-    for check in tally.checks.all:
-        tally.record_failure(exchange, check(exchange))
+    run.ensure_access(exchange)
+    run.count(exchange, time.perf_counter() - started)
+    for check in run.checks.all:
+        run.record_failure(exchange, check(exchange))
     return exchange
 
 
@@ -152,7 +150,7 @@ def _varied(operation: Operation, base: Arguments, rng: Random) -> Iterator[Argu
 def _with_new_key(
     operation: Operation, base: Arguments, varied: Arguments, number: int
 ) -> Arguments:
-    """Under one idempotency key, a handler would turn away every probe but the first."""
+    """Gives each probe its own idempotency key, or a handler would refuse all but the first."""
     for header in operation.parameters_in("headers"):
         key = base.headers.get(header.name)
         is_key = header.name.lower().endswith("idempotency-key") and isinstance(key, str)

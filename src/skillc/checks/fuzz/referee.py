@@ -1,4 +1,4 @@
-"""What the contract says of a request and its answer, as they were sent.
+"""Checks a request and its answer, as they were sent, against the contract.
 
 skillc only decodes the bytes. The values are checked by an independent validator, and neither
 generated code nor the fast path is involved.
@@ -33,7 +33,7 @@ class Referee:
         }
 
     def addressee(self, request: EncodedRequest) -> Operation | None:
-        """A generated path value can lead to another operation than it was meant for."""
+        """The operation that the request reaches. A generated path may lead to another one."""
         try:
             return self._paths.find(request.method, request.target.partition("?")[0])[0]
         except Problem:
@@ -43,12 +43,12 @@ class Referee:
         return self.addressee(replace(request, method=operation.method)) is operation
 
     def methods(self, request: EncodedRequest) -> set[str]:
-        """Those that the request's path has."""
+        """The methods that the spec declares for the request's path."""
         found = self._paths.match(request.target.partition("?")[0])
         return set(found[0].operations) if found else set()
 
     def refusal(self, request: EncodedRequest) -> Problem | None:
-        """Why the request must be refused, if it must."""
+        """Returns why the request must be refused, or None if it is valid."""
         path, _, query = request.target.partition("?")
         headers = [
             (name.lower().encode(), text.strip(" \t").encode("latin-1"))
@@ -71,7 +71,7 @@ class Referee:
     def misfit(
         self, operation: Operation, status: int, headers: Mapping[str, str], body: bytes
     ) -> Problem | None:
-        """Why the answer does not fit the spec, if it does not."""
+        """Returns why the answer does not fit the spec, or None if it fits."""
         own = self._own.operations[operation.name]
         try:
             check_reply(self._own, own, decode_reply(self._own, own, status, headers, body))

@@ -45,7 +45,7 @@ class SeedRow:
 
     @property
     def claims(self) -> dict[str, Json]:
-        """A claim such as `tenant` is usually stored as `tenant` or as `tenant_id`."""
+        """The claims that fit this row. A claim `tenant` comes from `tenant` or `tenant_id`."""
         values = {k: v for k, v in self.values.items() if isinstance(v, str | int)}
         return {column.removesuffix("_id"): value for column, value in values.items()} | values
 
@@ -68,7 +68,7 @@ class SeedData:
 
 
 def in_turns(tables: Sequence[Sequence[SeedRow]]) -> list[SeedRow]:
-    """So that a limit on the number of requests leaves out no table."""
+    """Takes one row from each table in turn, so that a limit on requests leaves out no table."""
     return list(filter(None, chain.from_iterable(zip_longest(*tables))))
 
 
@@ -97,7 +97,7 @@ def seeded_arguments(
 def _each_value(
     filler: "Filler", base: Arguments, slot: JsonPath, rows: Sequence[SeedRow]
 ) -> Iterator[tuple[Arguments, SeedRow]]:
-    """For names that match no column. A table's key is usually its first column."""
+    """Tries every value in a slot, whatever its name. First columns, often keys, come first."""
     columns = zip_longest(*([(value, row) for value in row.values.values()] for row in rows))
     for value, row in filter(None, chain.from_iterable(columns)):
         if filled := filler.put(base, slot, iter([value])):
@@ -113,7 +113,7 @@ class Filler:
         self.slots = sorted(found, key=lambda slot: not is_key(slot))[:_MAX_SLOTS]
 
     def put(self, arguments: Arguments, slot: JsonPath, values: Iterator[Json]) -> Arguments | None:
-        """With the first of the values that the operation accepts in this place."""
+        """Returns the arguments with the first of the values that is valid in this slot."""
         part = str(slot[0])
         for value in islice(values, _VALUES_PER_SLOT):
             for spelling in _spellings(value):
@@ -140,19 +140,19 @@ def slot_name(slot: JsonPath) -> str:
 
 
 def is_key(slot: JsonPath) -> bool:
-    """Whether the value may pick a row."""
+    """Whether a handler may look up a row by this value."""
     return slot[0] in ("path", "query") or bool(_KEY.search(slot_name(slot)))
 
 
 def _spellings(value: Json) -> list[Json]:
-    """SQLite has no booleans, and an API may write a numeric id as text."""
+    """The forms to try. SQLite has no booleans, and an API may write a numeric id as text."""
     if type(value) is int:
         return [value, str(value), *([bool(value)] if value in (0, 1) else [])]
     return [value, str(value)] if isinstance(value, Decimal) else [value]
 
 
 def _as_json(value: object) -> Json:
-    """None for a value that is no use as an input."""
+    """Returns the column's value as JSON, or None if it cannot be used as an input."""
     match value:
         case date() | time():
             return value.isoformat()

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -11,7 +11,7 @@ import httpx
 
 from skillc.checks.fuzz.checks import FindRecord
 from skillc.checks.fuzz.results import STAGING_URL, TOKEN_VARIABLE, FuzzOptions
-from skillc.checks.fuzz.sandbox import sandboxed, why_unavailable
+from skillc.checks.fuzz.sandbox import NoSandboxError, checked_fork_server, sandboxed
 from skillc.checks.fuzz.seeded import ROWS_PER_TABLE, SeedData, SeedRow, in_turns
 from skillc.core.contract.model import Contract
 from skillc.core.contract.reader import load_contract
@@ -67,18 +67,24 @@ def _fuzz_settings(contract: Contract) -> Json:
 
 @contextmanager
 def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator[FuzzTarget]:
-    no_sandbox_because = why_unavailable() if options.sandbox else ""
-    server = ScratchServer(
-        project,
-        skill,
-        mock=options.mock,
-        seed=options.seed,
-        failure_rate=_UPSTREAM_FAILURE_RATE,
-        settings=_fuzz_settings(generated_contract(project, skill)).get("settings"),
-        guarded=False,
-        runner=sandboxed(project, skill) if options.sandbox and not no_sandbox_because else None,
-    )
-    try:
+    with ExitStack() as stack:
+        runner, no_sandbox_because = None, ""
+        try:
+            if options.sandbox:
+                runner = sandboxed(stack.enter_context(checked_fork_server()), project, skill)
+        except NoSandboxError as error:
+            no_sandbox_because = str(error)
+        server = ScratchServer(
+            project,
+            skill,
+            mock=options.mock,
+            seed=options.seed,
+            failure_rate=_UPSTREAM_FAILURE_RATE,
+            settings=_fuzz_settings(generated_contract(project, skill)).get("settings"),
+            guarded=False,
+            runner=runner,
+        )
+        stack.callback(server.stop)
         server.start()
         yield FuzzTarget(
             server.contract,
@@ -89,8 +95,6 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
             seed_data=None if options.mock else _seed_data(server),
             no_sandbox_because=no_sandbox_because,
         )
-    finally:
-        server.stop()
 
 
 def _unmasked_record(server: ScratchServer, call_id: str | None) -> CallRecord | None:

@@ -67,7 +67,3 @@ def main() -> None:
             send(report)
         except (KeyboardInterrupt, BrokenPipeError):
             sys.exit(1)
-
-
-if __name__ == "__main__":
-    main()

@@ -166,7 +166,8 @@ def _write(
             [failure], failed=[skill_id], has_conflict=isinstance(error, ConflictError)
         )
     drift = [_drift(project, skill_id, change) for change in changes] if check else []
-    return GenerateResult(changes=changes, drift=drift)
+    # The result may be pickled for the parent process, and `addition` holds the whole contract.
+    return GenerateResult(changes=[replace(c, addition=None) for c in changes], drift=drift)
 
 
 def _drift(project: Project, skill_id: str, change: FileUpdate) -> Diagnostic:
