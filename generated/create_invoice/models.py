@@ -137,7 +137,7 @@ class RetryBillingPath(Fields):
 class NextNumberRow(Fields):
     """A row of next_number."""
 
-    last_number: Annotated[int, Field(ge=1, le=2147483647)]
+    last_number: int
 
 
 class FindByKeyRow(Fields):

@@ -136,9 +136,9 @@ class Database(BaseDatabase):
     async def settle_invoice(
         self,
         *,
-        invoice_id: models.InvoiceId,
         api_status: models.ApiStatus,
         charge_id: str | None,
+        invoice_id: models.InvoiceId,
     ) -> int:
         """UPDATE invoices SET api_status = :api_status, charge_id = :charge_id WHERE
         invoice_id = :invoice_id AND user_id = :user_id AND api_status = 'pending'
@@ -146,9 +146,9 @@ class Database(BaseDatabase):
         return await self._count(
             "settle_invoice",
             {
-                "invoice_id": invoice_id,
                 "api_status": api_status,
                 "charge_id": charge_id,
+                "invoice_id": invoice_id,
             },
         )
 

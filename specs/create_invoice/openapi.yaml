@@ -30,6 +30,17 @@ x-skill:
   database:
     dialect: portable
     schema: schema.sql
+    columns:
+      invoice_numbers.issue_year: {x-pii: false}
+      invoice_numbers.last_number: {x-pii: false}
+      invoices.invoice_id: {$ref: '#/components/schemas/InvoiceId'}
+      invoices.user_id: {x-from: user_id}
+      invoices.invoice_number: {$ref: '#/components/schemas/InvoiceNumber'}
+      invoices.customer: {$ref: '#/components/schemas/Customer'}
+      invoices.api_status: {$ref: '#/components/schemas/ApiStatus'}
+      invoices.charge_id: {x-pii: false}
+      invoice_lines.line_number: {x-pii: false}
+      invoice_lines.vat_rate: {$ref: '#/components/schemas/VatRate'}
     queries:
       next_number:
         description: Counts up within a year. A rollback returns the number, so there are no gaps.
@@ -37,11 +48,7 @@ x-skill:
           INSERT INTO invoice_numbers (issue_year, last_number) VALUES (:issue_year, 1)
           ON CONFLICT (issue_year) DO UPDATE SET last_number = invoice_numbers.last_number + 1
           RETURNING last_number
-        params:
-          issue_year: {type: integer, x-pii: false}
         rows: one
-        columns:
-          last_number: {type: integer, minimum: 1, maximum: 2147483647, x-pii: false}
       add_invoice:
         sql: >-
           INSERT INTO invoices (invoice_id, user_id, idempotency_key, request_digest,
@@ -50,18 +57,6 @@ x-skill:
           VALUES (:invoice_id, :user_id, :idempotency_key, :request_digest,
             :invoice_number, :customer, :order_reference, :issue_date, :service_date, :due_date,
             :gross_cents, 'pending')
-        params:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string, x-from: user_id}
-          idempotency_key: {type: [string, 'null']}
-          request_digest: {type: string}
-          invoice_number: {$ref: '#/components/schemas/InvoiceNumber'}
-          customer: {$ref: '#/components/schemas/Customer'}
-          order_reference: {type: [string, 'null']}
-          issue_date: {type: string, format: date}
-          service_date: {type: string, format: date}
-          due_date: {type: string, format: date}
-          gross_cents: {type: integer}
       add_line:
         description: Another user's invoice gives a null invoice_id, which the table refuses.
         sql: >-
@@ -70,65 +65,27 @@ x-skill:
           VALUES (
             (SELECT invoice_id FROM invoices WHERE invoice_id = :invoice_id AND user_id = :user_id),
             :line_number, :description, :quantity, :unit_price_cents, :vat_rate)
-        params:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string, x-from: user_id}
-          line_number: {type: integer, x-pii: false}
-          description: {type: string}
-          quantity: {type: integer}
-          unit_price_cents: {type: integer}
-          vat_rate: {$ref: '#/components/schemas/VatRate'}
       find_by_key:
         sql: >-
           SELECT invoice_id, request_digest FROM invoices
           WHERE user_id = :user_id AND idempotency_key = :idempotency_key
-        params:
-          user_id: {type: string, x-from: user_id}
-          idempotency_key: {type: string}
         rows: one
-        columns:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          request_digest: {type: string}
       find_invoice:
         sql: >-
           SELECT invoice_number, customer, order_reference, issue_date, service_date, due_date,
             api_status
           FROM invoices WHERE invoice_id = :invoice_id AND user_id = :user_id
-        params:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string, x-from: user_id}
         rows: one
-        columns:
-          invoice_number: {$ref: '#/components/schemas/InvoiceNumber'}
-          customer: {$ref: '#/components/schemas/Customer'}
-          order_reference: {type: [string, 'null']}
-          issue_date: {type: string, format: date}
-          service_date: {type: string, format: date}
-          due_date: {type: string, format: date}
-          api_status: {$ref: '#/components/schemas/ApiStatus'}
       list_lines:
         sql: >-
           SELECT description, quantity, unit_price_cents, vat_rate
           FROM invoice_lines JOIN invoices USING (invoice_id)
           WHERE invoice_id = :invoice_id AND user_id = :user_id ORDER BY line_number
-        params:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string, x-from: user_id}
         rows: many
-        columns:
-          description: {type: string}
-          quantity: {type: integer}
-          unit_price_cents: {type: integer}
-          vat_rate: {$ref: '#/components/schemas/VatRate'}
       settle_invoice:
         sql: >-
           UPDATE invoices SET api_status = :api_status, charge_id = :charge_id
           WHERE invoice_id = :invoice_id AND user_id = :user_id AND api_status = 'pending'
-        params:
-          invoice_id: {$ref: '#/components/schemas/InvoiceId'}
-          user_id: {type: string, x-from: user_id}
-          api_status: {$ref: '#/components/schemas/ApiStatus'}
-          charge_id: {type: [string, 'null'], x-pii: false}
 
 paths:
   /invoices:

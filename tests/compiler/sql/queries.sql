@@ -11,6 +11,8 @@ SELECT a.name, b.title, r.stars FROM authors a LEFT JOIN books b ON b.author_id 
 SELECT a.name, b.title, r.stars FROM authors a LEFT JOIN (books b JOIN reviews r ON r.book_id = b.id) ON b.author_id = a.id;
 SELECT a.name, b.title, r.stars FROM authors a JOIN books b ON b.author_id = a.id RIGHT JOIN reviews r ON r.book_id = b.id;
 SELECT a.name, b.title, r.stars FROM authors a, books b RIGHT JOIN reviews r ON r.book_id = b.id;
+SELECT r.stars, b.title, a.name FROM reviews r JOIN books b LEFT JOIN authors a ON a.id = b.author_id ON b.id = r.book_id;
+SELECT (SELECT name FROM authors WHERE id = a.mentor_id), count(*) OVER () FROM authors a;
 SELECT a.name, m.name AS mentor, a.mentor_id FROM authors a JOIN authors m ON m.id = a.mentor_id;
 SELECT author_id, title, stars FROM books JOIN reviews USING (author_id);
 SELECT author_id, title, stars FROM reviews LEFT JOIN books USING (author_id);

@@ -68,6 +68,7 @@ QUERIES = {
         )
     },
 }
+QUERIES["as_number"]["x-lint-ignore"] = {"query-types": "Its row is meant to be refused."}
 DDL = "CREATE TABLE notes (text TEXT UNIQUE)"
 MISHANDLE = {
     "operationId": "mishandle",

@@ -75,7 +75,9 @@ class _Judge:
             yield f"is refused by PostgreSQL: {error}", "correct the query, or add a cast"
             return
         for name, given in self._parameter_types(bound.statement).items():
-            own = resolved.parameters[name].type
+            parameter = resolved.parameters[name]
+            # In `price > coalesce(:least, 0)`, PostgreSQL alone would go by the 0.
+            own = None if any(use.target.is_literal for use in parameter.uses) else parameter.type
             if (
                 own
                 and is_inferred(query.params[name])

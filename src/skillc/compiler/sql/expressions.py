@@ -201,7 +201,9 @@ class Expressions:
             aliases = {one.alias for level in scope.levels() for one in level.sources} - {""}
             message = f"{node.table} is not one of its tables"
             self.unknown_names.append(UnknownName(message, suggestion(node.table, aliases)))
-        elif found is not None and name not in _IMPLICIT:
+        elif name in _IMPLICIT and found is not None:
+            return Value(nullable=any(one.is_outer for one in scope.sources))
+        elif found is not None:
             sources = [source] if source else [s for level in scope.levels() for s in level.sources]
             self.report_unknown("column", name, [one.name for s in sources for one in s.fields])
         return UNKNOWN

@@ -57,6 +57,9 @@ def _shared_columns(
 def _shared_field(left: Field, right: Field, side: str, before: Scope, shared: Source) -> Field:
     """The one column that stands for both."""
     kept = right if side == "RIGHT" else left
+    if not side and (other := right.value).origin:
+        others = (*left.value.joined, other.origin, *other.joined)
+        left.value = replace(left.value, joined=others, inputs=left.value.inputs | other.inputs)
     if side != "FULL" and left.value.type == right.value.type:
         return kept
     value = merged([before.value_of(left), before.value_of(right)])

@@ -48,6 +48,8 @@ def output_name(node: exp.Expr) -> str:
         case exp.Alias() | exp.Subquery() if node.args.get("alias"):
             alias = node.args["alias"]
             return folded(alias.this if isinstance(alias, exp.TableAlias) else alias)
+        case exp.Subquery(this=exp.Select(expressions=[only])) if not only.is_star:
+            return output_name(only)
         case exp.Column():
             return folded(node.this)
         case (

@@ -23,6 +23,8 @@ def read_catalog(script: str) -> Catalog:
         if tree.kind == "TABLE" and isinstance(tree.this, exp.Schema):
             table = _table(tree.this, catalog)
             catalog.tables[table.name] = table
+        elif tree.kind == "FUNCTION":
+            catalog.functions.add(next(tree.find_all(exp.Table)).name.lower())
         elif tree.kind == "VIEW":
             name = table_name(next(tree.find_all(exp.Table, bfs=False)))
             columns = tuple(map(folded, tree.this.expressions))

@@ -75,6 +75,9 @@ class _Resolver:
                 rows = reader.query(tree, Scope())
             except RecursionError:
                 raise UnreadableSql("it is nested too deeply") from None
+            except (AttributeError, LookupError):
+                # sqlglot accepts some invalid SQL, and then leaves a part of the tree out.
+                raise UnreadableSql("syntax error") from None
         columns = [one._replace(value=one.value.settled()) for one in rows.columns]
         return Resolved(
             tree,

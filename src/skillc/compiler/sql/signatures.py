@@ -61,6 +61,7 @@ to_number (text text) numeric?
 to_date (text text) date
 to_timestamp (text text) timestamptz
 to_timestamp (float8) timestamptz
+current_timestamp (int4) timestamptz
 now clock_timestamp statement_timestamp transaction_timestamp () timestamptz
 date (timestamptz) date
 date_trunc (text timestamptz | text) timestamptz
@@ -229,6 +230,8 @@ json_object_keys (json) text!
 jsonb_object_keys (jsonb) text!
 jsonb_path_query (jsonb jsonpath | jsonb) jsonb!
 json_each json_each_text json_to_record json_to_recordset (json) record
+json_populate_record json_populate_recordset (any json) record
+jsonb_populate_record jsonb_populate_recordset (any jsonb) record
 jsonb_each jsonb_each_text jsonb_to_record jsonb_to_recordset (jsonb) record
 """
 _LINE = re.compile(r"(.+) \((.*)\) ([\w\[\]]+)([?!]?)")

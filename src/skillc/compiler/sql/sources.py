@@ -36,7 +36,11 @@ class Sources:
         before, current = scope, scope.emptied()
         for item in _flat(items):
             node = item.this if isinstance(item, exp.Join) else item
-            right = self._item(node, before.beside(current))
+            lateral = before.beside(current)
+            if node is not item and node.args.get("joins"):  # a JOIN b JOIN c ON ... ON ...
+                right = scope.emptied().beside(self.read([node], lateral.inner()))
+            else:
+                right = self._item(node, lateral)
             if isinstance(item, exp.Join) and any(
                 map(item.args.get, ("kind", "side", "method", "on", "using"))
             ):

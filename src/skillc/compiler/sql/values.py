@@ -40,6 +40,8 @@ class Value:
     """All that it, or each of its items, can be."""
     origin: Origin | None = None
     """The column whose values it holds unchanged, perhaps as the items of an array."""
+    joined: tuple[Origin, ...] = ()
+    """The other columns that it stands for, after an inner join with USING."""
     inputs: frozenset[Column] = frozenset()
     """The columns that it is computed from."""
     is_untyped: bool = False

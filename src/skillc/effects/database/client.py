@@ -54,10 +54,18 @@ def _row_reader(row: type[Fields]) -> Callable[[Json], Any]:
     read = reader_for(row)
     binary = [member.wire_name for member in members_of(row) if _holds_bytes(member.annotation)]
 
-    def read_with_bytes(values: Json) -> Any:
-        return values and read(values | {name: _from_base64(values[name]) for name in binary})
+    # In the model that `row` names, a null leaves out an optional field that cannot be null.
+    optional = {one.wire_name for one in members_of(row) if not (one.required or one.sends_none)}
 
-    return read_with_bytes if binary else read
+    def read_row(values: Json) -> Any:
+        if values is None:
+            return None
+        given = {
+            name: one for name, one in values.items() if one is not None or name not in optional
+        }
+        return read(given | {name: _from_base64(values[name]) for name in binary})
+
+    return read_row if binary or optional else read
 
 
 def _holds_bytes(annotation: Any) -> bool:

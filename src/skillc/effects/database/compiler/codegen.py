@@ -31,7 +31,7 @@ from skillc.core.contract.model import (
 from skillc.core.contract.values import value_type
 from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import applicable
-from skillc.effects.database.declaration import queries_of
+from skillc.effects.database.declaration import is_inferred, queries_of
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ def _query_members(
     """To and from a database, `format: binary` is bytes. JSON elsewhere has it as a string."""
     members = project_members(projection, schemas, name, always)
     for member, schema in zip(members, schemas.values(), strict=True):
+        if is_inferred(schema):  # The limits of an SQL type are of no use to the reader of a row.
+            member.notes = member.notes[:1]
         if value_type(schema).innermost == "binary":
             member.shape = _bytes_shape(schema)
     return members

@@ -119,7 +119,7 @@ class ColumnSchemas:
 
     def _marks(self, values: Sequence[Value], inputs: Iterable[Column]) -> JsonSchema:
         """A value is public only if all its columns are, and private if any of its inputs is."""
-        own = [self._marks_of(value.origin.column) for value in values if value.origin]
+        own = [self._marks_of(column) for column in map(self._column, values) if column]
         marks = {key: mark for found in reversed(own) for key, mark in found.items()}
         if any("x-pii" not in found for found in own):
             marks.pop("x-pii", None)
@@ -127,11 +127,16 @@ class ColumnSchemas:
             return marks if marks.get("x-subject") else marks | {"x-pii": True}
         return marks
 
+    def _column(self, value: Value) -> Column | None:
+        """The column that the value comes from. Of joined ones, the first that has an entry."""
+        columns = [one.column for one in (value.origin, *value.joined) if one and value.origin]
+        return min(columns, key=lambda one: one not in self.entries, default=None)
+
     def _marks_of(self, column: Column) -> JsonSchema:
         return marks_of(self.entries[column]) if column in self.entries else {}
 
     def _schema(self, value: Value, *, with_limits: bool) -> JsonSchema | None:
-        column = value.origin.column if value.origin else None
+        column = self._column(value)
         dimensions = value.type.dimensions if value.type else 0
         # An entry describes the whole column, and so no single item of an array.
         depth = dimensions - (column.type.dimensions if column and column.type else 0)
@@ -177,10 +182,11 @@ def _expected(parameter: Parameter) -> Value:
         return Value(target.type, plain.nullable, choices=target.choices, origin=target.origin)
     if "matched" in kinds or any(use.origin != target.origin for use in uses):
         return plain
+    same = replace(plain, origin=target.origin, joined=target.joined)
     if kinds == {"compared"}:
-        return replace(plain, choices=target.choices, origin=target.origin)
+        return replace(same, choices=target.choices)
     # A bound such as the 0 in `id > :after` need not be one of the column's values.
-    return plain if own and own.name in NUMBERS else replace(plain, origin=target.origin)
+    return plain if own and own.name in NUMBERS else same
 
 
 def _deciding_uses(parameter: Parameter) -> list[Use]:

@@ -235,8 +235,13 @@ class _Query:
         for name, schemas in parts.properties.items():
             taken.update(found := column_positions(names, name))
             is_required = name in parts.required
-            if name in declared:
+            if name in declared and has_type(declared[name]):
                 self._complete_declared_column(name, rows)
+                own = self._schemas.compile(self._raw["columns"][name]).types
+                allowed = conjuncts(*schemas).types | (set() if is_required else {"null"})
+                if other := " or ".join(sorted(own - allowed)):
+                    message = f"declares that {name} can be {other}, which its row does not allow"
+                    self._report("query-row", message, "", "columns", name)
             elif len(found) > 1:
                 self._report("query-row", f"gives {len(found)} columns named {name}", "", "row")
             elif found or rows.is_open:

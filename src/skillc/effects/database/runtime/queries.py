@@ -23,7 +23,7 @@ from skillc.core.schema.model import Schema
 from skillc.core.schema.sets import conjuncts
 from skillc.core.schema.validator import validator_for
 from skillc.core.sql import column_positions, statements
-from skillc.effects.database.declaration import from_caller
+from skillc.effects.database.declaration import from_caller, is_inferred
 from skillc.runtime.audit.masking import mask, mask_issues
 from skillc.runtime.caller import Caller
 from skillc.runtime.db.connection import QueryResult
@@ -33,6 +33,15 @@ from skillc.runtime.effects.port import DatabaseError, EffectRefused, UnfitValue
 from skillc.runtime.effects.session import seconds_for
 
 _MAX_INTEGER = 2**63 - 1
+_LIMITS = (
+    "maxLength",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "enum",
+    "format",
+)
 
 
 class DeclaredQuery:
@@ -71,7 +80,8 @@ class DeclaredQuery:
         values = self._defaults | params if isinstance(params, dict) else params
         measured = _with_raw_bytes(values, self.types)
         if issues := validator_for(self._handler_params, "request").issues(measured, 5):
-            raise EffectRefused(f"query {self.name}: parameter {self._described(issues)}")
+            refusal = UnfitValue if all(map(self._is_unfit, issues)) else EffectRefused
+            raise refusal(f"query {self.name}: parameter {self._described(issues)}")
         return {name: self._bound(name, value) for name, value in (values | filled).items()}
 
     def answer(self, result: QueryResult) -> Json:
@@ -114,6 +124,13 @@ class DeclaredQuery:
             return {"count": answer}
         rows = answer if self.returns == "many" else [] if answer is None else [answer]
         return {"count": len(rows), "rows": mask(self._answer, rows)}
+
+    def _is_unfit(self, issue: ValidationIssue) -> bool:
+        """Whether an inferred limit refuses the value, as PostgreSQL itself would."""
+        name, *inside = issue.path or ("",)
+        schema = self._handler_params.properties.get(str(name))
+        is_item = all(isinstance(step, int) for step in inside)
+        return bool(schema and is_inferred(schema) and is_item and issue.rule in _LIMITS)
 
     def _bound(self, name: str, value: Json) -> Json:
         declared, subject = self.types[name], f"query {self.name}: parameter {name}"
