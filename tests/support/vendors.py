@@ -39,16 +39,21 @@ def calling(workspace, document, **skill):
     return load_spec(workspace.project, "notes", validate=False)
 
 
+def imported_operations(workspace, spec):
+    """Generates the skill, and imports its `operations` under a new package name."""
+    for name, text in build_skill(workspace.project, spec).items():
+        workspace.write(f"package/{name}", text.encode())
+    name = f"vendor_caller_{next(_packages)}"
+    found = importlib.util.spec_from_file_location(name, workspace.root / "package/__init__.py")
+    sys.modules[name] = importlib.util.module_from_spec(found)
+    return importlib.import_module(f"{name}.operations")
+
+
 class Caller:
     def __init__(self, folder, document, **skill):
         workspace = Workspace(folder)
         spec = calling(workspace, document, **skill)
-        for name, text in build_skill(workspace.project, spec).items():
-            workspace.write(f"package/{name}", text.encode())
-        name = f"vendor_caller_{next(_packages)}"
-        found = importlib.util.spec_from_file_location(name, folder / "package/__init__.py")
-        sys.modules[name] = importlib.util.module_from_spec(found)
-        self.operations = importlib.import_module(f"{name}.operations")
+        self.operations = imported_operations(workspace, spec)
         self.models, self.contract, self._folder = self.operations.models, spec.contract, folder
 
     @asynccontextmanager

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skillc.core.wire.messages import File, Reply
     from skillc.core.wire.problems import Problem
     from skillc.effects.database.client import BaseDatabase
+    from skillc.effects.llm.client import BaseLlm
     from skillc.effects.skill.client import BaseSkillClient
     from skillc.effects.upstream.client import BaseUpstream
     from skillc.runtime.effects.port import (
@@ -41,6 +42,7 @@ __all__ = [
     "OMITTED",
     "BaseContext",
     "BaseDatabase",
+    "BaseLlm",
     "BaseResponse",
     "BaseSkillClient",
     "BaseUpstream",
@@ -84,7 +86,12 @@ _MODULES = (
     "skillc.runtime.handlers.context",
     "skillc.runtime.handlers.binding",
 )
-_CLIENTS = {"BaseDatabase": "database", "BaseSkillClient": "skill", "BaseUpstream": "upstream"}
+_CLIENTS = {
+    "BaseDatabase": "database",
+    "BaseLlm": "llm",
+    "BaseSkillClient": "skill",
+    "BaseUpstream": "upstream",
+}
 
 # Type checkers would accept any name from a module with `__getattr__`.
 if not TYPE_CHECKING:

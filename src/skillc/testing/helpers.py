@@ -12,6 +12,7 @@ from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.effects.database.runtime.provider import database_of
+from skillc.effects.llm.runtime.mock import MockModel, mock_model
 from skillc.effects.upstream.runtime.mock import MockUpstream
 from skillc.runtime.audit.records import CallRecord
 from skillc.testing.session import project_root
@@ -23,6 +24,10 @@ class CalledSkill:
     def __init__(self, server: ScratchServer, skill: str) -> None:
         self._server, self._resources = server, server.called[skill]
         self.upstreams: Mapping[str, MockUpstream] = self._resources.mocks
+
+    @property
+    def llm(self) -> MockModel:
+        return mock_model(self._resources)
 
     def sql(self, sql: str, /, **params: object) -> list[dict[str, object]]:
         return self._server.run(database_of(self._resources).sql(sql, **params))
@@ -54,6 +59,11 @@ class SkillClient(httpx.Client):
     def upstreams(self) -> Mapping[str, MockUpstream]:
         """The mocks, by name. Script one with `.answer(operation, *outcomes)`; read `.calls`."""
         return self._server.resources.mocks
+
+    @property
+    def llm(self) -> MockModel:
+        """The mock model. Script it with `.answer(name, *outcomes)`; read `.calls`."""
+        return mock_model(self._server.resources)
 
     @property
     def skills(self) -> Mapping[str, CalledSkill]:

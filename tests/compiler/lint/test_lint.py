@@ -6,6 +6,7 @@ from skillc.compiler.lint import RULES, effects, lint
 from skillc.compiler.lint.reference import reference_page
 from skillc.core.diagnostics import as_text
 from skillc.effects.database.compiler import lint as queries
+from skillc.effects.llm.compiler import lint as llm
 from support.projects import REPOSITORY, Workspace
 from support.specs import DONE, as_json, document, load, ref
 
@@ -148,7 +149,7 @@ def test_a_strict_spec_has_no_findings(strict, main):
 
 def test_every_rule_is_tested_and_documented():
     assert {rule for rule, _ in BROKEN} == {
-        r.id for r in RULES if r not in queries.RULES + effects.RULES
+        r.id for r in RULES if r not in queries.RULES + effects.RULES + llm.RULES
     }
     assert (REPOSITORY / "docs/reference/lint-rules.md").read_text("utf-8") == reference_page()
 

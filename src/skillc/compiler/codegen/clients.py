@@ -110,11 +110,11 @@ def method_names(names: Iterable[str], *reserved: str) -> dict[str, str]:
 
 
 def keyword_parameters(
-    members: Collection[Member], hints: Hints
+    members: Collection[Member], hints: Hints, *reserved: str
 ) -> tuple[dict[str, str], list[str]]:
     """Returns the Python name of each member, and a method's parameter list for them."""
     preferred = {one.wire_name: snake_case(one.wire_name, "param") for one in members}
-    names = deduplicate(preferred, {"self", "models"})
+    names = deduplicate(preferred, {"self", "models", *reserved})
     parameters = [
         f"{names[one.wire_name]}: {hints.of(one.shape, module='models')}"
         + ("" if one.required else " = None" if one.default is None else " = OMITTED")

@@ -113,6 +113,9 @@ EFFECTS = _note("effects-changed", "What one operation may use: `x-effects` and 
 QUERY = _note("query-changed", "A query is new, changed or gone.")
 DATABASE = _note("database-changed", "The dialect, the schema file or `row_security`.")
 UPSTREAM = _note("upstream-changed", "A call of an upstream or a skill is new, changed or gone.")
+MODEL_CALL = _note(
+    "model-call-changed", "A model call is new or gone, or its model, prompt or schemas changed."
+)
 SETTING = _note("setting-changed", "A setting is new, changed or gone.")
 PII = _note(
     "pii-exposed", "A new `x-pii: false` or a removed `x-pii: true`: the log may show more."

@@ -72,7 +72,13 @@ _FIELDS: dict[str, dict[str, str]] = {
         "links": "{link",
         AUTHORED_MARK: "response",
     },
-    "skill": {"database": "database", "upstreams": "{upstream", "settings": "{schema"},
+    "skill": {
+        "database": "database",
+        "upstreams": "{upstream",
+        "llm": "{model call",
+        "settings": "{schema",
+    },
+    "model call": {"params": "{schema", "returns": "schema"},
     "database": {"columns": "{schema", "queries": "{query"},
     "query": {"params": "{schema", "columns": "{schema", "row": "schema"},
 }

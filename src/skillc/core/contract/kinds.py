@@ -31,6 +31,7 @@ KINDS = {
     "query": Kind("database", "database", is_external=False),
     "upstream": Kind("upstream", "upstreams"),
     "skill": Kind("skill", "skills"),
+    "llm": Kind("llm", "llm"),
 }
 """By the name that `invoke` is given and that the log shows."""
 

@@ -1,0 +1,1 @@
+"""`ctx.llm`: the calls of a language model that `x-skill.llm` declares."""

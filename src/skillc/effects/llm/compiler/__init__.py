@@ -1,0 +1,1 @@
+"""Loads, checks, generates and reviews calls of a model."""

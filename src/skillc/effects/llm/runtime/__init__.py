@@ -1,0 +1,1 @@
+"""Checks, records and performs calls of a model."""

@@ -1,0 +1,65 @@
+"""A mock model, which answers with values of `returns` or with a test's script."""
+
+import inspect
+from copy import deepcopy
+from itertools import islice
+from random import Random
+from typing import Any
+
+from skillc.core.contract.model import Api, Operation
+from skillc.core.errors import SkillcError
+from skillc.core.jsonvalue import Json
+from skillc.core.samples import boundaries
+from skillc.core.wire.messages import Arguments, Reply
+from skillc.effects.llm.declaration import NAME
+from skillc.effects.upstream.runtime.mock import MockUpstream, Outcome
+from skillc.runtime.effects.port import UpstreamError
+from skillc.runtime.effects.resources import Resources
+from skillc.runtime.models.plain import to_plain
+
+_MAX_BOUNDARIES = 1000
+
+
+class MockModel(MockUpstream):
+    """With a `failure_rate`, as under the fuzzer, its answers cover the edges of the schema."""
+
+    def __init__(self, api: Api, seed: int, failure_rate: float) -> None:
+        self._unused: dict[str, list[Json]] = {}
+        super().__init__(NAME, api, seed, failure_rate)
+
+    def answer(self, operation: str, *outcomes: Any) -> None:
+        """Each outcome is a value, an UpstreamError, or a function of the parameters."""
+        super().answer(operation, *map(_as_outcome, outcomes))
+
+    def reset(self) -> None:
+        super().reset()
+        self._unused.clear()
+
+    def sampled(self, operation: Operation, *, may_fail: bool = False) -> Reply:
+        reply = super().sampled(operation, may_fail=may_fail)
+        if reply.status != 200 or not self._failure_rate:
+            return reply
+        # Each round starts with a plain sample, and then has every valid edge once.
+        if unused := self._unused.get(operation.name):
+            return Reply(200, deepcopy(unused.pop()))
+        schema = operation.responses[0].content[0].schema
+        found = boundaries(schema, "response", Random(self._rng.random()))
+        edges = [edge.value for edge in islice(found, _MAX_BOUNDARIES) if edge.valid]
+        self._unused[operation.name] = self._rng.sample(edges, len(edges))
+        return reply
+
+
+def mock_model(resources: Resources) -> MockModel:
+    mock = resources.mocks.get(NAME)
+    if not isinstance(mock, MockModel):
+        raise SkillcError(f"{resources.contract.skill_id} declares no model calls in x-skill.llm")
+    return mock
+
+
+def _as_outcome(outcome: Any) -> Outcome:
+    async def reply(arguments: Arguments) -> Reply:
+        value = outcome(arguments.body) if callable(outcome) else outcome
+        value = await value if inspect.isawaitable(value) else value
+        return value if isinstance(value, Reply) else Reply(200, to_plain(value))
+
+    return outcome if isinstance(outcome, UpstreamError) else reply
