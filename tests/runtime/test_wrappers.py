@@ -116,6 +116,13 @@ async def test_a_wrapper_takes_models_and_parses_each_status(skill):
         await skill.wrappers.add(handlers, ctx, body=note.model_copy(update={"text": "too long"}))
 
 
+async def test_a_stored_bundles_wrapper_still_runs(skill):
+    """Its wrappers.py passes every argument to `SKILL.call`, by position."""
+    ctx, note = skill.operations.Context(user_id="ada"), {"text": "a"}
+    arguments = (note, None, {"on": "2030-01-02"}, {"Accept": "*/*"}, None, None)
+    assert (await skill.operations.SKILL.call("add", Always(), ctx, *arguments)).body == note
+
+
 async def test_an_open_context_has_effects_with_each_operations_limits(skill):
     async with skill.operations.Context(user_id="job") as ctx:
         await skill.wrappers.add(Handlers(), ctx, body={"text": "a"})

@@ -1,5 +1,6 @@
 """One skill calls another: generated, in tests, in an application and on a gateway."""
 
+import importlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -17,11 +18,13 @@ from skillc.core.contract.effects import writes_and_destroys
 from skillc.core.diagnostics import DiagnosticError
 from skillc.core.jsonvalue import dumps
 from skillc.devserver.working_tree import WorkingTree, load_skill
+from skillc.runtime import Problem
 from skillc.runtime.routing import link_skills
 from skillc.testing import SkillClient
 from support.fuzzing import carrying, closed, document, operation
 from support.gateways import Site, bearer
 from support.projects import Workspace, eventually
+from support.skills import generated
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 ORDER = {"$ref": "#/components/schemas/Order"}
@@ -194,6 +197,19 @@ def test_the_client_is_typed_and_holds_only_what_is_listed(shop):
     hints = {name: writes_and_destroys(contract, one) for name, one in contract.operations.items()}
     assert (hints["quote"], hints["refund"]) == ((False, False), (True, True))
     assert any("may now call cancelOrder" in change.message for change in compare(None, contract))
+
+
+async def test_a_script_calls_a_skill_that_calls_another(shop, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    refunds = generated(shop, "refunds")
+    handlers = importlib.import_module("skills.refunds.handlers")
+    async with refunds.operations.Context(user_id="job") as ctx:
+        reply = await refunds.wrappers.quote(handlers, ctx, path={"id": "a"})
+        assert reply.body == {"cents": 5, "seen_by": "job"}
+        assert (await ctx.skills.orders.get_order(path={"id": "a"})).cents == 5
+    async with refunds.operations.Context(user_id="job", scopes=["refunds", "orders"]) as ctx:
+        with pytest.raises(Problem, match="forbidden"):
+            await refunds.wrappers.refund(handlers, ctx, path={"id": "a"})
 
 
 def test_routers_are_linked_in_an_application_and_in_serve(shop, monkeypatch):
