@@ -207,7 +207,8 @@ class _ModelReader:
         self._is_open = model.model_config.get("extra") == "allow"
 
     def read(self, value: dict[str, Json]) -> Any:
-        self._read_into(typed := [], (value,))
+        typed: list[Any] = []
+        self._read_into(typed, (value,))
         return typed[0]
 
     def read_list(self, values: list[Json]) -> list[Any]:
