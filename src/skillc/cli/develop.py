@@ -198,7 +198,7 @@ def _print_report(
     print_findings(report.drift)
     if report.failed:
         print(f"Not generated: {printable(', '.join(report.failed))}.")
-    elif not report.changes:
+    elif not report.changes and not any_fails(report.diagnostics):
         print("Everything is up to date.")
     print(end="", flush=True)
 

@@ -144,7 +144,7 @@ def _missing(project: Project, skill: str, name: str) -> Diagnostic:
         "missing-handler",
         f"there is no handler {name}",
         Location(project.relative(_handlers_file(project, skill))),
-        hint="`skillc generate` adds a stub for it",
+        hint="`skillc generate` adds a stub for it, or says which function to rename",
         skill=skill,
     )
 
