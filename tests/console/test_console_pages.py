@@ -1,9 +1,11 @@
 """What the console's pages show and change."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from skillc.console import audit
 from skillc.console.review import diff_lines
 from skillc.registry import versions
 from skillc.registry.location import opened
@@ -223,3 +225,18 @@ def test_verification_and_the_report_name_an_edited_record(url):
         assert download.headers["content-disposition"].startswith("attachment")
         assert "call-002" in Html(download).text
         assert client.get("/audit/report?format=json").json()["verification"]["problems"] == 1
+
+
+def test_a_second_click_on_download_gets_the_same_report(url, monkeypatch):
+    runs, verify = [], audit.verify
+
+    def slow_verify(*arguments):
+        runs.append(time.sleep(1))
+        return verify(*arguments)
+
+    monkeypatch.setattr(audit, "verify", slow_verify)
+    with console(url) as client, ThreadPoolExecutor() as pool:
+        first, second = pool.map(client.get, ["/audit/report"] * 2)
+        assert (second.status_code, second.text, len(runs)) == (200, first.text, 1)
+        client.get("/audit/report")
+        assert len(runs) == 2
