@@ -3,6 +3,8 @@
 import base64
 import json
 import logging
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 from datetime import date
 from types import SimpleNamespace
@@ -14,7 +16,7 @@ from skillc.compiler.diff.datamap import data_map
 from skillc.compiler.lint import lint
 from skillc.core.diagnostics import DiagnosticError
 from skillc.core.errors import SkillcError
-from skillc.effects.llm.runtime.mock import mock_model
+from skillc.effects.llm.runtime.provider import mock_model
 from skillc.gateway.shadow.declarations import Declarations
 from skillc.runtime import (
     EffectRefused,
@@ -24,7 +26,7 @@ from skillc.runtime import (
     UpstreamTimeout,
 )
 from skillc.runtime.effects.resources import Resources
-from support.effects import Journal, scripted_upstream, spec_of
+from support.effects import Journal, scripted_upstream, spec_of, write_skill
 from support.projects import Workspace
 from support.provider_rules import check_anthropic, check_openai
 from support.vendors import imported_operations
@@ -268,7 +270,8 @@ async def test_a_mock_answers_from_the_schema_or_from_a_script(generated, tmp_pa
     contract = generated.operations.SKILL.contract
     resources = Resources.configured(contract, {}, tmp_path, use_mocks=True)
     async with started(generated, resources) as skill:
-        assert 0 <= (await skill.llm.read(text="a")).cents <= 900
+        first, again = [(await skill.llm.read(text="a")).cents for _ in range(2)]
+        assert 0 <= first == again <= 900
         mock = mock_model(resources)
         mock.answer(
             "read", {"cents": 1}, lambda params: {"cents": len(params["text"])}, {"cents": -1}
@@ -292,6 +295,45 @@ async def test_under_the_fuzzer_answers_cover_the_schema(generated):
     assert {one.get("paid") for one in answers} == {"cash", "card", "cheque", None}
     assert {len(one.get("shop", "a")) for one in answers} >= {0, 9}
     assert failures == {UpstreamError, UpstreamTimeout}
+
+
+HANDLERS = """
+    async def add(request, ctx):
+        receipt = await ctx.llm.read(text=request.body)
+        await ctx.db.keep(cents=receipt.cents)
+        return %s
+"""
+SCRIPTED_TEST = """
+    def test_it(skill_client):
+        notes = skill_client("notes")
+        notes.llm.answer("read", {"cents": 7})
+        assert notes.post("/receipts", json="a").json() == 7
+        assert (notes.sql("SELECT * FROM totals"), dict(notes.upstreams)) == ([{"cents": 7}], {})
+"""
+
+
+def test_a_project_scripts_the_model_and_the_fuzzer_finds_what_an_answer_breaks(workspace):
+    def content(schema):
+        return {"content": {"application/json": {"schema": schema}}}
+
+    keep = {"sql": "INSERT INTO totals VALUES (:cents)", "params": {"cents": {"type": "integer"}}}
+    skill = {"llm": {"read": READ}, "database": {"schema": "schema.sql", "queries": {"keep": keep}}}
+    add = {
+        "operationId": "add",
+        "requestBody": content(TEXT) | {"required": True},
+        "responses": {"200": content({"type": "integer"}) | {"description": "The total."}},
+    }
+    files = {"schema.sql": "CREATE TABLE totals (cents INTEGER);"}
+    write_skill(workspace, skill, files, {"/receipts": {"post": add}})
+    workspace.handlers("notes", HANDLERS % "receipt.cents")
+    workspace.run("generate")
+    workspace.run("fuzz")
+    workspace.write("tests/test_notes.py", SCRIPTED_TEST)
+    command = [sys.executable, "-m", "pytest", "-q"]
+    done = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, check=False)
+    assert "1 passed" in done.stdout, done.stdout
+    workspace.handlers("notes", HANDLERS % "1 // (900 - receipt.cents)")
+    assert "ZeroDivisionError" in workspace.run("fuzz", expect=1).output
 
 
 def load(folder, read=READ, files=None, **skill):

@@ -12,7 +12,8 @@ from skillc.core.jsonvalue import Json
 from skillc.core.project import Project
 from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.effects.database.runtime.provider import database_of
-from skillc.effects.llm.runtime.mock import MockModel, mock_model
+from skillc.effects.llm.runtime.mock import MockModel
+from skillc.effects.llm.runtime.provider import mock_model
 from skillc.effects.upstream.runtime.mock import MockUpstream
 from skillc.runtime.audit.records import CallRecord
 from skillc.testing.session import project_root

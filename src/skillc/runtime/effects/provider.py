@@ -47,7 +47,7 @@ class Provider(ABC):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.mocks: Mapping[str, Any] = {}
-        """What answers in place of each service that is not configured, by its name."""
+        """The mock of each upstream that is not configured, by its name."""
         self.warnings: list[str] = []
         """What `problems` found that does not keep the skill from starting."""
 

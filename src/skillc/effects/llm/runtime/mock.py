@@ -7,21 +7,22 @@ from random import Random
 from typing import Any
 
 from skillc.core.contract.model import Api, Operation
-from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
 from skillc.core.samples import boundaries
 from skillc.core.wire.messages import Arguments, Reply
 from skillc.effects.llm.declaration import NAME
 from skillc.effects.upstream.runtime.mock import MockUpstream, Outcome
 from skillc.runtime.effects.port import UpstreamError
-from skillc.runtime.effects.resources import Resources
 from skillc.runtime.models.plain import to_plain
 
 _MAX_BOUNDARIES = 1000
 
 
 class MockModel(MockUpstream):
-    """With a `failure_rate`, as under the fuzzer, its answers cover the edges of the schema."""
+    """With a `failure_rate`, as under the fuzzer, its answers cover the edges of the schema.
+
+    Without one, equal parameters get equal answers, so that a call can be repeated.
+    """
 
     def __init__(self, api: Api, seed: int, failure_rate: float) -> None:
         self._unused: dict[str, list[Json]] = {}
@@ -35,6 +36,11 @@ class MockModel(MockUpstream):
         super().reset()
         self._unused.clear()
 
+    async def reply(self, operation: Operation, arguments: Arguments) -> Reply:
+        if not self._failure_rate:
+            self._rng.seed(f"{self._seed} {operation.name} {arguments.body!r}")
+        return await super().reply(operation, arguments)
+
     def sampled(self, operation: Operation, *, may_fail: bool = False) -> Reply:
         reply = super().sampled(operation, may_fail=may_fail)
         if reply.status != 200 or not self._failure_rate:
@@ -47,13 +53,6 @@ class MockModel(MockUpstream):
         edges = [edge.value for edge in islice(found, _MAX_BOUNDARIES) if edge.valid]
         self._unused[operation.name] = self._rng.sample(edges, len(edges))
         return reply
-
-
-def mock_model(resources: Resources) -> MockModel:
-    mock = resources.mocks.get(NAME)
-    if not isinstance(mock, MockModel):
-        raise SkillcError(f"{resources.contract.skill_id} declares no model calls in x-skill.llm")
-    return mock
 
 
 def _as_outcome(outcome: Any) -> Outcome:

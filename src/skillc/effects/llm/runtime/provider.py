@@ -11,9 +11,11 @@ from skillc.core.errors import SkillcError, require_extra
 from skillc.effects.llm.declaration import NAME, model_calls
 from skillc.effects.llm.runtime.executor import LlmExecutor, MockedModel, Model
 from skillc.runtime.effects.provider import ApiProvider, Setup
+from skillc.runtime.effects.resources import Resources
 from skillc.runtime.effects.session import Executor, Session
 
 if TYPE_CHECKING:
+    from skillc.effects.llm.runtime.mock import MockModel
     from skillc.effects.llm.runtime.transport import Sdk
 
 _URLS = {"anthropic": "https://api.anthropic.com/v1", "openai": "https://api.openai.com/v1"}
@@ -25,12 +27,13 @@ class LlmProvider(ApiProvider):
         super().__init__(setup)
         self._calls = list(model_calls(setup.contract).values())
         self._sdks: dict[str, Sdk] = {}
+        self.mock: MockModel | None = None
         environment = setup.environment
         is_configured = environment.filled(NAME, "url") or environment.secret(NAME, "secret")
         if setup.use_mocks and not is_configured:
             from skillc.effects.llm.runtime.mock import MockModel
 
-            self.mocks = {NAME: MockModel(self._calls[0].api, setup.seed, setup.failure_rate)}
+            self.mock = MockModel(self._calls[0].api, setup.seed, setup.failure_rate)
             if setup.state_dir is not None:
                 variable = environment.name(NAME, "url")
                 setup.notices.append(f"{variable} is not set: a mock answers for the model")
@@ -44,7 +47,7 @@ class LlmProvider(ApiProvider):
 
     async def problems(self) -> list[str]:
         environment = self.setup.environment
-        if not (self.mocks or environment.filled(NAME, "url")):
+        if not (self.mock or environment.filled(NAME, "url")):
             provider = self._calls[0].provider
             usual = f"{provider}'s own is {_URLS[provider]}"
             return [f"{environment.name(NAME, 'url')} is not set ({usual})"]
@@ -64,7 +67,7 @@ class LlmProvider(ApiProvider):
     @cached_property
     def _models(self) -> dict[str, Model]:
         contract = self.setup.contract
-        if mock := self.mocks.get(NAME):
+        if mock := self.mock:
             return {call.name: MockedModel(contract, call, mock) for call in self._calls}
         for provider in {call.provider for call in self._calls}:
             require_extra("llm", provider)
@@ -78,3 +81,10 @@ class LlmProvider(ApiProvider):
 
 
 PROVIDER = LlmProvider
+
+
+def mock_model(resources: Resources) -> "MockModel":
+    provider = resources.providers.get(NAME)
+    if not (isinstance(provider, LlmProvider) and provider.mock):
+        raise SkillcError(f"{resources.contract.skill_id} declares no model calls in x-skill.llm")
+    return provider.mock
