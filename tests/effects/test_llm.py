@@ -327,13 +327,13 @@ def test_a_project_scripts_the_model_and_the_fuzzer_finds_what_an_answer_breaks(
     write_skill(workspace, skill, files, {"/receipts": {"post": add}})
     workspace.handlers("notes", HANDLERS % "receipt.cents")
     workspace.run("generate")
-    workspace.run("fuzz")
+    workspace.run("fuzz", "--examples", 5)
     workspace.write("tests/test_notes.py", SCRIPTED_TEST)
     command = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, check=False)
     assert "1 passed" in done.stdout, done.stdout
     workspace.handlers("notes", HANDLERS % "1 // (900 - receipt.cents)")
-    assert "ZeroDivisionError" in workspace.run("fuzz", expect=1).output
+    assert "ZeroDivisionError" in workspace.run("fuzz", "--examples", 5, expect=1).output
 
 
 def load(folder, read=READ, files=None, **skill):

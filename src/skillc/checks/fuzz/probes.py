@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from random import Random
 
 import httpx
@@ -48,6 +48,21 @@ def probe(run: FuzzRun) -> None:
             run.progress("probes", done, len(operations))
     if target.seed_data:
         target.seed_data.restore()
+
+
+def probe_mock_answers(run: FuzzRun) -> None:
+    """Repeats a request that uses a mock, until its handler has met each of the mock's answers."""
+    target = run.target
+    with httpx.Client(headers=target.headers, timeout=target.timeout) as client:
+        for (operation, effect), (request, edges) in list(run.reaching_edges.items()):
+            answered = 0
+            for again in run.limited(repeat(request), "Mock answers", operation):
+                exchange = _send(run, client, operation, again)
+                record = target.find_record(exchange.call_id) if exchange else None
+                actions = [one for one in record.actions if one.name == effect] if record else []
+                answered += sum(action.outcome == "ok" for action in actions)
+                if answered > edges or not actions:
+                    break
 
 
 def _probe_seeded(run: FuzzRun, client: httpx.Client, operation: Operation, seed: SeedData) -> None:

@@ -39,6 +39,8 @@ class FuzzRun:
         self.report = SkillReport(contract.skill_id, options.command(contract.skill_id))
         self.reports: dict[Operation, OperationReport] = {}
         self.coverage = Coverage(contract)
+        self.reaching_edges: dict[tuple[Operation, str], tuple[EncodedRequest, int]] = {}
+        """By operation and effect: a request that uses the effect, and its mock's `edge_count`."""
         self._held_back: set[Operation] = set()
         self._notes: dict[str, dict[str, None]] = {}
         known = [
@@ -95,6 +97,9 @@ class FuzzRun:
             report.succeeded += exchange.status < 400
             record = self.target.find_record(exchange.call_id)
             effects = (action.name for action in record.actions) if record else ()
+            for action in record.actions if record else ():
+                if action.outcome == "ok" and (edges := self.target.edge_count(action)):
+                    self.reaching_edges[exchange.operation, action.name] = exchange.request, edges
             if not exchange.code:
                 self.coverage.note_answer(exchange.operation, exchange.status, effects)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,7 @@ from skillc.devserver.scratch import ScratchServer, caller_headers
 from skillc.devserver.working_tree import generated_contract
 from skillc.effects.database.runtime.provider import database_of
 from skillc.effects.database.runtime.seeding import table_rows
-from skillc.runtime.audit.records import CallRecord
+from skillc.runtime.audit.records import Action, CallRecord
 
 _UPSTREAM_FAILURE_RATE = 0.2
 _USUAL_SERVE_URL = "http://127.0.0.1:8000"
@@ -42,6 +42,8 @@ class FuzzTarget:
     stateless_because: str = ""
     needs_credentials: bool = False
     find_record: FindRecord = lambda _: None
+    edge_count: Callable[[Action], int] = lambda _: 0
+    """How many unusual answers the mock for an action gives in turn."""
     seed_data: SeedData | None = None
     no_sandbox_because: str = ""
     """Why the handlers are not in the sandbox, although that was asked for."""
@@ -92,6 +94,7 @@ def working_tree(project: Project, skill: str, options: FuzzOptions) -> Iterator
             f"{_USUAL_SERVE_URL}/skills/{skill}",
             stateless_because=_MOCKED * options.mock,
             find_record=partial(_unmasked_record, server),
+            edge_count=partial(_edge_count, server),
             seed_data=None if options.mock else _seed_data(server),
             no_sandbox_because=no_sandbox_because,
         )
@@ -102,6 +105,11 @@ def _unmasked_record(server: ScratchServer, call_id: str | None) -> CallRecord |
     if record and (exception := server.exceptions.get(record.call_id)):
         return replace(record, error=record.error | {"exception": exception})
     return record
+
+
+def _edge_count(server: ScratchServer, action: Action) -> int:
+    provider = server.resources.providers.get(action.kind)
+    return provider.edge_count(action.name) if provider else 0
 
 
 def _seed_data(server: ScratchServer) -> SeedData | None:

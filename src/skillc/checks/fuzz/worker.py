@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from skillc.checks.fuzz.engine import SchemathesisRunner
-from skillc.checks.fuzz.probes import probe
+from skillc.checks.fuzz.probes import probe, probe_mock_answers
 from skillc.checks.fuzz.results import FuzzOptions, Progress, SkillReport
 from skillc.checks.fuzz.run import FuzzRun, NoAnswerError
 from skillc.checks.fuzz.simulate import simulate
@@ -41,6 +41,7 @@ def fuzz_skill(
             probe(run)
             if run.operations:
                 SchemathesisRunner(run).run()
+            probe_mock_answers(run)
             if not (options.url or options.mock):
                 stack.close()
                 started = time.perf_counter()

@@ -64,6 +64,10 @@ class Provider(ABC):
         """What keeps the skill from starting."""
         return []
 
+    def edge_count(self, name: str) -> int:
+        """How many unusual answers to this effect its mock gives in turn, for the fuzzer."""
+        return 0
+
     async def aclose(self) -> None:  # noqa: B027 - not every kind holds a connection
         """Closes its connections."""
 

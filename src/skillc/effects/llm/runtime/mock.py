@@ -1,6 +1,7 @@
 """A mock model, which answers with values of `returns` or with a test's script."""
 
 import inspect
+from collections import Counter
 from copy import deepcopy
 from itertools import islice
 from random import Random
@@ -25,7 +26,8 @@ class MockModel(MockUpstream):
     """
 
     def __init__(self, api: Api, seed: int, failure_rate: float) -> None:
-        self._unused: dict[str, list[Json]] = {}
+        self._edges: dict[str, list[Json]] = {}
+        self._turns = Counter[str]()
         super().__init__(NAME, api, seed, failure_rate)
 
     def answer(self, operation: str, *outcomes: Any) -> None:
@@ -34,7 +36,7 @@ class MockModel(MockUpstream):
 
     def reset(self) -> None:
         super().reset()
-        self._unused.clear()
+        self._turns.clear()
 
     async def reply(self, operation: Operation, arguments: Arguments) -> Reply:
         if not self._failure_rate:
@@ -45,14 +47,21 @@ class MockModel(MockUpstream):
         reply = super().sampled(operation, may_fail=may_fail)
         if reply.status != 200 or not self._failure_rate:
             return reply
-        # Each round starts with a plain sample, and then has every valid edge once.
-        if unused := self._unused.get(operation.name):
-            return Reply(200, deepcopy(unused.pop()))
-        schema = operation.responses[0].content[0].schema
-        found = boundaries(schema, "response", Random(self._rng.random()))
-        edges = [edge.value for edge in islice(found, _MAX_BOUNDARIES) if edge.valid]
-        self._unused[operation.name] = self._rng.sample(edges, len(edges))
-        return reply
+        # A round is one plain sample, and then every edge.
+        edges = self.edges(operation)
+        turn = self._turns[operation.name] % (len(edges) + 1)
+        self._turns[operation.name] += 1
+        return Reply(200, deepcopy(edges[turn - 1])) if turn else reply
+
+    def edges(self, operation: Operation) -> list[Json]:
+        """The valid values at the edges of `returns`."""
+        if operation.name not in self._edges:
+            schema = operation.responses[0].content[0].schema
+            found = boundaries(schema, "response", Random(operation.name))
+            self._edges[operation.name] = [
+                one.value for one in islice(found, _MAX_BOUNDARIES) if one.valid
+            ]
+        return self._edges[operation.name]
 
 
 def _as_outcome(outcome: Any) -> Outcome:

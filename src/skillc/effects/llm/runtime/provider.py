@@ -10,12 +10,12 @@ from skillc.core.contract.model import Contract
 from skillc.core.errors import SkillcError, require_extra
 from skillc.effects.llm.declaration import NAME, model_calls
 from skillc.effects.llm.runtime.executor import LlmExecutor, MockedModel, Model
+from skillc.effects.llm.runtime.mock import MockModel
 from skillc.runtime.effects.provider import ApiProvider, Setup
 from skillc.runtime.effects.resources import Resources
 from skillc.runtime.effects.session import Executor, Session
 
 if TYPE_CHECKING:
-    from skillc.effects.llm.runtime.mock import MockModel
     from skillc.effects.llm.runtime.transport import Sdk
 
 _URLS = {"anthropic": "https://api.anthropic.com/v1", "openai": "https://api.openai.com/v1"}
@@ -31,8 +31,6 @@ class LlmProvider(ApiProvider):
         environment = setup.environment
         is_configured = environment.filled(NAME, "url") or environment.secret(NAME, "secret")
         if setup.use_mocks and not is_configured:
-            from skillc.effects.llm.runtime.mock import MockModel
-
             self.mock = MockModel(self._calls[0].api, setup.seed, setup.failure_rate)
             if setup.state_dir is not None:
                 variable = environment.name(NAME, "url")
@@ -60,6 +58,10 @@ class LlmProvider(ApiProvider):
         )
         return list(dict.fromkeys(found))
 
+    def edge_count(self, name: str) -> int:
+        operations = [call.operation for call in self._calls if call.name == name]
+        return len(self.mock.edges(operations[0])) if self.mock and operations else 0
+
     async def aclose(self) -> None:
         for sdk in self._sdks.values():
             await sdk.transport.remote.aclose()
@@ -83,7 +85,7 @@ class LlmProvider(ApiProvider):
 PROVIDER = LlmProvider
 
 
-def mock_model(resources: Resources) -> "MockModel":
+def mock_model(resources: Resources) -> MockModel:
     provider = resources.providers.get(NAME)
     if not (isinstance(provider, LlmProvider) and provider.mock):
         raise SkillcError(f"{resources.contract.skill_id} declares no model calls in x-skill.llm")
