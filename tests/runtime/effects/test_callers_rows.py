@@ -9,10 +9,10 @@ import jwt
 import pytest
 
 from skillc.core.errors import SkillcError
+from skillc.effects.database.runtime.queries import row_security_settings
 from skillc.registry import keys
 from skillc.runtime import db
 from skillc.runtime.caller import Caller
-from skillc.runtime.effects.callers import row_security_settings
 from skillc.runtime.effects.resources import Resources
 from skillc.testing import SkillClient
 from support.effects import spec_of
