@@ -1,7 +1,7 @@
 import pytest
 
+from skillc.compiler.lint import RULES
 from skillc.compiler.spec.sql import writes
-from skillc.effects.database.compiler.lint import RULES
 from support.effects import spec_of
 
 DDL = "CREATE TABLE t (id TEXT PRIMARY KEY, cents BIGINT, done BOOLEAN DEFAULT FALSE);"
@@ -12,7 +12,7 @@ def broken_rules(folder, query, ddl=DDL, dialect="portable"):
     queries = {"q": {"sql": query} if isinstance(query, str) else query}
     database = {"dialect": dialect, "schema": "schema.sql", "queries": queries}
     spec = spec_of(folder, {"database": database}, {"schema.sql": ddl})
-    return {rule.id for rule in RULES if list(rule.check(spec))}
+    return {rule.id for rule in RULES if rule.id.startswith("query-") and list(rule.check(spec))}
 
 
 @pytest.mark.parametrize(

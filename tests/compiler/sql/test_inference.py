@@ -270,6 +270,7 @@ QUERIES = {
     "find": as_query(
         "SELECT * FROM shops WHERE (:name IS NULL OR name = :name) AND id IN (:ids)", row=SHOP
     ),
+    "among": as_query("SELECT id FROM shops WHERE :states IS NULL OR state IN (:states)"),
     "total": as_query("SELECT coalesce(sum(cents), 0) AS cents FROM shops", rows="one"),
 }
 HANDLERS = """
@@ -281,6 +282,8 @@ HANDLERS = """
         assert type(added) is models.ShopsRow
         assert all(type(row) is models.ShopsRow for row in await ctx.db.with_motto())
         assert await ctx.db.find(ids=[added.id], name="other") == []
+        assert await ctx.db.among() == await ctx.db.among(states=["open"]) != []
+        assert await ctx.db.among(states=["shut"]) == []
         (shop,) = await ctx.db.find(ids=[added.id])
         assert type(shop) is models.Shop
         cents = type((await ctx.db.total()).cents).__name__
