@@ -55,7 +55,7 @@ def fill(url, bundle):
         approvals.reject(db, SKILL, 99, "reviewer", "unfinished")
     record = CallRecord("frozen-call", time.time(), "agent", SKILL, bundle.version)
     record.actions.append(Action("query", "add_invoice", writes=True, outcome="ok"))
-    record.subjects = {Pseudonyms("a frozen subject key").of("ada@example.com")}
+    record.subjects = [Pseudonyms("a frozen subject key").of("ada@example.com")]
     log = DatabaseLog(url, 5, signing_key("gateway"))
     for record.status in (None, 201):
         run(log.write(record))
