@@ -53,7 +53,7 @@ async def mishandle(request, ctx):
     return {text: value, "row": await ctx.db.echo(text=text), "stored": await ctx.db.count()}
 """
 WAYS = {"answer": 200, "stray": 200} | dict.fromkeys(
-    ("raise", "pose", "invalid", "bind", "duplicate", "row"), 500
+    ("raise", "pose", "invalid", "bind", "duplicate"), 500
 )
 ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c)"
 QUERIES = {
@@ -149,11 +149,15 @@ def site(request, tmp_path_factory):
             with psycopg.connect(url) as database:
                 database.execute(DDL)
         with behind_a_gateway(workspace) if postgres else workspace.serving() as client:
-            yield SimpleNamespace(workspace=workspace, billing=billing, client=client)
+            yield SimpleNamespace(
+                workspace=workspace, billing=billing, client=client, is_gateway=bool(postgres)
+            )
 
 
 def test_no_marker_reaches_the_log_or_the_console(site):
     client, statuses = site.client, []
+    # PostgreSQL refuses the text as a number. SQLite makes it 0, which the column's type refuses.
+    ways = WAYS | {"row": 422 if site.is_gateway else 500}
 
     def send(method, url, **request):
         headers = {MARK: MARK, "Cookie": f"{MARK}={MARK}", "Authorization": f"Bearer {MARK}"}
@@ -178,7 +182,7 @@ def test_no_marker_reaches_the_log_or_the_console(site):
             params={text: text},
             headers={"Idempotency-Key": f"!{MARK}"},
         )
-        for how, status in WAYS.items():
+        for how, status in ways.items():
             assert send("POST", f"/skills/notes/{how}", json=value, params={"text": text}) == status
 
     plant()
@@ -193,7 +197,9 @@ def test_no_marker_reaches_the_log_or_the_console(site):
     logged = records(site.workspace)
     assert set(statuses) - {401} == {200, 201, 400, 404, 405, 409, 413, 415, 422, 500}
     assert [each["status"] for each in logged] == statuses
-    kept = {"the log": json.dumps(logged), "the console": site.client.console.read_text()}
+    kept = {"the log": json.dumps(logged)}
+    if site.is_gateway:  # `serve` shows the developer each exception's message.
+        kept["the console"] = site.client.console.read_text()
     for path in site.workspace.project.state.glob("registry.db*"):
         kept[path.name] = path.read_bytes().decode("latin-1")
     for place, text in kept.items():
