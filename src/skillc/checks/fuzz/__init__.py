@@ -77,6 +77,8 @@ def fuzz_each(
         finally:
             for worker in reversed(workers):
                 worker.stop()
+            for worker in workers:
+                worker.wait()
 
 
 def without_configuration(environment: Mapping[str, str]) -> dict[str, str]:
@@ -134,6 +136,9 @@ class _Worker:
             self._is_stopped = True
         if self._process:
             self._process.terminate()
+
+    def wait(self) -> None:
+        if self._process:
             _wait_or_kill(self._process)
 
     def _report(self, process: subprocess.Popen[bytes]) -> SkillReport:
