@@ -45,7 +45,7 @@ class BaseUpstream:
         for place in LOCATIONS:
             arguments.at(place).update(to_plain(parameters.get(place) or {}))
         if idempotency_key is not None:
-            # Of two spellings of one header, the last counts.
+            # If a header is given in two spellings, the last one wins, so this one goes last.
             arguments.headers.pop(IDEMPOTENCY_KEY, None)
             arguments.headers[IDEMPOTENCY_KEY] = to_plain(idempotency_key)
         title = f"{self._name}.{operation}"

@@ -62,7 +62,7 @@ class QueryTimeout(DatabaseError):
 
 
 class ResponseHeaders(Mapping[str, Json]):
-    """Found in any letter case. Declared headers have their schema's type; others are text."""
+    """Looks up names in any letter case. Declared headers are typed, and others are text."""
 
     def __init__(self, values: Mapping[str, Json]) -> None:
         self._values = {name.lower(): value for name, value in values.items()}

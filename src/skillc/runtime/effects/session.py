@@ -134,7 +134,7 @@ class Session:
             action.duration_ms = round((time.perf_counter() - started) * 1000, 3)
 
     def note_no_change(self, action: Action) -> None:
-        """For a write that was rolled back, or never arrived."""
+        """Notes that a write was rolled back, or never arrived."""
         self._lasting.pop(id(action), None)
 
     async def _start_write(self, action: Action) -> None:

@@ -189,7 +189,7 @@ def _ask_sqlite(database: Database) -> tuple[tuple[Query | None, str], ...]:
 
 
 def _unportable(tree: exp.Expr, columns: Sequence[exp.ColumnDef]) -> Iterator[tuple[str, str]]:
-    """What is wrong, and a hint."""
+    """Yields a message and a hint for each difference."""
     decimals, integers = _named(columns, _Type.DECIMAL), _named(columns, _Type.INT, _Type.BIGINT)
     # Columns go by name alone, and two tables may give one name different types.
     booleans = _named(columns, _Type.BOOLEAN) - integers
@@ -224,7 +224,7 @@ def _unportable(tree: exp.Expr, columns: Sequence[exp.ColumnDef]) -> Iterator[tu
 
 
 def _is_double(node: exp.Expr, doubles: frozenset[str]) -> bool:
-    """With one double in it, both databases compute in doubles."""
+    """Looks for a double, since both databases then compute the whole expression in doubles."""
     match node:
         case exp.Cast():
             return node.is_type(_Type.DOUBLE)

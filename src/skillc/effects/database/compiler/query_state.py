@@ -23,7 +23,7 @@ _SESSION_COMMAND = re.compile(
 
 class SettingChange(NamedTuple):
     name: str | None
-    """None if it is computed."""
+    """The setting's name, or None if the SQL computes it."""
     is_local: bool
 
 
@@ -49,7 +49,7 @@ def session_state(database: Database) -> Iterator[Finding]:
 
 
 def _lasting_calls(sql: str) -> Iterator[tuple[str, str]]:
-    """What outlives the transaction, and a hint."""
+    """Yields each thing that outlives the transaction, with a hint."""
     if not all(setting.is_local for setting in settings_changed(sql)):
         yield "set_config without is_local", "pass true as its third argument"
     for function, _ in _calls(sql):

@@ -24,7 +24,7 @@ class TableUse:
 
 
 def tables_of(sql: str, ddl: str) -> dict[str, TableUse]:
-    """A column that `ddl` does not place counts for each table that could have it."""
+    """If `ddl` does not show which table has a column, it counts for each that could have it."""
     try:
         trees = parse(sql)
     except UnreadableSql:

@@ -49,7 +49,7 @@ class DatabaseExecutor(Executor):
         self._depth = 0
         """The number of open transactions."""
         self._written_depth: int | None = None
-        """The outermost of them that holds a write, counted from 1."""
+        """The depth of the outermost open transaction that has written, counted from 1."""
         self._is_commit_sent = False
 
     async def invoke(self, kind: str, name: str, arguments: Payload) -> Payload:
@@ -125,7 +125,7 @@ class DatabaseExecutor(Executor):
     async def _write_in_group(
         self, query: DeclaredQuery, values: dict[str, Json]
     ) -> GroupedWrite | None:
-        """None if the write must run by itself."""
+        """Commits the write with those of other calls. Returns None if it must run by itself."""
         if group := self._database.group_commit:
             self._grouped = group.join(lambda db: query.answer(db.run(query, values)))
         try:
@@ -185,7 +185,7 @@ class DatabaseExecutor(Executor):
 
     @contextmanager
     def _noting_rollback(self, action: Action) -> Iterator[None]:
-        """A failure leaves no change, unless it is the loss of the answer to a COMMIT."""
+        """Notes that a failed write changed nothing, unless the answer to its COMMIT was lost."""
         self._is_commit_sent = False
         try:
             yield

@@ -36,7 +36,7 @@ class DatabaseFinding:
     ]
     message: str
     pointer: str
-    """Into the skill's contract."""
+    """A JSON Pointer into the skill's contract."""
 
 
 def query_findings(
@@ -70,7 +70,7 @@ def query_findings(
 
 
 def _unmet_declaration(schema: Schema, column: Column) -> str:
-    """What the schema asks for, in words, if the column's values do not meet it."""
+    """Describes what the schema asks for, if the column's values do not meet it."""
     types = schema.types - {"null"}
     if column.kind == "any" or not types:
         return ""
@@ -82,6 +82,6 @@ def _unmet_declaration(schema: Schema, column: Column) -> str:
 
 
 def _may_have_fraction(schema: Schema, column: Column) -> bool:
-    """Expressions are left out: a SUM of integers is NUMERIC, and always whole."""
+    """Checks only plain columns, since a SUM of integers is NUMERIC and yet always whole."""
     is_fractional = column.kind == "float" or (column.kind == "decimal" and column.scale != 0)
     return is_fractional and column.is_stored and schema.types - {"null"} == {"integer"}

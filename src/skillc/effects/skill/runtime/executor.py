@@ -97,7 +97,7 @@ class SkillExecutor(Executor):
         return callee, found
 
     def _leads_back(self, callee: Callee) -> bool:
-        """Versions from different commits can form a cycle. Their workers could then deadlock."""
+        """Whether the callee calls this skill. Versions from different commits can form a cycle."""
         reached = list(callee.contract.skills)
         for skill_id in reached:
             if other := self._find(skill_id):
@@ -122,7 +122,7 @@ class SkillExecutor(Executor):
 
 
 def answering_operation(callee: Contract, known: Operation) -> Operation | None:
-    """A new operationId on the same route is a compatible change, and so is the reverse."""
+    """Finds the callee's operation by its id or else by its route, since either may change."""
     operations = callee.operations.values()
     found = [one for one in operations if listed_name(one) == listed_name(known)] or [
         one for one in operations if (one.method, one.path) == (known.method, known.path)
@@ -131,7 +131,7 @@ def answering_operation(callee: Contract, known: Operation) -> Operation | None:
 
 
 def must_not_write(title: str, known: Operation, contract: Contract, now: Operation) -> bool:
-    """An operation that was approved as a read stays one, whatever the other skill has gained."""
+    """Whether to block the callee's writes, because the call was approved as a read."""
     if known.writes or not writes_and_destroys(contract, now)[0]:
         return False
     if now.effects is None and not now.writes:  # It only shares its skill with a new write.
@@ -140,7 +140,7 @@ def must_not_write(title: str, known: Operation, contract: Contract, now: Operat
 
 
 def _failure(title: str, problem: Problem) -> UpstreamError:
-    """One of skillc's own errors. Their details hold no personal data."""
+    """Converts one of skillc's own errors, whose details hold no personal data."""
     message = f"{title} answered {problem.status} {problem.code}: {problem.detail}"
     kind = {"forbidden": SkillForbidden, "timeout": SkillTimeout}.get(problem.code, UpstreamError)
     error: UpstreamError = kind(message, problem.status)

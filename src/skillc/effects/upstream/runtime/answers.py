@@ -90,7 +90,7 @@ class AnswerValidator:
 def split_headers(
     operation: Operation, status: int, headers: Mapping[str, Json]
 ) -> tuple[dict[str, Json], dict[str, Json]]:
-    """The declared ones, and the others, such as a request's id. A cookie may be a credential."""
+    """Returns the declared headers and the others. It drops undeclared cookies, as secrets."""
     response = operation.response_for(status)
     known = {header.name.lower() for header in response.headers} if response else set()
     others = {name: value for name, value in headers.items() if name.lower() not in known}
@@ -127,7 +127,7 @@ def _redacted(value: Json, secret: str) -> Json:
 
 
 def described(api: Api, operation: Operation, problem: Problem) -> str:
-    """Without the values, or the keys, that were sent."""
+    """Lists a problem's validation errors, without the values or the keys that were sent."""
     issues = mask_issues(api, problem.issues[:5])
     listed = "; ".join(f"{issue['location']}: {issue['message']}" for issue in issues)
     return listed.removeprefix(": ") or problem.detail

@@ -8,7 +8,7 @@ from skillc.core.wire.paths import PLACEHOLDER, PathTable
 
 
 def is_read(approved: Contract | None, upstream: str, operation: Operation, target: str) -> bool:
-    """Goes by the approved version's spec of the upstream, and otherwise by the method.
+    """Whether a request only reads, by the approved spec of the upstream or else by its method.
 
     The version that asks has not been reviewed, so its own `x-writes: false` counts for nothing.
     """

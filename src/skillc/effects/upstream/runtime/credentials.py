@@ -25,11 +25,11 @@ class Credential:
     name: str
     value: str = field(repr=False)
     secret: str = field(repr=False)
-    """What `value` was made from."""
+    """The secret or token that `value` was made from."""
 
     @property
     def spellings(self) -> tuple[str, ...]:
-        """The forms in which an answer could repeat it."""
+        """The forms in which an upstream's answer could repeat this credential."""
         sent = self.value.rpartition(" ")[2] if self.name == "Authorization" else self.value
         password = self.secret.partition(":")[2] if self.value.startswith("Basic ") else ""
         forms = (sent, self.secret, quote(self.secret, safe=""), password)
@@ -62,11 +62,11 @@ class TokenSource(Protocol):
     async def token(self) -> str: ...
 
     def discard(self, token: str) -> None:
-        """The upstream has refused this token."""
+        """Forgets a token that the upstream has refused."""
 
 
 Sources = Mapping[str, Secret | TokenSource]
-"""By the name of a security scheme."""
+"""Where each security scheme gets its secret or token, by the scheme's name."""
 
 
 class Credentials:
@@ -109,7 +109,7 @@ class Credentials:
         ]
 
     def scopes(self) -> list[str]:
-        """All that the skill's operations need, so that one token serves them all."""
+        """The OAuth scopes of all the skill's operations, so that one token serves them all."""
         return sorted(
             {
                 scope
@@ -139,7 +139,7 @@ class Credentials:
         return True
 
     def _choose(self, operation: Operation) -> Sources | None:
-        """The first alternative that the most specific variables satisfy."""
+        """Picks a security alternative. A scheme's own variable wins over the general secret."""
         options = [option for option in operation.security if self._is_supported(option)]
         specific: dict[str, Secret | TokenSource] = {
             name: self._general

@@ -72,7 +72,7 @@ class UpstreamTransport(Protocol):
         """What is missing or wrong in the configuration."""
 
     def notices(self) -> list[str]:
-        """What is configured to no effect."""
+        """Warnings about variables that are set but have no effect."""
 
     async def send(self, operation: Operation, encoded: EncodedRequest) -> RawReply: ...
 
@@ -279,7 +279,7 @@ def _check_request(
 
 
 def _refuse_lost_filters(title: str, operation: Operation, given: Arguments) -> None:
-    """An empty list leaves nothing in a URL, so "delete these" would become "delete all"."""
+    """Refuses an empty list, which leaves nothing in a URL: "delete these" would delete all."""
     query = _as_sent(operation, given).query
     for parameter in operation.parameters_in("query"):
         matters = parameter.name in query and (parameter.required or operation.writes)

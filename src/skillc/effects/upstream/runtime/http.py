@@ -198,7 +198,7 @@ class HttpUpstream:
 
 
 def _accept(operation: Operation) -> str:
-    """The success's media types first. Where a response has a choice, what skillc can validate."""
+    """Builds the Accept header. It prefers a success's media types, and those it can validate."""
     preferred, others = [], []
     for response in sorted(operation.responses, key=lambda one: one is not operation.success):
         offered = [media.media_type for media in response.content]
@@ -210,7 +210,7 @@ def _accept(operation: Operation) -> str:
 
 
 def trust_store(ca_file: str | None, variable: str) -> ssl.SSLContext:
-    """The public roots, and the authorities in `ca_file`."""
+    """Trusts the public root certificates, and the authorities in `ca_file`."""
     context = tls_context()
     try:
         if ca_file:
@@ -223,7 +223,7 @@ def trust_store(ca_file: str | None, variable: str) -> ssl.SSLContext:
 
 
 def failure_reason(error: Exception) -> str:
-    """With OpenSSL's reason, but without httpx's message, which can quote the URL or a header."""
+    """Says why a request failed. It omits httpx's message, which can quote the URL or a header."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, ssl.SSLCertVerificationError):

@@ -18,7 +18,7 @@ class RetryPolicy:
         self.delay: float | None = None
         """The seconds to wait before the next attempt, or None if there is none."""
         self.is_in_doubt = False
-        """Whether the last failure says nothing about a write that may have been carried out."""
+        """Whether an earlier attempt may have written, although the last one failed."""
         self._writes, self._may_repeat, self._deadline = writes, has_key or not writes, deadline
         self._attempts = 0
         self._may_have_arrived = self._is_running = self._has_renewed = False
