@@ -122,7 +122,7 @@ def test_a_folder_that_cannot_be_a_shared_package(workspace, folder, message):
 
 def refused(workspace):
     generate(workspace.project)
-    found = Stages(workspace.project, CheckOptions(["shop"])).drift().diagnostics
+    found = Stages(workspace.project, CheckOptions(["shop"])).generated().diagnostics
     return [(one.rule, one.location.path) for one in found if one.fails]
 
 

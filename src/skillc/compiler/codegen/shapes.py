@@ -214,8 +214,8 @@ def constraints_of(parts: SchemaSet) -> dict[str, Json]:
 
 def _rules(schema: Schema, types: Sequence[Shape]) -> Iterator[str]:
     literals = literal_values(types)
-    expressed = [pair for one in types if isinstance(one, Bounded) for pair in one.bounds]
-    expressed += [("const", value) for value in literals]
+    expressed: list[tuple[str, Json]] = [("const", value) for value in literals]
+    expressed += [pair for one in types if isinstance(one, Bounded) for pair in one.bounds]
     for name, keyword in KEYWORDS.items():
         is_stated = schema.keywords.get(name, False) is not False
         if keyword.wording and is_stated and (name, schema.keywords[name]) not in expressed:
