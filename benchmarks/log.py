@@ -12,8 +12,8 @@ from contextlib import closing, suppress
 
 from skillc.core.formats.registry import migration_sql
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry.appender import Appender
 from skillc.registry.location import opened
+from skillc.registry.log.appender import Appender
 from skillc.runtime import db
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.pipeline.calls import new_call_id

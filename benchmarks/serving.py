@@ -17,7 +17,8 @@ from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
 from skillc.core.project import Project
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import keys, location, versions
+from skillc.registry import keys, location
+from skillc.registry.releases import versions
 
 _SECONDS = 3
 _CALLS_TO_WARM = 20_000

@@ -25,7 +25,8 @@ from benchmarks.projects import generate, write_project
 from benchmarks.results import print_table
 from benchmarks.serving import deploy
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import location, versions
+from skillc.registry import location
+from skillc.registry.releases import versions
 
 _CLIENTS = 16
 _TIMEOUT = 3

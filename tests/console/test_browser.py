@@ -12,8 +12,9 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from skillc.registry import approvals, history, verify
-from skillc.registry.ssh import KeyFile
+from skillc.registry import history, verify
+from skillc.registry.releases import approvals
+from skillc.registry.signing.ssh import KeyFile
 from support.gateways import supabase_site
 from support.keys import new_key, signers_file
 from support.oidc import running_provider

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from skillc.registry import versions
+from skillc.registry.releases import versions
 from support.desk import desk_site
 from support.registries import small_bundle, sql
 

@@ -8,11 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from skillc.core.jsonvalue import dumps
-from skillc.registry import approvals, checks, history, shadows, versions
-from skillc.registry.checks import CheckReport, StageReport
+from skillc.registry import history, shadows
 from skillc.registry.location import opened
+from skillc.registry.releases import approvals, checks, versions
+from skillc.registry.releases.checks import CheckReport, StageReport
 from skillc.registry.shadow_results import Difference, ShadowResults
-from skillc.registry.ssh import KeyFile
+from skillc.registry.signing.ssh import KeyFile
 from skillc.runtime.audit.records import Action
 from skillc.runtime.audit.subjects import Pseudonyms
 from support.console import call, log

@@ -4,8 +4,8 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 
-from skillc.registry import calls
 from skillc.registry.location import opened
+from skillc.registry.log import calls
 from support.console import call, console, log
 
 

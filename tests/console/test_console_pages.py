@@ -7,8 +7,8 @@ import pytest
 
 from skillc.console import audit
 from skillc.console.review import diff_lines
-from skillc.registry import versions
 from skillc.registry.location import opened
+from skillc.registry.releases import versions
 from skillc.runtime.audit.records import Action
 from support.console import Html, call, console, log
 from support.projects import eventually

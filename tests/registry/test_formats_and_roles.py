@@ -9,13 +9,14 @@ from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.formats import registry as formats
 from skillc.core.formats.registry import registry_sql
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import approvals, gateways, keys, versions
+from skillc.registry import gateways, keys
 from skillc.registry.client import RegistryClient
 from skillc.registry.gateways import SkillState
 from skillc.registry.location import NoRegistry, connect, opened
 from skillc.registry.log import open_log
-from skillc.registry.rollback import rollback
-from skillc.registry.status import status_of
+from skillc.registry.releases import approvals, versions
+from skillc.registry.releases.rollback import rollback
+from skillc.registry.releases.status import status_of
 from skillc.registry.verify import verify
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres

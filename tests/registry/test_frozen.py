@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from skillc.registry import versions
-from skillc.registry.approvals import Policy, refusal
 from skillc.registry.location import connect, opened
-from skillc.registry.signers import AllowedSigners
+from skillc.registry.releases import versions
+from skillc.registry.releases.approvals import Policy, refusal
+from skillc.registry.signing.signers import AllowedSigners
 from skillc.runtime.db import is_postgres
 from support.gateways import Site
 from support.projects import free_port

@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from skillc.registry import gateways, versions
-from skillc.registry.appender import Appender
+from skillc.registry import gateways
 from skillc.registry.gateways import SkillState
 from skillc.registry.health import health
 from skillc.registry.location import opened
-from skillc.registry.status import status_of
-from skillc.registry.traffic import totals_by_skill
+from skillc.registry.log.appender import Appender
+from skillc.registry.log.traffic import totals_by_skill
+from skillc.registry.releases import versions
+from skillc.registry.releases.status import status_of
 from skillc.runtime.audit.records import Action, CallRecord
 from support.registries import stock
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skillc.registry import versions
 from skillc.registry.location import opened
+from skillc.registry.releases import versions
 from skillc.runtime.db import is_postgres
 from support.registries import SQL_ERRORS, active, plain_connection, sql, stock, switches
 

@@ -13,9 +13,9 @@ from skillc.checks.scan.sources import collect
 from skillc.compiler.codegen.generate import generate
 from skillc.compiler.spec.load import load_spec
 from skillc.core.errors import SkillcError
-from skillc.registry import bundle as bundles
-from skillc.registry import versions
-from skillc.registry.bundle import Bundle, digest_of
+from skillc.registry.releases import bundle as bundles
+from skillc.registry.releases import versions
+from skillc.registry.releases.bundle import Bundle, digest_of
 from support.gateways import Site, write_skill
 
 HANDLERS = """

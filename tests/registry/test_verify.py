@@ -9,10 +9,11 @@ import time
 import pytest
 
 from skillc.core.formats.registry import migration_sql, registry_sql
-from skillc.registry import calls, chain, keys, versions
-from skillc.registry.appender import Appender
+from skillc.registry import chain, keys
 from skillc.registry.location import connect, opened
-from skillc.registry.log import open_log
+from skillc.registry.log import calls, open_log
+from skillc.registry.log.appender import Appender
+from skillc.registry.releases import versions
 from skillc.registry.verify import verify
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.db import is_postgres

@@ -7,10 +7,11 @@ import pytest
 
 from skillc.checks.release.report import as_html, build
 from skillc.core.jsonvalue import dumps, loads
-from skillc.registry import approvals, checks, history, keys, versions
+from skillc.registry import history, keys
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
-from skillc.registry.ssh import KeyFile
+from skillc.registry.releases import approvals, checks, versions
+from skillc.registry.signing.ssh import KeyFile
 from skillc.registry.verify import verify
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.db import is_postgres

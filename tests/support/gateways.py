@@ -15,7 +15,8 @@ from contextlib import contextmanager
 
 from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
-from skillc.registry import keys, location, versions
+from skillc.registry import keys, location
+from skillc.registry.releases import versions
 from support.projects import REPOSITORY, Workspace, eventually
 from support.registries import new_supabase
 

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import psycopg
 
 from skillc.core.contract.reader import read_contract
-from skillc.registry import versions
-from skillc.registry.bundle import Bundle
 from skillc.registry.location import opened
+from skillc.registry.releases import versions
+from skillc.registry.releases.bundle import Bundle
 from skillc.runtime.db import is_postgres
 
 SQL_ERRORS = (sqlite3.Error, psycopg.Error)

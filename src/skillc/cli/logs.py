@@ -33,8 +33,8 @@ from skillc.core.jsonvalue import Json, dumps
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id, parse_until
 
 if TYPE_CHECKING:
-    from skillc.registry.calls import Filter
-    from skillc.registry.signers import AllowedSigners
+    from skillc.registry.log.calls import Filter
+    from skillc.registry.signing.signers import AllowedSigners
     from skillc.registry.verify import Checkpoint
     from skillc.runtime.audit.subjects import Pseudonyms
 
@@ -81,7 +81,7 @@ def logs(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show the log of calls, oldest first. JSON has one object per line."""
-    from skillc.registry import calls
+    from skillc.registry.log import calls
 
     key = None if subject is None else _subject_key()
     wanted = calls.Filter(
@@ -127,7 +127,7 @@ def prune(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Delete the records of old calls permanently."""
-    from skillc.registry import calls
+    from skillc.registry.log import calls
 
     old = calls.Filter(skill_id=skill, until=parse_time("--before", before))
     with registry() as db:
@@ -149,7 +149,7 @@ def erase(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Remove the links between a person and calls permanently. The calls stay."""
-    from skillc.registry import subjects
+    from skillc.registry.log import subjects
 
     key = _subject_key()
     if reason and subject.strip().casefold() in reason.casefold():
@@ -202,7 +202,7 @@ def verify(
 def read_trust(
     signers: Path | None, checkpoint: Path | None, accept_unsigned: Path | None
 ) -> "tuple[AllowedSigners | None, Checkpoint | None, Checkpoint | None]":
-    from skillc.registry.signers import AllowedSigners
+    from skillc.registry.signing.signers import AllowedSigners
     from skillc.registry.verify import read_checkpoint
 
     known, accepted = (
@@ -252,7 +252,7 @@ def report(
 ) -> None:
     """Write what an auditor asks about a period: data, versions, approvals, access and calls."""
     from skillc.checks.release.report import as_html, build
-    from skillc.registry.approvals import Policy
+    from skillc.registry.releases.approvals import Policy
     from skillc.registry.verify import verify
 
     start = None if since is None else parse_time("--since", since)
@@ -281,7 +281,7 @@ def report(
 
 
 def _subject_key() -> "Pseudonyms":
-    from skillc.registry.subjects import stored_key
+    from skillc.registry.log.subjects import stored_key
     from skillc.runtime.audit.subjects import KEY_VARIABLE, Pseudonyms
 
     if (key := Pseudonyms.configured(os.environ) or stored_key(registry_url())) is None:
@@ -291,7 +291,7 @@ def _subject_key() -> "Pseudonyms":
 
 def _note_gaps(key: "Pseudonyms") -> None:
     from skillc.registry.location import NoRegistry
-    from skillc.registry.subjects import search_gaps
+    from skillc.registry.log.subjects import search_gaps
 
     with suppress(NoRegistry), registry() as db:
         for gap in search_gaps(db, key):
@@ -344,9 +344,9 @@ def _cells(record: Json) -> list[object]:
 
 
 def _follow(wanted: "Filter", latest: int | None, printer: _LogPrinter) -> None:
-    from skillc.registry import calls
     from skillc.registry.connection import Registry, RegistryUnavailable
     from skillc.registry.location import connection_thread
+    from skillc.registry.log import calls
 
     with registry(create=True) as db:
         follower = calls.Follower(db, wanted)

@@ -34,11 +34,11 @@ from skillc.core.jsonvalue import Json
 
 if TYPE_CHECKING:
     from skillc.checks.release.switching import Outcome, Request
-    from skillc.registry.approvals import Action, Policy
     from skillc.registry.gateways import SkillState
     from skillc.registry.health import Health
-    from skillc.registry.ssh import KeyFile
-    from skillc.registry.status import SkillStatus, VersionStatus
+    from skillc.registry.releases.approvals import Action, Policy
+    from skillc.registry.releases.status import SkillStatus, VersionStatus
+    from skillc.registry.signing.ssh import KeyFile
 
 app = typer.Typer()
 
@@ -53,8 +53,8 @@ def _signer(
     """Who acts, with their key and this environment's approvers."""
     if key is None:
         return actor(by), None, None
-    from skillc.registry.approvals import Policy, owner_of
-    from skillc.registry.ssh import KeyFile
+    from skillc.registry.releases.approvals import Policy, owner_of
+    from skillc.registry.signing.ssh import KeyFile
 
     signer, policy = KeyFile(key), Policy.configured(os.environ)
     claimed = signer.comment if by is None else actor(by)
@@ -73,7 +73,7 @@ def release(
 ) -> None:
     """Check a skill, write its row into migrations/ and store it, inactive, with its bundle."""
     from skillc.checks.release.releasing import release
-    from skillc.registry.status import status_of
+    from skillc.registry.releases.status import status_of
 
     project, run_check = find_project(), None
     name, signer, policy = _signer("release", by, key)
@@ -143,7 +143,7 @@ def approve(
 ) -> None:
     """Show how a version differs from the served one, and record who approves its bundle."""
     from skillc.checks.release.review import as_json, as_text, review
-    from skillc.registry import approvals, versions
+    from skillc.registry.releases import approvals, versions
 
     if by is None and key is None and not dry_run:
         raise SkillcError("say who approves: --key FILE signs, and --by NAME does not")
@@ -197,7 +197,7 @@ def reject(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Rule a version out for good. It can then be neither approved nor activated."""
-    from skillc.registry import approvals
+    from skillc.registry.releases import approvals
 
     name = actor(by)
     with registry() as db:
@@ -220,9 +220,9 @@ def status(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show each skill's versions, what the gateways serve, and the latest changes."""
-    from skillc.registry.approvals import Policy
     from skillc.registry.health import health
-    from skillc.registry.status import status
+    from skillc.registry.releases.approvals import Policy
+    from skillc.registry.releases.status import status
 
     policy = Policy.configured(os.environ)
     skills: list[tuple[SkillStatus, Health]] = []
@@ -348,7 +348,7 @@ def rollback(
 ) -> None:
     """Go back to the last version that worked. Exit 1 if gateways do not switch."""
     from skillc.checks.release import switching
-    from skillc.registry.approvals import Policy
+    from skillc.registry.releases.approvals import Policy
 
     policy = Policy.configured(os.environ)
     with registry() as db:

@@ -19,10 +19,10 @@ from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.tools.tool import Tool, all_tools
 from skillc.core.wire.client import EncodedRequest
 from skillc.core.wire.messages import File
-from skillc.registry import versions
 from skillc.registry.connection import timestamp
 from skillc.registry.location import NoRegistry
-from skillc.registry.status import SkillStatus, status_of
+from skillc.registry.releases import versions
+from skillc.registry.releases.status import SkillStatus, status_of
 
 _MAX_TRIALS = 100
 _MAX_UNCONFIRMED = 20

@@ -15,12 +15,13 @@ from skillc.console.skills import live_versions
 from skillc.console.visit import Page, Visit
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import dumps
-from skillc.registry import history, versions
-from skillc.registry.bundle import BadBundle
+from skillc.registry import history
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.location import opened
 from skillc.registry.parsing import parse_time, parse_until
-from skillc.registry.status import status
+from skillc.registry.releases import versions
+from skillc.registry.releases.bundle import BadBundle
+from skillc.registry.releases.status import status
 from skillc.registry.verify import Verification, verify
 
 _PAGE_ROWS = 30

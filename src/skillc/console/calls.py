@@ -10,8 +10,9 @@ from starlette.responses import Response
 from skillc.console.rendering import link, status_tone
 from skillc.console.visit import Page, PageError, Visit, form_pages
 from skillc.core.errors import SkillcError
-from skillc.registry import calls, subjects, versions
+from skillc.registry.log import calls, subjects
 from skillc.registry.parsing import parse_statuses, parse_time, parse_trace_id, parse_until
+from skillc.registry.releases import versions
 from skillc.runtime.audit.subjects import Pseudonyms
 from skillc.runtime.db.connection import Row
 

@@ -18,13 +18,14 @@ from skillc.console.settings import OPERATE_SCOPE
 from skillc.console.visit import Visit, form_pages
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
-from skillc.registry import approvals, rollback, shadows, versions
-from skillc.registry.bundle import Bundle
+from skillc.registry import shadows
 from skillc.registry.connection import Registry
 from skillc.registry.parsing import parse_time
-from skillc.registry.ssh import SigningKey
-from skillc.registry.status import SkillStatus, status_of
-from skillc.registry.versions import Switch
+from skillc.registry.releases import approvals, rollback, versions
+from skillc.registry.releases.bundle import Bundle
+from skillc.registry.releases.status import SkillStatus, status_of
+from skillc.registry.releases.versions import Switch
+from skillc.registry.signing.ssh import SigningKey
 
 _MAX_NOTE_LENGTH = 500
 

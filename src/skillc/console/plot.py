@@ -12,7 +12,7 @@ from skillc.console.rendering import link, milliseconds
 from skillc.core.diagnostics import counted
 from skillc.core.errors import SkillcError
 from skillc.registry.connection import Registry, timestamp
-from skillc.registry.traffic import Totals, earliest_change, totals_by_skill
+from skillc.registry.log.traffic import Totals, earliest_change, totals_by_skill
 
 PERIODS = {
     "1h": ("Last hour", timedelta(minutes=1), 60),

@@ -20,9 +20,10 @@ from skillc.console.skills import VersionView, queues, skill_views
 from skillc.console.visit import Page, Visit
 from skillc.core.contract.effects import Effect, effects_of
 from skillc.core.diagnostics import counted
-from skillc.registry import approvals, history, shadows
-from skillc.registry.bundle import Bundle
+from skillc.registry import history, shadows
 from skillc.registry.connection import Registry
+from skillc.registry.releases import approvals
+from skillc.registry.releases.bundle import Bundle
 from skillc.registry.shadow_results import what_differs
 
 _HUNK = re.compile(r"@@ -([0-9]+)\S* \+([0-9]+)")

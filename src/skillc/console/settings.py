@@ -9,10 +9,10 @@ from skillc.core.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE
 from skillc.gateway.metadata import public_url, requested_scopes, resource_urls
 from skillc.gateway.tokens import TokenVerifier, is_secure, words
-from skillc.registry.approvals import Policy
 from skillc.registry.location import database_url
-from skillc.registry.signers import AllowedSigners
-from skillc.registry.ssh import SigningKey
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.signing.signers import AllowedSigners
+from skillc.registry.signing.ssh import SigningKey
 from skillc.registry.verify import Checkpoint
 from skillc.runtime.audit.subjects import Pseudonyms
 

@@ -12,7 +12,7 @@ from skillc.registry import history, shadows
 from skillc.registry.connection import Registry
 from skillc.registry.gateways import GatewayReport, SkillState
 from skillc.registry.health import Health, health
-from skillc.registry.status import SkillStatus, VersionStatus, status
+from skillc.registry.releases.status import SkillStatus, VersionStatus, status
 
 _CHANGES_SHOWN = 10
 

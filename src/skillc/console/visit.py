@@ -18,7 +18,7 @@ from skillc.core.errors import SkillcError
 from skillc.gateway.access import REVIEW_SCOPE, has_scope
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.location import opened
-from skillc.registry.ssh import SigningKey
+from skillc.registry.signing.ssh import SigningKey
 from skillc.runtime.caller import Caller
 
 

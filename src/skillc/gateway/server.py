@@ -30,10 +30,10 @@ from skillc.gateway.shadow.runs import ShadowManager
 from skillc.gateway.slow_clients import LimitedConnection, close_slow_connections
 from skillc.gateway.tokens import TokenVerifier
 from skillc.gateway.versions import Staging, VersionHost, VersionManager
-from skillc.registry.approvals import Policy
 from skillc.registry.client import RegistryClient
 from skillc.registry.location import connect, database_url
 from skillc.registry.log import open_log
+from skillc.registry.releases.approvals import Policy
 from skillc.runtime.http.listening import bind, tune_garbage_collection
 from skillc.runtime.pipeline.guards import Guards
 from skillc.runtime.tracing.telemetry import exporting_spans

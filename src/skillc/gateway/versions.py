@@ -19,9 +19,9 @@ from skillc.gateway.refusals import RefusalCountingLog
 from skillc.gateway.sandbox.pool import WorkerPool
 from skillc.gateway.sandbox.zygote import ForkServer
 from skillc.gateway.slow_clients import BODY_SECONDS, body_too_slow
-from skillc.registry.bundle import Bundle
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.gateways import SkillState
+from skillc.registry.releases.bundle import Bundle
 from skillc.runtime.audit.records import CallRecord, Log
 from skillc.runtime.caller import Caller
 from skillc.runtime.effects.resources import Resources

@@ -17,7 +17,7 @@ from skillc.core.jsonvalue import encode
 from skillc.registry.connection import Registry, timestamp
 
 if TYPE_CHECKING:
-    from skillc.registry.ssh import SigningKey
+    from skillc.registry.signing.ssh import SigningKey
 
 HISTORY = "history"
 FORMAT_1 = "format-1"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from skillc.core.errors import RefusedError
-from skillc.registry import approvals, gateways, keys, shadows, versions
-from skillc.registry.approvals import Policy
-from skillc.registry.bundle import Bundle
+from skillc.registry import gateways, keys, shadows
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.registry.location import connection_thread
+from skillc.registry.releases import approvals, versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.releases.bundle import Bundle
 
 T = TypeVar("T")
 

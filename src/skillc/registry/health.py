@@ -6,9 +6,9 @@ from datetime import timedelta
 from typing import Literal
 
 from skillc.core.diagnostics import counted
-from skillc.registry import calls
 from skillc.registry.connection import Registry, timestamp
-from skillc.registry.status import SkillStatus
+from skillc.registry.log import calls
+from skillc.registry.releases.status import SkillStatus
 
 _RECORDS_READ = 200
 _FAILING_AMONG = 5

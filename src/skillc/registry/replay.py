@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from skillc.core.jsonvalue import Json, loads
-from skillc.registry import approvals, history, keys, versions
-from skillc.registry.bundle import BadBundle
+from skillc.registry import history, keys
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.releases import approvals, versions
+from skillc.registry.releases.bundle import BadBundle
 from skillc.runtime.db.connection import Row
 
 _Fact = tuple[str, int, str]

@@ -7,8 +7,9 @@ from typing import Literal
 
 from skillc.core.errors import RefusedError, SkillcError
 from skillc.core.jsonvalue import Json, loads
-from skillc.registry import history, versions
+from skillc.registry import history
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.releases import versions
 from skillc.registry.shadow_results import ShadowResults
 
 DEFAULT_DURATION = timedelta(hours=1)

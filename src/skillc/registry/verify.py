@@ -17,8 +17,8 @@ from skillc.registry import chain, history
 from skillc.registry.chain import FORMAT_1, HISTORY, NAMESPACE, Commit, Entry, Values
 from skillc.registry.connection import Registry, timestamp
 from skillc.registry.replay import disagreements
-from skillc.registry.signers import AllowedSigners
-from skillc.registry.ssh import fingerprint, signer_of
+from skillc.registry.signing.signers import AllowedSigners
+from skillc.registry.signing.ssh import fingerprint, signer_of
 
 MAX_FINDINGS = 1000
 

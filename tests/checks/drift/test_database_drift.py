@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from skillc.checks.drift import drift
 from skillc.compiler.spec.load import load_spec
 from skillc.core.errors import SkillcError
-from skillc.registry.status import status
+from skillc.registry.releases.status import status
 from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, write_skill
 from support.gateways import Site

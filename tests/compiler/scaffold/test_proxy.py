@@ -11,7 +11,8 @@ from skillc.compiler.codegen.build import build_skill
 from skillc.compiler.scaffold.files import init_project, new_skill
 from skillc.compiler.spec.load import load_spec
 from skillc.core.errors import SkillcError
-from skillc.registry import keys, location, versions
+from skillc.registry import keys, location
+from skillc.registry.releases import versions
 from support.effects import scripted_upstream
 from support.projects import Workspace
 from support.specs import ref

@@ -27,10 +27,11 @@ from skillc.checks.release.bundling import build_bundle
 from skillc.compiler.spec.load import load_spec
 from skillc.core.project import Project
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import approvals, gateways, history, keys, versions
+from skillc.registry import gateways, history, keys
 from skillc.registry.location import opened
 from skillc.registry.log import DatabaseLog
-from skillc.registry.ssh import SigningKey
+from skillc.registry.releases import approvals, versions
+from skillc.registry.signing.ssh import SigningKey
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.audit.subjects import Pseudonyms
 

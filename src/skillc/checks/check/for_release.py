@@ -7,7 +7,7 @@ from skillc.checks.check.results import as_text
 from skillc.core.diagnostics import as_records
 from skillc.core.errors import RefusedError
 from skillc.core.project import Project
-from skillc.registry.checks import CheckReport, StageReport
+from skillc.registry.releases.checks import CheckReport, StageReport
 
 
 def check_for_release(

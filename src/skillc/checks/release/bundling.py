@@ -15,7 +15,7 @@ from skillc.core.diagnostics import Diagnostic, Location
 from skillc.core.formats.code_hash import SOURCES
 from skillc.core.imports import imported_packages, imports_in
 from skillc.core.project import Project
-from skillc.registry.bundle import Bundle
+from skillc.registry.releases.bundle import Bundle
 
 
 def build_bundle(project: Project, spec: Spec) -> Bundle:

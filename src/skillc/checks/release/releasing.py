@@ -24,12 +24,13 @@ from skillc.core.errors import RefusedError
 from skillc.core.formats.code_hash import SOURCES
 from skillc.core.formats.registry import FORMAT, registry_sql
 from skillc.core.project import Project
-from skillc.registry import approvals, checks, history, versions
-from skillc.registry.approvals import Policy, Signature, Signer
-from skillc.registry.bundle import Bundle
-from skillc.registry.checks import CheckReport
+from skillc.registry import history
 from skillc.registry.connection import Registry
 from skillc.registry.location import database_url, opened
+from skillc.registry.releases import approvals, checks, versions
+from skillc.registry.releases.approvals import Policy, Signature, Signer
+from skillc.registry.releases.bundle import Bundle
+from skillc.registry.releases.checks import CheckReport
 from skillc.runtime.db import connect, sqlite_path
 
 _NOT_RUN_BY_GATEWAYS = ("routes.py.jinja", "wrappers.py.jinja")

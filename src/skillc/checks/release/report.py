@@ -17,10 +17,12 @@ from skillc.core import builtin as resources
 from skillc.core.diagnostics import printable_lines
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import Json
-from skillc.registry import approvals, calls, checks, history, keys, status, usage, versions
-from skillc.registry.approvals import Policy
-from skillc.registry.bundle import BadBundle
+from skillc.registry import history, keys
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.log import calls, usage
+from skillc.registry.releases import approvals, checks, status, versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.releases.bundle import BadBundle
 from skillc.registry.verify import Verification
 from skillc.runtime.db.connection import Row
 

@@ -9,12 +9,14 @@ from skillc.checks.scan.waivers import find_waivers
 from skillc.compiler.diff import Change, Impact, compare
 from skillc.core.diagnostics import counted, printable
 from skillc.core.jsonvalue import Json, dumps, pointer
-from skillc.registry import approvals, calls, checks, shadows, versions
-from skillc.registry.approvals import Signature
-from skillc.registry.bundle import BadBundle, Bundle, digest_of
-from skillc.registry.checks import StoredCheck
+from skillc.registry import shadows
 from skillc.registry.connection import Registry
-from skillc.registry.status import VersionStatus, status_of
+from skillc.registry.log import calls
+from skillc.registry.releases import approvals, checks, versions
+from skillc.registry.releases.approvals import Signature
+from skillc.registry.releases.bundle import BadBundle, Bundle, digest_of
+from skillc.registry.releases.checks import StoredCheck
+from skillc.registry.releases.status import VersionStatus, status_of
 from skillc.runtime.db.connection import Row
 
 _CALLS_SHOWN = 10

@@ -16,13 +16,14 @@ from skillc.core.contract.reader import read_api
 from skillc.core.errors import RefusedError
 from skillc.effects.skill.compiler.load import called_document
 from skillc.effects.skill.runtime.executor import answering_operation, must_not_write
-from skillc.registry import gateways, rollback, versions
-from skillc.registry.approvals import Policy
-from skillc.registry.bundle import BadBundle
+from skillc.registry import gateways
 from skillc.registry.connection import Registry
 from skillc.registry.gateways import SWITCH_SECONDS, Rollout
-from skillc.registry.status import status
-from skillc.registry.versions import Switch
+from skillc.registry.releases import rollback, versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.releases.bundle import BadBundle
+from skillc.registry.releases.status import status
+from skillc.registry.releases.versions import Switch
 from skillc.runtime.effects.port import EffectRefused
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from skillc.compiler.diff.rules import SKILL_REMOVED
 from skillc.compiler.lint import effects, examples, operations, pitfalls, strictness
-from skillc.compiler.lint.rule import IgnoredExtension, LintRule
 from skillc.compiler.lint.waivers import UNKNOWN, UNUSED, Waivers
+from skillc.compiler.lint_rule import IgnoredExtension, LintRule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.kinds import KINDS

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from skillc.compiler.lint.rule import lint_rule
+from skillc.compiler.lint_rule import lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.effects import declared_effects, effects_by_name

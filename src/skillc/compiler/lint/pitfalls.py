@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from skillc.compiler.lint.examples import default_fits
-from skillc.compiler.lint.rule import IgnoredExtension, lint_rule
+from skillc.compiler.lint_rule import IgnoredExtension, lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.compiler.spec.validation import EXTENSIONS_SCHEMA

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skillc.compiler.lint import RULES
-from skillc.compiler.lint.rule import LintRule
+from skillc.compiler.lint_rule import LintRule
 from skillc.core.diagnostics import Rule
 
 _PAGE = """\

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from skillc.compiler.lint.rule import lint_rule
 from skillc.compiler.lint.waivers import Waivers
+from skillc.compiler.lint_rule import lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.model import Contract, Media

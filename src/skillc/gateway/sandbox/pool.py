@@ -15,7 +15,7 @@ from skillc.gateway.sandbox.growth import Activity, GrowthPolicy, is_computing
 from skillc.gateway.sandbox.waiting import FairQueue, Owner
 from skillc.gateway.sandbox.worker import WorkerProcess
 from skillc.gateway.sandbox.zygote import ForkServer, StartError, Zygote
-from skillc.registry.bundle import Bundle
+from skillc.registry.releases.bundle import Bundle
 from skillc.runtime.pipeline.calls import Call
 
 _IDLE_SECONDS = 5

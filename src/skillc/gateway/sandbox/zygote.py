@@ -25,7 +25,7 @@ from skillc.core.jsonvalue import Json, dumps
 from skillc.core.wire.problems import Problem
 from skillc.gateway.sandbox import frames, messages, reports, temp
 from skillc.gateway.sandbox.worker import WorkerProcess
-from skillc.registry.bundle import Bundle
+from skillc.registry.releases.bundle import Bundle
 
 _BOOTSTRAP = """
 import json, sys

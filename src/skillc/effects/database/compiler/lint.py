@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from skillc.compiler.lint.rule import LintRule, lint_rule
+from skillc.compiler.lint_rule import LintRule, lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.contract.model import Database

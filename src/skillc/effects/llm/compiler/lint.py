@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from skillc.compiler.lint.rule import lint_rule
+from skillc.compiler.lint_rule import lint_rule
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.core.jsonvalue import pointer

@@ -5,11 +5,11 @@ import zipfile
 import pytest
 
 from skillc.core.errors import RefusedError
-from skillc.registry import bundle as bundles
-from skillc.registry import versions
-from skillc.registry.bundle import BadBundle, Bundle, digest_of
 from skillc.registry.client import ActiveVersion, RegistryClient
 from skillc.registry.location import opened
+from skillc.registry.releases import bundle as bundles
+from skillc.registry.releases import versions
+from skillc.registry.releases.bundle import BadBundle, Bundle, digest_of
 from support.registries import small_bundle, sql, stock, tamper
 
 

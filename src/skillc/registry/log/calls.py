@@ -15,9 +15,9 @@ import msgspec
 
 from skillc.core.names import snake_case
 from skillc.registry import chain, history
-from skillc.registry.bundle import read_document
 from skillc.registry.chain import JSON_COLUMNS, OPTIONAL_FIELDS
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.releases.bundle import read_document
 from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Row
 

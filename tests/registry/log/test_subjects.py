@@ -11,9 +11,8 @@ from fastapi.testclient import TestClient
 
 from skillc.core.errors import SkillcError
 from skillc.core.schema.model import compile_schema
-from skillc.registry import calls, subjects
 from skillc.registry.location import opened
-from skillc.registry.log import open_log
+from skillc.registry.log import calls, open_log, subjects
 from skillc.runtime.audit.masking import mask
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.audit.subjects import MAX_LINKS, Pseudonyms, Subjects, subjects_in

@@ -21,7 +21,7 @@ from skillc.registry.connection import MAX_VERSION, Registry
 from skillc.runtime.audit.records import CallRecord
 
 if TYPE_CHECKING:
-    from skillc.registry.ssh import SigningKey
+    from skillc.registry.signing.ssh import SigningKey
 
 _SYNC_SECONDS = 60
 _ROWS_PER_INSERT = 64

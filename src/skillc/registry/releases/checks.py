@@ -8,9 +8,9 @@ import msgspec
 
 from skillc.core.jsonvalue import Json
 from skillc.registry import history
-from skillc.registry.approvals import Signature
-from skillc.registry.bundle import Bundle, digest_of
 from skillc.registry.connection import Registry
+from skillc.registry.releases.approvals import Signature
+from skillc.registry.releases.bundle import Bundle, digest_of
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import pytest
 
 from skillc.checks.release.review import as_text, review
 from skillc.core.errors import RefusedError, SkillcError
-from skillc.registry import approvals, history, versions
-from skillc.registry.appender import Appender
-from skillc.registry.approvals import Policy
+from skillc.registry import history
 from skillc.registry.location import opened
-from skillc.registry.signers import AllowedSigners
-from skillc.registry.ssh import KeyFile, fingerprint, signer_of
+from skillc.registry.log.appender import Appender
+from skillc.registry.releases import approvals, versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.signing.signers import AllowedSigners
+from skillc.registry.signing.ssh import KeyFile, fingerprint, signer_of
 from skillc.registry.verify import verify
 from skillc.runtime.audit.records import CallRecord
 from support.gateways import Site, write_skill
@@ -79,7 +80,7 @@ def test_a_key_with_a_passphrase_signs_through_ssh_keygen(tmp_path, monkeypatch)
 def test_a_passphrase_is_asked_for_on_the_terminal_although_there_is_a_display(tmp_path):
     path = new_key(tmp_path / "key", passphrase="open sesame")
     program = (
-        "import os, pathlib, sys; from skillc.registry.ssh import KeyFile;"
+        "import os, pathlib, sys; from skillc.registry.signing.ssh import KeyFile;"
         "os.login_tty(os.dup(0)); key = pathlib.Path(sys.argv[1]);"
         "key.with_suffix('.sig').write_text(KeyFile(key).sign('space', 'text'))"
     )

@@ -12,11 +12,12 @@ import msgspec
 
 from skillc.core.diagnostics import counted
 from skillc.core.errors import RefusedError, SkillcError
-from skillc.registry import gateways, history, versions
-from skillc.registry.bundle import Bundle
+from skillc.registry import gateways, history
 from skillc.registry.connection import MAX_VERSION, Registry, timestamp
-from skillc.registry.signers import AllowedSigners, AnySigner
-from skillc.registry.ssh import fingerprint, signer_of
+from skillc.registry.releases import versions
+from skillc.registry.releases.bundle import Bundle
+from skillc.registry.signing.signers import AllowedSigners, AnySigner
+from skillc.registry.signing.ssh import fingerprint, signer_of
 from skillc.runtime.db.connection import Row
 
 SIGNERS_VARIABLE = "SKILLC_APPROVERS"

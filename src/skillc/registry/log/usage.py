@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from skillc.registry import calls
 from skillc.registry.connection import Registry
+from skillc.registry.log import calls
 from skillc.runtime.db.connection import Row
 
 FIGURES = ("calls", "succeeded", "refused", "failed", "writes")

@@ -1,4 +1,7 @@
-"""The one shape that every rule has, and from which its reference page is derived."""
+"""The form that every lint rule has.
+
+It is outside `lint`, because that package imports the rules of each kind of effect.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
 
-from skillc.registry import calls
 from skillc.registry.connection import Registry, timestamp
+from skillc.registry.log import calls
 
 # skillc's own refusals have no output and no action. A repeated answer comes from the store.
 _RAN = """status IS NOT NULL AND replay_of IS NULL AND (

@@ -8,8 +8,8 @@ from skillc.core.errors import RefusedError
 from skillc.core.formats.registry import storable_json
 from skillc.core.jsonvalue import dumps
 from skillc.registry import history
-from skillc.registry.bundle import BadBundle, Bundle, read_document
 from skillc.registry.connection import MAX_VERSION, Registry
+from skillc.registry.releases.bundle import BadBundle, Bundle, read_document
 from skillc.runtime.db.connection import Row
 
 ROLLBACK_NOTE = re.compile("rollback(?:: (.*))?", re.DOTALL)

@@ -19,17 +19,17 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from skillc.core.errors import SkillcError
-from skillc.registry.appender import Appender
 from skillc.registry.connection import Registry, RegistryUnavailable
 from skillc.registry.location import connection_thread
+from skillc.registry.log.appender import Appender
+from skillc.registry.log.subjects import stored_key
 from skillc.registry.store import DatabaseStore
-from skillc.registry.subjects import stored_key
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres
 from skillc.runtime.db.connection import Connection
 
 if TYPE_CHECKING:
-    from skillc.registry.ssh import SigningKey
+    from skillc.registry.signing.ssh import SigningKey
 
 __all__ = ["open_log"]
 
@@ -53,7 +53,7 @@ def _signing_key(setting: str) -> "SigningKey | None":
     """The setting is the key itself, or the path of its file."""
     if not setting:
         return None
-    from skillc.registry.ssh import SigningKey
+    from skillc.registry.signing.ssh import SigningKey
 
     try:
         text = f"{setting}\n".encode() if "PRIVATE KEY" in setting else Path(setting).read_bytes()

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 
-from skillc.registry import approvals, gateways, history, versions
-from skillc.registry.approvals import Policy
+from skillc.registry import gateways, history
 from skillc.registry.connection import Registry
 from skillc.registry.gateways import GatewayReport, SkillState
-from skillc.registry.signers import AnySigner
+from skillc.registry.releases import approvals, versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.signing.signers import AnySigner
 from skillc.runtime.db.connection import Row
 
 

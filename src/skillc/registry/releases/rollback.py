@@ -3,11 +3,12 @@
 from itertools import takewhile
 
 from skillc.core.errors import RefusedError
-from skillc.registry import history, versions
-from skillc.registry.approvals import Policy
+from skillc.registry import history
 from skillc.registry.connection import Registry
-from skillc.registry.status import SkillStatus, status_of
-from skillc.registry.versions import Switch
+from skillc.registry.releases import versions
+from skillc.registry.releases.approvals import Policy
+from skillc.registry.releases.status import SkillStatus, status_of
+from skillc.registry.releases.versions import Switch
 
 
 def plan(skill: SkillStatus) -> tuple[int, list[str]]:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skillc.core.errors import SkillcError
-from skillc.registry.ssh import parse_public_key
+from skillc.registry.signing.ssh import parse_public_key
 
 _WORD = re.compile(r'(?:"[^"]*"|[^\s"])+')
 _OPTION = re.compile(r'(?:"[^"]*"|[^,"])+')

@@ -7,11 +7,10 @@ from decimal import Decimal
 import pytest
 
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.registry import calls
 from skillc.registry.client import RegistryClient
 from skillc.registry.connection import RegistryUnavailable
 from skillc.registry.location import connect, opened
-from skillc.registry.log import open_log
+from skillc.registry.log import calls, open_log
 from skillc.runtime.audit.records import Action, CallRecord
 from skillc.runtime.db import is_postgres
 from support.projects import eventually
@@ -117,7 +116,7 @@ async def test_a_commit_waits_for_other_calls_only_if_many_run_and_no_lock_is_he
 ):
     log = open_log(url, seconds=60)
     await log.write(record("earlier", status=200))
-    monkeypatch.setattr("skillc.registry.log._GATHER_SECONDS", 600)
+    monkeypatch.setattr("skillc.registry.log.writer._GATHER_SECONDS", 600)
     log.count_running = lambda _: running
     writing = asyncio.create_task(log.write(record("first", **facts)))
     await asyncio.wait([writing], timeout=0.2 if waits else 30)

@@ -1,0 +1,1 @@
+"""Released versions: their bundles, approvals and status, and switching between them."""

@@ -1,0 +1,1 @@
+"""SSH signatures, and the file that says whose keys count."""
