@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.peers import BIN
-from benchmarks.planted import SKILLS, bugs_of, write_skill
+from tests.support.planted import SKILLS, bugs_of, write_skill
 from benchmarks.results import interleaved, print_table, ratios, spread
 
 _COPIES = (1, 2, 4)

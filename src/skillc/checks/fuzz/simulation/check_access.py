@@ -24,12 +24,14 @@ def try_other_users(sim: Simulation, state: State) -> None:
     request = state.last.request
     if not (sim.ownership.columns and state.last.succeeded):
         return
-    if sim.should_try(Trial("access", state, 4, 16, frozenset(request.arguments.query))):
+    if sim.should_try(Trial("access", state, 3, 10, frozenset(request.arguments.query))):
         for user in sim.requests.users:
             if user is not request.user:
                 sim.call(state.before, replace(request, user=user))
-        for changed in sim.requests.with_foreign_keys(state.before, request):
-            sim.call(state.before, changed)
+        other = next((user for user in sim.requests.users if user is not request.user), request.user)
+        before = sim.with_rows_for(state.before, request.operation, f"{request.seed} other", other)
+        for changed in sim.requests.with_foreign_keys(before, request):
+            sim.call(before, changed)
 
 
 def check_access(sim: Simulation, state: State) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import islice
 from random import Random
 
 from skillc.checks.fuzz.simulation.check_retries import check_sent_twice
@@ -16,7 +17,7 @@ from skillc.checks.fuzz.simulation.context import Bug, Simulation, Trial
 from skillc.checks.fuzz.simulation.history import Exchange, Request, State, idempotency_keys
 from skillc.checks.fuzz.simulation.scheduling import BEGIN, Point, Switch
 
-_MAX_PAUSES = 5
+_MAX_PAUSES = 4
 _MAX_PARTNERS = 6
 _MAX_SERIAL_ORDERS = 24
 _MAX_REPEATS = 12
@@ -79,10 +80,14 @@ class _Race:
         self._sim, self._alone, self._before = sim, alone, alone.before
         self._first, self._second = alone.last.request, second
         self._comparison = Comparison(sim.runner, self._before, self._first, second)
+        self._orders: list[State] = []
+        self._untried: list[tuple[bool, list[Switch]]] = [(False, []), (True, [])]
 
     def run(self) -> None:
         rng, points = Random(self._second.seed), _pauses(self._sim, self._alone.last)
-        chosen = sorted(rng.sample(points, min(len(points), _MAX_PAUSES)), key=points.index)
+        # Most races start between a first read and what follows it.
+        others = rng.sample(points[1:], min(len(points[1:]), _MAX_PAUSES - 1))
+        chosen = [*points[:1], *sorted(others, key=points.index)]
         outcomes = [self._try([Switch(0, point)]) for point in chosen]
         # Once, the second call is overtaken too.
         if outcomes and (later := _pauses(self._sim, outcomes[0].last)):
@@ -98,7 +103,7 @@ class _Race:
         state = sim.overlap(self._before, self._first, self._second, switches)
         rerun = partial(self._overlap, switches)
         whole = [partial(self._overlap, [], reverse=reverse) for reverse in (False, True)]
-        check_sent_twice(sim, state, self._comparison, rerun, whole)
+        check_sent_twice(sim, state, self._comparison, rerun, islice(self._serial(), 2))
         operations = self._first.operation, self._second.operation
         timed_out = any(call.code == "timeout" for call in state.exchanges)
         if sim.applies("race", *operations) and not timed_out and not self._is_serial(state):
@@ -107,37 +112,41 @@ class _Race:
                 self._report(state)
         return state
 
-    @cached_property
-    def _serial(self) -> list[State]:
-        """Each order of the calls' parts. It is empty if there are too many to try."""
-        found: list[State] = []
-        pending: list[tuple[bool, list[Switch]]] = [(False, []), (True, [])]
-        while pending and len(found) < _MAX_SERIAL_ORDERS:
-            reverse, switches = pending.pop(0)
-            found.append(state := self._overlap(switches, reverse=reverse))
-            paused = [index for index, turn in enumerate(state.turns) if turn.has_paused]
-            for turn in state.turns[paused[-1] + 1 if paused else 0 :]:
-                switch = Switch(turn.call, turn.step.point)
-                may_pause = self._sim.runner.on_postgres or not turn.step.in_transaction
-                if turn.step.is_remote and may_pause and switch not in switches:
-                    pending.append((reverse, [*switches, switch]))
-        return [] if pending else found
+    def _serial(self) -> Iterator[State]:
+        """Each order of the calls' parts, up to a limit. An order runs when it is first needed."""
+        for number in range(_MAX_SERIAL_ORDERS):
+            if number == len(self._orders):
+                if not self._untried:
+                    return
+                self._run_next_order()
+            yield self._orders[number]
+
+    def _run_next_order(self) -> None:
+        reverse, switches = self._untried.pop(0)
+        self._orders.append(state := self._overlap(switches, reverse=reverse))
+        paused = [index for index, turn in enumerate(state.turns) if turn.has_paused]
+        for turn in state.turns[paused[-1] + 1 if paused else 0 :]:
+            switch = Switch(turn.call, turn.step.point)
+            may_pause = self._sim.runner.on_postgres or not turn.step.in_transaction
+            if turn.step.is_remote and may_pause and switch not in switches:
+                self._untried.append((reverse, [*switches, switch]))
 
     def _allowed(self, state: State) -> Iterator[State]:
         """A call may refuse because of the other, or lose a deadlock, if it changes nothing."""
         first, second = state.exchanges
-        yield from (serial for serial in self._serial if self._has_same_answers(state, serial))
         if _gave_up(second) and (first.succeeded or _gave_up(first)):
             yield self._alone
+        yield from (serial for serial in self._serial() if self._has_same_answers(state, serial))
         if _gave_up(first) and (second.succeeded or _gave_up(second)):
             yield self._sim.runner.call(self._before, self._second)
         if _gave_up(first) and _gave_up(second):
             yield self._before
 
     def _is_serial(self, state: State) -> bool:
+        """Also true if the calls have too many parts to try every order."""
         rows = self._comparison.rows
         found = rows(state.data)
-        return not self._serial or any(found == rows(one.data) for one in self._allowed(state))
+        return any(found == rows(one.data) for one in self._allowed(state)) or bool(self._untried)
 
     def _has_same_answers(self, state: State, serial: State) -> bool:
         # It does no harm to be told of success for a thing that is being deleted.
@@ -156,7 +165,7 @@ class _Race:
             nearest = min(allowed, key=partial(distance, found))
             evidence = ["Compared with the nearest serial order:", *difference(found, nearest)]
         else:
-            serial = {" and ".join(str(c.status) for c in one.exchanges) for one in self._serial}
+            serial = {" and ".join(str(c.status) for c in one.exchanges) for one in self._orders}
             evidence = [f"One after the other, they answer {', or '.join(sorted(serial))}."]
         assertion = rows_assertion(found, allowed) if allowed else ""
         answers = f"(first.status_code, second.status_code) != {statuses}"

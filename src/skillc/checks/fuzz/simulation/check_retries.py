@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from skillc.checks.fuzz.simulation.comparison import (
@@ -44,7 +44,7 @@ def check_sent_twice(
     state: State,
     comparison: Comparison,
     run: Callable[[], State],
-    references: Sequence[Callable[[], State]],
+    references: Iterable[State],
 ) -> None:
     """Fails if a write is carried out more than once, and more often than in any reference."""
     names = Counter(name for name, _ in comparison.sent(state).elements())
@@ -54,7 +54,7 @@ def check_sent_twice(
     # A mock keeps no state, so it cannot tell a handler that the write has been done.
     if max(names.values()) < 2 or any(_asks_before_writing(sim, call) for call in calls):
         return
-    usual = [reference() for reference in references]
+    usual = list(references)
 
     def repeated() -> Iterator[tuple[str, int, int]]:
         for write, count in comparison.sent(state).items():
@@ -106,10 +106,10 @@ class _Retries:
             return
         # With a key, a retry is the same request. Without one, it may rightly count as a new one.
         once = partial(sim.runner.call, self._before, self._request)
-        check_sent_twice(sim, failed, self._comparison, partial(self._failed, fault), [once])
+        check_sent_twice(sim, failed, self._comparison, partial(self._failed, fault), [self._clean])
         retried = sim.call(failed, self._request.retry())
         rerun = partial(self._retried, fault)
-        reference = once if self._has_key else partial(self._retried, None)
+        reference = self._clean if self._has_key else self._twice
         check_sent_twice(sim, retried, self._comparison, rerun, [reference])
         if is_checked and "timeout" not in (failed.last.code, retried.last.code):
             self._check_lost_write(fault, retried)

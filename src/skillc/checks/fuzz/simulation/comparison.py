@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from skillc.checks.fuzz.simulation.database import Snapshot
+from skillc.checks.fuzz.simulation.database import Row, Snapshot
 from skillc.checks.fuzz.simulation.history import Request, State, UpstreamWrite
 from skillc.checks.fuzz.simulation.runner import Runner
 from skillc.core.jsonvalue import Json
@@ -28,6 +28,7 @@ class Comparison:
         self._runner, self._before = runner, before
         self._requested = " ".join(str(value) for one in requests for value in one.values)
         self._known = self._requested + "".join(str(row.stored) for row in before.data.rows)
+        self._records: dict[tuple[Row, int], Record] = {}
         self.ignored: set[tuple[str, str]] = set()
         """The tables and columns that are left out. An upstream's operation counts as a table."""
 
@@ -41,10 +42,12 @@ class Comparison:
                 self.ignored |= {key for key in usual | varied if usual[key] != varied[key]}
 
     def rows(self, data: Snapshot) -> View:
-        return {
-            table: Counter(self.record(table, row.values) for row in rows)
-            for table, rows in data.tables.items()
-        }
+        return {table: Counter(map(self._row, rows)) for table, rows in data.tables.items()}
+
+    def _row(self, row: Row) -> Record:
+        if (key := (row, len(self.ignored))) not in self._records:
+            self._records[key] = self.record(row.table, row.values)
+        return self._records[key]
 
     def sent(self, state: State) -> Counter[tuple[str, Record]]:
         """The writes since the start, of the kind that does its work again when it is repeated."""

@@ -15,6 +15,9 @@ from skillc.checks.fuzz.simulation.runner import Runner
 from skillc.checks.fuzz.simulation.scheduling import Fault, Switch
 from skillc.checks.fuzz.simulation.tables import Tables
 from skillc.core.contract.model import Operation
+from skillc.runtime.caller import Caller
+
+_MAX_CREATIONS = 4
 
 
 @dataclass(eq=False)
@@ -81,6 +84,20 @@ class Simulation:
         self, state: State, first: Request, second: Request, switches: Collection[Switch]
     ) -> State:
         return self._checked(self.runner.overlap(state, first, second, switches))
+
+    def with_rows_for(
+        self, state: State, operation: Operation, label: str, user: Caller, depth: int = 0
+    ) -> State:
+        """Creates the rows that the operation needs, if the user has none."""
+        for number in range(_MAX_CREATIONS - depth):
+            if (creator := self.requests.missing_creator(state, operation, user)) is None:
+                break
+            own_label = f"{label} needs {number}"
+            state = self.with_rows_for(state, creator, own_label, user, depth + 1)
+            if request := self.requests.build(state, creator, own_label, user):
+                after = self.call(state, request)
+                state = after if after.changes else state
+        return state
 
     def has_budget(self, trial: Trial) -> bool:
         if self.shrinking:

@@ -25,13 +25,11 @@ from skillc.checks.fuzz.simulation.history import State
 from skillc.checks.fuzz.simulation.scheduling import Fault, Point
 from skillc.core.contract.effects import effects_of
 from skillc.core.contract.model import Operation
-from skillc.runtime.caller import Caller
 
 _TRIALS = (try_other_users, try_reading_back, try_paging, try_faults, try_races)
 _STEPS = 5
-_EXAMPLES_PER_SEQUENCE = 6
+_EXAMPLES_PER_SEQUENCE = 8
 _LEARNING_ROUNDS = 3
-_MAX_CREATIONS = 4
 _MAX_SHRINKS = 40
 
 
@@ -144,7 +142,7 @@ class _Search:
         if not sim.shrinking:
             self._label = " ".join([self._operation.name, *(one.label for one in sequence)])
         user = sim.requests.user(self._label)
-        state = self._prepared(self._states[sequence], self._operation, self._label, user)
+        state = sim.with_rows_for(self._states[sequence], self._operation, self._label, user)
         if request := sim.requests.build(state, self._operation, self._label, user):
             called = sim.call(state, request)
             for trial in _TRIALS:
@@ -153,7 +151,7 @@ class _Search:
     def _advance(self, state: State, choice: _Choice) -> State:
         sim, (operation, label) = self._sim, choice
         user = sim.requests.user(label)
-        state = self._prepared(state, operation, label, user)
+        state = sim.with_rows_for(state, operation, label, user)
         request = sim.requests.build(state, operation, label, user)
         if request is None:
             return state
@@ -164,18 +162,3 @@ class _Search:
             fault = Fault(rng.choice(("fail", "lose_reply")), Point(rng.choice(remote)))
         after = sim.call(state, request, fault)
         return after if after.changes or after.sent != state.sent else state
-
-    def _prepared(
-        self, state: State, operation: Operation, label: str, user: Caller, depth: int = 0
-    ) -> State:
-        """Creates the rows that the operation needs, if the user has none."""
-        sim = self._sim
-        for number in range(_MAX_CREATIONS - depth):
-            if (creator := sim.requests.missing_creator(state, operation, user)) is None:
-                break
-            own_label = f"{label} needs {number}"
-            state = self._prepared(state, creator, own_label, user, depth + 1)
-            if request := sim.requests.build(state, creator, own_label, user):
-                after = sim.call(state, request)
-                state = after if after.changes else state
-        return state

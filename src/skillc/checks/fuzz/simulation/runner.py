@@ -31,6 +31,7 @@ from skillc.checks.fuzz.simulation.scheduling import (
     Turn,
     current_call,
 )
+from skillc.core.contract.effects import effects_by_name
 from skillc.core.contract.model import Api, Operation, RateLimit
 from skillc.core.errors import SkillcError
 from skillc.core.jsonvalue import ABSENT, Json, dumps
@@ -122,6 +123,7 @@ class Runner:
         self._answers: dict[str, Reply] = {}
         self._sent: list[UpstreamWrite] = []
         self._variation = 0
+        self._known_violations: dict[int, dict[str, list[Json]]] = {}
         self._data = self._snapshot()
         self.initial = State(self._data, self._violations(), (_KeyStore(),) * len(self._services))
 
@@ -214,8 +216,10 @@ class Runner:
 
     def _restore(self, state: State) -> None:
         sequences = {name: n + 17 * self._variation for name, n in state.data.sequences.items()}
+        wanted = replace(state.data, sequences=sequences) if self._variation else state.data
         for database in self.databases:
-            database.restore(replace(state.data, sequences=sequences), self._data)
+            database.restore(wanted, self._data)
+        self._data = wanted
         self._stores = tuple(map(_KeyStore.copy_of, state.key_stores))
         for service, store in zip(self._services, self._stores, strict=True):
             service.guards = Guards(store)
@@ -223,11 +227,13 @@ class Runner:
         self._requests.clear()
 
     def _next(self, state: State, exchanges: list[Exchange], turns: Collection[Turn] = ()) -> State:
-        data = self._data = self._snapshot()
-        violations = state.violations if data.tables == state.data.tables else self._violations()
+        declared = effects_by_name(self.contract)
+        names = (step.point.name for exchange in exchanges for step in exchange.steps)
+        if any(declared[name].writes for name in names if name in declared):
+            self._data = self._snapshot()
         return State(
-            data,
-            violations,
+            self._data,
+            self._violations(),
             self._stores,
             self._answers,
             tuple(self._sent),
@@ -244,8 +250,11 @@ class Runner:
         )
 
     def _violations(self) -> dict[str, list[Json]]:
-        found = {name: self.databases[0].violations(one) for name, one in self._invariants.items()}
-        return {name: rows for name, rows in found.items() if rows}
+        """In the database as it is. Many runs end with the same rows, so the result is kept."""
+        if (key := hash(frozenset(self._data.rows))) not in self._known_violations:
+            found = {n: self.databases[0].violations(one) for n, one in self._invariants.items()}
+            self._known_violations[key] = {name: rows for name, rows in found.items() if rows}
+        return self._known_violations[key]
 
 
 def plain(value: Json) -> Json:

@@ -33,9 +33,9 @@ from skillc.runtime.pipeline.service import Service
 T = TypeVar("T")
 
 BEGIN, COMMIT = "transaction.begin", "transaction.commit"
-_POLL_SECONDS = 0.002
-_STALLED_SECONDS = 0.1
-"""A call that asks for no effect in this time is taken to wait for a lock in its own code."""
+_FIRST_POLL_SECONDS, _POLL_SECONDS = 0.004, 0.04
+_STALLED_POLLS = 4
+"""A call that asks for no effect for so long is taken to wait for a lock in its own code."""
 
 
 class Point(NamedTuple):
@@ -85,10 +85,11 @@ class ControlledCall:
         self.before_step: Callable[[Step], Awaitable[None]] | None = None
         self.running_steps = self.open_transactions = 0
         self._uses = Counter[str]()
-        self._has_crashed = False
+        self.has_started = self._has_crashed = False
 
     async def run(self, handler: Callable[[], Awaitable[Reply]], call: Call) -> Reply:
         self._effects, call.effects, call.pinned = call.effects, self, self.pinned
+        self.has_started = True
         current_call.set(self)
         try:
             reply = await handler()
@@ -117,11 +118,9 @@ class ControlledCall:
             if title == COMMIT:
                 await self._roll_back()
             raise _Crash if self._has_crashed else _failure(step)
-        self.running_steps += 1
         try:
-            step.result = await self._effects.invoke(kind, name, arguments)
+            step.result = await self._perform(kind, name, arguments)
         finally:
-            self.running_steps -= 1
             self.open_transactions -= title == COMMIT
         self.open_transactions += title == BEGIN
         if fault == "lose_reply":
@@ -130,8 +129,17 @@ class ControlledCall:
         return step.result
 
     async def _roll_back(self) -> Payload:
-        self.open_transactions -= 1
-        return await self._effects.invoke("transaction", "rollback")
+        try:
+            return await self._perform("transaction", "rollback")
+        finally:
+            self.open_transactions -= 1
+
+    async def _perform(self, kind: str, name: str, arguments: Payload = None) -> Payload:
+        self.running_steps += 1
+        try:
+            return await self._effects.invoke(kind, name, arguments)
+        finally:
+            self.running_steps -= 1
 
 
 def _failure(step: Step) -> EffectError:
@@ -221,7 +229,7 @@ class Interleaving(Generic[T]):
             party, other = self._parties[active], self._parties[1 - active]
             if party.has_ended or party.is_busy:
                 if other.has_ended or other.is_busy:
-                    await self._wait()
+                    await self._wait(_POLL_SECONDS)
                 active = 1 - active
             elif party.task is None:
                 self._start(party)
@@ -257,24 +265,25 @@ class Interleaving(Generic[T]):
 
     async def _settle(self) -> None:
         """Waits until each call has ended, has come to its next step, or waits for a lock."""
-        idle = 0.0
+        seconds, idle_polls = _FIRST_POLL_SECONDS, 0
         while busy := [one for one in self._parties if one.is_busy and not one.is_stalled]:
-            if await self._wait() or len(busy) > 1:
+            party, others = busy[0], [one.control for one in self._parties if one not in busy]
+            may_be_blocked = any(other.open_transactions for other in others)
+            if await self._wait(seconds if may_be_blocked else _POLL_SECONDS):
                 continue
-            if busy[0].control.running_steps:
-                holds_locks = any(
-                    one.control.open_transactions for one in self._parties if one is not busy[0]
-                )
-                if holds_locks and self._is_lock_awaited and self._is_lock_awaited():
+            seconds = min(2 * seconds, _POLL_SECONDS)
+            if party.control.running_steps:
+                if may_be_blocked and self._is_lock_awaited and self._is_lock_awaited():
                     return
-            elif busy[0].control.steps or len(self.turns) > 0:
-                idle += _POLL_SECONDS
-                busy[0].is_stalled = idle > _STALLED_SECONDS
+            elif party.control.has_started:
+                # Several polls in a row, so that a busy machine is not taken for a lock.
+                idle_polls += 1
+                party.is_stalled = idle_polls >= _STALLED_POLLS
 
-    async def _wait(self) -> bool:
-        """Whether a call moved on within the polling interval."""
+    async def _wait(self, seconds: float) -> bool:
+        """Whether a call came to a step or ended in this time."""
         self._changed.clear()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._changed.wait()
         return self._changed.is_set()
