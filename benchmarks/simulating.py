@@ -9,8 +9,8 @@ from pathlib import Path
 import yaml
 
 from benchmarks.peers import BIN
-from tests.support.planted import SKILLS, bugs_of, write_skill
 from benchmarks.results import interleaved, print_table, ratios, spread
+from tests.support.planted import SKILLS, bugs_of, write_skill
 
 _COPIES = (1, 2, 4)
 

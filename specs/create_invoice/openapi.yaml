@@ -41,6 +41,22 @@ x-skill:
       invoices.charge_id: {x-pii: false}
       invoice_lines.line_number: {x-pii: false}
       invoice_lines.vat_rate: {$ref: '#/components/schemas/VatRate'}
+    invariants:
+      invoices_have_lines:
+        description: Every invoice has at least one line.
+        sql: >-
+          SELECT invoice_id FROM invoices
+          WHERE invoice_id NOT IN (SELECT invoice_id FROM invoice_lines)
+      numbers_have_no_gaps:
+        description: Every number that was drawn is on an invoice.
+        sql: >-
+          SELECT count(*) AS invoices FROM invoices
+          HAVING count(*) <> (SELECT coalesce(sum(last_number), 0) FROM invoice_numbers)
+      only_accepted_invoices_are_charged:
+        description: An invoice has a charge exactly if billing has accepted it.
+        sql: >-
+          SELECT invoice_id FROM invoices
+          WHERE (api_status = 'accepted') <> (charge_id IS NOT NULL)
     queries:
       next_number:
         description: Counts up within a year. A rollback returns the number, so there are no gaps.

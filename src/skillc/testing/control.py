@@ -1,6 +1,7 @@
 """The part of `SkillClient` that fails a step, orders two calls, and looks at the outcome."""
 
 import asyncio
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from datetime import datetime
@@ -145,6 +146,8 @@ class ControlledClient(httpx.Client):
         name, occurrence = (step, 1) if isinstance(step, str) else step
         known = {title: one.name for title, one in effects_by_name(self._server.contract).items()}
         known |= {BEGIN: BEGIN, COMMIT: COMMIT}
-        if name not in known:
-            raise SkillcError(f"the skill has no step {name!r}; {suggestion(name, known)}")
-        return Point(known[name], occurrence)
+        if name not in known:  # It is no error, since fixing a bug may remove the query.
+            warnings.warn(
+                f"the skill has no step {name!r}; {suggestion(name, known)}", stacklevel=3
+            )
+        return Point(known.get(name, name), occurrence)

@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import TracebackType
 
-import httpx
-
 from skillc.checks.fuzz import fuzz as fuzz_skills
 from skillc.checks.fuzz.results import DEFAULT_EXAMPLES, FuzzOptions, as_text
 from skillc.core.jsonvalue import Json
@@ -16,6 +14,7 @@ from skillc.effects.llm.runtime.mock import MockModel
 from skillc.effects.llm.runtime.provider import mock_model
 from skillc.effects.upstream.runtime.mock import MockUpstream
 from skillc.runtime.audit.records import CallRecord
+from skillc.testing.control import ControlledClient
 from skillc.testing.session import project_root
 
 
@@ -34,7 +33,7 @@ class CalledSkill:
         return self._server.run(database_of(self._resources).sql(sql, **params))
 
 
-class SkillClient(httpx.Client):
+class SkillClient(ControlledClient):
     """An HTTP client for one skill that runs on a scratch database with mocked upstreams.
 
     Paths are the spec's own. Closing the client stops the skill and removes its database.
@@ -49,11 +48,14 @@ class SkillClient(httpx.Client):
         root: Path | None = None,
         user: str | None = None,
         claims: Mapping[str, Json] | None = None,
+        postgres: bool = False,
     ) -> None:
         project = Project.find(root or project_root())
-        self._server = ScratchServer(project, skill, settings=settings, prints_exceptions=True)
-        self._server.start()
-        super().__init__(base_url=self._server.url, timeout=None, trust_env=False)
+        server = ScratchServer(
+            project, skill, settings=settings, prints_exceptions=True, postgres=postgres
+        )
+        server.start()
+        super().__init__(server)
         self.act_as(user or self._server.caller.user_id, claims=claims)
 
     @property

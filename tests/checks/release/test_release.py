@@ -56,6 +56,8 @@ def test_the_life_of_a_version(project, skillc, configured):
     operation["x-lint-ignore"] = {"operation-description": "the summary says it"}
     schema = operation["requestBody"]["content"]["application/json"]["schema"]
     schema["properties"]["name"] = {"type": "string", "maxLength": 5}
+    waivers = {operation["operationId"]: {"race": "a greeting may repeat"}}
+    spec["x-skill"]["fuzz"] = {"waivers": waivers}
     project.spec("greeter", spec)
     waived = 'eval("1")  # scan-ignore: dynamic-code -- a constant \x1b[2J\n'
     project.handlers("greeter", greeter_handlers("Howdy") + waived)
@@ -81,7 +83,7 @@ def test_the_life_of_a_version(project, skillc, configured):
     assert not re.search("breaking: breaking|review: review|at //|FAILED", shown)
     assert "forget" in sections["Effects"]
     assert re.search(r"-.*Hello.*\n.*\+.*Howdy", sections["Code"])
-    for waiver in ("scan dynamic-code", "lint operation-description", "scan.semgrep"):
+    for waiver in ("scan dynamic-code", "lint operation-description", "scan.semgrep", "fuzz race"):
         assert re.search(f"added: .*{waiver}", sections["Waivers"])
     assert "NOT strict; the active version is strict" in sections["Strictness"]
     assert "1 times query forget: ok, writes, simulated" in sections["Staging calls"]

@@ -46,6 +46,7 @@ def example(value):
 
 OPEN_PART = {"type": "object", "properties": {"a": TEXT}}
 BROKEN = [
+    ("fuzz-waiver", document() | {"x-skill": {"fuzz": {"waivers": {"gone": {"race": WHY}}}}}),
     ("operation-id", document(operation={"operationId": ""})),
     ("operation-description", document(operation={"description": "", "summary": "Sends a thing"})),
     ("operation-description", document(operation={"description": "TODO: describe this thing"})),

@@ -10,7 +10,8 @@ from skillc.checks.fuzz.simulation.check_calls import (
     check_refusal,
 )
 from skillc.checks.fuzz.simulation.context import Simulation
-from skillc.checks.fuzz.simulation.machine import find_bugs, learn
+from skillc.checks.fuzz.simulation.learning import learn_columns, starting_states
+from skillc.checks.fuzz.simulation.machine import find_bugs
 from skillc.checks.fuzz.simulation.runner import started
 from skillc.checks.fuzz.simulation.saved_tests import saved_test
 from skillc.checks.fuzz.simulation.story import story
@@ -39,7 +40,7 @@ def simulate(project: Project, run: FuzzRun) -> None:
         database = "PostgreSQL" if runner.on_postgres else "SQLite"
         run.report.simulated_on = database if contract.database else "mocks"
         run.coverage.sees_effects = True
-        sim = Simulation(runner, options, operations, run.coverage, _AFTER_EACH_CALL)
+        sim = Simulation(runner, options, operations, run.coverage)
         sim.silenced |= {(SERVER_ERROR, operation) for operation in crashing}
         for operation in operations:
             for check, reason in (
@@ -52,9 +53,11 @@ def simulate(project: Project, run: FuzzRun) -> None:
             run.fail(operations[0], FuzzFailure("invariant", message, f"It selects {rows}"), None)
         current: Operation = operations[0]
         try:
-            learn(sim)
+            learn_columns(sim)
+            starts = starting_states(sim)
+            sim.after_each_call = _AFTER_EACH_CALL
             for done, current in enumerate(operations, 1):
-                for bug in find_bugs(sim, current, options.seed, options.examples):
+                for bug in find_bugs(sim, current, starts[current], options.seed, options.examples):
                     failure = FuzzFailure(bug.check, bug.message, story(bug))
                     failure.test = saved_test(sim, bug)
                     run.fail(bug.operation, failure, None)

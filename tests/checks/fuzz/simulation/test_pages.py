@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,7 +12,7 @@ ITEMS = [{"id": "a"}, {"id": "b"}]
 
 def paging(**schemas):
     query = [SimpleNamespace(name=name, schema=compile_schema(s)) for name, s in schemas.items()]
-    return Paging.of(SimpleNamespace(parameters_in=lambda _: query))
+    return Paging.of(Mock(parameters_in=lambda _: query, success=None))
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,12 @@ def paging(**schemas):
         ({"after": NUMBER}, {"data": ITEMS, "meta": {"endCursor": "7"}}, {}, {"after": 7}),
         ({"after": TEXT, "before": TEXT}, {"data": ITEMS, "next_after": "b"}, {}, {"after": "b"}),
         ({"cursor": TEXT}, ITEMS, {"X-Next-Cursor": "b"}, {"cursor": "b"}),
-        ({"page": NUMBER}, ITEMS, {"Link": '</x?page=1>; rel="prev", </x?page=3>; rel="next"'}, {"page": 3}),
+        (
+            {"page": NUMBER},
+            ITEMS,
+            {"Link": '</x?page=1>; rel="prev", </x?page=3>; rel="next"'},
+            {"page": 3},
+        ),
         ({"cursor": TEXT}, {"results": ITEMS, "next": "/x?cursor=b"}, {}, {"cursor": "b"}),
         ({"offset": NUMBER}, ITEMS, {}, {"offset": 2}),
         ({"offset": NUMBER}, [], {}, None),

@@ -72,14 +72,21 @@ def test_a_story_is_short_and_names_the_step(buggy):
     line = next(number for number, text in enumerate(source, 1) if "change=-removed" in text)
     assert f"count_card at src/skills/boards/handlers.py:{line} fails" in story
     calls = [text.split()[2:4] for text in story.splitlines() if text[0].isdigit()]
-    assert calls == [["calls", "POST"], ["calls", "POST"], ["calls", "DELETE"], ["retries", "DELETE"]]
+    assert calls == [
+        ["calls", "POST"],
+        ["calls", "POST"],
+        ["calls", "DELETE"],
+        ["retries", "DELETE"],
+    ]
     assert "boards.card_total is 1, not 0" in story
 
 
 def test_saved_tests_fail_until_the_bugs_are_fixed(buggy, correct):
     def summary(workspace):
         command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "tests"]
-        done = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=workspace.root, capture_output=True, text=True, check=False
+        )
         return done.stdout
 
     # One test for each check, since each starts a PostgreSQL.

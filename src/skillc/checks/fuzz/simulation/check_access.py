@@ -28,7 +28,9 @@ def try_other_users(sim: Simulation, state: State) -> None:
         for user in sim.requests.users:
             if user is not request.user:
                 sim.call(state.before, replace(request, user=user))
-        other = next((user for user in sim.requests.users if user is not request.user), request.user)
+        other = next(
+            (user for user in sim.requests.users if user is not request.user), request.user
+        )
         before = sim.with_rows_for(state.before, request.operation, f"{request.seed} other", other)
         for changed in sim.requests.with_foreign_keys(before, request):
             sim.call(before, changed)

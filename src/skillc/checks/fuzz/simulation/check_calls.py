@@ -31,7 +31,7 @@ def check_refusal(sim: Simulation, state: State) -> None:
     # A handler that writes after an upstream's answer records that answer, such as a decline.
     remote = [index for index, step in enumerate(call.steps) if step.is_remote]
     later = call.steps[remote[0] :] if remote else []
-    if any(sim.tables.is_write(step) for step in later):
+    if any(map(sim.tables.is_write, later)) or (later and call.fault):
         return
     if sim.applies("refused_but_written", call.operation) and state.changes:
         comparison = Comparison(sim.runner, state.before, call.request)

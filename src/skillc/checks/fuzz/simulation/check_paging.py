@@ -83,7 +83,8 @@ def _compare(
 ) -> None:
     state, items, pages = walked
     request = state.last.request
-    if pages < 2 or not sim.applies("paging", request.operation):
+    is_paged = pages > 1 or Paging.of(request.operation).announces_next
+    if not is_paged or not sim.applies("paging", request.operation):
         return
     skipped = list(expected - items)
     repeated = [item for item in items - expected if item in expected]

@@ -105,8 +105,12 @@ class _Race:
         whole = [partial(self._overlap, [], reverse=reverse) for reverse in (False, True)]
         check_sent_twice(sim, state, self._comparison, rerun, islice(self._serial(), 2))
         operations = self._first.operation, self._second.operation
-        timed_out = any(call.code == "timeout" for call in state.exchanges)
-        if sim.applies("race", *operations) and not timed_out and not self._is_serial(state):
+        # After a deadlock or a timeout, the outcome is that of a failure and not of an order.
+        has_failed = any(
+            call.code == "timeout" or any(step.lost_deadlock for step in call.steps)
+            for call in state.exchanges
+        )
+        if sim.applies("race", *operations) and not has_failed and not self._is_serial(state):
             self._comparison.ignore_what_varies(rerun, *whole)
             if not self._is_serial(state) and not self._is_serial(rerun()):
                 self._report(state)
@@ -132,7 +136,7 @@ class _Race:
                 self._untried.append((reverse, [*switches, switch]))
 
     def _allowed(self, state: State) -> Iterator[State]:
-        """A call may refuse because of the other, or lose a deadlock, if it changes nothing."""
+        """A call may refuse because of the other, as on a conflict, if it changes nothing."""
         first, second = state.exchanges
         if _gave_up(second) and (first.succeeded or _gave_up(first)):
             yield self._alone

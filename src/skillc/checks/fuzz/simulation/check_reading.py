@@ -42,7 +42,8 @@ def try_reading_back(sim: Simulation, state: State) -> None:
     if not (call.succeeded and call.operation.writes) or call.status == 202 or call.request.decline:
         return
     if method == "DELETE" and sim.should_try(Trial("read", state, times=4, total=8)):
-        _check_deletion(sim, state)
+        _check_lists(sim, state)
+        _check_gone(sim, state)
     elif method != "DELETE" and isinstance(body, dict) and body:
         case = frozenset((name, bool(value)) for name, value in body.items())
         if sim.should_try(Trial("read", state, 4, 24, case)):
@@ -76,7 +77,7 @@ def _get(
     request = Request(reader, write.user, arguments, f"{write.seed}r", write.now)
     after = sim.call(state, request)
     steps = after.last.steps
-    is_stored = steps and not any(step.kind == "upstream" for step in steps)
+    is_stored = steps and not any(step.is_remote for step in steps)
     return after if after.last.succeeded and is_stored else None
 
 
@@ -110,7 +111,7 @@ def _read(sim: Simulation, state: State, written: State) -> _Seen | None:
     names = PLACEHOLDER.findall(write.operation.path)
     if write.operation.method == "POST" and not route.endswith("{}"):
         created, _ = _unwrapped(written.last.body)
-        single = readers.get(f"{route}/{{}}")
+        single = next((one for one in sim.operations if _route(one.path) == f"{route}/{{}}"), None)
         parameter = PLACEHOLDER.findall(single.path)[-1] if single else ""
         if not isinstance(created, dict) or not (name := _id_name(created, route, parameter)):
             return None
@@ -134,10 +135,13 @@ def _read(sim: Simulation, state: State, written: State) -> _Seen | None:
 def _check_values(sim: Simulation, state: State) -> None:
     call = state.last
     operation, sent = call.operation, _plain_fields(call.request)
+    is_update = operation.method != "POST"
+    # A POST that adds no row may have found the thing, and left it as it was.
+    if not is_update and len(state.data.rows) <= len(state.before.data.rows):
+        return
     seen = _read(sim, state, state)
     if seen is None or not sim.applies("read_back", operation):
         return
-    is_update = operation.method != "POST"
     earlier = _read(sim, state.before, state) if is_update else None
     answered, _ = _unwrapped(call.body)
     for name, value in sent.items():
@@ -216,7 +220,22 @@ def _agrees(sent: Json, found: Json) -> bool:
     return bool(is_masked) or str(sent).casefold().split() == str(found).casefold().split()
 
 
-def _check_deletion(sim: Simulation, state: State) -> None:
+def _check_gone(sim: Simulation, state: State) -> None:
+    operation = state.last.operation
+    skipped = sim.contract.document["x-skill"].get("fuzz", {}).get("skip_checks", {})
+    if "use_after_free" in skipped or not (state.changes and operation.path.endswith("}")):
+        return
+    earlier = _read(sim, state.before, state)
+    if earlier and sim.applies("read_back", operation):
+        seen = _read(sim, state, state)
+        if seen and _content(seen.item) == _content(earlier.item):
+            message = f"deletes what GET {seen.state.last.operation.path} still returns"
+            assertion = "assert not answer.is_success"
+            if seen.state.last.operation.path.endswith("}"):  # `_check_lists` has seen the lists.
+                raise Bug("read_back", operation, message, seen.state, [], assertion)
+
+
+def _check_lists(sim: Simulation, state: State) -> None:
     write = state.last.request
     route, values = _route(write.operation.path), _path_values(write)
     if not route.endswith("/{}"):

@@ -17,6 +17,7 @@ from skillc.checks.fuzz.simulation.history import Exchange, State, idempotency_k
 from skillc.checks.fuzz.simulation.scheduling import BEGIN, COMMIT, Fault, Step
 
 _COUNTS_ATTEMPTS = re.compile(r"attempt|retr(y|ies)|tries|version|revision", re.IGNORECASE)
+_LOG_NAME = re.compile(r"attempt|audit|(^|_)logs?$", re.IGNORECASE)
 _MAX_OCCURRENCE = 2
 
 
@@ -55,6 +56,9 @@ def check_sent_twice(
     if max(names.values()) < 2 or any(_asks_before_writing(sim, call) for call in calls):
         return
     usual = list(references)
+    # A kind of write that only this run makes, such as a refund, may undo the first one.
+    if {write.name for write in state.sent} - {write.name for one in usual for write in one.sent}:
+        return
 
     def repeated() -> Iterator[tuple[str, int, int]]:
         for write, count in comparison.sent(state).items():
@@ -87,7 +91,9 @@ class _Retries:
     def __init__(self, sim: Simulation, clean: State) -> None:
         self._sim, self._clean, self._before = sim, clean, clean.before
         self._request = clean.last.request
-        self._has_key = bool(idempotency_keys(self._request.arguments))
+        # A request id may only be for tracing.
+        keys = idempotency_keys(self._request.arguments)
+        self._has_key = any("idempoten" in name.lower() for name in keys)
         self._comparison = Comparison(sim.runner, self._before, self._request)
         self._comparison.ignored |= {
             (name, column)
@@ -161,16 +167,23 @@ class _Retries:
             return False
         if not self._has_key:
             allowed.append(rows(self._twice.data))
-        return not any(self._matches(rows(retried.data), view) for view in allowed)
+        outcomes = [retried]
+        if retried.last.code == "outcome_unknown":  # The client is told to look, and use a new key.
+            anew = self._sim.requests.twin(self._request, "anew")
+            outcomes.append(self._sim.runner.call(retried, anew))
+        return not any(self._matches(rows(one.data), view) for one in outcomes for view in allowed)
 
     def _matches(self, found: View, expected: View) -> bool:
         """An attempt that failed may leave a line in a log, and use up a number."""
         return all(
             rows == expected[table]
-            or (table in self._sim.tables.logs and rows >= expected[table])
+            or (self._is_log(table) and rows >= expected[table])
             or self._is_counter(table)
             for table, rows in found.items()
         )
+
+    def _is_log(self, name: str) -> bool:
+        return name in self._sim.tables.logs or bool(_LOG_NAME.search(name))
 
     def _is_counter(self, name: str) -> bool:
         """A table of sequence numbers has one number beside its key, which a query returns."""

@@ -62,10 +62,10 @@ class Simulation:
         options: FuzzOptions,
         operations: Sequence[Operation],
         coverage: Coverage,
-        after_each_call: Sequence[Check],
     ) -> None:
         self.runner, self.contract, self.operations = runner, runner.contract, operations
-        self.coverage, self._after_each_call = coverage, after_each_call
+        self.coverage = coverage
+        self.after_each_call: Sequence[Check] = ()
         self.tables = Tables(self.contract, runner.databases)
         self.ownership = Ownership(self.tables, [p for db in runner.databases for p in db.policies])
         self.requests = Requests(self.contract, self.tables, self.ownership, options.seed)
@@ -135,6 +135,6 @@ class Simulation:
             if not exchange.code:
                 effects = (step.point.name for step in exchange.steps)
                 self.coverage.note_answer(exchange.operation, exchange.status, effects)
-        for check in self._after_each_call:
+        for check in self.after_each_call:
             check(self, state)
         return state

@@ -29,7 +29,6 @@ from skillc.core.contract.model import Operation
 _TRIALS = (try_other_users, try_reading_back, try_paging, try_faults, try_races)
 _STEPS = 5
 _EXAMPLES_PER_SEQUENCE = 8
-_LEARNING_ROUNDS = 3
 _MAX_SHRINKS = 40
 
 
@@ -45,32 +44,19 @@ class _EnoughShrinking(BaseException):
     """Hypothesis passes this on, and has no setting for a limit on shrinking."""
 
 
-def learn(sim: Simulation) -> None:
-    """Calls each operation a few times, to see which columns its values and its caller reach."""
-    state = sim.runner.initial
-    sim.requests.users = sim.ownership.users(sim.runner.default_user, state.data)
-    for number in range(_LEARNING_ROUNDS):
-        for operation in sim.operations:
-            label = f"learn {number} {operation.name}"
-            if request := sim.requests.build(state, operation, label, sim.requests.users[0]):
-                after = sim.runner.call(state, request)
-                sim.ownership.learn(after)
-                sim.requests.learn(after)
-                state = after if len(after.data.rows) > len(state.data.rows) else state
-    sim.requests.users = sim.ownership.users(sim.runner.default_user, sim.runner.initial.data)
-
-
-def find_bugs(sim: Simulation, operation: Operation, seed: int, examples: int) -> Iterator[Bug]:
-    search = _Search(sim, operation)
+def find_bugs(
+    sim: Simulation, operation: Operation, start: State, seed: int, examples: int
+) -> Iterator[Bug]:
+    search = _Search(sim, operation, start)
     while bug := search.run(seed, math.ceil(examples / _EXAMPLES_PER_SEQUENCE)):
         sim.silenced.add((bug.check, bug.operation))
         yield bug
 
 
 class _Search:
-    def __init__(self, sim: Simulation, operation: Operation) -> None:
+    def __init__(self, sim: Simulation, operation: Operation, start: State) -> None:
         self._sim, self._operation = sim, operation
-        self._states: dict[_Sequence, State] = {(): sim.runner.initial}
+        self._states: dict[_Sequence, State] = {(): start}
         self._passed: set[_Sequence] = set()
         self._failing: dict[_Sequence, Bug] = {}
         """While a bug is being shrunk, the sequences that show it."""

@@ -24,7 +24,8 @@ USER_ID = "user_id"
 _OTHER_NAMES = ("ada", "bob", *(f"00000000-0000-4000-8000-00000000000{n}" for n in (2, 3)))
 _UUID = re.compile(r"[0-9a-f-]{36}")
 _SIGNATURE = re.compile(r"(_by|^author|^editor|^actor)(_id)?$")
-_MEMBERSHIP = re.compile(r"member|share|collaborator|participant|grant|access|permission|_users$")
+_MEMBERSHIP = re.compile(r"member|collaborator")
+_SHARING = re.compile(r"member|collaborator|share|participant|grant|access|permission|_users$")
 # As PostgreSQL prints a policy, with or without a SELECT around the function.
 _FROM_TOKEN = r"[( ]*(?:SELECT )?\(*auth\.(?:uid\(\)|(email)\(\)|jwt\(\) ->> '(\w+)')"
 _POLICY_COLUMN = (
@@ -39,6 +40,7 @@ class Ownership:
         self._foreign_rows = lru_cache(maxsize=64)(self._find_foreign_rows)
         self.columns: dict[Column, str] = {}
         """The columns that are tied to the caller, each with `user_id` or `claims.<name>`."""
+        self._open_to_join: set[str] = set()
         self._schemas: dict[str, list[Schema]] = defaultdict(list)
         for name, query in tables.queries.items():
             for param, source in query.sources.items():
@@ -63,6 +65,14 @@ class Ownership:
         for row in state.data.without(state.before.data):
             holding = (name for name, value in row.values.items() if value == user)
             self._tie([("stored", Column(row.table, name)) for name in holding], USER_ID)
+            # What anyone can join is not private to its members.
+            if user in row.values.values() and _MEMBERSHIP.search(row.table):
+                old = {(one.table, str(self._tables.key_of(one))) for one in state.before.data.rows}
+                parents = self._parents(state.data)[row]
+                above = {(one.table, str(self._tables.key_of(one))) for one in parents}
+                if (row.table, str(self._tables.key_of(row))) not in old and above <= old:
+                    self._open_to_join.add(row.table)
+                    self._foreign_rows.cache_clear()
 
     def users(self, default: Caller, seed: Snapshot) -> list[Caller]:
         """The two who own the most seeded rows, or made-up ones, and one who owns nothing."""
@@ -106,7 +116,8 @@ class Ownership:
             tied = [v for name, v in row.values.items() if (row.table, name) in self.columns]
             if any(value is not None for value in tied):
                 owned.add(row)
-                owned.update(parents[row] if _MEMBERSHIP.search(row.table) else ())
+                is_private = _MEMBERSHIP.search(row.table) and row.table not in self._open_to_join
+                owned.update(parents[row] if is_private else ())
         for row in data.rows:
             named = (
                 value
@@ -116,8 +127,13 @@ class Ownership:
             if not identity.isdisjoint(map(str, scalars(list(named)))):
                 shared.add(row)
         owned = _with_children(owned, parents)
-        shared |= {parent for row in shared for parent in parents[row] if parent in owned}
-        return owned - _with_children(shared & owned, parents)
+        joined = {
+            parent
+            for row in shared
+            for parent in parents[row]
+            if parent in owned or _SHARING.search(row.table)
+        }
+        return owned - _with_children(shared & owned | joined, parents)
 
     def names_an_owner(self, row: Row) -> bool:
         return any((row.table, name) in self.columns for name in row.values)

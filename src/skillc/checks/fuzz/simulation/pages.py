@@ -3,19 +3,22 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import parse_qsl, urlsplit
 
 from skillc.checks.fuzz.seeded import plain_name
 from skillc.core.contract.model import Operation, Parameter
 from skillc.core.jsonvalue import Json
 from skillc.core.schema.model import Schema
-from skillc.core.schema.sets import conjuncts
+from skillc.core.schema.sets import applicable, conjuncts
 from skillc.runtime.effects.environment import parse_text
 
-CURSOR = re.compile(
+_CURSOR = re.compile(
     r"(\w+_)?cursor|(page|next|next_page|continuation|pagination)_token|continuation|marker|next"
     r"|(start_|starting_)?(after|before)(_\w+)?|since_id|offset|skip|page|page_number"
 )
+_POSSIBLE_CURSOR = re.compile(r"start|from|since|token|position|last_\w+|\w+_token")
+_HAS_MORE = ("has_more", "has_next", "has_next_page")
 _SIZE = re.compile(r"limit|size|page_size|per_page|max_results|max_items|count|first|top|take")
 _NEXT = re.compile(r"(x_)?(next(_\w+)?|(end_)?cursor|continuation(_token)?|link)")
 _GENERAL_WORDS = {"x", "next", "end", "cursor", "token", "page", "continuation"}
@@ -34,13 +37,26 @@ def items_in(body: Json) -> list[Json] | None:
 class Paging:
     cursors: list[Parameter]
     size: Parameter | None
+    announces_next: bool
+    """Whether the answer has a field that says if there is another page."""
 
     @classmethod
+    @cache
     def of(cls, operation: Operation) -> "Paging":
         query = operation.parameters_in("query")
         sizes = (p for p in query if _SIZE.fullmatch(plain_name(p.name)))
         size = next((p for p in sizes if "integer" in conjuncts(p.schema).types), None)
-        return cls([p for p in query if CURSOR.fullmatch(plain_name(p.name))], size)
+        fields = set(_declared_fields(operation))
+        cursors = [
+            parameter
+            for parameter in query
+            if _CURSOR.fullmatch(name := plain_name(parameter.name)) or f"next_{name}" in fields
+        ]
+        general = [n for n in fields if _NEXT.fullmatch(n) and set(n.split("_")) <= _GENERAL_WORDS]
+        if general and not cursors:
+            cursors = [p for p in query if _POSSIBLE_CURSOR.fullmatch(plain_name(p.name))]
+        own = [f"next_{plain_name(cursor.name)}" for cursor in cursors]
+        return cls(cursors, size, bool(general or fields.intersection([*own, *_HAS_MORE])))
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -55,7 +71,7 @@ class Paging:
     ) -> dict[str, Json] | None:
         """None after the last page. Raises LookupError if the answer does not show how to go on."""
         fields = dict(_fields(body)) | {plain_name(name): value for name, value in headers.items()}
-        if any(fields.get(name) is False for name in ("has_more", "has_next", "has_next_page")):
+        if any(fields.get(name) is False for name in _HAS_MORE):
             return None
         offered = {
             name: value
@@ -97,6 +113,12 @@ class Paging:
         if len(fitting) != 1:
             return {}
         return {fitting[0].name: parse_text(fitting[0].schema, str(value))}
+
+
+def _declared_fields(operation: Operation) -> Iterator[str]:
+    for media in operation.success.content if operation.success else ():
+        for name, schemas in applicable(media.schema).properties.items():
+            yield from map(plain_name, [name, *applicable(*schemas).properties])
 
 
 def _fields(body: Json) -> Iterator[tuple[str, Json]]:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from random import Random
 from typing import NamedTuple
 
-from skillc.checks.fuzz.seeded import Filler, SeedRow, is_key, plain_name, slot_name
+from skillc.checks.fuzz.seeded import Filler, SeedRow, is_key, slot_name
 from skillc.checks.fuzz.simulation.database import Column, Row
 from skillc.checks.fuzz.simulation.history import (
     Decline,
@@ -19,7 +19,7 @@ from skillc.checks.fuzz.simulation.history import (
     scalars,
 )
 from skillc.checks.fuzz.simulation.ownership import Ownership
-from skillc.checks.fuzz.simulation.pages import CURSOR
+from skillc.checks.fuzz.simulation.pages import Paging
 from skillc.checks.fuzz.simulation.tables import Tables
 from skillc.core.contract.effects import effects_of
 from skillc.core.contract.model import Contract, Operation
@@ -167,7 +167,7 @@ class Requests:
         """The spec's example or a sample, with some values made up and some left out."""
         arguments = sample_arguments(self._contract, operation, rng, optional=True)
         for parameter in operation.parameters:
-            is_cursor = CURSOR.fullmatch(plain_name(parameter.name))
+            is_cursor = parameter in Paging.of(operation).cursors
             is_needed = parameter.required or idempotency_keys(Arguments({parameter.name: True}))
             if not is_needed and (is_cursor or rng.random() < 0.5):
                 arguments.at(parameter.location).pop(parameter.name, None)
@@ -221,11 +221,13 @@ class Requests:
                     )
                 )
             elif type(current) in (int, float) and slot[0] == "body" and chance > 0.6:
-                # An amount that equals a balance or a limit is where checks go wrong.
+                # Checks go wrong at an amount that equals a balance, or just passes it.
                 numbers = [
                     v for row in chosen for k, v in row.values.items() if not is_key(("", k))
                 ]
-                found = [Candidate(n) for n in numbers if type(n) in (int, float) and n > 0]
+                found = [
+                    Candidate(n + (chance > 0.9)) for n in numbers if type(n) in (int, float) and n
+                ]
                 rng.shuffle(found)
             else:
                 continue

@@ -11,6 +11,7 @@ from skillc.checks.fuzz.simulation.context import Bug, Simulation
 from skillc.checks.fuzz.simulation.history import Exchange, State
 from skillc.checks.fuzz.simulation.runner import plain
 from skillc.checks.fuzz.simulation.scheduling import Point
+from skillc.compiler.codegen.rendering import tidied
 from skillc.core.contract.model import is_json
 from skillc.core.jsonvalue import Json
 from skillc.core.wire.client import encode_request
@@ -36,9 +37,11 @@ def saved_test(sim: Simulation, bug: Bug) -> str:
     lines = [f"client = {start}", *_Writer(sim, bug).lines()]
     body = indent("\n".join(lines), "    ")
     title = f"{bug.operation.method} {bug.operation.path}: {bug.message}"
-    imports = "from skillc.testing import Reply\n\n" if "Reply(" in body else ""
-    header = f"# Found by `skillc fuzz`. {ascii(title)[1:-1]}\n\n{imports}\n"
-    return f"{header}def test_{bug.operation.name}_{bug.check}(skill_client):\n{body}\n"
+    header = (
+        f"# Found by `skillc fuzz`. {ascii(title)[1:-1]}\n\nfrom skillc.testing import Reply\n\n"
+    )
+    module = f"{header}def test_{bug.operation.name}_{bug.check}(skill_client):\n{body}\n"
+    return tidied({"test.py": module})["test.py"]
 
 
 class _Writer:

@@ -61,6 +61,7 @@ class Step:
     in_transaction: bool
     result: Payload = None
     succeeded: bool = False
+    lost_deadlock: bool = False
 
     @property
     def is_remote(self) -> bool:
@@ -120,6 +121,9 @@ class ControlledCall:
             raise _Crash if self._has_crashed else _failure(step)
         try:
             step.result = await self._perform(kind, name, arguments)
+        except DatabaseUnavailable:  # A scratch database has no other outage.
+            step.lost_deadlock = True
+            raise
         finally:
             self.open_transactions -= title == COMMIT
         self.open_transactions += title == BEGIN
