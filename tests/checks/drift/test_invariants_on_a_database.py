@@ -19,6 +19,7 @@ VARIABLE = "SKILL_NOTES__DATABASE_URL"
 
 def spec_with(folder, sql, dialect="portable", **more):
     database = {"dialect": dialect, "schema": "schema.sql", "invariants": {"solvent": {"sql": sql}}}
+    database["queries"] = {"holders": {"sql": "SELECT holder FROM purses", "rows": "many"}}
     return spec_of(folder, {"database": database, **more}, {"schema.sql": DDL})
 
 
@@ -29,7 +30,7 @@ def spec_with(folder, sql, dialect="portable", **more):
         ("SELECT FROM WHERE (", "portable", ["query-syntax"]),
         ("SELECT amount FROM purses", "portable", ["query-schema"]),
         ("SELECT amount FROM purses", "postgres", ["query-schema"]),
-        ("SELECT holder FROM purses WHERE cents < :least", "postgres", ["query-parameters"]),
+        ("SELECT holder FROM purses WHERE cents < :least", "postgres", ["invariant-reads"]),
         ("SELECT 1; SELECT 2", "postgres", ["invariant-reads", "query-one-statement"]),
         ("DELETE FROM purses WHERE cents < 0", "portable", ["invariant-reads"]),
     ],

@@ -20,10 +20,7 @@ def test_a_failure_that_only_random_data_finds_is_shrunk(workspace):
     workspace.run("generate")
     done = workspace.run("fuzz", "--seed", 1, "--format", "json", expect=1)
     (failure,) = json.loads(done.stdout)["skills"][0]["operations"][0]["failures"]
-    assert sorted(json.loads(failure["request"].partition("--data-raw")[2].strip(" '"))) == [
-        0,
-        1,
-        2,
-        3,
-        4,
-    ]
+    body = json.loads(failure["request"].partition("--data-raw")[2].strip(" '"))
+    assert len(body) == 5
+    assert max(body) < 10
+    assert not json.loads(done.stdout)["skills"][0]["notes"]

@@ -113,6 +113,8 @@ class SchemathesisRunner:
     def _on_error(self, event: events.NonFatalError) -> None:
         run, operation = self._run, self._operations.get(event.label)
         reason = " ".join(event.info.message.split())
+        if isinstance(event.value.__cause__, SchemathesisFailure):
+            return  # `_filter_failure` has recorded it.
         if isinstance(event.value, InvalidTransition):
             source = self._operations.get(event.value.source, run.operations[0])
             run.fail(source, FuzzFailure("invalid_link", "a link cannot be followed", reason), None)
@@ -142,9 +144,9 @@ class SchemathesisRunner:
         case: Case[Any],
         response: Response,
     ) -> bool:
-        """Records the failure. Schemathesis gets it only to shrink it, and then stops the phase.
+        """Records every failure here instead, so that the run continues and finds the others.
 
-        That is worth it for a failure that random data found first. Otherwise the phase goes on.
+        One that random data finds first is also raised, so that it is shrunk.
         """
         run, exchange = self._run, self._exchange(case, response)
         if not is_ordinary_http(exchange.request) and not exchange.call_id:
@@ -157,9 +159,12 @@ class SchemathesisRunner:
         elif is_intended_path:  # Otherwise a generated value led to another path.
             found = FuzzFailure(check, failure.title, failure.message)
         run.record_failure(exchange, found)
-        if found is None or self._known is None or exchange.was_held_back:
-            return False
-        return (run.reports[exchange.operation].name, found.check, found.message) not in self._known
+        if found and self._known is not None and not exchange.was_held_back:
+            key = run.reports[exchange.operation].name, found.check, found.message
+            if key not in self._known:
+                # Schemathesis would raise a BaseExceptionGroup, which Hypothesis does not shrink.
+                raise failure
+        return False
 
     def _operation(self, case: Case[Any]) -> Operation:
         return self._operations[case.operation.label]
@@ -207,6 +212,7 @@ def _schema_for(run: FuzzRun) -> BaseSchema:
         "headers": target.headers,
         "request-timeout": target.timeout,
         "max-redirects": 0,
+        "continue-on-failure": True,
         "suppress-health-check": ["all"],
         "auth": {"auto-signup": False},
         "checks": checks,

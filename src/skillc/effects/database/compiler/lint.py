@@ -118,14 +118,15 @@ def row_security(spec: Spec) -> Iterator[Finding]:
 
 @lint_rule(
     "invariant-reads",
-    "An invariant may be run on a live database, so it must change nothing.",
+    "An invariant runs by itself, also on a live database, so it takes nothing and changes nothing.",
     "write one SELECT that gives the rows that must not exist",
 )
 def invariant_reads(spec: Spec) -> Iterator[Finding]:
     if (database := spec.contract.database) and database.invariants:
-        from skillc.effects.database.compiler.invariants import writing
+        from skillc.effects.database.compiler.invariants import parameters, writing
 
         yield from writing(_invariants_as_queries(database))
+        yield from parameters(_invariants_as_queries(database))
 
 
 RULES = (
