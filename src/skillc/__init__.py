@@ -3,4 +3,4 @@
 The names that programs may rely on are listed in docs/python-api.md. Everything else is internal.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
