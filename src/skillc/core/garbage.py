@@ -5,6 +5,6 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Call it before the large imports. It also spares the collection when the process exits."""
+    """Makes collections rare, and skips the one at exit. Call it before the large imports."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

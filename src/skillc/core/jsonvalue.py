@@ -236,7 +236,7 @@ def _has_short_numbers(outline: bytes) -> bool:
 def _is_within_limits(outline: bytes, depth: int, digits: int) -> bool:
     if len(outline) > digits and b"0" * (digits + 1) in outline:
         return False
-    if outline.count(b"[") - outline.count(b"],[") <= depth:  # Siblings add no depth.
+    if outline.count(b"[") - outline.count(b"],[") <= depth:  # Adjacent containers add no depth.
         return True
     brackets = outline.translate(None, b"0.e,:").replace(b'""', b"")
     if b'"' in brackets:

@@ -40,7 +40,7 @@ LOG_COLUMNS = (
     *("status", "duration_us", "read_only", *JSON_COLUMNS, "logged_at"),
     *("subject", "salt", *OPTIONAL_FIELDS),
 )
-"""In the order that is hashed."""
+"""The log's columns, in the order in which they are hashed."""
 
 # The first five have the same meaning as in the log.
 _HISTORY_COLUMNS = (
@@ -68,7 +68,7 @@ class Entry(NamedTuple):
     """The call's id, or the kind of event."""
     time: str
     skill: str
-    """The `skill_tag`."""
+    """The `skill_tag` of the entry's skill."""
     hash: str
 
 
@@ -88,7 +88,7 @@ class Commit(NamedTuple):
         return _hash("\n".join(map(str, self[:6])))
 
     def link(self) -> str:
-        """The `previous` of the next commit."""
+        """The value that the next commit stores as `previous`."""
         return self.hash if self.signature is None else _hash(f"{self.hash}\n{self.signature}")
 
 
@@ -105,7 +105,7 @@ def content(values: Values) -> bytes:
 
 @lru_cache(maxsize=1024)
 def skill_tag(skill_id: str | None) -> str:
-    """Stands for the id in a commit, since a refused call's id is the caller's own text."""
+    """A short hash of the id for commits, since a refused call's id is the caller's own text."""
     return _hash(skill_id or "")[:12]
 
 
@@ -145,7 +145,7 @@ def head(db: Registry, writer: str) -> Commit | None:
 
 
 def writers(db: Registry, table: str = "skillc_commits") -> Iterator[str]:
-    """Steps through the index in SQL, since a damaged name cannot be sent back as a parameter."""
+    """Lists the writers. It loops in SQL, since a damaged name cannot be bound as a parameter."""
     rows = db.rows(
         f"WITH RECURSIVE found (name) AS (SELECT min(writer) FROM {table} UNION ALL "
         f"SELECT (SELECT min(writer) FROM {table} WHERE writer > name) FROM found "

@@ -50,7 +50,7 @@ class RegistryClient:
         )
 
     async def bundle(self, skill_id: str, version: int, *, approved: bool) -> Bundle | None:
-        """None if there is no such version. Raises RefusedError if the version must not run."""
+        """Returns None for an unknown version. Raises RefusedError if it must not run."""
 
         def load(db: Registry) -> Bundle | None:
             bundle = versions.load(db, skill_id, version, approved=approved)
@@ -109,7 +109,7 @@ class RegistryClient:
 class _TimedConnection:
     def __init__(self, url: str, seconds: float) -> None:
         self._seconds = seconds
-        # The database gives up first, because its own error says more than a timeout.
+        # The database's timeout is the shorter one, because its error is more informative.
         self._thread = connection_thread(url, timeout=seconds * 0.8)
 
     async def run(self, work: Callable[[Registry], T]) -> T:

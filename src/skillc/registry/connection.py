@@ -85,7 +85,7 @@ class Registry:
 
     @contextmanager
     def transaction(self, actor: str | None = None, note: str | None = None) -> Iterator[None]:
-        """Excludes all other changes to the versions. The history gets `actor` and `note`."""
+        """Locks out other changes to the versions. The history records `actor` and `note`."""
         try:
             self._begin()
             if actor:

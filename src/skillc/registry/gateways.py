@@ -32,9 +32,9 @@ class SkillState:
     error: str | None = None
     """Why `wanted` does not start."""
     libraries: dict[str, tuple[str, str | None]] = field(default_factory=dict)
-    """Where the gateway differs from the serving bundle: the bundle's version, and its own."""
+    """The libraries whose versions differ: the serving bundle's version, and the gateway's."""
     warnings: Sequence[str] = ()
-    """Where the database did not quite fit the serving version when that started."""
+    """How the database differed from the serving version's spec when that version started."""
 
     @property
     def summary(self) -> str:
@@ -48,7 +48,7 @@ class GatewayReport:
     name: str
     seen_at: str
     is_running: bool
-    """False if it fell silent without shutting down."""
+    """False if the gateway stopped reporting without shutting down."""
     states: list[SkillState]
     required_approvals: int | None
     """None if it needs no signatures."""
@@ -67,7 +67,7 @@ def report(
     required_approvals: int | None = None,
     error: str | None = None,
 ) -> None:
-    # Failures come first, so that whoever sees one in the report can also roll back past it.
+    # Failures are stored first, so that a rollback already skips any failure that a report shows.
     _note_start_failures(db, name, states)
     db.rows(
         "INSERT INTO skillc_gateways (gateway_id, skills, required_approvals, error) "
@@ -79,7 +79,10 @@ def report(
 
 
 def _note_start_failures(db: Registry, name: str, states: Sequence[SkillState]) -> None:
-    """A failure ends when its gateway serves the version, or has stopped while another does."""
+    """Stores new start failures, and deletes those that are resolved.
+
+    One is resolved when this gateway serves the version, unless another live gateway reported it.
+    """
     serving = {(state.skill_id, state.serving) for state in states}
     for row in db.rows(
         "SELECT skill_id, version, gateway_id FROM skillc_start_failures WHERE gateway_id NOT IN "
@@ -110,7 +113,7 @@ def start_failures(db: Registry, skill_id: str) -> dict[int, str]:
 
 
 def reports(db: Registry) -> list[GatewayReport]:
-    """Leaves out a silent gateway that was started again on its host and port."""
+    """The gateways' reports, without a silent gateway whose host and port another has taken."""
     recent = timestamp(db.now() - _SILENT_AFTER)
     rows = db.rows("SELECT * FROM skillc_gateways ORDER BY gateway_id")
     found = [_read(row, is_running=str(row["seen_at"]) > recent) for row in rows]
@@ -133,7 +136,7 @@ def _address(name: str) -> str:
 
 @dataclass(frozen=True)
 class Rollout:
-    """What the running gateways made of a switch."""
+    """Which of the running gateways followed a version switch."""
 
     switched: list[str]
     problems: dict[str, str]

@@ -25,7 +25,7 @@ class Health:
 
 
 def health(db: Registry, skill: SkillStatus) -> Health:
-    """The worst that is known."""
+    """The worst state that the gateways' reports and the latest calls show."""
     found = [*_of_gateways(skill), *_of_calls(db, skill)]
     return min(found, key=lambda one: ("bad", "warn", "plain", "good").index(one.level))
 
@@ -58,7 +58,7 @@ def _of_calls(db: Registry, skill: SkillStatus) -> Iterator[Health]:
     if not skill.served:
         return
     statuses = _latest_statuses(db, skill)
-    # A caller's own mistakes neither show nor hide that the skill fails.
+    # A 4xx is the caller's mistake, so it counts as neither a success nor a failure.
     failures = [status >= 500 for status in statuses if status // 100 != 4]
     latest, recent = failures[:_FAILING_AMONG], failures[:_DEGRADED_AMONG]
     if any(latest) and 2 * sum(latest) >= len(latest):
@@ -78,7 +78,7 @@ def _failed(failures: list[bool]) -> str:
 
 
 def _latest_statuses(db: Registry, skill: SkillStatus) -> list[int]:
-    """Of the served versions, newest first. A call that never ended counts as a 500."""
+    """The statuses of the served versions' calls, newest first. An abandoned call is a 500."""
     where, values = calls.Filter(skill_id=skill.skill_id, live=True).sql()
     rows = db.rows(
         f"SELECT version, status, time FROM {calls.RECORDS} WHERE {where} "

@@ -14,7 +14,7 @@ from skillc.registry import chain
 from skillc.registry.connection import Registry
 from skillc.runtime.db.connection import Row
 
-# An event that a trigger may have written for plain SQL agrees with the tables.
+# Selects the events that agree with the tables, as those that a trigger wrote do.
 _FROM_SQL = """
 SELECT id FROM skillc_history AS h WHERE id > ? AND CASE
     WHEN event = 'approved' THEN EXISTS (
@@ -103,7 +103,7 @@ def last_sealed(db: Registry) -> int:
 
 
 def from_sql(db: Registry) -> set[int]:
-    """The ids of the unsealed events that plain SQL can account for. Any other was forged."""
+    """The ids of the unsealed events that a trigger can have written. Any other was forged."""
     return {row["id"] for row in db.rows(_FROM_SQL, last_sealed(db))}
 
 
@@ -122,7 +122,7 @@ def hash_of(*values: object) -> str:
 
 
 def _seal_version(db: Registry, skill_id: str, version: int) -> None:
-    """It includes the approvals, since those of earlier formats have events without values."""
+    """Records a `sealed` event. It holds the approvals too, as older formats' events do not."""
     key = skill_id, version
     digest = db.value(f"SELECT digest FROM skillc_bundles {_ONE_VERSION}", *key)
     given = db.rows(
@@ -140,7 +140,7 @@ def _seal_version(db: Registry, skill_id: str, version: int) -> None:
 
 
 def seal(db: Registry) -> None:
-    """Seals what plain SQL or an earlier format left unsealed."""
+    """Seals the events and versions that plain SQL or an earlier format left unsealed."""
     if from_sql(db) or unsealed_versions(db):
         with change(db):
             pass

@@ -127,7 +127,7 @@ def _hash(key: str) -> str:
 
 
 def _key(row: Row) -> Key:
-    """A damaged key has no scopes, so that it allows nothing."""
+    """Decodes a row. A damaged key gets no scopes, so that it allows nothing."""
     try:
         scopes, claims = loads(row["scopes"]), loads(row["claims"])
     except (ValueError, TypeError):

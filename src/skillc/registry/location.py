@@ -108,7 +108,8 @@ def _migrate(registry: Registry, *, create: bool) -> None:
                 f"{error} (while creating the tables of format {current}, "
                 "which only their owner can do)"
             ) from None
-        if missing:  # Otherwise another connection came first, and this role may only read.
+        # If none was missing, another connection has migrated, and this role may be read-only.
+        if missing:
             history.seal(registry)
     if found > current:
         raise SkillcError(

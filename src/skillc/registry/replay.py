@@ -12,7 +12,7 @@ from skillc.registry.releases.bundle import BadBundle
 from skillc.runtime.db.connection import Row
 
 _Fact = tuple[str, int, str]
-"""A skill, a version, and in words what holds for it."""
+"""A skill, a version, and a phrase that is true of that version, such as "active"."""
 
 _ROW, _BUNDLE = "in the table skills", "stored with a bundle"
 _UNLIKE = "unlike in the history"
@@ -22,7 +22,7 @@ _SIGNER = "action, signed_by, fingerprint"
 def disagreements(db: Registry) -> Iterator[str]:
     events = history.events(db)
     yield from _versions(db, events)
-    yield from (f"{message}, {_UNLIKE}" for message in _keys(db, events))
+    yield from (f"{message}, {_UNLIKE}" for message in _key_disagreements(db, events))
 
 
 def _versions(db: Registry, events: list[Row]) -> Iterator[str]:
@@ -42,7 +42,7 @@ def _versions(db: Registry, events: list[Row]) -> Iterator[str]:
 
 
 def _changed(recorded: Row, stored: Row) -> list[str]:
-    """The events of earlier formats record fewer values."""
+    """The columns that differ, among those that the event recorded. Older events have fewer."""
     return [
         name
         for name, value in stored.items()
@@ -54,7 +54,7 @@ def _recorded(events: list[Row]) -> dict[_Fact, Row]:
     """The facts that hold after these events, each with the values that they recorded."""
     facts: dict[_Fact, Row] = {}
     for event in events:
-        for what, values in _effects(event).items():
+        for what, values in _fact_changes(event).items():
             fact = event["skill_id"], event["version"], what
             if values is None:
                 facts.pop(fact, None)
@@ -65,8 +65,8 @@ def _recorded(events: list[Row]) -> dict[_Fact, Row]:
     return facts
 
 
-def _effects(event: Row) -> dict[str, Row | None]:
-    """The facts that an event begins, and with None those that it ends."""
+def _fact_changes(event: Row) -> dict[str, Row | None]:
+    """The facts that an event makes true, with their values, and those that it ends, with None."""
     actor, detail = event["actor"], event["detail"]
     signed = _signed(detail.get("action", "approval"), actor, detail.get("key"))
     match event["event"], detail:
@@ -115,7 +115,7 @@ def _stored(db: Registry) -> Iterator[tuple[_Fact, Row]]:
 
 
 def _damage(db: Registry, skill_id: str, version: int) -> Iterator[str]:
-    """Checks a bundle and its signatures against themselves."""
+    """Reports a bundle that does not match its digest, and signatures that are not valid."""
     try:
         digest = versions.require(db, skill_id, version).digest
     except BadBundle as error:
@@ -139,8 +139,8 @@ def _signed(action: str, person: str, key: str | None) -> str:
     return f"signed for its {action} as {person} with {key}"
 
 
-def _keys(db: Registry, events: list[Row]) -> Iterator[str]:
-    """A key from format 1 has no event until it changes."""
+def _key_disagreements(db: Registry, events: list[Row]) -> Iterator[str]:
+    """Compares each key with its latest event. A key from format 1 has none until it changes."""
     latest = {
         str(e["detail"].get("key_id")): e for e in events if str(e["event"]).startswith("key_")
     }

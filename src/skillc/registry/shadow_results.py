@@ -1,4 +1,4 @@
-"""What a shadow run found: the totals that gateways store, and how they read in a review."""
+"""The totals that gateways store for a shadow run, and their summary for a review."""
 
 import re
 from collections import Counter
@@ -35,7 +35,7 @@ class ShadowResults:
     skipped: int = 0
     """The chosen calls that were not compared, for lack of capacity or for their size."""
     differences: Counter[Difference] = field(default_factory=Counter)
-    """How many calls showed each."""
+    """The number of calls that showed each difference."""
     examples: list[Json] = field(default_factory=list)
     """Each has `call_id`, `operation` and `differences`, with masked `live` and `candidate`."""
     errors: list[str] = field(default_factory=list)
@@ -79,7 +79,7 @@ class ShadowResults:
 
     @property
     def summary(self) -> str:
-        """Such as: 10,000 calls; 3 differ, at `/body/total`, and in `add_row`'s `cents`"""
+        """A line like: 10,000 calls; 3 differ, at `/body/total`, and in `add_row`'s `cents`"""
         if not self.compared:
             return "no call was compared"
         calls = f"{self.compared:,} call{'' if self.compared == 1 else 's'}"

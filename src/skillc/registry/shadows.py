@@ -59,7 +59,7 @@ def start(
     duration: timedelta = DEFAULT_DURATION,
     note: str | None = None,
 ) -> ShadowRun:
-    """Replaces the skill's current run. As on staging, the version needs no approval."""
+    """Starts a run in place of the current one. As on staging, the version needs no approval."""
     if not 0 < percent <= 100:
         raise SkillcError(f"the percentage must be above 0 and at most 100, not {percent:g}")
     if not timedelta(0) < duration <= MAX_DURATION:
@@ -89,7 +89,7 @@ def start(
 def stop(
     db: Registry, skill_id: str, actor: str, *, version: int | None = None, note: str | None = None
 ) -> ShadowRun:
-    """With `version`, refuses to stop the run of another candidate."""
+    """Stops the current run. With `version`, it refuses to stop another candidate's run."""
     with history.change(db, actor, note):
         run = current(db, skill_id)
         if run is None:

@@ -93,7 +93,7 @@ class DatabaseStore:
 
     async def finish(self, use: KeyUse, answer: bytes | None) -> None:
         def update(db: Registry) -> list[Row]:
-            # The time is set back, since storing it may round it up.
+            # The time is moved back a little, since storing it may round it up.
             changes = f"answer = ?, running_until = {_time(db, -1)}"
             sql = f"UPDATE skillc_idempotency SET {changes} {_HELD}"
             return db.rows(sql, answer, use.key_hash, use.call_id)

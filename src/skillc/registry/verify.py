@@ -64,7 +64,7 @@ class Verification:
     unsealed_events: int = 0
     """Changes in plain SQL since skillc last changed the registry."""
     unsealed_versions: int = 0
-    """Those whose hashes are not in the history yet."""
+    """The number of versions whose hashes are not in the history yet."""
     erased_links: int = 0
     prunes: list[dict[str, str | None]] = field(default_factory=list)
     """The widest prune of each skill, and of all skills: its `before`, `skill`, `by` and `time`."""
@@ -121,9 +121,9 @@ def verify(
     known: Checkpoint | None = None,
     accepted: Checkpoint | None = None,
 ) -> Verification:
-    """The chains that end as in `accepted` need no signature.
+    """Verifies the registry. A chain whose head is in `accepted` needs no signature.
 
-    `known` excuses none, or each new checkpoint would accept a chain that was made up before it.
+    A head in `known` still needs one, or a new checkpoint would accept an earlier forged chain.
     """
     with db.snapshot():
         verifier = _Verifier(db, signers, known, accepted)
@@ -136,7 +136,7 @@ def verify(
 class _Prune(NamedTuple):
     before: str
     settled: str
-    """It must have deleted the entries of commits that are older than this."""
+    """The prune must have deleted the entries of commits that are older than this time."""
 
 
 class _Verifier:
@@ -329,7 +329,7 @@ class _Verifier:
         return f"is signed by {fingerprint(key)}, which the signers do not list for {commit.time}"
 
     def _check_anchors(self, commit: Commit) -> None:
-        """A gateway signs the heads of the two chains that have no key of their own."""
+        """Checks the signed heads of the history and of format 1's records, which have no key."""
         self._last_anchors, source = commit.anchors, f"the signature of writer {commit.writer}"
         with suppress(ValueError):
             anchors = _read_anchors(commit.anchors)

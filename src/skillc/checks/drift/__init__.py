@@ -28,7 +28,7 @@ Status = Literal["fits", "drifted", "skipped", "failed"]
 
 @dataclass(frozen=True)
 class DriftCheck:
-    """Of one upstream or database."""
+    """The result of checking one upstream or database."""
 
     skill_id: str
     subject: str

@@ -37,7 +37,7 @@ _TYPED_FORMAT = {
 
 
 def current_api(project: Project, stored: Api, source: str, ca_file: str | None) -> Api:
-    """The stored operations as `source`, a URL or a path, has them now. Raises SkillcError."""
+    """Reads the stored operations again from `source`, a URL or a path. Raises SkillcError."""
     if not source.lower().startswith(("http://", "https://")):
         is_url = source.startswith("file:")
         path = Path(url2pathname(urlsplit(source).path) if is_url else source).resolve()
@@ -52,7 +52,7 @@ def current_api(project: Project, stored: Api, source: str, ca_file: str | None)
 
 
 def _download(url: str, ca_file: str | None, limit: int) -> bytes:
-    """No message quotes the URL, which may hold a token."""
+    """Downloads a spec. No error message quotes the URL, which may hold a token."""
     content = bytearray()
     verify = trust_store(ca_file, "the upstream's CA_FILE")
     try:
@@ -102,7 +102,7 @@ def _current_names(stored: Api, document: Json) -> set[str]:
 
 
 def changes_for_caller(stored: Api, current: Api, *, rich: bool) -> list[Change]:
-    """What may make a call fail, and what deserves a look: a deprecation or a new server."""
+    """The changes that may make a call fail, and deprecations and changes of server."""
     changes = [*_security_changes(stored, current), *_server_changes(stored, current)]
     for direction in ("request", "response"):
         for change in operation_changes(_one_way(stored, direction), _one_way(current, direction)):
@@ -118,7 +118,7 @@ def changes_for_caller(stored: Api, current: Api, *, rich: bool) -> list[Change]
 
 
 def _one_way(api: Api, direction: Direction) -> Api:
-    """With only the requests, or only the responses, of its operations."""
+    """A copy of the API with only the requests, or only the responses, of its operations."""
     operations = {
         name: replace(operation, responses=())
         if direction == "request"
@@ -159,7 +159,7 @@ def _plain(operation: Operation) -> Json:
 
 
 def _alternatives(api: Api, operation: Operation) -> list[set[str]]:
-    """What a request must carry for each, whatever the schemes are called."""
+    """What a request must carry for each security alternative, ignoring the schemes' names."""
     schemes, found = security_schemes(api), []
     for alternative in operation.security or ({},):
         needed = {f"scope {scope}" for scopes in alternative.values() for scope in scopes}

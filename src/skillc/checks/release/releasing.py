@@ -75,7 +75,7 @@ def release(
             )
         earlier = approvals.signatures(db, skill_id, bundle.version, bundle.digest)
         if checks.load(db, skill_id, bundle.version):
-            report = None  # The first report stays.
+            report = None  # A version keeps the report of its first release.
         signature = None
         if key and (report or not _has_signed(earlier, key, actor)):
             checked = report.digest if report else None

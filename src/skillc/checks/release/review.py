@@ -36,7 +36,7 @@ class Review:
     bundle: Bundle
     active: int | None
     in_service: int | None
-    """The version that gateways serve, or without their reports the one that they would."""
+    """The version that gateways serve. If none reports, it is the one that they would serve."""
     baseline: Bundle | None
     """The bundle of that version, unless it is this one or cannot be read."""
     state: VersionStatus
@@ -53,7 +53,7 @@ class Review:
     """The actions of the latest staging calls."""
     calls: list[Row]
     shadow_runs: list[shadows.ShadowRun]
-    """The latest that tried this version, newest first."""
+    """The latest shadow runs of this version, newest first."""
 
     @property
     def failed_calls(self) -> int:

@@ -1,4 +1,4 @@
-"""Activates, rolls back and disables with regard to the skills that call a skill, and to gateways.
+"""Activates, rolls back or disables a skill, checks its callers, and waits for the gateways.
 
 The commands and the console both switch through these functions.
 """
@@ -79,7 +79,7 @@ def activate(db: Registry, request: Request, version: int, *, force: bool = Fals
 
 
 def roll_back(db: Registry, request: Request, policy: Policy | None) -> Outcome:
-    """An incident cannot wait for callers, so they are only named."""
+    """Rolls back even if that breaks callers, since it may be urgent. The result names them."""
     arguments = request.skill_id, request.actor, request.note
     switch, skipped = rollback.rollback(db, *arguments, policy=policy, expected=request.expected)
     broken = broken_callers(db, request.skill_id, switch.after)
@@ -119,7 +119,7 @@ def _in_service(db: Registry) -> Iterator[Contract]:
 
 
 def _breaks(known: Api, callee: Contract) -> Iterator[str]:
-    """Holds the caller's copy of the contract against the callee, as a call would."""
+    """Compares the caller's copy of the contract with the callee, and yields what would fail."""
     for used in known.operations.values():
         name = listed_name(used)
         if (operation := answering_operation(callee, used)) is None:
@@ -139,5 +139,5 @@ def _breaks(known: Api, callee: Contract) -> Iterator[str]:
 
 
 def _reaches_caller(change: Change) -> bool:
-    """A call drops the new properties of an answer. Several keywords are also listed one by one."""
+    """False for a new property, which a call drops, and for a summary of other changes."""
     return change.rule != rules.PROPERTY_ADDED.id and change.what != SEVERAL_KEYWORDS

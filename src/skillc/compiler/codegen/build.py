@@ -13,10 +13,7 @@ from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring
 from skillc.compiler.codegen.models_view import ModelsView, class_names
 from skillc.compiler.codegen.names_file import RecordedNames
-from skillc.compiler.codegen.operations_view import (
-    OperationView,
-    operation_view,
-)
+from skillc.compiler.codegen.operations_view import OperationView, operation_view
 from skillc.compiler.codegen.renames import renamed_handlers, route
 from skillc.compiler.codegen.rendering import Renderer, tidied
 from skillc.compiler.codegen.stub_view import stub_docstring

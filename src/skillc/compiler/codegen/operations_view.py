@@ -5,11 +5,7 @@ from dataclasses import dataclass
 
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring, literal
-from skillc.compiler.codegen.signatures import (
-    OperationSignature,
-    Payload,
-    ResponseSignature,
-)
+from skillc.compiler.codegen.signatures import OperationSignature, Payload, ResponseSignature
 from skillc.core.contract.model import LOCATIONS, Operation
 from skillc.core.wire.codecs import codec_for
 from skillc.core.wire.media import concrete

@@ -4,14 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from skillc.compiler.codegen.projection import Projection
-from skillc.compiler.codegen.shapes import (
-    ListOf,
-    Member,
-    Shape,
-    Simple,
-    class_name,
-    union,
-)
+from skillc.compiler.codegen.shapes import ListOf, Member, Shape, Simple, class_name, union
 from skillc.core.contract.model import (
     ADDED_MARK,
     LOCATIONS,

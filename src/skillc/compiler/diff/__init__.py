@@ -12,7 +12,7 @@ __all__ = ["RULES", "Change", "Impact", "Witness", "compare"]
 
 
 def compare(old: Contract | None, new: Contract) -> list[Change]:
-    """The most severe first. Without `old`, what a first version may touch or log."""
+    """The changes, most severe first. Without `old`, they list what `new` may touch or log."""
     from skillc.compiler.diff.callbacks import callback_changes
     from skillc.compiler.diff.datamap import personal_data_changes
     from skillc.compiler.diff.effects import effect_changes

@@ -15,7 +15,7 @@ from skillc.core.contract.reader import follow, read_path_item
 from skillc.core.jsonvalue import lookup, pointer, split_pointer
 
 Callbacks = dict[tuple[str, ...], Operation]
-"""By name, method and, for a callback, URL."""
+"""The operations by name, method and, for a callback, URL."""
 
 _RECEIVERS = "those who receive it"
 

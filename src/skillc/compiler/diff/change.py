@@ -45,7 +45,7 @@ class Change:
     """In words, such as `createNote request body at /text`. Empty for the whole skill."""
     what: str
     pointer: str
-    """Into the new contract. For what is gone, to what held it."""
+    """Points into the new contract. For a removed part, it points to the former parent."""
     affected: str = ""
     """Who is affected, if it breaks."""
     witness: Witness | None = None
@@ -75,13 +75,13 @@ class Change:
         return "; ".join(filter(None, (advice, str(self.witness or ""))))
 
     def diagnostic(self) -> Diagnostic:
-        """Without a location, and without regard to version numbers."""
+        """The change as a diagnostic. It has no location, and ignores version numbers."""
         severity: Severity = "warning" if self.breaks else "note"
         return Diagnostic(self.rule, self.message, None, severity, self.hint)
 
 
 def merged(changes: Iterable[Change]) -> list[Change]:
-    """A change to a shared part once, with its other places; the most severe first."""
+    """Merges equal changes to a shared part into one, and sorts the most severe first."""
     groups: dict[tuple[str, ...], list[Change]] = {}
     for change in changes:
         groups.setdefault(
@@ -95,7 +95,7 @@ def merged(changes: Iterable[Change]) -> list[Change]:
 
 
 def severity_rank(change: Change) -> int:
-    """Lowest for the most severe."""
+    """A sort key that is lowest for the most severe change."""
     return list(Impact).index(change.impact)
 
 

@@ -32,20 +32,20 @@ _WORDS = {"if": "if/then/else", "contains": "contains, with its counts,"}
 
 
 class Side(SchemaSet):
-    """Made from views, so its keywords are those that apply in one direction."""
+    """One version's schemas for a value, with the keywords that apply in one direction."""
 
     def __init__(
         self, translator: Translator, schemas: Iterable[Schema], otherwise: str = ""
     ) -> None:
         super().__init__(conjuncts(*schemas))
         self.translator = translator
-        # A lone reference says less about where to look than its target.
-        telling = (part.pointer for part in self if part.keywords.keys() != {"$ref"})
-        self.pointer = next(telling, otherwise)
-        """Where to report what has no keyword of its own."""
+        # A schema that is only a `$ref` is a less useful location than its target.
+        pointers = (part.pointer for part in self if part.keywords.keys() != {"$ref"})
+        self.pointer = next(pointers, otherwise)
+        """The location of a change that belongs to no keyword."""
 
     def of(self, schemas: Iterable[Schema], otherwise: str = "") -> "Side":
-        """Other schemas of the same version."""
+        """A Side for other schemas of the same version."""
         return Side(self.translator, schemas, otherwise)
 
     @property
@@ -56,7 +56,7 @@ class Side(SchemaSet):
         """The parts whose author wrote this keyword, unlike those where the view added it."""
         return [part for part in self.having(keyword) if keyword.name in written(part)]
 
-    def demand(self, *keywords: Keyword[Any]) -> t.Term:
+    def constraint(self, *keywords: Keyword[Any]) -> t.Term:
         return t.all_of(
             self.translator.keyword(part, keyword)
             for keyword in keywords
@@ -79,18 +79,23 @@ class KeywordEdit:
     pointer: str
     old: t.Term
     new: t.Term
-    """A value that this edit affects fails one of the two."""
+    """A value that this edit affects fails either `old` or `new`."""
     always_listed: bool = False
 
 
 def keyword_edits(old: Side, new: Side) -> Iterator[KeywordEdit]:
-    found = (*_types(old, new), *_values(old, new), *_required(old, new), *_others(old, new))
+    found = (
+        *_types(old, new),
+        *_values(old, new),
+        *_required(old, new),
+        *_other_keywords(old, new),
+    )
     yield from (edit for edit in found if edit.old is not edit.new)
     yield from _format(old, new)
 
 
 def impossibility_edit(old: Side, new: Side) -> KeywordEdit:
-    """For a value that one version does not allow at all."""
+    """The edit for a value that one version does not allow at all."""
     is_refused = new.term is t.NOTHING
     for keyword in HIDING_KEYWORD.values():
         if (new if is_refused else old).has(keyword):
@@ -101,9 +106,9 @@ def impossibility_edit(old: Side, new: Side) -> KeywordEdit:
 
 
 def property_edit(old: Side, new: Side, name: str) -> KeywordEdit:
-    """For a property that only one version declares."""
+    """The edit for a property that only one version declares."""
     added = name in new.properties
-    before, after = (_about_member(side.term, name) for side in (old, new))
+    before, after = (_member_constraint(side.term, name) for side in (old, new))
     what = f"the property {shown(name)} was {'added' if added else 'removed'}"
     if (before if added else after) is t.ANYTHING:
         what += " to an open object" if added else " from an open object"
@@ -121,7 +126,7 @@ def closing_edit(
 
 
 def _types(old: Side, new: Side) -> Iterator[KeywordEdit]:
-    at, terms = new.at(Schema.type), (old.demand(Schema.type), new.demand(Schema.type))
+    at, terms = new.at(Schema.type), (old.constraint(Schema.type), new.constraint(Schema.type))
     before, after = (
         ALL_TYPES.intersection(*(part.declared_types for part in side)) for side in (old, new)
     )
@@ -139,7 +144,7 @@ def _named(types: frozenset[str]) -> str:
 
 
 def _values(old: Side, new: Side) -> Iterator[KeywordEdit]:
-    before, after = (side.demand(Schema.enum, Schema.const) for side in (old, new))
+    before, after = (side.constraint(Schema.enum, Schema.const) for side in (old, new))
     if before is after:
         return
     old_entries, new_entries, at = (
@@ -174,23 +179,23 @@ def _required(old: Side, new: Side) -> Iterator[KeywordEdit]:
             )
 
 
-def _others(old: Side, new: Side) -> Iterator[KeywordEdit]:
+def _other_keywords(old: Side, new: Side) -> Iterator[KeywordEdit]:
     for keyword, rule in (_SIMPLE | _COMPOUND).items():
-        before, after = old.demand(keyword), new.demand(keyword)
+        before, after = old.constraint(keyword), new.constraint(keyword)
         if before is after:
             continue
         if keyword in _SIMPLE:
             what = transition(keyword.name, _stated(old, keyword), _stated(new, keyword))
         else:
-            fate = "changed" if new.stating(keyword) else "was removed"
+            verb = "changed" if new.stating(keyword) else "was removed"
             subject = _WORDS.get(keyword.name, keyword.name)
-            what = f"{subject} {fate if old.stating(keyword) else 'was added'}"
+            what = f"{subject} {verb if old.stating(keyword) else 'was added'}"
         yield KeywordEdit(rule, what, new.at(keyword), before, after)
 
 
 def _format(old: Side, new: Side) -> Iterator[KeywordEdit]:
-    def demand(side: Side) -> t.Term:
-        found = [side.demand(Schema.format)]
+    def constraint(side: Side) -> t.Term:
+        found = [side.constraint(Schema.format)]
         for name in side.all(Schema.format):
             if bound := INTEGER_FORMATS.get(name):
                 found.append(t.AtLeast(t.NUMBERS, Fraction(-bound), False))
@@ -199,14 +204,14 @@ def _format(old: Side, new: Side) -> Iterator[KeywordEdit]:
 
     before, after = _stated(old, Schema.format), _stated(new, Schema.format)
     if before != after:
-        what, terms = transition("format", before, after), (demand(old), demand(new))
+        what, terms = transition("format", before, after), (constraint(old), constraint(new))
         only_describes = terms[0] is terms[1] and None not in (before, after)
         yield KeywordEdit(
             rules.FORMAT, what, new.at(Schema.format), *terms, always_listed=only_describes
         )
 
 
-def _about_member(term: t.Term, name: str) -> t.Term:
+def _member_constraint(term: t.Term, name: str) -> t.Term:
     rules_for_members = (part for part in t.parts_of(term) if isinstance(part, t.Members))
     return t.all_of(rule.values for rule in rules_for_members if holds(rule.names, name))
 
@@ -216,5 +221,9 @@ def _stated(side: Side, keyword: Keyword[Any]) -> str | None:
     return " and ".join(sorted(values)) or None
 
 
-def _allowed(side: Side, demand: t.Term) -> list[Json] | None:
-    return None if side.values is None else [value for value in side.values if holds(demand, value)]
+def _allowed(side: Side, constraint: t.Term) -> list[Json] | None:
+    return (
+        None
+        if side.values is None
+        else [value for value in side.values if holds(constraint, value)]
+    )

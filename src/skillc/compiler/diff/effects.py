@@ -64,18 +64,18 @@ def _operation(
         texts = (None if mark is None else str(mark).lower() for mark in marks)
         yield change(transition("x-destructive", *texts), key="x-destructive")
     if after.effects is None and (before.effects is None if before else old is None):
-        return  # Its gains are the skill's, which are reported once.
+        return  # It may use all of the skill's effects, whose changes are reported once.
     had = {(e.kind, e.name): e for e in (effects_of(old, before) if old and before else ())}
     has = {(e.kind, e.name): e for e in effects_of(new, after)}
     if after.effects is None and has:
         yield change("has no x-effects, so it may use every effect of the skill")
     for key, effect in has.items():
-        if key not in had or _power(effect) > _power(had[key]):
-            does = ("reads", "adds rows", "writes, and is destructive")[_power(effect)]
+        if key not in had or _risk(effect) > _risk(had[key]):
+            does = ("reads", "adds rows", "writes, and is destructive")[_risk(effect)]
             yield change(f"may now use {effect.title} ({does})")
     if lost := [effect.title for key, effect in had.items() if key not in has]:
         yield change(f"may no longer use {', '.join(lost)}", Impact.SAFE)
 
 
-def _power(effect: Effect) -> int:
+def _risk(effect: Effect) -> int:
     return effect.writes + effect.is_destructive

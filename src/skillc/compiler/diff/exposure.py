@@ -66,7 +66,7 @@ def exposures(old_entries: Slots, new_entries: Slots, prefix: str, at: str) -> I
 def _exposed(
     old_entries: list[Schema], new_entries: list[Schema]
 ) -> Iterator[tuple[str, str, str]]:
-    """Each path into the value, what happened there, and its pointer."""
+    """Yields the path, the description and the pointer of each part that became visible."""
     pending, seen = deque([("", old_entries, new_entries, False)]), set()
     while pending:
         path, old_entries, new_entries, was_public = pending.popleft()
@@ -105,7 +105,7 @@ def _all_public(schemas: list[Schema]) -> bool:
 
 
 def members_of(parts: SchemaSet) -> dict[str, list[Schema]]:
-    """By the segment that leads to them in a value, with `*` for any item or other key."""
+    """The child schemas by their path segment, with `*` for any item or other key."""
     found: dict[str, list[Schema]] = {}
     for path, child in (item for part in parts for item in part.children()):
         if path[0] not in IN_PLACE:

@@ -31,7 +31,7 @@ _READING = "callers that read it"
 
 
 def paired(old: Api | None, new: Api | None) -> list[OperationPair]:
-    """By method and path, whatever the path's parameters are called."""
+    """Pairs old and new operations by method and path, ignoring the names of path parameters."""
     old_entries, new_entries = _by_route(old), _by_route(new)
     return [(old_entries.get(key), new_entries.get(key)) for key in old_entries | new_entries]
 
@@ -123,7 +123,7 @@ def _extensions(old: Operation, new: Operation) -> Iterator[Change]:
 
 
 def _shadows(old: Api, new: Api) -> Iterator[Change]:
-    """A path with more fixed text wins, for every method."""
+    """Finds new paths that take calls from old ones, since the more literal path wins."""
     known = {_shape(operation) for operation in old.operations.values()}
     added = {
         _shape(operation): operation
@@ -337,7 +337,7 @@ class MessageComparer:
 
 
 def parameter_key(parameter: Parameter, path: str) -> tuple[str, str | int]:
-    """What identifies it on the wire: a path parameter's name does not."""
+    """Identifies a parameter on the wire. A path parameter goes by position, not by name."""
     placeholders = PLACEHOLDER.findall(path)
     if parameter.location == "path" and parameter.name in placeholders:
         return "path", placeholders.index(parameter.name)

@@ -16,7 +16,7 @@ from skillc.core.solver.search import Search
 from skillc.core.solver.translate import declared_names, matching
 
 Within = Callable[[t.Term], t.Term]
-"""From a demand on a part to the same demand on the value around it."""
+"""Wraps a constraint on a property or an item, so that it constrains the parent value."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Pair:
     """A JSON Pointer into the value, with `*` for any item or any other key."""
     parent: "Pair | None" = None
     within: Within | None = None
-    """None where the parent describes the same value."""
+    """None if the parent pair describes the same value, as a union does for its branches."""
     omissible: tuple[bool, bool] = (False, False)
     """Whether the value may be left out, in the old and in the new version."""
     split: frozenset[tuple[bool, str]] = frozenset()
-    """The unions that are already split: whether in the new version, and where."""
+    """The unions that are already split, each as (is in the new version, pointer)."""
 
     def loss(self, focus: t.Term, from_old: bool) -> t.Term:
-        """Fits a whole value that one version allows and the other refuses for `focus` here."""
+        """The term for whole values that only one version allows, and that match `focus` here."""
         pair: Pair | None = self
         while pair is not None:
             allowing, refusing = (pair.old, pair.new) if from_old else (pair.new, pair.old)
@@ -197,7 +197,7 @@ def _alternative_edit(branch: _Branch, at: str, added: bool) -> KeywordEdit:
 
 
 def _pairs(old: list[_Branch], new: list[_Branch], search: Search) -> list[tuple[_Branch, _Branch]]:
-    """Takes the alternatives that correspond out of both lists."""
+    """Pairs the alternatives that correspond, and removes them from both lists."""
 
     def same_name(a: _Branch, b: _Branch) -> bool:
         return referenced_name(a.schema.source) == (referenced_name(b.schema.source) or "")

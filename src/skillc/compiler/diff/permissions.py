@@ -75,7 +75,7 @@ def differing(
 
 
 def _expanded(schema: Schema, ancestors: tuple[Schema, ...] = ()) -> Json:
-    """Without prose, and without references other than recursive ones."""
+    """The schema without its descriptions, and with all but recursive references inlined."""
     if not schema.keywords:
         return schema.source
     bare = {key: value for key, value in schema.keywords.items() if key not in (*_PROSE, "$ref")}

@@ -23,7 +23,7 @@ class PersonalFields:
     subjects: list[str] = field(default_factory=list)
     """Those of `personal` that identify a person."""
     unclassified: list[str] = field(default_factory=list)
-    """Without a mark. The log masks them."""
+    """The fields that have no mark. The log masks them."""
     is_complete: bool = True
 
 

@@ -1,6 +1,6 @@
 """The changes between two versions of a schema, each with a proof, a witness or neither.
 
-Whether anything breaks is decided for the whole value. The walk only says where and in what words.
+Whether anything breaks is decided for the whole value. Walking the parts only locates each change.
 """
 
 from collections import Counter, deque
@@ -30,9 +30,9 @@ _MAX_PAIRS = 50_000
 SEVERAL_KEYWORDS = "several keywords changed"
 
 _MAX_VISITS = 3
-"""To one pair of changed schemas: a union may make up for a change in only some places."""
+"""The limit for each pair of changed schemas. A union may hide a change in only some places."""
 _MAX_BOUNDARIES = 300
-_OF_MEANING = (rules.DEFAULT.id, rules.DISCRIMINATOR.id)
+_MEANING_RULES = (rules.DEFAULT.id, rules.DISCRIMINATOR.id)
 """These change what a valid value means, and not which values are valid."""
 _AFFECTED: dict[Direction, str] = {
     "request": "callers that send such a value",
@@ -45,14 +45,14 @@ _AFFECTED_BY_REQUIRED: dict[Direction, str] = {
 
 
 class SchemaComparer:
-    """For the schemas of two documents, in one direction."""
+    """Compares the schemas of two documents, as requests or as responses."""
 
     def __init__(self, old: Api, new: Api, direction: Direction) -> None:
         self._old, self._new, self.direction = old, new, direction
         self._from_old = direction == "request"
         self._search = Search()
         self._same_names: dict[str, bool] = {}
-        self._quiet: set[object] = set()
+        self._unchanged: set[object] = set()
         """Pairs with nothing to report at or below them, wherever they are used."""
 
     def changes(
@@ -86,7 +86,7 @@ class SchemaComparer:
         for change in self._walk(top, old, new, outcome if differs else None):
             key = change.rule, change.pointer, change.what
             found[key] = min(found.get(key, change), change, key=severity_rank)
-        changes = [change for change in found.values() if change.rule not in _OF_MEANING]
+        changes = [change for change in found.values() if change.rule not in _MEANING_RULES]
         if differs and not changes:
             what = "the schema changed"
             changes = [Change(rules.SCHEMA.id, Impact.SAFE, "", what, top.new.pointer)]
@@ -94,10 +94,10 @@ class SchemaComparer:
             changes = self._blame(
                 changes, self._witness(outcome, old, new) or self._probe(old, new)
             )
-        return changes + [change for change in found.values() if change.rule in _OF_MEANING]
+        return changes + [change for change in found.values() if change.rule in _MEANING_RULES]
 
     def _blame(self, changes: list[Change], witness: Witness | None) -> list[Change]:
-        """The whole is not proven safe, so the edits that may be the cause share its impact."""
+        """Marks the edits that may be the cause, when the whole schema is not proven safe."""
         suspects = [change for change in changes if change.breaks] or changes
         impact = Impact.BREAKING if witness else Impact.POSSIBLY_BREAKING
         affected = _AFFECTED[self.direction]
@@ -120,15 +120,15 @@ class SchemaComparer:
     def _walk(
         self, top: Pair, old: Schema, new: Schema, outcome: Outcome | None
     ) -> Iterator[Change]:
-        """`outcome` is None where both versions allow the same values."""
+        """Yields each part's changes. `outcome` is None if both versions allow the same values."""
         pending, visits = deque([top]), Counter[object]()
-        equal, is_quiet = set[object](), True
+        equal, is_unchanged = set[object](), True
         while pending:
             pair = pending.popleft()
             nodes = (tuple(n.pointer for n in side) for side in (pair.old, pair.new))
             key = (*nodes, pair.split, pair.omissible)
             visits[key] += 1
-            if key in equal or key in self._quiet or visits[key] > _MAX_VISITS:
+            if key in equal or key in self._unchanged or visits[key] > _MAX_VISITS:
                 continue
             if pair.old.term is pair.new.term:
                 equal.add(key)
@@ -138,16 +138,16 @@ class SchemaComparer:
                 return
             tags = discriminator_changes(pair, self._old, self._new, self._search)
             for change in (*self._default(pair), *tags):
-                is_quiet = False
+                is_unchanged = False
                 yield change
             for item in explore(pair, self._search):
                 if isinstance(item, Pair):
                     pending.append(item)
                 elif item.always_listed or outcome is not None:
-                    is_quiet &= not item.always_listed
+                    is_unchanged &= not item.always_listed
                     yield from self._classified(pair, item, old, new, outcome is IMPOSSIBLE)
-        if is_quiet:
-            self._quiet |= equal
+        if is_unchanged:
+            self._unchanged |= equal
 
     def _classified(
         self, pair: Pair, edit: KeywordEdit, old: Schema, new: Schema, safe: bool
@@ -191,7 +191,7 @@ class SchemaComparer:
         yield Change(rules.DEFAULT.id, impact, pair.path, what, at, affected)
 
     def _witness(self, outcome: Outcome, old: Schema, new: Schema) -> Witness | None:
-        """Only what both versions' own validators confirm."""
+        """The value that the search found, if the validators of both versions confirm it."""
         if not isinstance(outcome, Found):
             return None
         before = validator_for(old, self.direction).accepts(outcome.value)
@@ -232,7 +232,7 @@ class SchemaComparer:
 
 
 def is_same(old: Json, new: Json) -> bool:
-    """Python treats 1 and True as equal; JSON does not."""
+    """Compares two values as JSON does. Python would treat 1 and True as equal."""
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(is_same(old[key], new[key]) for key in old)
     if isinstance(old, list) and isinstance(new, list):

@@ -1,4 +1,4 @@
-"""What `skillc export` writes. Nothing here touches the disk but `write`."""
+"""Builds the files of `skillc export`. Only `write` changes the disk."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -43,12 +43,12 @@ _RESERVED = {
 
 
 def class_name(skill_id: str) -> str:
-    """Distinct for distinct ids: a word that has no capital keeps its underscore."""
+    """The id in PascalCase. An underscore before a digit stays, so that names do not clash."""
     return "".join(w.capitalize() if w[0].isalpha() else f"_{w}" for w in skill_id.split("_"))
 
 
 def operation_keys(contract: Contract) -> dict[str, Tool]:
-    """By the part of the tool's name that follows the skill, which is as stable as the name."""
+    """The tools, by their name without the skill's prefix. That key is as stable as the name."""
     return {tool.name.partition("__")[2]: tool for tool in all_tools(contract)}
 
 
@@ -223,7 +223,7 @@ def as_json_text(value: Json, indent: int | None = None) -> str:
 
 
 def identifiers(names: Iterable[str]) -> dict[str, str]:
-    """For each name, one that is safe inside an expression and as a parameter's path."""
+    """Maps each name to one that is safe inside an expression and as a parameter's path."""
     preferred = {name: re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_") for name in names}
     preferred = {
         k: preferred_name if preferred_name[:1].isalpha() else f"field_{preferred_name}"

@@ -17,7 +17,7 @@ from skillc.core.wire.codecs import JSON, codec_for
 from skillc.core.wire.media import concrete
 from skillc.core.wire.messages import Arguments
 
-# By name only: the key itself stays in n8n.
+# The workflow only names the credential. The key itself stays in n8n.
 _CREDENTIALS = {"httpHeaderAuth": {"id": "skillcGatewayKey", "name": "skillc gateway key"}}
 _LISTED_METHODS = ("DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT")
 """The HTTP Request node offers these. Any other is written as an expression."""
@@ -82,7 +82,7 @@ def _path_keys(tool: Tool) -> dict[str, str]:
 
 
 def _example_node(tools: dict[str, Tool]) -> Json:
-    """Its values are made up, so it starts out deactivated if its operation writes."""
+    """A node with an example call. It starts out deactivated if its operation writes."""
     node = _node("Request", "set", 3.4, (1, 0), {"mode": "raw", "jsonOutput": _example(tools)})
     first = next(iter(tools.values()), None)
     return node | _DEACTIVATED if first and not first.annotations["readOnlyHint"] else node

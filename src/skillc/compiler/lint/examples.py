@@ -1,4 +1,4 @@
-"""Examples and defaults fit their own schema."""
+"""Rules that check examples and defaults against their own schema."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class _Sample(NamedTuple):
     value: Json
     schema: Schema
     directions: Sequence[Direction]
-    """It must fit in one of them."""
+    """The value must be valid in at least one of these directions."""
 
 
 @lint_rule(
@@ -39,7 +39,7 @@ def example_fits(spec: Spec) -> Iterator[Finding]:
         if site.kind != "media" or codec_named(split_pointer(site.pointer)[-1]).is_structured
         for at, example in _examples(spec, site)
     ]
-    return _misfits(spec, samples, "example")
+    return _invalid_samples(spec, samples, "example")
 
 
 @lint_rule(
@@ -54,7 +54,7 @@ def default_fits(spec: Spec) -> Iterator[Finding]:
         for schema in spec.schemas()
         if schema.has(Schema.default)
     ]
-    return _misfits(spec, samples, "default")
+    return _invalid_samples(spec, samples, "default")
 
 
 def _schema_of(spec: Spec, site: Site) -> Schema:
@@ -73,7 +73,8 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
         yield site.pointer + "/example", site.node["example"]
     listed = site.node.get("examples", {})
     if site.kind == "schema":
-        was_single = spec.authored(site.pointer + "/examples") is None  # As 3.0 writes it.
+        # OpenAPI 3.0 has a single `example`.
+        was_single = spec.authored(site.pointer + "/examples") is None
         for index, entry in enumerate(listed):
             yield site.pointer + ("/example" if was_single else f"/examples/{index}"), entry
         return
@@ -84,9 +85,9 @@ def _examples(spec: Spec, site: Site) -> Iterator[tuple[str, Json]]:
         yield from ((at + pointer(key), example[key]) for key in EXAMPLE_KEYS if key in example)
 
 
-def _misfits(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
-    # One validator for all: one each would compile the schemas that they share again and again.
-    # Each is an item and not a property, which readOnly would hide.
+def _invalid_samples(spec: Spec, samples: list[_Sample], noun: str) -> Iterator[Finding]:
+    # All samples share one validator, so that the schemas they refer to are compiled once.
+    # Each sample is wrapped in an array, since a readOnly property would be hidden.
     properties = {sample.pointer: {"items": sample.schema} for sample in samples}
     together = spec.contract.schemas.compile({"properties": properties})
     for at, value, _, directions in samples:

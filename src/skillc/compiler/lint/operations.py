@@ -1,4 +1,4 @@
-"""Strictness of operations: a model can choose them, and they finish without a person."""
+"""Strictness rules for operations: a model can choose them, and they need no person."""
 
 import re
 from collections.abc import Iterator

@@ -89,7 +89,7 @@ def unknown_keyword(spec: Spec) -> Iterator[Finding]:
         for key in [key for key in node if key not in KEYWORDS and key not in _extensions()]:
             is_extension = key.startswith("x-")
             if is_extension or kind == "schema":
-                meant = _meant(key)
+                meant = _closest_key(key)
                 if meant or not is_extension:
                     hint = f"did you mean {meant!r}?" if meant else ""
                     found = IgnoredExtension if meant in _extensions() else Finding
@@ -142,15 +142,15 @@ def ignored_header(spec: Spec) -> Iterator[Finding]:
 
 @cache
 def _extensions() -> list[str]:
-    """Every key of skillc's has a definition in the published schema of the extensions."""
+    """The names of skillc's extensions, read from their published schema."""
     return [name for name in loads(EXTENSIONS_SCHEMA.read_bytes())["$defs"] if name[:2] == "x-"]
 
 
 @cache
-def _meant(key: str) -> str | None:
+def _closest_key(key: str) -> str | None:
     if key.lower().startswith(("x-", "x_")):
         name = key.lower().replace("_", "-")
-        # In a short name, two swapped letters are too large a part for the cutoff.
+        # Two swapped letters would put a short name below the similarity cutoff.
         close = [known for known in _extensions() if sorted(known) == sorted(name)]
         close += get_close_matches(name, _extensions(), n=1, cutoff=0.85)
     else:
@@ -262,7 +262,7 @@ def _tags(branch: Schema, name: str) -> set[str] | None:
 def openapi_spec_validator(spec: Spec) -> Iterator[Finding]:
     from skillc.compiler.spec.library import all_errors
 
-    # Published responses are copies, so a place is known by where it was written.
+    # Published responses are copies, so places are compared by their position in the source.
     reported = {spec.locate(finding.pointer) for finding in default_fits.check(spec)}
     for finding in all_errors(spec.contract.document):
         if spec.locate(finding.pointer) not in reported:

@@ -22,7 +22,7 @@ from skillc.core.wire.codecs import codec_for
 
 _SHORT_FORMATS = frozenset({"date", "date-time", "time", "uuid", "ipv4", "ipv6"})
 _OTHER_PROPERTIES = (Schema.additional_properties, Schema.unevaluated_properties)
-# Unions multiply. Past these counts, further combinations are not looked at.
+# Nested unions multiply the cases. Those past these limits are not checked.
 _MAX_CASES = 500
 _MAX_VALUES_PER_ROOT = 20_000
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
@@ -34,16 +34,16 @@ _found: WeakKeyDictionary[Contract, dict[Direction, list[SchemaSet]]] = WeakKeyD
 
 
 def _requests(spec: Spec, type_name: str) -> Iterator[SchemaSet]:
-    return (value for value in values(spec, "request") if _is_any(value, type_name))
+    return (value for value in values(spec, "request") if _is_free_form(value, type_name))
 
 
-def _is_any(value: SchemaSet, type_name: str) -> bool:
-    """Whether it is declared to be of this type, and is not one of a list of values."""
+def _is_free_form(value: SchemaSet, type_name: str) -> bool:
+    """Whether the value has this declared type, and no `enum` or `const` limits it."""
     return value.has(Schema.type) and type_name in value.types and value.values is None
 
 
 def _pointer(value: SchemaSet) -> str:
-    """Of the schema that gives the type, which is where a bound belongs."""
+    """The pointer of the schema that declares the type, which is where a bound belongs."""
     return (value.having(Schema.type) or value.parts[-1:])[0].pointer
 
 
@@ -58,13 +58,13 @@ def typed_schema(spec: Spec) -> Iterator[Finding]:
     for value in (*values(spec, "request"), *answers):
         if not value.has(Schema.type, Schema.enum, Schema.const):
             yield Finding(_pointer(value), "this value has no type")
-        elif _is_any(value, "array") and not value.has(
+        elif _is_free_form(value, "array") and not value.has(
             Schema.items, Schema.prefix_items, Schema.unevaluated_items
         ):
             yield Finding(_pointer(value), "this array's items have no type", "add items")
     for value in answers:
         described = value.has(Schema.properties, Schema.pattern_properties, *_OTHER_PROPERTIES)
-        if _is_any(value, "object") and not described:
+        if _is_free_form(value, "object") and not described:
             hint = "add properties, or a schema as additionalProperties"
             yield Finding(_pointer(value), "this object does not say what it holds", hint)
 
@@ -157,7 +157,7 @@ RULES = (typed_schema, closed_object, bounded_string, bounded_array, bounded_num
 
 
 def values(spec: Spec, direction: Direction) -> list[SchemaSet]:
-    """One for each case of each value. In a case, one branch of every union has been chosen."""
+    """The schemas of every value, once for each choice of branches in its unions."""
     known = _found.setdefault(spec.contract, {})
     if direction not in known:
         known[direction] = list(_explore(spec, direction))

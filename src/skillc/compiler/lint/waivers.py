@@ -40,13 +40,13 @@ class Waivers:
         self._rules = {rule_id for rule_id, _ in self._waivers}
 
     def reason(self, rule_id: str, at: str) -> str:
-        """Why the finding is waived, or nothing."""
+        """The reason for which the finding is waived, or "" if it is not."""
         scopes = self._scopes(rule_id, at) if rule_id in self._rules else []
         self._used.update((rule_id, scope) for scope in scopes)
         return "; ".join(dict.fromkeys(self._waivers[rule_id, scope][0] for scope in scopes))
 
     def _scopes(self, rule_id: str, at: str) -> list[str]:
-        """The waiver around a place, or else those around every use of its component."""
+        """The scope of the waiver that covers a place, or of those that cover all its uses."""
         scopes, places, followed = [], [at], set()
         for place in places:
             steps = place.split("/")
@@ -65,7 +65,7 @@ class Waivers:
     def findings(
         self, known: Collection[str], ran: Collection[str]
     ) -> Iterator[tuple[Rule, Finding]]:
-        """Of the waivers themselves, once the rules have run."""
+        """Reports unknown and unused waivers. Call it after the rules have run."""
         # A schema that is also referred to by its pointer is published twice, with its waiver.
         used = {self._spec.locate(self._waivers[key][1]) for key in self._used}
         for (rule_id, _), (_, at) in self._waivers.items():

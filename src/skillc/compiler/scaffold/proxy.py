@@ -13,11 +13,7 @@ import yaml
 from skillc.compiler.codegen.clients import MethodView, project_contract
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import literal
-from skillc.compiler.codegen.operations_view import (
-    OperationView,
-    ResponseView,
-    operation_view,
-)
+from skillc.compiler.codegen.operations_view import OperationView, ResponseView, operation_view
 from skillc.compiler.codegen.signatures import OperationSignature
 from skillc.compiler.spec.files import Files, Unresolved
 from skillc.compiler.spec.load import load_document
@@ -119,7 +115,7 @@ _Dumper.add_representer(Decimal, _decimal_node)
 @dataclass(frozen=True)
 class Branch:
     condition: str
-    """Empty for the one that is left."""
+    """Empty for the last branch, which takes all other statuses."""
     answer: str
 
 
@@ -158,11 +154,14 @@ def _handler(
     successes = [pair for pair in responses if pair[0].status[0] == "2"] or [
         pair for pair in responses if pair[0] is operation.success
     ]
-    answers = [Branch(_test(one, "reply"), _answer(one, made, "reply")) for one, made in successes]
+    answers = [
+        Branch(_status_condition(one, "reply"), _answer(one, made, "reply"))
+        for one, made in successes
+    ]
     answers[-1:] = [Branch("", answers[-1].answer)] if answers else []
     failures = [
         Branch(
-            " and ".join(filter(None, ("failure", _test(one, "failure")))),
+            " and ".join(filter(None, ("failure", _status_condition(one, "failure")))),
             _answer(one, made, "failure"),
         )
         for one, made in responses
@@ -199,7 +198,7 @@ def _arguments(
     return arguments
 
 
-def _test(response: Response, variable: str) -> str:
+def _status_condition(response: Response, variable: str) -> str:
     if response.status.isdigit():
         return f"{variable}.status == {response.status}"
     return (

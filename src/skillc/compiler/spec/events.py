@@ -11,11 +11,7 @@ from typing import Literal, NamedTuple
 
 import yaml
 
-from skillc.core.jsonvalue import (
-    Json,
-    MalformedJsonError,
-    loads,
-)
+from skillc.core.jsonvalue import Json, MalformedJsonError, loads
 
 LineColumn = tuple[int, int]
 """Both count from 1."""

@@ -35,7 +35,7 @@ _READ_AS_PYTHON = frozenset({"pattern", "patternProperties", "format", "multiple
 
 
 def remaining_errors(document: Json) -> Iterator[Finding]:
-    """The quick checks, of paths, parameters and tags. skillc's own have run before."""
+    """Runs the library's quick checks, of paths, parameters and tags, after skillc's own."""
     skipped = dict.fromkeys(("schema", "responses", "components"), _Skipped)
     validator = _validator(document, skipped)
     for error in validator.root_validator(validator.schema_path):
@@ -58,7 +58,8 @@ def all_errors(document: Json) -> Iterator[Finding]:
         def __call__(self, schema: SchemaPath, **nested: bool) -> Iterator[ValidationError]:
             node = schema.read_value()
             if nested and id(node) in named:
-                return  # It has its own turn. Following every reference would overflow the stack.
+                # A component is checked separately. Following references would overflow the stack.
+                return
             with suppress(Unresolvable):
                 for error in super().__call__(schema, **nested):
                     if not isinstance(error, ExtraParametersError):
@@ -118,7 +119,7 @@ def _validator(document: Json, replaced: dict[str, Any]) -> Any:
 
 
 def _placed(error: ValidationError, at: str) -> ValidationError:
-    """The library's errors do not say where they are. The innermost place is kept."""
+    """Notes where an error is, which the library does not. The innermost place is kept."""
     vars(error).setdefault("place", at + pointer(*error.path))
     return error
 

@@ -12,14 +12,14 @@ from skillc.core.jsonvalue import Json
 from skillc.core.schema.model import IN_PLACE, keyword_names
 
 WRAPPED_MARK = "x-skillc-nullable"
-"""On `anyOf: [schema, {type: null}]` where the spec had only the schema, marked nullable."""
+"""Marks an `anyOf: [schema, {type: null}]` that skillc made from a nullable schema."""
 
 _ASSERTIONS = keyword_names("assertion", "branch", "condition") | {"discriminator"}
 _REFUSING_NULL = IN_PLACE | {"$ref", "type", "enum", "const"}
 
 
 def is_marked(schema: dict[str, Any]) -> bool:
-    """Beside a reference, the mark is often a member of `allOf`."""
+    """Whether the schema is marked nullable. Beside a reference, the mark is often in `allOf`."""
     members = schema.get("allOf")
     bare = (
         member

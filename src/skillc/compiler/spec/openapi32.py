@@ -22,7 +22,7 @@ def unsupported(sites: Iterable[Site], *, of_skill: bool) -> Iterator[Finding]:
 
 
 def unframed_items(sites: Iterable[Site]) -> Iterator[Finding]:
-    """In 3.1 too, where FastAPI writes `itemSchema`."""
+    """Finds `itemSchema` outside a streamed body. FastAPI writes that key in 3.1 documents too."""
     for site in sites:
         if site.kind == "media" and "itemSchema" in site.node:
             media_type = split_pointer(site.pointer)[-1]
@@ -79,7 +79,7 @@ def _is_parsed(method: str) -> bool:
         parser.feed_data(f"{method} / HTTP/1.1\r\n\r\n".encode())
     except httptools.HttpParserError:
         return False
-    return method != "PRI"  # This one starts HTTP/2.
+    return method != "PRI"  # This method starts HTTP/2.
 
 
 def _scheme_names(site: Site) -> Iterator[tuple[int, str]]:

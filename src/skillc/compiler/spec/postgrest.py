@@ -65,7 +65,7 @@ def _add_security(document: dict[str, Any]) -> None:
     """PostgREST takes a bearer token. Supabase also needs `apikey`, which no document mentions."""
     schemes = document["components"].setdefault("securitySchemes", {})
     if schemes.keys() - {"JWT"}:
-        return  # PostgREST writes only that one, so a person has declared what the server needs.
+        return  # PostgREST writes only JWT, so a person has already declared what the server needs.
     schemes["apikey"] = {"type": "apiKey", "in": "header", "name": "apikey"}
     schemes["JWT"] = {"type": "http", "scheme": "bearer"}
     for scheme in schemes.values():
@@ -92,7 +92,7 @@ def _allow_null(column: dict[str, Any]) -> None:
 
 
 def _written_row(table: dict[str, Any], is_new: bool) -> Json:
-    """An update needs no column, and an insert none that the database may fill in."""
+    """The schema of a written row. Only an insert requires columns: those without a default."""
     row = deepcopy(table)
     filled = set()
     for name, column in row.get("properties", {}).items():

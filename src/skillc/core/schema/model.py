@@ -7,17 +7,7 @@ from decimal import Decimal
 from functools import cached_property, wraps
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
-from typing import (
-    Any,
-    Concatenate,
-    Generic,
-    Literal,
-    ParamSpec,
-    Self,
-    TypeAlias,
-    TypeVar,
-    overload,
-)
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, overload
 
 from skillc.core.jsonvalue import ABSENT, Json, json_type, pointer, split_pointer
 

@@ -7,10 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeVar, get_args
 
 from skillc.core.jsonvalue import ABSENT, Json
-from skillc.runtime.effects.port import (
-    DatabaseError,
-    Effects,
-)
+from skillc.runtime.effects.port import DatabaseError, Effects
 from skillc.runtime.handlers.transactions import TransactionLock
 from skillc.runtime.models.base import Fields
 from skillc.runtime.models.members import members_of

@@ -17,11 +17,7 @@ A worker sends the gateway:
 
 import msgspec
 
-from skillc.core.jsonvalue import (
-    ABSENT,
-    Json,
-    lookup,
-)
+from skillc.core.jsonvalue import ABSENT, Json, lookup
 from skillc.core.wire.forms import files_in, has_files, without_files
 from skillc.core.wire.messages import Arguments, File, Reply
 from skillc.core.wire.problems import Problem

@@ -8,11 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from skillc.core.contract.model import LOCATIONS, Contract
-from skillc.core.jsonvalue import (
-    ABSENT,
-    Json,
-    lookup,
-)
+from skillc.core.jsonvalue import ABSENT, Json, lookup
 from skillc.core.schema.issues import ValidationIssue
 from skillc.core.wire.messages import Arguments
 from skillc.core.wire.problems import Problem

@@ -82,13 +82,13 @@ class Appender:
         self._progress |= progress
 
     def forget(self, call_id: str) -> None:
-        """For a call that has ended. Any thread may call this."""
+        """Drops the progress of a call that has ended. Any thread may call this."""
         self._progress.pop(call_id, None)
 
     def _seal(self, db: Registry, batch: Records, links: Links) -> None:
-        # A chain cannot go on from a commit that may have failed, or in two forked processes.
+        # Start a new chain after a commit that may have failed, and in a forked process.
         if self._is_in_doubt or self._process != os.getpid():
-            self._writer = f"{time.time_ns():x}{os.urandom(4).hex()}"  # Later ones sort later.
+            self._writer = f"{time.time_ns():x}{os.urandom(4).hex()}"  # Names sort by time.
             self._head, self._next_number, self._process = None, 1, os.getpid()
             self._sync_due = -math.inf
         anchors = self._sync(db) if time.monotonic() > self._sync_due else ""
@@ -111,7 +111,7 @@ class Appender:
         self._sealed = commit, rows, contents, progress
 
     def _sync(self, db: Registry) -> str:
-        """Reads the database's clock, which followers go by, and returns the heads to sign."""
+        """Reads the database's clock, which stamps the entries, and returns the heads to sign."""
         self._clock_offset = db.now().timestamp() - time.time()
         anchors = {}
         for writer in (chain.HISTORY, chain.FORMAT_1) if self._key else ():
@@ -122,7 +122,7 @@ class Appender:
 
 
 def _insert_values(db: Registry, writer: str, first: int, rows: list[Values]) -> None:
-    """One statement for all rows, since SQLite gives up the interpreter's lock for each."""
+    """Inserts all rows in one statement, since SQLite releases the GIL for each statement."""
     width, values = max(map(len, rows)), list[object]()
     for number, row in enumerate(rows, first):
         values += (writer, number, *row, *[None] * (width - len(row)))
@@ -136,7 +136,7 @@ def _values_statement(width: int, count: int) -> str:
 
 
 def _add_end(rows: list[Values], record: CallRecord, logged_at: str) -> None:
-    """The end holds the whole record, so that reading a finished call takes one row."""
+    """Adds the end entry. It holds the whole record, so a finished call is one row to read."""
     duration = None if record.duration_ms is None else round(record.duration_ms * 1000)
     texts = _text(record.input), _text(record.output), _text(record.error), _text(record.actions)
     rows.append(_row("end", record, record.status, duration, texts, logged_at))
@@ -149,7 +149,7 @@ def _add_step(
     actions = record.actions
     new = range(before.actions if before else 0, len(actions))
     watched = [*before.running, *new] if before else new
-    # The call goes on meanwhile, so this is read first: an action's duration is set last.
+    # The call is still running and sets an action's duration last, so read that first.
     running = [index for index in watched if actions[index].duration_ms is None]
     unchanged = set(running).difference(new)
     changes = {str(index): actions[index] for index in watched if index not in unchanged}
@@ -167,7 +167,7 @@ def _add_links(
     """
     row = _row("subject", record, None, None, (None, None, None, None), logged_at)
     prefix = f"{record.subject_key_id}:" if record.subject_key_id else ""
-    # One request for all salts, since each gives up the interpreter's lock.
+    # All salts come from one system call, since each call releases the GIL.
     salts = os.urandom(_SALT_BYTES * len(subjects)).hex(" ", _SALT_BYTES).split()
     for subject, salt in zip(subjects, salts, strict=True):
         row[_SUBJECT : _SUBJECT + 2] = subject, prefix + salt

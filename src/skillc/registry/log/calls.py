@@ -21,7 +21,7 @@ from skillc.registry.releases.bundle import read_document
 from skillc.runtime.audit.records import Action
 from skillc.runtime.db.connection import Row
 
-# The entry that stands for a call is its end, or else its latest start.
+# A call's record is its end entry, or its latest start entry if it has not ended.
 _IS_LAST_START = """part = 'start' AND NOT EXISTS (
     SELECT 1 FROM skillc_log AS later
     WHERE later.call_id = entry.call_id AND later.part IN ('start', 'end') AND (
@@ -30,7 +30,7 @@ _IS_LAST_START = """part = 'start' AND NOT EXISTS (
 )"""
 RECORDS = f"(SELECT * FROM skillc_log AS entry WHERE part = 'end' OR {_IS_LAST_START}) AS calls"
 RECORD_KINDS = ("part = 'end'", _IS_LAST_START)
-"""To count them one kind at a time. PostgreSQL overrates the cost of the OR, and compiles it."""
+"""The two halves of RECORDS, to count apart. PostgreSQL plans their OR badly."""
 _COLUMNS = ", ".join(
     (
         *("part", "call_id", "time", "user_id", "skill_id", "version", "code_hash", "operation"),
@@ -54,7 +54,7 @@ class Filter:
     skill_id: str | None = None
     version: int | None = None
     operation: str | None = None
-    """Its name, or its `operationId`."""
+    """The operation's name or its `operationId`."""
     user_id: str | None = None
     call_id: str | None = None
     trace_id: str | None = None
@@ -195,7 +195,7 @@ def prune(db: Registry, criteria: Filter, actor: str = "unknown") -> int:
 
 
 def _prune_commits(db: Registry, writer: str, before: object) -> None:
-    """The last old commit stays. Its time shows that the earlier ones were old too."""
+    """Deletes old commits except the last, whose time proves that the deleted ones were old."""
     kept = db.value(
         "SELECT max(number) FROM skillc_commits WHERE writer = ? AND time < ? AND number "
         "<= coalesce((SELECT min(number) FROM skillc_log WHERE writer = ?), number)",
@@ -247,7 +247,7 @@ def _pages(
 
 
 def _record(db: Registry, row: Row) -> Row:
-    """A column that cannot be read is left empty, and the extra key `damaged` names it."""
+    """Decodes a row. An unreadable column is left empty, and the key `damaged` names it."""
     is_start, damaged = row.pop("part") == "start", []
     for name in row:
         value = row[name]

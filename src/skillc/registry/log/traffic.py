@@ -27,7 +27,7 @@ class Totals:
     outcomes: Counter[int | None] = field(default_factory=Counter)
     """By the first digit of the status."""
     durations: Counter[int] = field(default_factory=Counter)
-    """Of the calls that ran, in microseconds."""
+    """The durations of the calls that ran, in microseconds."""
 
     @classmethod
     def of(cls, parts: Iterable["Totals"]) -> "Totals":
@@ -79,7 +79,7 @@ def totals_by_skill(db: Registry, since: datetime, until: datetime) -> dict[str,
 
 
 def earliest_change(db: Registry, since: datetime) -> str | None:
-    """When the oldest call began that was logged or pruned since then. Empty after a prune."""
+    """The start of the oldest call that was logged since then, or "" if the log was pruned."""
     moment = timestamp(since - calls.COMMIT_LAG)
     if db.rows("SELECT 1 FROM skillc_history WHERE event = 'pruned' AND time >= ?", moment):
         return ""

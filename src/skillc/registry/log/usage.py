@@ -34,7 +34,7 @@ _WRITES = {
 
 
 def by_operation(db: Registry, criteria: calls.Filter) -> list[Row]:
-    """A call that reached no version has none, and one for no released skill has no skill."""
+    """Counts calls and writes by operation. An unknown skill or version is grouped as None."""
     where, values = criteria.sql()
     rows = db.rows(
         f"""
@@ -56,7 +56,7 @@ def by_operation(db: Registry, criteria: calls.Filter) -> list[Row]:
 
 
 def _order(row: Row) -> list[object]:
-    """The databases disagree on where nulls go. Here they come last."""
+    """A sort key that puts nulls last, since the databases order them differently."""
     names = (row[name] for name in ("skill", "staging", "version", "operation"))
     return [
         (name is None, str(name).zfill(10) if isinstance(name, int) else str(name))
@@ -90,7 +90,8 @@ def _writes_of_running_calls(db: Registry, where: str, values: list[object]) -> 
     select = f"SELECT call_id, {_GROUP} FROM {calls.RECORDS} WHERE {where} AND part = 'start'"
     for row in db.rows(select, *values):
         key = row["skill"], row["version"], row["operation"], bool(row["staging"])
-        with suppress(ValueError, TypeError, LookupError):  # Verification names a damaged record.
+        # A damaged record is skipped here, and `verify` reports it.
+        with suppress(ValueError, TypeError, LookupError):
             counts[key] += sum(
                 action["writes"] and not action["simulated"] and action["outcome"] != "not_sent"
                 for action in calls.actions_so_far(db, row["call_id"])

@@ -68,7 +68,7 @@ class _Batch:
     """Each record and whether its call has ended, by call id. The thread encodes them."""
     links: list[tuple[CallRecord, Sequence[str]]] = field(default_factory=list)
     link_count: int = 0
-    """Of the links that came with a record, and not ahead of it."""
+    """The number of links that were added together with their record."""
     waiters: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = field(
         default_factory=dict
     )
@@ -99,7 +99,7 @@ class DatabaseLog:
         """How many links of each running call have joined a batch."""
         self._turns = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
         self.count_running: Callable[[CallRecord], int] = lambda _: 0
-        """The running calls of the record's skill. If they are many, commits wait for some."""
+        """Counts the running calls of the record's skill, to decide whether a commit waits."""
 
     async def write(self, record: CallRecord) -> None:
         """Returns once the record is durable, or raises RegistryUnavailable."""
@@ -137,7 +137,7 @@ class DatabaseLog:
             while self._has_many_links(record):
                 await self._write_links_ahead(record)
             with self._mutex:
-                batch, committed = self._join_batch(self._expected_company(record))
+                batch, committed = self._join_batch(self._records_to_wait_for(record))
                 batch.records[call_id] = record, has_ended
                 batch.link_count += self._add_links(batch, record)
                 if has_ended:
@@ -177,8 +177,8 @@ class DatabaseLog:
             self._linked[record.call_id] = start + len(subjects)
         return len(subjects)
 
-    def _expected_company(self, record: CallRecord) -> int:
-        """A call that may hold locks, or that writes again and again, waits for no other."""
+    def _records_to_wait_for(self, record: CallRecord) -> int:
+        """How many records a commit waits for: 0 if the call may hold locks or writes often."""
         actions = record.actions
         if record.status is None and (
             len(actions) > _FEW_ACTIONS or any(action.kind == "transaction" for action in actions)
@@ -187,19 +187,19 @@ class DatabaseLog:
         running = self.count_running(record)
         return running * 2 // 3 if running >= _MANY_CALLS else 0
 
-    def _join_batch(self, company: int = 0) -> tuple[_Batch, asyncio.Future[None]]:
+    def _join_batch(self, wanted: int = 0) -> tuple[_Batch, asyncio.Future[None]]:
         """The open batch, and a future for its commit. The caller holds the mutex.
 
-        Shortly after the last commit, the next one waits a moment for `company` other records.
+        Shortly after the last commit, the next one waits a moment until it has `wanted` records.
         """
         loop, batch = asyncio.get_running_loop(), self._batch
         if batch is None or batch.job.done():
             batch = self._batch = _Batch()
-        # Each loop sees to the batch itself, since another may stop before it does.
+        # Each event loop schedules the batch, since another loop may stop before it submits it.
         if is_new := loop not in batch.waiters:
             batch.waiters[loop] = self._watch(batch.job, loop)
         delay = self._submitted_at + _GATHER_SECONDS - time.monotonic()
-        if (len(batch.records) >= company or delay <= 0) and (is_new or not batch.is_due):
+        if (len(batch.records) >= wanted or delay <= 0) and (is_new or not batch.is_due):
             batch.is_due = True
             loop.call_soon(self._submit, batch)
         elif is_new:

@@ -35,7 +35,7 @@ class Signer(Protocol):
 
 
 class SignedStatement(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is signed, as JSON, in the namespace skillc-release or skillc-approval."""
+    """The JSON statement that is signed, in the namespace skillc-release or skillc-approval."""
 
     action: Action
     skill: str
@@ -132,7 +132,7 @@ def sign(
     check: str | None = None,
     policy: Policy | None = None,
 ) -> Signature:
-    """Stores nothing. With a policy, it refuses a signature that would not count."""
+    """Signs without storing. With a policy, it refuses a signature that would not count."""
     now = datetime.now(UTC).replace(microsecond=0)
     said = SignedStatement(
         action, bundle.skill_id, bundle.version, bundle.digest, person, now, check
@@ -178,7 +178,7 @@ def refusal(
 
 
 def store(db: Registry, signature: Signature) -> None:
-    """Replaces the same signer's earlier one. Call it inside `history.change`."""
+    """Stores a signature in place of the signer's earlier one. Call it inside `history.change`."""
     said = signature.statement
     key = said.skill, said.version, said.action, said.person, signature.fingerprint
     _delete(db, *key)
@@ -222,7 +222,7 @@ def approve(
 
 
 def require_rejectable(db: Registry, skill_id: str, version: int) -> None:
-    """The bundle is not read, so it may be damaged."""
+    """Raises if the version cannot be rejected. A damaged bundle does not prevent that."""
     versions.require_row(db, skill_id, version)
     versions.refuse_rejected(db, skill_id, version)
     served = (one.state(skill_id).serving for one in gateways.reports(db) if one.is_running)
@@ -233,7 +233,7 @@ def require_rejectable(db: Registry, skill_id: str, version: int) -> None:
 
 
 def reject(db: Registry, skill_id: str, version: int, person: str, note: str) -> None:
-    """Rules a version out for good."""
+    """Rejects a version permanently."""
     if not note.strip():
         raise SkillcError("a rejection needs a note that tells the releaser why")
     with history.change(db, person, note):

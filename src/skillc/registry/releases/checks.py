@@ -43,13 +43,13 @@ class CheckReport:
 @dataclass(frozen=True)
 class StoredCheck:
     report: CheckReport | None
-    """None if it is not the report that was stored."""
+    """None if the report was changed after it was stored."""
     time: str
     is_signed: bool
 
 
 def store(db: Registry, bundle: Bundle, report: CheckReport, actor: str) -> None:
-    """Call it inside `history.change`. A version has one report."""
+    """Stores a version's one report. Call it inside `history.change`."""
     skill_id, version = bundle.skill_id, bundle.version
     db.rows(
         "INSERT INTO skillc_checks (skill_id, version, report) VALUES (?, ?, ?)",

@@ -36,7 +36,7 @@ def rollback(
     policy: Policy | None = None,
     expected: Switch | None = None,
 ) -> tuple[Switch, list[str]]:
-    """Also returns why versions were skipped."""
+    """Makes the switch, and returns it with the reason for each version that was skipped."""
     with history.change(db, actor, f"rollback: {note}" if note else "rollback"):
         version, skipped = plan(status_of(db, skill_id, policy))
         versions.require(db, skill_id, version, approved=True)

@@ -38,7 +38,7 @@ class VersionStatus:
     digest: str | None
     approved_by: list[str]
     unsigned: list[str]
-    """Those of `approved_by` without a valid signature."""
+    """The people in `approved_by` who have no valid signature."""
     approval_notes: dict[str, str]
     signatures: list[dict[str, str]]
     not_served: str | None
@@ -71,7 +71,7 @@ class VersionStatus:
 
     @property
     def fault(self) -> str | None:
-        """What is known against the version."""
+        """Says that the version was rejected, did not start or was rolled back, if any is true."""
         if self.rejected:
             return f"was rejected {self.rejected}"
         if self.start_error:
@@ -93,7 +93,7 @@ class SkillStatus:
     skill_id: str
     versions: list[VersionStatus]
     reports: list[GatewayReport]
-    """Of the gateways that have the skill, or should."""
+    """The reports of the gateways that serve the skill, or should."""
     history: list[Row]
     """Oldest first."""
 
@@ -103,7 +103,7 @@ class SkillStatus:
 
     @property
     def gateways(self) -> dict[str, SkillState]:
-        """The running ones, by name."""
+        """The skill's state on each running gateway, by the gateway's name."""
         return {one.name: one.state(self.skill_id) for one in self.reports if one.is_running}
 
     @property
@@ -131,9 +131,9 @@ class SkillStatus:
         return next((entry.version for entry in self.earlier if not entry.why_skipped), None)
 
     def baseline(self, candidate: int) -> int | None:
-        """The version that callers would lose to the candidate: the served one, where known."""
+        """The version that the candidate would replace: the served one, where that is known."""
         if self.served:
-            # While gateways disagree, the one that is not active is the one that callers knew.
+            # While gateways disagree, the version that is not active is the one that callers know.
             return min(self.served, key=lambda one: (one == candidate, one == self.active))
         if self.active is not None and self.version(self.active).start_error:
             return self.rollback_target

@@ -165,7 +165,7 @@ def activate(
     *,
     expected: Switch | None = None,
 ) -> Switch:
-    """With `expected`, this and the other switches refuse to make any other change."""
+    """Activates a version. Here and below, a switch that differs from `expected` is refused."""
     require_activatable(db, skill_id, version)
     with history.change(db, actor, _not_a_rollback(note)):
         return switch(db, skill_id, version, expected)
@@ -204,7 +204,7 @@ def _not_a_rollback(note: str | None) -> str | None:
 
 
 def switch(db: Registry, skill_id: str, version: int | None, expected: Switch | None) -> Switch:
-    """Call it inside `history.change`."""
+    """Changes which version is active. Call it inside `history.change`."""
     before = active_version(db, skill_id)
     if expected not in (None, Switch(skill_id, before, version)):
         raise RefusedError(f"{skill_id} was switched in the meantime; look at it again")

@@ -78,7 +78,7 @@ class AllowedSigners:
 
 
 class AnySigner:
-    """Stands in for a signers file that is not at hand. It takes every key at its word."""
+    """Used when there is no signers file. It accepts the name that each signer claims."""
 
     def names(
         self, public_key: bytes, namespace: str, time: datetime, claimed: str | None = None

@@ -132,7 +132,7 @@ def parse_public_key(text: str) -> bytes | None:
 
 
 def fingerprint(public_key: bytes) -> str:
-    """As `ssh-keygen -l` prints it."""
+    """The key's fingerprint, as `ssh-keygen -l` prints it."""
     return "SHA256:" + b64encode(hashlib.sha256(public_key).digest()).decode().rstrip("=")
 
 

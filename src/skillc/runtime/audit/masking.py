@@ -1,4 +1,4 @@
-"""Values as the log may keep them: personal unless the spec says otherwise.
+"""Masks values for the log. A value counts as personal unless the spec says otherwise.
 
 Every function takes any Python value, also a rejected one, and returns plain JSON of bounded size.
 """
@@ -31,7 +31,7 @@ MAX_CAUSES = 8
 ENUM = "<enum>"
 
 _PATTERNS_SECONDS = 0.03
-"""After this, text that only a backtracking pattern could show to be public is masked."""
+"""The time for matching patterns. After it, text that still needs a slow pattern is masked."""
 _KINDS = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
 _SIZED = (str, list, dict, bytes)
 _MAX_SHOWN_NUMBER = 10**MAX_CHARACTERS
@@ -39,7 +39,7 @@ _text_summary = lru_cache(maxsize=1024)("<string:{}>".format)
 
 
 def mask(schema: Schema, value: Json, pii: bool | None = None) -> Json:
-    """`pii` is an `x-pii` from outside the schema."""
+    """Masks a value by its schema. `pii` is an `x-pii` from outside the schema."""
     policy, listed = policy_for(schema), enum_texts(schema.schemas)
     if pii:
         return ENUM if policy.is_enum(value) else summary(value, listed)
@@ -60,7 +60,7 @@ def enum_texts(schemas: Schemas) -> frozenset[str]:
 
 
 def summary(value: object, listed: Collection[str] = ()) -> str | None:
-    """The type and the length. A string that is `listed` has no length."""
+    """Describes a value by its type and length. A string in `listed` gets no length."""
     if type(value) is str:
         return "<string>" if value in listed else _text_summary(len(value))
     if isinstance(value, File):
@@ -82,7 +82,7 @@ def mask_arguments(operation: Operation, arguments: Arguments) -> Json:
 
 
 def mask_reply(operation: Operation, reply: Reply) -> Json:
-    """The headers and the body. The status has a field of its own in a record."""
+    """Masks the headers and the body. The status has a field of its own in a record."""
     response = operation.response_for(reply.status) if isinstance(reply.status, int) else None
     masked: dict[str, Json] = {}
     if reply.headers:
@@ -96,7 +96,7 @@ def mask_reply(operation: Operation, reply: Reply) -> Json:
 
 
 def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
-    """A location keeps the names that the spec has. Its other keys are the caller's text."""
+    """Masks validation issues. A location keeps only the keys that the spec declares."""
     known, listed = _vocabulary(api), enum_texts(api.schemas)
 
     def masked_location(issue: ValidationIssue) -> str:
@@ -143,7 +143,7 @@ def _with_causes(error: BaseException) -> list[BaseException]:
 
 def _exception(error: BaseException) -> dict[str, Json]:
     frames = list(walk_tb(error.__traceback__))[-MAX_FRAMES:]
-    # A handler can make skillc's exceptions too, with any words.
+    # A handler can raise skillc's exceptions too, with any message.
     raised_in = str(frames[-1][0].f_globals.get("__name__")) if frames else ""
     kind, text = type(error), _message(error)
     is_effect_error = kind.__module__ == "skillc.runtime.effects.port"
@@ -180,7 +180,7 @@ class _Masker:
         return self._by_all(candidates, value, depth)
 
     def by_one(self, policy: RedactionPolicy, public: bool, value: Json, depth: int) -> Json:
-        """The usual cases, at a fraction of the cost of `_by_all`, which gives the same."""
+        """Masks a value by one policy. For the usual cases, this is much faster than `_by_all`."""
         kind = type(value)
         if public:
             pass
@@ -276,7 +276,7 @@ class _Masker:
         return masked | {"<more>": more} if (more := len(value) - len(masked)) else masked
 
     def _in_time(self, check: Callable[..., Json], *arguments: object) -> Json:
-        """All checks of one value share the time for patterns."""
+        """Runs a check within the time for patterns, which all checks of one value share."""
         now = time.monotonic()
         self._patterns_end = self._patterns_end or now + _PATTERNS_SECONDS
         return with_allowance(self._patterns_end - now, check, *arguments)

@@ -64,13 +64,13 @@ class RedactionPolicy:
         self.is_plain_array = self.is_plain and "array" in self.types and has_one_item_schema
 
     def lists(self, value: Json) -> bool:
-        """Whether the value is one of the few that the schema itself lists."""
+        """Whether the value is in the schema's `enum` or `const`."""
         if type(value) not in SCALARS:
             return self._values is not None and value in self._values
         return _key(value) in self._scalars
 
     def may_list(self, value: Json) -> bool:
-        """Whether any schema that may apply lists the value."""
+        """Whether any schema that may apply has the value in its `enum` or `const`."""
         return value in self._possible_values
 
     def is_enum(self, value: Json) -> bool:
@@ -141,7 +141,7 @@ class RedactionPolicy:
         return self.item(0)
 
     def only_branch(self, value: dict[str, Json]) -> "RedactionPolicy | None":
-        """The one of `alternatives` for an object whose tag leaves no other."""
+        """The alternative that the object's tag selects, if it selects exactly one."""
         key, branches = self._branches_by_tag
         return branches.get(tag) if type(tag := value.get(key)) is str else None
 
@@ -213,5 +213,5 @@ def _candidates(union: Sequence[Schema], value: Json, kind: str) -> Sequence[Sch
 
 
 def _key(scalar: Json) -> tuple[bool, Json]:
-    """Python treats 1 and True as equal; JSON does not."""
+    """A key that tells 1 from True, which Python treats as equal and JSON does not."""
     return type(scalar) is bool, scalar

@@ -54,11 +54,11 @@ class CallRecord:
     parent_call_id: str | None = None
     """The call of another skill that made this one."""
     call_count: int | None = None
-    """How many refused calls the record stands for, if more than one."""
+    """The number of refused calls that share this record, if more than one."""
     subjects: Sequence[str] = ()
     """The pseudonyms of the people whom the call is about. New ones are added at the end."""
     subject_key_id: str | None = None
-    """Names the key that made them."""
+    """The id of the key that made the pseudonyms."""
 
 
 class Log(Protocol):
@@ -70,7 +70,7 @@ class Log(Protocol):
 
 
 class Journal(Protocol):
-    """One call's view of its record."""
+    """Lets a running call add actions to its record."""
 
     async def starting(self, action: Action) -> str | None:
         """Adds the action, which the caller completes in place. Returns its `traceparent`.

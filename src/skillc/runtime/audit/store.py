@@ -15,11 +15,11 @@ class KeyUse:
     key_hash: str
     """A hash of the user's key. A number follows it for each further tenant that uses the key."""
     request_hash: str
-    """What tells this call's request and caller from others. The store does not read it."""
+    """A hash of the call's request and caller. The store does not interpret it."""
     call_id: str
     is_running: bool = True
     answer: bytes | None = None
-    """Encrypted."""
+    """The call's answer, encrypted."""
 
 
 class CallStore(Protocol):

@@ -18,7 +18,7 @@ from skillc.core.wire.messages import Arguments, Reply
 KEY_VARIABLE = "SKILLC_SUBJECT_KEY"
 MAX_LINKS = 10_000
 OVERFLOW = "overflow"
-"""Stands in place of a pseudonym for all the people of a call past MAX_LINKS."""
+"""The one pseudonym for all people of a call beyond the first MAX_LINKS."""
 
 _MIN_KEY_LENGTH = 16
 _MAX_DIGITS = 100
@@ -31,7 +31,7 @@ class Pseudonyms:
         self.is_stored = is_stored
         """Whether skillc made the key, because none was configured."""
         self.id = self.of("")[:8]
-        """Tells keys apart. Empty text is never a subject, so this names no person."""
+        """Identifies the key. It comes from empty text, which is never a subject."""
 
     @classmethod
     def configured(cls, environ: Mapping[str, str]) -> "Pseudonyms | None":
@@ -52,7 +52,7 @@ class Pseudonyms:
 
 
 def _normalized(value: str) -> str:
-    """Letter case, Unicode form and surrounding space do not make another person."""
+    """Ignores letter case, Unicode form and surrounding space, so a person has one pseudonym."""
     return unicodedata.normalize("NFKC", value).strip().casefold()
 
 

@@ -52,7 +52,7 @@ class TypedQuery(Protocol):
 class QueryResult:
     count: int
     names: Sequence[str] = ()
-    """Of the columns. A name can occur twice."""
+    """The names of the columns. A name can occur twice."""
     rows: Sequence[Sequence[object]] = ()
     """At most `max_rows` + 1, so that the caller can tell when there are too many."""
 
@@ -78,7 +78,7 @@ class Inspection:
     unguarded: list[str] = field(default_factory=list)
     """The tables and views that it uses, and in which no policy limits this role."""
     bypassed: list[str] = field(default_factory=list)
-    """Those of them that have policies or row-level security, and so are meant to be private."""
+    """Those of `unguarded` that have policies or row-level security, and so should be private."""
 
 
 class Connection(ABC):
@@ -115,7 +115,7 @@ class Connection(ABC):
         return False
 
     def commit_kept(self) -> None:  # noqa: B027 - only PostgreSQL has poolers
-        """Commits what ran on a kept server connection, and applies `keeps_server`."""
+        """Commits the statements on a server connection that `keeps_server` has kept."""
 
     @abstractmethod
     def execute(self, sql: str, *values: object) -> list[Row]:

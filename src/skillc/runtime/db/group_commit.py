@@ -1,4 +1,4 @@
-"""Lets the lone writes that wait for SQLite's one writer share a transaction and its disk sync.
+"""Lets single writes that wait for SQLite's one writer share a transaction and a disk sync.
 
 A group succeeds as a whole or leaves no trace. In that case each write runs again by itself, and
 so gets its own result or error.
@@ -34,7 +34,7 @@ class GroupCommit:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def join(self, work: Work[Any]) -> GroupedWrite | None:
-        """None if the writer is free, and there is nothing to wait for."""
+        """Adds the write to the waiting group. Returns None if the writer is free."""
         if not self._waiting:
             if not self._pool.is_exhausted:
                 return None

@@ -46,11 +46,11 @@ class ConnectionThread:
         """Whether the running job was aborted."""
 
     def submit(self, work: Work[T], job: Future[T] | None = None) -> Future[T]:
-        """`job` is for a caller that needs the future before it submits the work."""
+        """Queues the work. Pass `job` if the future is needed before the work is submitted."""
         return self._enqueue(work, job or Future())
 
     async def run(self, work: Work[T]) -> T:
-        """Cancelling this aborts the job, and does not wait for the database."""
+        """Runs the work. Cancelling this aborts the job, and does not wait for the database."""
         job = self.submit(work)
         try:
             return await asyncio.wrap_future(job)
@@ -89,7 +89,7 @@ class ConnectionThread:
         return job
 
     def _serve(self) -> None:
-        """The thread ends when it is idle or disconnected, and the next job starts another."""
+        """The thread's loop. It ends when idle or disconnected, and the next job starts another."""
         while True:
             try:
                 job, work = self._queue.get(timeout=self._idle_seconds or _IDLE_SECONDS)

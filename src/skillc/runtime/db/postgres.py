@@ -241,7 +241,7 @@ class PostgresConnection(Connection):
         return QueryResult(len(rows), [(result.fname(n) or b"").decode() for n in columns], rows)
 
     def _translate(self, error: Exception) -> SqlError:
-        """PostgreSQL's messages quote values, so the result has only its codes and names."""
+        """Converts a driver's error. It keeps only codes and names, as messages quote values."""
         if not isinstance(error, psycopg.Error):
             return SqlError("invalid", str(error))
         state, name, detail = error.sqlstate or "", type(error).__name__, _detail(error)

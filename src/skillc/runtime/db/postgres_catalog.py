@@ -47,7 +47,7 @@ _SEQUENCE = "SELECT has_sequence_privilege($1::text, 'USAGE, UPDATE') AS allowed
 
 
 def inspect_statement(raw: psycopg.Connection[Row], sql: bytes, slots: int) -> Inspection:
-    """Runs nothing. The transaction may be in a failed state afterwards."""
+    """Inspects a statement without running it. The transaction may be failed afterwards."""
     if sql.upper().startswith(b"CALL "):
         return Inspection()
     columns = _columns(raw, sql)
@@ -63,7 +63,7 @@ def inspect_statement(raw: psycopg.Connection[Row], sql: bytes, slots: int) -> I
     except InsufficientPrivilege as error:
         return Inspection(columns, [error.diag.message_primary or "permission denied"])
     except (psycopg.DataError, psycopg.IntegrityError):
-        plan, obstacles = [], []  # Planning has met the nulls that stand in for the values.
+        plan, obstacles = [], []  # Planning failed only on the nulls that stand in for the values.
     obstacles += _missing_policies(sql.decode(), relations, plan)
     unguarded = [
         relation["relname"]
@@ -92,7 +92,7 @@ def _sequences(plan: Json) -> list[str]:
 
 
 def _missing_policies(sql: str, relations: list[Row], plan: Json) -> Iterator[str]:
-    """Without a permissive policy, row-level security hides every row and raises no error."""
+    """Finds tables with no permissive policy, where row-level security silently hides all rows."""
     nodes = [node for node in descendants(plan) if isinstance(node, dict)]
     words = set(re.findall(r"\w+", sql.lower()))
     # Behind such a view, the policies of the view's owner apply.

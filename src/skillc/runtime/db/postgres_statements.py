@@ -22,7 +22,7 @@ from skillc.core.sql import Placeholder, Statement
 from skillc.runtime.db.connection import Row, SqlError, TypedQuery
 from skillc.runtime.db.postgres_types import SqlType, SqlTypes, bound
 
-# The SQLSTATEs that blame the statement itself.
+# The SQLSTATEs of errors in the statement itself.
 _INVALID_STATEMENT = ("0A", "22", "3F", "42")
 _TYPE_ERRORS = (UndefinedFunction, AmbiguousFunction, DatatypeMismatch, CannotCoerce)
 
@@ -42,7 +42,7 @@ class _Parameter:
 @dataclass(frozen=True)
 class TypedSql:
     sql: bytes
-    """With $1, $2 and so on."""
+    """The SQL with $1, $2 and so on for its parameters."""
     parameters: tuple[_Parameter, ...]
 
     def bind(self, values: Mapping[str, Json]) -> list[str | None]:
@@ -59,7 +59,7 @@ def describe(raw: psycopg.Connection[Row], sql: bytes) -> PGresult:
 
 
 def _reply(raw: psycopg.Connection[Row]) -> PGresult:
-    """libpq's blocking calls would stop every thread while the server waits for a lock."""
+    """Polls for the server's reply, since libpq's blocking calls would stop every thread."""
     result: PGresult = raw.wait(execute(raw.pgconn))[0]
     if result.status != ExecStatus.COMMAND_OK:
         raise (psycopg.OperationalError() if raw.broken else error_from_result(result))
@@ -121,7 +121,7 @@ class StatementTyper:
         return typed
 
     def _casts(self, slot: Placeholder) -> tuple[str, ...]:
-        """The widest comes first. An empty one leaves the type to the server."""
+        """The casts to try, widest first. An empty one leaves the type to the server."""
         if slot.place == "null_test":
             return ("text",)
         by_kind = {

@@ -42,12 +42,12 @@ FROM pg_catalog.pg_type WHERE oid = $1
 
 @dataclass(frozen=True)
 class SqlType:
-    """A domain stands for the type that it is based on."""
+    """A PostgreSQL type. A domain is represented by the type that it is based on."""
 
     oid: int
     name: str
     item: "SqlType | None" = None
-    """Set for an array."""
+    """The type of the items, if this is an array."""
     delimiter: str = ","
 
     @property
@@ -146,7 +146,7 @@ class _IntervalLoader(Loader):
     def load(self, data: Buffer) -> str:
         text = str(data, "utf-8")
         if not (found := _INTERVAL.fullmatch(text)):
-            return text  # It is infinite.
+            return text  # The interval is infinite.
         years, months, days, sign, hours, minutes, seconds = found.groups("0")
         calendar = {"M": int(years) * 12 + int(months), "D": int(days)}
         date = "".join(f"{count}{unit}" for unit, count in calendar.items() if count)

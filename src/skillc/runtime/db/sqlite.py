@@ -128,13 +128,14 @@ class SqliteConnection(Connection):
     def commit(self, savepoint: str | None = None) -> None:
         if savepoint or not self.in_transaction:
             return super().commit(savepoint)
-        with self._statement():  # This gives up the interpreter's lock once, and `execute` 4 times.
+        # This releases the GIL once, where `execute` would release it 4 times.
+        with self._statement():
             return self._raw.commit()
 
     def commit_together(
         self, works: Sequence[Callable[[Connection], T]], may_commit: Callable[[], bool]
     ) -> list[T]:
-        """Commits as many as it quickly can in one transaction, and returns their results.
+        """Runs as many works as fit in a short transaction, and returns their results.
 
         If one fails or is slow, it commits none. It raises only if the outcome is in doubt.
         """

@@ -81,7 +81,7 @@ class TypedSql:
         return self._type_of(self._words[index], self._words[index - 2] if is_qualified else "")
 
     def _type_of(self, column: str, table: str = "") -> str | None:
-        """Without its table's name or alias, a column is of the first table that has it."""
+        """A column's declared type. An unqualified name means the first table that has it."""
         tables = [self._tables[table]] if table in self._tables else self._tables.values()
         return next((columns[column] for columns in tables if column in columns), None)
 
@@ -128,7 +128,7 @@ def _tables_named(raw: sqlite3.Connection, words: list[str]) -> dict[str, dict[s
 def _bound(value: Json, declared: ValueType, target: str | None) -> object:
     if value is None:
         return None
-    is_flag = declared.kind == "boolean"  # It is read back from 1 and 0.
+    is_flag = declared.kind == "boolean"  # A boolean is stored as 1 or 0.
     if isinstance(value, dict | list) or (target in _JSON and not is_flag):
         return dumps(value)
     if declared.kind in ("base64", "binary"):

@@ -31,7 +31,7 @@ def normalized(value: Json, declared: ValueType) -> Json:
 
 
 def in_utc(text: str, timespec: str = "auto") -> str:
-    """A time without a zone is UTC already. What Python cannot hold stays as it is."""
+    """Converts a time to UTC, the default zone. One that Python cannot hold stays as it is."""
     if not _INSTANT.match(text):
         return text
     try:

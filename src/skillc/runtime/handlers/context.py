@@ -12,10 +12,7 @@ from uuid import UUID, uuid4
 
 from skillc.core.jsonvalue import ABSENT, Json
 from skillc.core.wire.messages import Arguments, Reply
-from skillc.runtime.effects.port import (
-    EffectRefused,
-    Effects,
-)
+from skillc.runtime.effects.port import EffectRefused, Effects
 from skillc.runtime.pipeline.calls import new_call_id
 
 OMITTED: Any = ABSENT

@@ -7,11 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from skillc.core.jsonvalue import Json
-from skillc.runtime.effects.port import (
-    EffectError,
-    EffectRefused,
-    Effects,
-)
+from skillc.runtime.effects.port import EffectError, EffectRefused, Effects
 
 
 @dataclass(eq=False)

@@ -28,10 +28,10 @@ def traced_by_headers(caller: Caller, headers: Sequence[tuple[bytes, bytes]]) ->
 
 
 class CallTrace:
-    """Without spans of its own, a call passes its caller's context on unchanged."""
+    """The trace of a call that exports no spans. It passes the caller's context on unchanged."""
 
     with_spans: ClassVar["Callable[[CallRecord, str | None], CallTrace] | None"] = None
-    """Takes the place of this class while the process exports spans."""
+    """The factory that is used instead of this class while the process exports spans."""
 
     def __init__(self, record: CallRecord, traceparent: str | None) -> None:
         self.record = record

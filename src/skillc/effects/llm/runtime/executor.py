@@ -15,11 +15,7 @@ from skillc.core.wire.messages import Arguments, Reply
 from skillc.core.wire.offload import offload_if_slow
 from skillc.core.wire.problems import Problem
 from skillc.effects.llm.declaration import ModelCall
-from skillc.effects.llm.runtime.messages import (
-    Media,
-    checked_params,
-    user_message,
-)
+from skillc.effects.llm.runtime.messages import Media, checked_params, user_message
 from skillc.effects.upstream.runtime.answers import described
 from skillc.runtime.audit.masking import mask_arguments, mask_reply
 from skillc.runtime.audit.records import Action

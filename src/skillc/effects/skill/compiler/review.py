@@ -8,9 +8,7 @@ from skillc.compiler.diff.change import Change, Impact
 from skillc.compiler.diff.effects import KindReview
 from skillc.compiler.diff.operations import paired
 from skillc.compiler.diff.permissions import for_review
-from skillc.compiler.diff.personal_fields import (
-    Recipient,
-)
+from skillc.compiler.diff.personal_fields import Recipient
 from skillc.core.contract.effects import Effect
 from skillc.core.contract.model import Contract
 from skillc.effects.upstream.compiler.review import api_recipient, call_text

@@ -13,17 +13,9 @@ from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.literals import docstring, literal
 from skillc.compiler.codegen.operations_view import about, either, payload_hints
 from skillc.compiler.codegen.projection import Projection
-from skillc.compiler.codegen.shapes import (
-    Definition,
-    class_name,
-)
-from skillc.compiler.codegen.signatures import (
-    OperationSignature,
-    project_operations,
-)
-from skillc.core.contract.model import (
-    Operation,
-)
+from skillc.compiler.codegen.shapes import Definition, class_name
+from skillc.compiler.codegen.signatures import OperationSignature, project_operations
+from skillc.core.contract.model import Operation
 from skillc.core.contract.upstreams import idempotency_header, shares_models
 from skillc.core.names import deduplicate, pascal_case
 from skillc.effects.upstream.declaration import document_pointer

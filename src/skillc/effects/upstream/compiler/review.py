@@ -9,10 +9,7 @@ from skillc.compiler.diff.effects import KindReview
 from skillc.compiler.diff.exposure import api_exposures
 from skillc.compiler.diff.operations import MessageComparer, paired, route, title
 from skillc.compiler.diff.permissions import for_review
-from skillc.compiler.diff.personal_fields import (
-    Recipient,
-    message_fields,
-)
+from skillc.compiler.diff.personal_fields import Recipient, message_fields
 from skillc.compiler.diff.schemas import is_same
 from skillc.core.contract.effects import ApiCall, Effect
 from skillc.core.contract.model import Api, Contract, Operation
