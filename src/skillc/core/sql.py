@@ -19,6 +19,13 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OTHER_WRITES = frozenset({"update", "delete", "merge", "setval", "pg_notify"})
+_NOT_FOR_SQLITE = re.compile(
+    r"(BEGIN|COMMIT|START|GRANT|REVOKE|COMMENT|SET|RESET)\b"
+    r"|(CREATE( OR REPLACE)?|ALTER|DROP) (FUNCTION|PROCEDURE|POLICY|EXTENSION|ROLE|DEFAULT)\b"
+    r"|ALTER TABLE \S+ (OWNER TO \S+|\w+ ROW LEVEL SECURITY ?;)$",
+    re.IGNORECASE,
+)
+_CONCURRENTLY = re.compile(r"^(\w+ (?:UNIQUE )?INDEX) CONCURRENTLY\b", re.IGNORECASE)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 Place = Literal["value", "null_test", "cast", "in", "among_in"]
@@ -56,12 +63,12 @@ class Statement:
 
 
 def statements(sql: str) -> list[Statement]:
-    return [Statement(tuple(_parts(tokens))) for tokens in _split(sql) if tokens]
+    return [Statement(tuple(_parts(found))) for found in _split(sql) if found]
 
 
 def has_unclosed_comment(sql: str) -> bool:
     """Whether PostgreSQL, where block comments nest, finds no end to one of them."""
-    return not all(nests for _, nests in _tokens(sql))
+    return not all(nests for _, nests in tokens(sql))
 
 
 def column_positions(names: Sequence[str], declared: str) -> list[int]:
@@ -82,13 +89,16 @@ def is_plain_insert(sql: str) -> bool:
 
 
 def script_statements(script: str) -> Iterator[str]:
-    """The statements of an SQLite script. A trigger is one; BEGIN and COMMIT are left out."""
+    """The statements of an SQLite script. A trigger is one.
+
+    BEGIN and COMMIT are left out, and so is what only PostgreSQL has and shapes no table.
+    """
     pending = ""
     for statement in statements(script):
         pending += statement.text() + ";"
         if sqlite3.complete_statement(pending):
-            if not pending.upper().startswith(("BEGIN", "COMMIT")):
-                yield pending
+            if not _NOT_FOR_SQLITE.match(pending):
+                yield _CONCURRENTLY.sub(r"\1", pending)
             pending = ""
     if pending:
         yield pending
@@ -110,7 +120,7 @@ def preparation_error(database: sqlite3.Connection, sql: str) -> str | None:
     return None
 
 
-def _tokens(sql: str) -> Iterator[tuple[re.Match[str], bool]]:
+def tokens(sql: str) -> Iterator[tuple[re.Match[str], bool]]:
     """Each token, and whether block comments still nest.
 
     They do until one has no end that way. From there on they are read as SQLite reads them.
@@ -134,14 +144,14 @@ def _nested_comment_end(sql: str, start: int) -> int | None:
 
 
 def _split(sql: str) -> Iterator[list[re.Match[str]]]:
-    tokens: list[re.Match[str]] = []
-    for token, _ in _tokens(sql):
+    found: list[re.Match[str]] = []
+    for token, _ in tokens(sql):
         if token["end"]:
-            yield tokens
-            tokens = []
+            yield found
+            found = []
         elif not token["space"]:
-            tokens.append(token)
-    yield tokens
+            found.append(token)
+    yield found
 
 
 def _parts(tokens: list[re.Match[str]]) -> Iterator[str | Placeholder]:

@@ -22,7 +22,12 @@ from skillc.core.wire.problems import Problem
 from skillc.devserver.callers import sample_caller
 from skillc.devserver.server import create_app, listen
 from skillc.devserver.tracebacks import traceback_lines, unmasked_exception
-from skillc.devserver.working_tree import generated_contract, load_skill, with_called_skills
+from skillc.devserver.working_tree import (
+    generated_contract,
+    load_skill,
+    use_whole_schema,
+    with_called_skills,
+)
 from skillc.effects.database.runtime.provider import database_of
 from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.caller import Caller
@@ -93,6 +98,8 @@ class ScratchServer:
             for name in ([] if mock else with_called_skills(project, [skill])[1:])
         }
         self.all_resources = [self.resources, *self.called.values()]
+        for resources in self.all_resources:
+            use_whole_schema(project, resources)
         self.caller = sample_caller(*(resources.contract for resources in self.all_resources))
         """The caller of every request that does not state another."""
         load = partial(load_skill, project, mock=mock, log=self, identify=self._identify)

@@ -57,6 +57,14 @@ def with_called_skills(project: Project, ids: Sequence[str]) -> list[str]:
     return found
 
 
+def use_whole_schema(project: Project, resources: Resources) -> None:
+    """Lets a scratch database read the migrations that the contract leaves out."""
+    if resources.contract.database and resources.contract.database.migrations:
+        from skillc.effects.database.runtime.provider import database_of
+
+        database_of(resources).project_root = project.root
+
+
 def load_skill(
     project: Project,
     skill_id: str,
@@ -77,6 +85,7 @@ def load_skill(
     resources = resources or Resources.configured(
         contract, os.environ, project.state, use_mocks=True
     )
+    use_whole_schema(project, resources)
     try:
         router: SkillRouter = routes.create_router(
             handlers, identify=identify or acting_as(DEFAULT_USER), log=log, resources=resources

@@ -92,7 +92,14 @@ class Stages:
             if find_programs() and find_spec("psycopg"):
                 from skillc.checks.check.query_types import described_differently
 
-                found = [*found, *(one for spec in inferred for one in described_differently(spec))]
+                found = [
+                    *found,
+                    *(
+                        one
+                        for spec in inferred
+                        for one in described_differently(spec, self._project.root)
+                    ),
+                ]
                 summary += ", and queries described by PostgreSQL"
             else:
                 summary += "; describing the queries needs PostgreSQL and the postgres extra"
@@ -199,7 +206,7 @@ class Stages:
         return [
             skill
             for skill, spec in self._specs.items()
-            if is_affected(self._project, skill, (*spec.files, *spec.called_files), changed)
+            if is_affected(self._project, skill, (*spec.files, *spec.unhashed_files), changed)
             or any(is_affected(self._project, other, (), changed) for other in spec.contract.skills)
         ]
 

@@ -1,7 +1,8 @@
 """Has a scratch PostgreSQL describe a skill's queries, and compares that with what was inferred."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 import psycopg
 from psycopg.rows import dict_row
@@ -12,13 +13,15 @@ from skillc.compiler.sql.resolve import Resolved
 from skillc.compiler.sql.values import INTEGERS, NUMBERS, TEXTS
 from skillc.core.contract.model import Query
 from skillc.core.diagnostics import Diagnostic
+from skillc.core.errors import SkillcError
 from skillc.core.sql import Placeholder, Statement, column_positions
 from skillc.effects.database.compiler.declared_types import sql_name
 from skillc.effects.database.compiler.inference import inference_of
 from skillc.effects.database.declaration import is_inferred
 from skillc.effects.database.runtime.queries import DeclaredQuery
 from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-from skillc.effects.database.runtime.supabase import setup_sql
+from skillc.effects.database.runtime.scratch_schema import ScratchSchema
+from skillc.runtime import db
 from skillc.runtime.db.connection import Row, SqlError
 from skillc.runtime.db.postgres_statements import StatementTyper, describe
 from skillc.runtime.db.postgres_types import SqlTypes
@@ -29,7 +32,7 @@ _HINT = "declare it in the query, with the type that PostgreSQL gives"
 _GROUPS = (INTEGERS, TEXTS, ("float4", "float8"), ("timestamp", "timestamptz"), ("json", "jsonb"))
 
 
-def described_differently(spec: Spec) -> Iterator[Diagnostic]:
+def described_differently(spec: Spec, project_root: Path | None = None) -> Iterator[Diagnostic]:
     """Nothing is run, except the schema. Raises SkillcError if PostgreSQL does not start."""
     database = spec.contract.database
     assert database is not None
@@ -40,15 +43,13 @@ def described_differently(spec: Spec) -> Iterator[Diagnostic]:
         ) as raw,
     ):
         try:
-            raw.execute((setup_sql(database) + database.ddl).encode())
-        except psycopg.Error as error:
-            message = (
-                f"no query was described, since the schema failed: {error.diag.message_primary}"
-            )
+            with closing(db.connect(cluster.url())) as connection:
+                ScratchSchema(database, project_root).apply_to_postgres(connection)
+        except SkillcError as error:
+            message = f"no query was described, since {error}"
             hint = "correct the schema, or install the extension that it needs"
             yield spec.diagnostic(_RULE, message, "/x-skill/database/schema", "warning", hint)
             return
-        raw.execute("RESET ALL")  # A dump empties the search path.
         judge = _Judge(raw, database.dialect == "portable")
         for name, resolved in inference_of(spec).queries.items():
             query = database.queries[name]

@@ -100,8 +100,9 @@ def _hashes(names: Iterable[str]) -> Snapshot:
         try:
             with open(name, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much again
                 found[name] = _digest(file.read())
-        except OSError:
-            found[name] = None
+        except OSError:  # A folder of migrations changes when a file is added.
+            listing = "\n".join(_files_in(Path(name)))
+            found[name] = _digest(os.fsencode(listing)) if listing else None
     return found
 
 

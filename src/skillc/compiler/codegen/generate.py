@@ -138,7 +138,7 @@ def _generate_skill(project: Project, cache: Cache | None, skill_id: str) -> Gen
     if cache and not report.failed:
         wanted |= {change.path: change.new for change in built.handlers}
         cache.remember(
-            skill_id, seen, (*spec.files, *spec.called_files), wanted, report.diagnostics
+            skill_id, seen, (*spec.files, *spec.unhashed_files), wanted, report.diagnostics
         )
     return report
 

@@ -130,6 +130,8 @@ class BaseSpecs:
         """Whether a spec from the working tree was read from what the base holds too."""
         if self._current.relative(self._current.specs) != self.project.relative(self.project.specs):
             return False
+        if spec.contract.database and spec.contract.database.migrations:
+            return False  # The base may hold other migrations besides.
         copies = ((path, self._root / self._current.relative(path)) for path in spec.files)
         return all(
             copy.is_file() and copy.read_bytes() == path.read_bytes() for path, copy in copies

@@ -66,7 +66,7 @@ _KEY_HINTS = {
     "responses": "a status is three digits, a range such as 4XX, or default",
     "paths": "a path starts with a slash",
 }
-_PUBLISHED_ONLY = frozenset({"id", "ddl", "seed_sql", "document", "called"})
+_PUBLISHED_ONLY = frozenset({"id", "ddl", "migrations", "seed_sql", "document", "called"})
 # The fields that tell the kinds of parameter and of security scheme apart.
 _SELECTORS = ("in", "type")
 

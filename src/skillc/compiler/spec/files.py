@@ -117,20 +117,27 @@ class Files:
             self.sources[path] = source
         return self.sources[path]
 
+    def is_folder(self, path: Path) -> bool:
+        """Raises Unresolved for one that a spec must not read."""
+        return os.path.isdir(path) and self._real(path).is_dir()  # noqa: PTH112 - it never raises
+
+    def _real(self, path: Path) -> Path:
+        real, real_root = Path(os.path.realpath(path)), self._root.resolve()
+        if not (path.is_relative_to(self._root) and real.is_relative_to(real_root)):
+            place = "the project" if self._root == self.project.root else self._root
+            hint = "copy the file into the spec's folder"
+            raise Unresolved(f"the reference leads out of {place}", hint)
+        # A spec is published, so it must not be able to include .env or .skillc/.
+        if any(part.startswith(".") for part in real.parts[len(real_root.parts) :]):
+            hint = "use a name that does not start with a dot"
+            raise Unresolved(f"{self.project.relative(path)} is hidden", hint)
+        return real
+
     def _bytes(self, path: Path) -> bytes:
         try:
-            real, real_root = Path(os.path.realpath(path)), self._root.resolve()
-            if not (path.is_relative_to(self._root) and real.is_relative_to(real_root)):
-                place = "the project" if self._root == self.project.root else self._root
-                hint = "copy the file into the spec's folder"
-                raise Unresolved(f"the reference leads out of {place}", hint)
-            name = self.project.relative(path)
-            # A spec is published, so it must not be able to include .env or .skillc/.
-            if any(part.startswith(".") for part in real.relative_to(real_root).parts):
-                raise Unresolved(f"{name} is hidden", "use a name that does not start with a dot")
-            if not real.is_file():
+            if not (real := self._real(path)).is_file():
                 hint = "a path is relative to the file that it is written in"
-                raise Unresolved(f"there is no file {name}", hint)
+                raise Unresolved(f"there is no file {self.project.relative(path)}", hint)
             with real.open("rb") as file:
                 return file.read(min(self._bytes_left, real.stat().st_size) + 1)
         except (OSError, ValueError) as error:

@@ -50,8 +50,10 @@ class Loading:
     origins: Origins
     validate: bool
     loaded: LoadedSkills
-    called_files: list[Path] = field(default_factory=list)
-    """The files that were read for other skills."""
+    unhashed_files: list[Path] = field(default_factory=list)
+    """Becomes `Spec.unhashed_files`."""
+    excerpts: dict[str, str] = field(default_factory=dict)
+    """The parts of those files that code_hash covers all the same."""
     analyses: dict[str, object] = field(default_factory=dict)
     """Becomes `Spec.analyses`."""
 
@@ -137,9 +139,12 @@ def load_file(
         Path(os.path.relpath(path, main.parent)).as_posix() if index else "": source.value
         for index, (path, source) in enumerate(files.sources.items())
     }
+    parsed |= loading.excerpts
     contract = read_contract(publish(document.value, document.origins, skill_id))
-    called = tuple(dict.fromkeys(loading.called_files))
-    return Spec(contract, tuple(files.sources), parsed, document.origins, called, loading.analyses)
+    others_read = tuple(dict.fromkeys(loading.unhashed_files))
+    return Spec(
+        contract, tuple(files.sources), parsed, document.origins, others_read, loading.analyses
+    )
 
 
 def _file_error(name: str, rule: str, message: str, hint: str) -> Diagnostic:

@@ -23,8 +23,8 @@ class Spec:
     parsed: Json
     """The content of each file, by its path from the spec's folder. The main one's name is ""."""
     origins: Origins
-    called_files: tuple[Path, ...] = ()
-    """The specs of the skills that it calls. They shape its generated code, but not its hash."""
+    unhashed_files: tuple[Path, ...] = ()
+    """Migrations, their folders, and the specs of called skills. No bundle holds these."""
     analyses: Mapping[str, object] = field(default_factory=dict)
     """What a kind of effect found out while loading, by its key in `x-skill`."""
 

@@ -94,6 +94,8 @@ class Catalog:
     domains: dict[Name, Domain] = field(default_factory=dict)
     functions: set[str] = field(default_factory=set)
     """The names of the schema's own functions, which may overload built-in ones."""
+    is_complete: bool = True
+    """False if the schema makes tables whose names it computes."""
 
     def snapshot(self, names: Iterable[Name]) -> dict[Name, tuple[Table, dict[str, Column]]]:
         """Those of the names that are tables or views, with the columns that they have so far."""

@@ -102,7 +102,8 @@ class Sources:
         name = table_name(node)
         tables = self._catalog.snapshot([name]) if self._tables is None else self._tables
         if name not in tables:
-            if not (name.name.startswith(("pg_", "sqlite_")) or name.schema in _SYSTEM_SCHEMAS):
+            is_system = name.name.startswith(("pg_", "sqlite_")) or name.schema in _SYSTEM_SCHEMAS
+            if self._catalog.is_complete and not is_system:
                 known = [*map(str, self._catalog.tables), *scope.ctes]
                 self._expressions.report_unknown("table", str(name), known)
             return None, OPEN

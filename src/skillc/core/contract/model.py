@@ -289,7 +289,9 @@ class Query:
 class Database:
     dialect: Literal["portable", "postgres"]
     ddl: str
-    """The text of the file that `schema` names."""
+    """The text of the file that `schema` names, or what the skill uses of its migrations."""
+    migrations: tuple[str, ...] = field(default=(), kw_only=True)
+    """The files and folders that have the whole schema, by their path in the project."""
     seed_sql: str = field(default="", kw_only=True)
     """The text of the file that `seed` names."""
     queries: Mapping[str, Query]

@@ -299,6 +299,7 @@ def _database(schemas: Schemas, raw: Json) -> Database:
         raw.get("ddl", ""),
         queries,
         role,
+        migrations=tuple(raw.get("migrations", ())),
         seed_sql=raw.get("seed_sql", ""),
         invariants={name: _invariant(name, one) for name, one in raw.get("invariants", {}).items()},
     )

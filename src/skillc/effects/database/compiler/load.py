@@ -11,14 +11,16 @@ def complete(loading: Loading) -> None:
     queries = mapping_at(database, "queries")
     loading.check_names(queries, f"{_AT}/queries")
     database.setdefault("dialect", "postgres" if "row_security" in database else "portable")
-    loading.include_text(database, _AT, "schema", "ddl")
+    catalog = None
+    if "schema" in database:
+        from skillc.effects.database.compiler.schema_files import include_schema
+
+        catalog = include_schema(loading, database)
     loading.include_text(database, _AT, "seed", "seed_sql")
     if (queries or "columns" in database) and not loading.files.errors:
         from skillc.compiler.spec.sql import writes  # sqlglot is slow to import.
-        from skillc.compiler.sql.reader import read_catalog
         from skillc.effects.database.compiler.inference import infer
 
         for query in queries.values():
             query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
-        catalog = read_catalog(database["ddl"]) if "ddl" in database else None
         loading.analyses["database"] = infer(loading.document, catalog)

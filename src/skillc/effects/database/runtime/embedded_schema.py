@@ -16,6 +16,10 @@ _ADDITION = re.compile(
     r"CREATE (UNIQUE )?(TABLE|INDEX|VIEW)\b|ALTER TABLE \S+ ADD\b|INSERT INTO (?!.*\bDO UPDATE\b)",
     re.IGNORECASE | re.DOTALL,
 )
+_CHANGE = re.compile(
+    r'(?:ALTER TABLE|DROP \w+(?: IF EXISTS)?|UPDATE(?! OR )|DELETE FROM) (\w+|"\w+")[ ;]',
+    re.IGNORECASE,
+)
 _IF_NOT_EXISTS = re.compile(r"^(CREATE (?:UNIQUE )?\w+) IF NOT EXISTS\b", re.IGNORECASE)
 
 
@@ -23,16 +27,18 @@ def apply_schema(connection: SqliteConnection, ddl: str) -> list[str]:
     """Runs the statements that are new to the file. Returns the first words of those it skipped.
 
     All versions of a skill share the file. So once it has a schema, it accepts only statements that
-    add to it.
+    add to it, and those that change a table which this same run has created.
     """
     connection.set_authorizer(stay_in_one_file)
     connection.begin(writes=True)
     connection.execute("CREATE TABLE IF NOT EXISTS skillc_schema (digest TEXT PRIMARY KEY)")
     applied, skipped = _applied(connection), []
+    older = _names(connection)
     for digest, sql in _with_digests(ddl):
         if digest in applied:
             continue
-        if _run_if_addition(connection, sql) if applied else _run_if_new(connection, sql):
+        is_free = not applied or _changes_only_new(sql, older)
+        if _run_if_new(connection, sql) if is_free else _run_if_addition(connection, sql):
             connection.execute("INSERT INTO skillc_schema VALUES (?)", digest)
         else:
             skipped.append(" ".join(_IF_NOT_EXISTS.sub(r"\1", sql).split()[:3]))
@@ -52,6 +58,15 @@ def _applied(connection: Connection) -> set[str]:
     if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'skillc_schema'"):
         return set()
     return {row["digest"] for row in connection.execute("SELECT digest FROM skillc_schema")}
+
+
+def _names(connection: Connection) -> set[str]:
+    return {row["name"].lower() for row in connection.execute("SELECT name FROM sqlite_master")}
+
+
+def _changes_only_new(sql: str, older: set[str]) -> bool:
+    found = _CHANGE.match(sql)
+    return found is not None and found[1].strip('"').lower() not in older
 
 
 def _with_digests(ddl: str) -> Iterator[tuple[str, str]]:

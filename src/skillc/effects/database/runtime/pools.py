@@ -13,6 +13,7 @@ from skillc.core.jsonvalue import loads
 from skillc.effects.database.runtime.embedded_schema import apply_schema, has_schema
 from skillc.effects.database.runtime.queries import DeclaredQuery, row_security_settings
 from skillc.effects.database.runtime.query_checks import DatabaseFinding, query_findings
+from skillc.effects.database.runtime.scratch_schema import ScratchSchema
 from skillc.effects.database.runtime.seeding import apply_seed, copy_postgres
 from skillc.runtime import db
 from skillc.runtime.db.connection import Connection, Inspection, Row, SqlError
@@ -70,6 +71,8 @@ class SkillDatabase:
         """Once the database is open, its URL, unless it is the embedded one."""
         self.prefers_postgres = False
         """Set before it opens, this gives a portable skill a scratch PostgreSQL."""
+        self.project_root: Path | None = None
+        """Set before it opens, this gives a scratch database all of the project's migrations."""
 
     @property
     def is_configured(self) -> bool:
@@ -258,7 +261,11 @@ class SkillDatabase:
                     path.touch(0o600)
                 with closing(db.connect(url, create=True)) as connection:
                     assert isinstance(connection, SqliteConnection)
-                    self._apply_schema(path, connection)
+                    if self._state_dir is None:
+                        schema = ScratchSchema(self._declared, self.project_root)
+                        self._notices += schema.apply_to_sqlite(connection)
+                    else:
+                        self._apply_schema(path, connection)
             elif not has_schema(path, self._declared.ddl):
                 self._copied = path
         except SqlError as error:
@@ -284,13 +291,13 @@ class SkillDatabase:
     def _create_scratch_postgres(self) -> str:
         require_extra("postgres", "psycopg")
         from skillc.effects.database.runtime.scratch_postgres import ScratchPostgres
-        from skillc.effects.database.runtime.supabase import setup_sql
 
         with ExitStack() as stack:
             url = stack.enter_context(ScratchPostgres()).url()
             try:
                 with closing(db.connect(url)) as connection:
-                    connection.script(setup_sql(self._declared) + self._declared.ddl)
+                    schema = ScratchSchema(self._declared, self.project_root)
+                    self._notices += schema.apply_to_postgres(connection)
             except SqlError as error:
                 raise SkillcError(f"the schema failed: {error.detail}") from None
             self._cleanup.enter_context(stack.pop_all())

@@ -38,7 +38,7 @@ def complete(loading: Loading) -> None:
         document = called_document(callee.contract, listed)
         skill.setdefault("called", {})[name] = {"document": document}
         loading.origins[pointer("x-skill", "called", name)] = loading.origins.of(at)
-        loading.called_files.extend((*callee.files, *callee.called_files))
+        loading.unhashed_files.extend((*callee.files, *callee.unhashed_files))
 
 
 def _load_callee(project: Project, name: str, loaded: LoadedSkills) -> Spec:

@@ -1,0 +1,1 @@
+"""Reads the commands that define a schema. sqlglot leaves too many of them unparsed."""
