@@ -4,10 +4,20 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import generating, overload, router, serving, simulating, uploading, vendor
+from benchmarks import (
+    generating,
+    migrating,
+    overload,
+    router,
+    serving,
+    simulating,
+    uploading,
+    vendor,
+)
 
 PARTS = {
     "generating": generating.main,
+    "migrating": migrating.main,
     "router": router.main,
     "serving": serving.main,
     "effects": serving.with_effects,
