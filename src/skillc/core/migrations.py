@@ -11,8 +11,7 @@ _STEP = re.compile(
     r"^[ \t]*--[ \t]*(?:migrate:|\+goose[ \t]+|\+migrate[ \t]+)(up|down)\b",
     re.IGNORECASE | re.MULTILINE,
 )
-_REGISTRY_TABLES = re.compile(r"\d+_skillc_v\d+\.sql")
-_REGISTRY_ROW = re.compile(r"(--.*\n|\n)*-- code_hash: [0-9a-f]{64}\n")
+_REGISTRY = re.compile(r"(--.*\n|\n)*-- (skillc's registry, format \d|code_hash: [0-9a-f]{64}\n)")
 
 
 def migration_files(folder: Path) -> list[Path]:
@@ -28,7 +27,7 @@ def migration_files(folder: Path) -> list[Path]:
     named = {
         path.parts[len(folder.parts)]: path
         for path in found
-        if len(path.parts) - len(folder.parts) == 1 + (path.name in _IN_OWN_FOLDER)
+        if path.parent == folder or (path.parents[1] == folder and path.name in _IN_OWN_FOLDER)
         if not (path.name.endswith(".down.sql") or _is_counterpart(path.name, ups))
     }
     # Beside numbered files, the tools ignore the others, such as seed.sql.
@@ -36,9 +35,9 @@ def migration_files(folder: Path) -> list[Path]:
     return [named[name] for name in sorted(names, key=_order)]
 
 
-def up_steps(name: str, text: str) -> str:
+def up_steps(text: str) -> str:
     """What a file adds to the schema. Each line that is kept keeps its number."""
-    if _REGISTRY_TABLES.fullmatch(name) or _REGISTRY_ROW.match(text):
+    if _REGISTRY.match(text):
         return ""
     marks = list(_STEP.finditer(text))
     kept = [text[: marks[0].start()] if marks else text]

@@ -25,7 +25,7 @@ CREATE TABLE IF NOT EXISTS people (
     ratio float(10), bits bit varying(4), raw bytea, host inet, words tsvector, zoned timetz
 );
 CREATE TABLE IF NOT EXISTS people (other int);
-CREATE UNLOGGED TABLE pets (
+CREATE TABLE pets (
     PRIMARY KEY (id, kind),
     id serial,
     kind text,
@@ -94,6 +94,12 @@ DROP TYPE brief CASCADE;
 DO $$ BEGIN CREATE TYPE side AS ENUM ('left', 'right'); EXCEPTION WHEN duplicate_object THEN NULL; END $$;
 DO $$ BEGIN ALTER TABLE bare ADD CONSTRAINT owned FOREIGN KEY (owner) REFERENCES people; END $$;
 ALTER TABLE people ADD side side;
-CREATE TABLE doomed (id int);
+ALTER VIEW names SET (security_invoker = on);
+CREATE VIEW mine WITH (security_invoker) AS SELECT id FROM people;
+CREATE OR REPLACE VIEW mine WITH (security_invoker = 'false') AS SELECT id FROM people;
+ALTER TABLE people ENABLE ROW LEVEL SECURITY, ADD pet bigint, ADD FOREIGN KEY (pet) REFERENCES animals;
+ALTER TABLE animals DISABLE ROW LEVEL SECURITY;
+ALTER TABLE animals DROP CONSTRAINT pets_friend_fkey;
+CREATE UNLOGGED TABLE doomed (id int);
 CREATE VIEW doomed_too AS SELECT id FROM doomed;
 DROP TABLE IF EXISTS absent, doomed CASCADE;

@@ -35,6 +35,13 @@ KEYS = """
     FROM pg_index WHERE indrelid = %s::regclass AND indisunique AND indpred IS NULL
         AND indexprs IS NULL
 """
+GUARDED = """
+    SELECT relname FROM pg_class WHERE relrowsecurity OR 'security_invoker=on' = ANY (reloptions)
+"""
+REFERENCES = """
+    SELECT conrelid::regclass::text, attname, confrelid::regclass::text FROM pg_constraint
+    JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1] WHERE contype = 'f'
+"""
 IDENTITIES = {"": None, "a": "always", "d": "by default"}
 
 
@@ -96,12 +103,20 @@ def test_the_catalog_is_postgres_s_after_each_command_and_from_its_dump(postgres
             connection.execute(command.source)
             expected = real_tables(connection)
             assert read_tables(catalog_of(HISTORY[:done])) == expected, command.text
+        guarded = set(connection.execute(GUARDED))
+        references = set(connection.execute(REFERENCES))
         connection.execute("CREATE ROLE keeper; ALTER TABLE people OWNER TO keeper")
         dump = [postgres.programs / "pg_dump", "--schema-only", postgres_url]
         text = subprocess.run(dump, capture_output=True, text=True, check=True).stdout
         connection.execute("DROP OWNED BY keeper CASCADE; DROP ROLE keeper")
     dumped = catalog_of(list(commands(Script("", text))))
     assert read_tables(dumped) == expected
+    for tables in (dumped.tables.values(), catalog_of(HISTORY).tables.values()):
+        found = (t for t in tables if t.has_row_security or (t.view and t.view.is_security_invoker))
+        assert {(table.name.name,) for table in found} == guarded == {("people",), ("names",)}
+        keys = ((table, key) for table in tables for key in table.foreign_keys)
+        named = {(str(table.name), *key.columns, str(key.target.name)) for table, key in keys}
+        assert named | {("bare", "owner", "people")} == references  # A DO block added that one.
     assert listed_values(dumped) == listed_values(catalog_of(HISTORY))
 
     copy = postgres.create_database()

@@ -56,6 +56,7 @@ LAYOUTS = {
         "V1__a.sql": CREATE,
         "2026/V1.9__b.sql": RENAME,
         "V1_10__c.sql": "ALTER TABLE people RENAME nick TO alias;",
+        "V2__registry.sql": registry_sql(),
         "U1__a.sql": DROP,
         "R__last.sql": "ALTER TABLE people RENAME alias TO title;",
         "afterMigrate.sql": DROP,
@@ -143,7 +144,7 @@ ALTER TABLE folk RENAME TO people;
 CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
     AS $$ BEGIN INSERT INTO audit VALUES (now()); RETURN NEW; END $$;
 CREATE TRIGGER logged AFTER INSERT ON people FOR EACH ROW EXECUTE FUNCTION log();
-CREATE POLICY own ON people USING (id IN (SELECT person FROM stock_keepers, members));
+CREATE POLICY own ON people USING (id IN (SELECT person FROM chiefs(), members));
 """
 
 
@@ -158,6 +159,7 @@ CREATE POLICY own ON people USING (id IN (SELECT person FROM stock_keepers, memb
         ("CREATE TRIGGER logged AFTER INSERT ON stock EXECUTE FUNCTION log()", False),
         ("SET lock_timeout = 1; CREATE POLICY own ON stock USING (true)", False),
         ("ALTER TABLE public.people ADD CHECK (id > 0)", True),
+        ("CREATE OR REPLACE FUNCTION chiefs() RETURNS SETOF int AS 'SELECT 1' LANGUAGE sql", True),
         ("ALTER TYPE mood ADD VALUE 'cross'", True),
         ("DROP POLICY own ON people", True),
         ('ALTER TABLE "people" ENABLE ROW LEVEL SECURITY', True),

@@ -100,7 +100,7 @@ def relocated(files: Files, main_destination: Path) -> dict[Path, _SpecEditor]:
         path = origin.source.path
         old, new = (
             _relative_path(path, target),
-            _relative_path(destinations[path], destinations[target]),
+            _relative_path(destinations[path], destinations.get(target, target)),
         )
         if new != old or os.path.normpath(written) != old:
             is_uri = origin.steps[:2] not in _PLAIN_PATHS or origin.steps[-1] == "$ref"

@@ -72,9 +72,21 @@ class Table:
     """In their order. A view has none here: they follow from its query."""
     primary_key: tuple[str, ...] = ()
     unique: list[tuple[str, ...]] = field(default_factory=list)
+    named_keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The primary key and the unique constraints, by their names."""
+    foreign_keys: list["ForeignKey"] = field(default_factory=list)
+    parents: list["Table"] = field(default_factory=list)
+    """The tables whose rows include this one's, as it is a partition or inherits."""
+    has_row_security: bool = False
+    """Whether ENABLE ROW LEVEL SECURITY is certain to have run."""
     view: "View | None" = None
     is_followed: bool = True
     """False where the columns cannot be known, as for a table that a DO block makes or alters."""
+
+
+class ForeignKey(NamedTuple):
+    columns: tuple[str, ...]
+    target: Table
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,8 @@ class View:
     column_names: tuple[str, ...]
     """The names in brackets after the view's own, if any."""
     tables: dict[Name, tuple[Table, dict[str, Column]]]
-    """From `Catalog.snapshot`. A view keeps the names and the `*` that it was created with."""
+    """A view keeps the names and the `*` that it was created with."""
+    is_security_invoker: bool = False
 
 
 @dataclass
@@ -94,6 +107,8 @@ class Catalog:
     domains: dict[Name, Domain] = field(default_factory=dict)
     functions: set[str] = field(default_factory=set)
     """The names of the schema's own functions, which may overload built-in ones."""
+    function_texts: dict[str, list[str]] = field(default_factory=dict)
+    """By name, each command that has created a function or a procedure."""
     is_complete: bool = True
     """False if the schema makes tables whose names it computes."""
 

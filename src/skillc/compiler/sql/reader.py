@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from skillc.compiler.sql.catalog import DEFAULT_SCHEMA, Catalog, Name, Table, View
@@ -118,7 +119,7 @@ class _Reader:
 
     def _add(self, table: Table) -> TableState:
         self._catalog.tables[table.name] = table
-        state = self._states[table] = TableState(table, self._types.read)
+        state = self._states[table] = TableState(table, self._types.read, self._find)
         return state
 
     def _create(self, kind: str, modifiers: set[str], cursor: Cursor) -> None:
@@ -151,6 +152,7 @@ class _Reader:
         elif kind in ("function", "procedure", "aggregate"):
             self._functions[name.name] = cursor.command
             self._catalog.functions.add(name.name.lower())
+            self._catalog.function_texts.setdefault(name.name, []).append(cursor.command.text)
         return None
 
     def _create_table(self, state: TableState, cursor: Cursor) -> None:
@@ -180,7 +182,7 @@ class _Reader:
             step()
 
     def _adopt(self, parent: TableState, child: TableState) -> None:
-        if parent is not child:
+        if not _descends(parent, child):
             parent.children.append(child)
             self._dependents.setdefault(parent.table, []).append(child.table)
 
@@ -198,7 +200,7 @@ class _Reader:
 
     def _create_view(self, view: Table, cursor: Cursor) -> None:
         names = [item.name() for item in cursor.group().items()] if cursor.word == "(" else []
-        cursor.until(("as",))
+        options = cursor.until(("as",))
         if not cursor.take("as"):
             raise cursor.unexpected("AS")
         if cursor.rest[-1:] == ["data"] or cursor.rest[-2:] == ["check", "option"]:
@@ -210,7 +212,7 @@ class _Reader:
                 written = Name(one.schema or DEFAULT_SCHEMA, one.name)
                 tables[written] = state.table, dict(state.table.columns)
                 self._dependents.setdefault(state.table, []).append(view)
-        view.view = View(cursor.text, tuple(names), tables)
+        view.view = View(cursor.text, tuple(names), tables, _is_invoker(options))
 
     def _create_unique_index(self, cursor: Cursor) -> None:
         name = None if cursor.word == "on" else cursor.qualified()[1]
@@ -236,7 +238,13 @@ class _Reader:
             if (state := self._indexed.pop(old, None)) and old in state.indexes:
                 state.indexes[new], self._indexed[new] = state.indexes.pop(old), state
         elif kind == "function" and cursor.rest[-3:-1] == ["rename", "to"]:
-            self._catalog.functions.add(unquoted(cursor.rest[-1]).lower())
+            old, new, texts = (
+                cursor.qualified()[1],
+                unquoted(cursor.rest[-1]),
+                self._catalog.function_texts,
+            )
+            self._catalog.functions.add(new.lower())
+            texts[new] = [*texts.get(new, ()), *texts.get(old, ())]
         elif kind == "schema" and cursor.rest[1:3] == ["rename", "to"]:
             old, new = cursor.name(), unquoted(cursor.rest[-1])
             for table in [one for name, one in self._catalog.tables.items() if name.schema == old]:
@@ -248,10 +256,10 @@ class _Reader:
         place, written = cursor.copy(), cursor.qualified()
         cursor.take("*")
         if (state := self._find(written)) is None:
-            # Sequences and indexes are renamed as tables, and other schemas may be a platform's.
+            # It may be a sequence or an index, or belong to an extension or to the platform.
             name = self._new_name(written)
             is_known = may_lack or name.name in self._temporary or not self._catalog.is_complete
-            is_harmless = cursor.word in ("owner", "set") or cursor.take("rename", "to")
+            is_harmless = cursor.take("rename", "to") or keeps_columns(cursor)
             if name.schema == DEFAULT_SCHEMA and not is_known and not is_harmless:
                 hint = suggestion(str(name), map(str, self._catalog.tables))
                 raise place.error(f"there is no table {name} at this point", hint)
@@ -268,12 +276,19 @@ class _Reader:
                 self._dependents[state.table].remove(child.table)
         elif state.table.view:
             state.table.is_followed &= cursor.word != "rename"
+            if {"security_invoker", '"security_invoker"'}.intersection(cursor.rest):
+                is_invoker = cursor.word == "set" and _is_invoker(cursor)
+                state.table.view = replace(state.table.view, is_security_invoker=is_invoker)
         else:
             # PostgreSQL drops first and adds constraints last, whatever the written order.
             for action in sorted(
                 cursor.items(), key=lambda a: (a.word != "drop", keeps_columns(a))
             ):
-                state.table.is_followed &= "inherit" not in action.rest[:2]
+                if action.word == "inherit" and (
+                    parent := self._find(Cursor(action.command, action.at + 1).qualified())
+                ):
+                    self._adopt(parent, state)
+                state.table.is_followed &= action.rest[:2] != ["no", "inherit"]
                 state.alter(action, only=only)
 
     def _move(self, table: Table, name: Name) -> None:
@@ -337,6 +352,10 @@ class _Reader:
         elif kind in ("table", "view") and not modifiers & {"temp", "temporary"}:
             name = cursor.until({"(", "as", "partition", *_ACTIONS})
             if verb == "alter" and cursor.word and all(map(keeps_columns, cursor.copy().items())):
+                if cursor.take("disable", "row"):
+                    one = None if "%" in name.rest else self._find(name.qualified())
+                    for state in [one] if one else self._states.values():
+                        state.table.has_row_security = False
                 return
             if not name.word or "%" in name.rest or name.rest[-1].endswith((".", "_")):
                 self._suppose_any(verb, call)
@@ -361,6 +380,18 @@ class _Reader:
 _ACTIONS = frozenset(
     {"add", "alter", "drop", "rename", "set", "owner", "enable", "disable", "force", "replica"}
 )
+
+
+def _descends(table: TableState, ancestor: TableState) -> bool:
+    return table is ancestor or any(_descends(table, child) for child in ancestor.children)
+
+
+def _is_invoker(options: Cursor) -> bool:
+    words = [word.strip("'\"").lower() for word in options.rest]
+    if "security_invoker" not in words:
+        return False
+    after = words[words.index("security_invoker") + 1 :]
+    return after[:1] != ["="] or any(word in ("true", "on", "yes", "1") for word in after[1:2])
 
 
 def _check_closed(command: Command) -> None:

@@ -39,7 +39,7 @@ def string_value(word: str) -> str | None:
 def inner_commands(command: Command) -> Iterator[Command]:
     """Reads each string as SQL, as the body of a function is, and so too the strings in those."""
     words = command.words
-    texts = [text for text in map(string_value, words) if text]
+    texts = [text for text in map(string_value, words) if text and "raise" not in words]
     if "execute" in words and "|" in words:  # A % stands for what is computed, as in format().
         joined = (word for word in words[words.index("execute") + 1 :] if word != "|")
         texts = ["".join(string_value(word) or "%" for word in joined)]

@@ -60,7 +60,7 @@ def mentions(command: Command) -> Iterator[Mention]:
                 or words[at + 1] == "%"
             ):
                 yield Mention("relation", schema, name)
-            elif words[at + 1] == "(":
+            if words[at + 1] == "(":
                 yield Mention("function", schema, name)
             follows_name = bool(before) and is_name(before) and before not in _BEFORE_COLUMN
             if before == "::" or follows_name or has_signature:

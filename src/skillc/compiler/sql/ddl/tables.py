@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
-from skillc.compiler.sql.catalog import Column, SqlType, Table, Value
+from skillc.compiler.sql.catalog import Column, ForeignKey, SqlType, Table, Value
 from skillc.compiler.sql.ddl.checks import allowed, listed_values
-from skillc.compiler.sql.ddl.cursor import Cursor, SchemaError, is_name, unquoted
+from skillc.compiler.sql.ddl.cursor import Cursor, SchemaError, Written, is_name, unquoted
 from skillc.core.diagnostics import suggestion
 
 CLAUSES = frozenset(
@@ -34,6 +34,7 @@ class Constraint:
     columns: list[Column]
     values: tuple[Value, ...] | None = None
     is_valid: bool = True
+    target: Table | None = None
 
 
 def is_constraint(item: Cursor) -> bool:
@@ -53,6 +54,7 @@ def keeps_columns(action: Cursor) -> bool:
 class TableState:
     table: Table
     read_type: Callable[[Cursor], SqlType | None]
+    find_table: Callable[[Written], "TableState | None"] = lambda _: None
     is_domain: bool = False
     constraints: dict[str, Constraint] = field(default_factory=dict)
     indexes: dict[str, Constraint] = field(default_factory=dict)
@@ -139,6 +141,9 @@ class TableState:
                 name, added.columns = name or index, self.indexes.pop(index, added).columns
             else:
                 added.columns = [self.column(one) for one in item.group().items()]
+        refers = word == "references" or (word == "foreign" and item.take("references"))
+        if refers and (target := self.find_table(item.qualified())):
+            added.target = target.table
         for one in added.columns if word == "primary" else ():
             one.not_null = True
         self.constraints[name or self.default_name(added)] = added
@@ -168,7 +173,8 @@ class TableState:
         return found or Column(name, None)
 
     def alter(self, action: Cursor, *, only: bool = False) -> None:
-        is_inherited = not keeps_columns(action) or "check" in action.rest
+        is_local = action.word in ("no", "inherit") or keeps_columns(action)
+        is_inherited = not is_local or "check" in action.rest
         for child in self.children if is_inherited and not only else ():
             try:
                 child.alter(action.copy())
@@ -193,6 +199,8 @@ class TableState:
                 or unquoted(action.word or " ") in self.table.columns
             ):
                 self._change_column(verb, self.column(action), action)
+        elif action.rest[1:] == ["row", "level", "security"] and action.word != "force":
+            self.table.has_row_security = action.word == "enable"
         elif action.word not in {*_SHAPELESS, "alter", "no", "not", "of", "inherit", "detach"}:
             raise action.unexpected("an action such as ADD, ALTER, DROP or RENAME")
 
@@ -253,6 +261,14 @@ class TableState:
         keys = [(one.kind, tuple(column.name for column in one.columns)) for one in every]
         self.table.primary_key = next((names for kind, names in keys if kind == "pkey"), ())
         self.table.unique = [names for kind, names in keys if kind == "key" and names]
+        for name, one in self.constraints.items():
+            names = tuple(column.name for column in one.columns)
+            if one.kind in ("pkey", "key"):
+                self.table.named_keys[name] = names
+            elif one.target:
+                self.table.foreign_keys.append(ForeignKey(names, one.target))
+        for child in self.children:
+            child.table.parents.append(self.table)
         for column in self.table.columns.values():
             lists = [c.values for c in every if c.values and c.is_valid and c.columns == [column]]
             column.values = allowed(lists, column.type.name if column.type else "")

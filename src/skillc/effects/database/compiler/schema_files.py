@@ -34,7 +34,7 @@ class SchemaFiles:
             raise Unresolved(f"{name} has no migrations", "name the folder with the .sql files")
         for one in paths:
             source = self._files.read(one, parse=False)
-            script = Script(source.name, up_steps(one.name, source.text))
+            script = Script(source.name, up_steps(source.text))
             if script not in self._sources:
                 self._sources[script] = source
                 self.commands += commands(script)

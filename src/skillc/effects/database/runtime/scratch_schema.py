@@ -17,7 +17,7 @@ from skillc.runtime.db.sqlite import SqliteConnection
 # These depend on the server or the platform. If one matters, a later command fails.
 _OPTIONAL = re.compile(
     r"(SET|LOCK|COMMENT|SECURITY LABEL|\w+ (EXTENSION|PUBLICATION|DATABASE|EVENT TRIGGER))\b"
-    r"|CREATE SCHEMA\b",
+    r"|CREATE SCHEMA\b|(GRANT|REVOKE) \w+ ON FUNCTION\b",
     re.IGNORECASE,
 )
 _TRANSACTION = frozenset({"begin", "start", "commit", "end", "rollback", "savepoint", "release"})
@@ -87,7 +87,7 @@ def _scripts(root: Path, database: Database) -> Iterator[Script]:
         for path in migration_files(named) if named.is_dir() else [named]:
             data = path.read_bytes()
             text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
-            yield Script(path.relative_to(root).as_posix(), up_steps(path.name, text))
+            yield Script(path.relative_to(root).as_posix(), up_steps(text))
 
 
 def _run_on_postgres(connection: Connection, command: Command) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from psycopg.sql import Identifier
 
 from skillc.core.contract.model import Database
-from skillc.core.sql_script import Command
+from skillc.core.sql_script import Command, Script, commands
 from skillc.core.supabase import AUTH_SCHEMA, CREATES_AUTH, USES_AUTH
 
 _ROLES = {"anon": "", "authenticated": "", "service_role": " BYPASSRLS"}
@@ -27,7 +27,8 @@ def setup_sql(database: Database, found: Sequence[Command]) -> str:
     if not CREATES_AUTH.search(schema):
         sql.append(AUTH_SCHEMA)
     # A schema file that grants privileges is tested with exactly those.
-    if database.role in created and not any(one.words[0] == "grant" for one in found):
+    verbs = {command.words[0] for command in commands(Script("", database.ddl))}
+    if database.role in created and "grant" not in verbs:
         role = created[database.role]
         sql += [
             f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {objects} TO {role};" for objects in _OBJECTS
