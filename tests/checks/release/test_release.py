@@ -8,9 +8,9 @@ import pytest
 
 from skillc.checks.release.bundling import outside_imports
 from skillc.core.builtin import TEMPLATES
-from skillc.registry import versions
 from skillc.registry.location import opened
 from skillc.registry.log import open_log
+from skillc.registry.releases import versions
 from skillc.runtime.audit.records import Action, CallRecord
 from support.projects import Workspace
 from support.registries import (

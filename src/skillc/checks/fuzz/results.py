@@ -164,7 +164,7 @@ def as_text(report: SkillReport) -> str:
     if report.simulated_on:
         simulated = sum(operation.tried.simulated_calls for operation in called)
         parts[-1] += f"; {counted(simulated, 'simulated call')} on {report.simulated_on}"
-        parts += (f"  {operation.label}: {_tried(operation.tried)}" for operation in called)
+    parts += (f"  {operation.label}: {_tried(operation.tried)}" for operation in called)
     return printable_lines("\n".join(parts + [f"  note: {note}." for note in report.notes]))
 
 
@@ -172,7 +172,7 @@ def _tried(tried: Tried) -> str:
     lists = {
         "never answered": tried.answers_not_reached,
         "never used": tried.effects_not_reached,
-        "did not apply:": tried.checks_not_applied,
+        "did not apply:": tried.checks_not_applied if tried.simulated_calls else [],
     }
     listed = (f"{title} {', '.join(names)}" for title, names in lists.items() if names)
     return "; ".join(["succeeded" if tried.succeeded else "NEVER SUCCEEDED", *listed])

@@ -64,3 +64,5 @@ def simulate(project: Project, run: FuzzRun) -> None:
                 run.progress("simulation", done, len(operations))
         except TimeoutError:
             raise run.unanswered(current, None, "A simulated call did not end") from None
+    if unused := run.coverage.unused_effects():
+        run.note(f"No call used these effects: {', '.join(unused)}")

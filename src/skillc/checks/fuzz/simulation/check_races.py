@@ -11,7 +11,7 @@ from skillc.checks.fuzz.simulation.comparison import (
     Comparison,
     difference,
     distance,
-    rows_assertion,
+    rows_condition,
 )
 from skillc.checks.fuzz.simulation.context import Bug, Simulation, Trial
 from skillc.checks.fuzz.simulation.history import Exchange, Request, State, idempotency_keys
@@ -171,9 +171,8 @@ class _Race:
         else:
             serial = {" and ".join(str(c.status) for c in one.exchanges) for one in self._orders}
             evidence = [f"One after the other, they answer {', or '.join(sorted(serial))}."]
-        assertion = rows_assertion(found, allowed) if allowed else ""
-        answers = f"(first.status_code, second.status_code) != {statuses}"
-        assertion = assertion.replace("assert ", f"assert {answers} or ", 1) or f"assert {answers}"
+        assertion = f"assert (first.status_code, second.status_code) != {statuses}"
+        assertion += f" or {rows_condition(found, allowed)}" if allowed else ""
         message = f"races with {self._second.operation.method} {self._second.operation.path}"
         raise Bug("race", self._first.operation, message, state, evidence, assertion)
 

@@ -9,7 +9,7 @@ from skillc.checks.fuzz.simulation.comparison import (
     Comparison,
     View,
     difference,
-    rows_assertion,
+    rows_condition,
 )
 from skillc.checks.fuzz.simulation.context import Bug, Simulation, Trial
 from skillc.checks.fuzz.simulation.database import Snapshot
@@ -217,5 +217,5 @@ class _Retries:
         if not self._has_key:
             allowed.append(self._comparison.rows(self._twice.data))
         message = "leaves a state that a retry does not mend"
-        assertion = rows_assertion(found, allowed)
+        assertion = f"assert {rows_condition(found, allowed)}"
         raise Bug("partial_write", self._request.operation, message, retried, evidence, assertion)

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from skillc.checks.fuzz.simulation.database import Row, Snapshot
 from skillc.checks.fuzz.simulation.history import Request, State, UpstreamWrite
@@ -104,25 +104,39 @@ def distance(found: View, expected: View) -> int:
     )
 
 
-def rows_assertion(found: View, allowed: list[View]) -> str:
-    """A test's assertion on one table that the found rows fail and each allowed view passes."""
-    for table, rows in found.items():
-        views = [rows, *(view[table] for view in allowed)]
-        cells = [cell for view in views for row in view for cell in row]
-        varying = {name for name, text in cells if "<new id>" in text or "<time>" in text}
-        names = [name for name in dict(cells) if name not in varying]
-        for columns in [*([name] for name in names), names] if names else ():
-            projected = [
-                sorted(
-                    ([json.loads(dict(row)[c]) for c in columns] for row in v.elements()), key=repr
-                )
-                for v in views
-            ]
-            if projected[0] not in projected[1:]:
-                options = list({repr(one): one for one in projected[1:]}.values())
-                arguments = ", ".join(map(repr, [table, *columns]))
-                return f"assert client.rows({arguments}) in {options!r}"
-    return ""
+def rows_condition(found: View, allowed: list[View]) -> str:
+    """Python for a saved test that is false for the found rows, and true for the allowed ones."""
+    readings = dict(_readings([found, *allowed]))
+    chosen: list[str] = []
+    for index in range(1, len(allowed) + 1):
+        differing = [code for code, values in readings.items() if values[index] != values[0]]
+        if not set(differing) & set(chosen):
+            chosen += differing[:1]
+    options = [[readings[code][n] for code in chosen] for n in range(1, len(allowed) + 1)]
+    if len(chosen) == 1:
+        return f"{chosen[0]} in {_distinct([option[0] for option in options])!r}"
+    return f"[{', '.join(chosen)}] in {_distinct(options)!r}" if chosen else "False"
+
+
+def _readings(views: list[View]) -> Iterator[tuple[str, list[Json]]]:
+    """Expressions that read a table without its new ids and times, and their value in each view."""
+    for table in views[0]:
+        rows = [[dict(row) for row in view[table].elements()] for view in views]
+        cells = [cell for listed in rows for row in listed for cell in row.items()]
+        varying = [name for name, text in cells if "<new id>" in text or "<time>" in text]
+        stable = [name for name in dict(cells) if name not in varying]
+        yield f"len(client.rows({table!r}))", list(map(len, rows))
+        for names in [*([name] for name in stable), stable]:
+            values = ([[json.loads(row[name]) for name in names] for row in one] for one in rows)
+            code = f"client.rows({', '.join(map(repr, [table, *names]))})"
+            yield code, [sorted(listed, key=repr) for listed in values]
+        for name in dict.fromkeys(varying):
+            nulls = [sum(row[name] == "null" for row in listed) for listed in rows]
+            yield f"client.rows({table!r}, {name!r}).count([None])", nulls
+
+
+def _distinct(values: list[Json]) -> list[Json]:
+    return list({repr(value): value for value in values}.values())
 
 
 def _shown(record: Record) -> str:

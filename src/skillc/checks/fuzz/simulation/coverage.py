@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from skillc.checks.fuzz.results import Tried
-from skillc.core.contract.effects import effects_of
+from skillc.core.contract.effects import declared_effects, effects_of
 from skillc.core.contract.model import Contract, Operation
 
 CHECKS = (
@@ -38,6 +38,10 @@ class Coverage:
     def note_check(self, operation: Operation, check: str) -> None:
         """The check had something to judge."""
         self._checks[operation].add(check)
+
+    def unused_effects(self) -> list[str]:
+        used = set[str]().union(*self._effects.values())
+        return [one.title for one in declared_effects(self._contract) if one.name not in used]
 
     def of(self, operation: Operation) -> Tried:
         statuses, checks = self._statuses[operation], self._checks[operation]

@@ -118,7 +118,7 @@ def row_security(spec: Spec) -> Iterator[Finding]:
 
 @lint_rule(
     "invariant-reads",
-    "An invariant runs by itself, also on a live database, so it takes nothing and changes nothing.",
+    "An invariant also runs on a live database, so it has no parameters and changes nothing.",
     "write one SELECT that gives the rows that must not exist",
 )
 def invariant_reads(spec: Spec) -> Iterator[Finding]:
