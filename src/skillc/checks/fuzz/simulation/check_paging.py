@@ -32,10 +32,19 @@ def try_paging(sim: Simulation, state: State) -> None:
         return
     _check(sim, before, request, paging)
     if creations:
-        # Rows with the same values and the same time tie in any sort order.
         for number in range(_TWINS if paging.size else _MAX_TWINS):
-            before = sim.call(before, sim.requests.twin(creations[-1], f"tie {number}"))
+            before = _with_tie(sim, before, creations[-1], f"tie {number}")
         _check(sim, before, request, paging)
+
+
+def _with_tie(sim: Simulation, state: State, creation: Request, label: str) -> State:
+    """Adds a row at the same moment, and with the same values unless they must be unique."""
+    other = sim.requests.build(state, creation.operation, label, creation.user, like=creation)
+    for request in filter(None, [sim.requests.twin(creation, label), other]):
+        after = sim.call(state, replace(request, now=creation.now))
+        if len(after.data.rows) > len(state.data.rows):
+            return after
+    return state
 
 
 def _check(sim: Simulation, state: State, request: Request, paging: Paging) -> None:

@@ -26,7 +26,7 @@ _MAX_REPEATS = 12
 def try_races(sim: Simulation, state: State) -> None:
     call, before = state.last, state.before
     request = call.request
-    if not (state.changes and call.succeeded and _pauses(sim, call)):
+    if not (state.changes and _pauses(sim, call)):
         return
     body = request.arguments.body
     fields = (

@@ -76,7 +76,7 @@ class Requests:
         for slot in self._filler(request.operation, request.arguments).slots:
             value = value_at(request.arguments, slot)
             for kind, column in self._uses_of(value, state.last):
-                if kind == "compared" or column in self._tables.references:
+                if kind in ("compared", "matched") or column in self._tables.references:
                     self._columns[request.operation, slot][self._tables.root(column)] = None
         for table, rows in state.data.tables.items():
             if state.last.succeeded and len(rows) > len(state.before.data.tables[table]):
@@ -159,7 +159,7 @@ class Requests:
     def _uses_of(self, value: Json, exchange: Exchange) -> Iterator[tuple[str, Column]]:
         for step in exchange.steps if type(value) in (str, int) else ():
             for param, given in step.arguments.items() if isinstance(step.arguments, dict) else ():
-                if str(given) == str(value):
+                if str(given).strip("%").lower() == str(value).lower():
                     uses = self._tables.uses.get((step.point.name, param), ())
                     yield from (use for use in uses if use[1].table in self._tables.all)
 
