@@ -1,7 +1,8 @@
-"""create_invoice from spec to rollback, in a temporary project. Run it with `make demo`."""
+"""Finds the bug in the README's skill, then releases and rolls back. Run it with `make demo`."""
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,7 +17,8 @@ import httpx
 SKILL = "create_invoice"
 SKILLC = [sys.executable, "-m", "skillc"]
 GATEWAY = [*SKILLC, "gateway", *([] if sys.platform == "linux" else ["--unsafe-no-sandbox"])]
-BILLING = [sys.executable, str(Path(__file__).resolve().parent / "billing" / "service.py")]
+EXAMPLES = Path(__file__).resolve().parent
+BILLING = [sys.executable, str(EXAMPLES / "billing" / "service.py")]
 INVOICE = {
     "customer": {
         "name": "Muster Maschinenbau GmbH",
@@ -37,9 +39,10 @@ def heading(text: str) -> None:
     print(f"\n=== {text}", flush=True)
 
 
-def skillc(*arguments: str) -> None:
+def skillc(*arguments: str, exit_code: int = 0) -> None:
     print(f"\n$ skillc {' '.join(arguments)}", flush=True)
-    if subprocess.run([*SKILLC, *arguments], stdin=subprocess.DEVNULL, check=False).returncode:
+    done = subprocess.run([*SKILLC, *arguments], stdin=subprocess.DEVNULL, check=False)
+    if done.returncode != exit_code:
         sys.exit("The demo failed.")
 
 
@@ -87,8 +90,28 @@ def edit(path: str, old: str, new: str) -> None:
     Path(path).write_bytes(Path(path).read_bytes().replace(old.encode(), new.encode(), 1))
 
 
-def develop() -> None:
-    heading("Generate")
+def find_a_bug() -> None:
+    heading("A spec, its table and its handler")
+    spec, schema = "specs/seats/openapi.yaml", "specs/seats/schema.sql"
+    handlers = "src/skills/seats/handlers.py"
+    for path in map(Path, (spec, schema, handlers)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(EXAMPLES / "seats" / path.name, path)
+        print(f"\n# {path}\n{path.read_text()}", end="")
+    skillc("generate")
+    heading("Check it: two callers can book the same seat")
+    skillc("check", exit_code=1)
+    heading("Let the database decide who was first")
+    edit(schema, "NOT NULL", "NOT NULL UNIQUE")
+    edit(spec, "VALUES (:seat)", "VALUES (:seat) ON CONFLICT DO NOTHING")
+    insert = "await ctx.db.add_booking(seat=seat)"
+    edit(handlers, insert, f"if not {insert}:\n        return operations.BookSeat409()")
+    skillc("generate")
+    skillc("check")
+
+
+def serve_invoices() -> None:
+    heading("A larger skill, which writes invoices")
     skillc("new", SKILL, "--example", SKILL)
     skillc("generate")
     heading("Send a valid and an invalid request")
@@ -98,12 +121,10 @@ def develop() -> None:
         )
         post(client, f"/skills/{SKILL}", INVOICE | {"lines": [WRONG_LINE]}, 422, "errors")
     skillc("logs")
-    heading("Fuzz the real handlers, on a scratch database")
-    skillc("fuzz", "--seed", "1", "--examples", "10")
 
 
 def operate() -> None:
-    heading("Release version 1")
+    heading("The gateway, which is optional: release version 1")
     skillc("release", SKILL)
     subprocess.run(
         [*SKILLC, "approve", SKILL, "1", "--by", "demo", "--yes"],
@@ -159,7 +180,8 @@ def demo_project() -> Iterator[None]:
 
 def main() -> None:
     with demo_project():
-        develop()
+        find_a_bug()
+        serve_invoices()
         operate()
     print("\nThe demo is done. Next: docs/tutorial.md")
 

@@ -1,51 +1,57 @@
-"""Follows the tutorial, and runs the snippets of the reference pages."""
+"""Follows the README and the tutorial, and runs the snippets of the reference pages."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from support.manual import blocks
 from support.projects import REPOSITORY, Workspace, eventually
 
+pytestmark = pytest.mark.slow
 
-def test_the_tutorial(tmp_path):
-    workspace = Workspace(tmp_path, settings=None)
+
+def follow(workspace, page):
+    """Writes the page's files and runs its commands, and returns the commands."""
     workspace.env |= {"USER": "reader", "NO_PROXY": "*"}
     workspace.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ports = {}
+    ports, commands = {}, []
 
-    def shell(command):
+    def shell(command, expected=()):
         for documented, real in ports.items():
             command = command.replace(f":{documented}/", f":{real}/")
         done = subprocess.run(
             command,
             shell=True,
-            cwd=tmp_path,
+            cwd=workspace.root,
             env=workspace.env,
             input="",
             capture_output=True,
             text=True,
             check=False,
         )
-        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        output = done.stdout + done.stderr
+        should_fail = any(": error: " in line for line in expected)
+        assert done.returncode == should_fail, f"{command}\n{output}"
+        for line in expected:
+            # The fuzzer's choice of a seat depends on the version of Hypothesis.
+            parts = re.split(r"\.\.\.|(?<=/seats/)\d+", line)
+            pattern = ".*".join(map(re.escape, parts))
+            assert re.search(f"^{pattern}$", output, re.MULTILINE), f"{command}\n{line}\n{output}"
         return done.stdout
 
-    def shows(command, expected):
-        output = shell(command)
-        patterns = (".*".join(map(re.escape, line.split("..."))) for line in expected)
-        return all(re.search(f"^{pattern}$", output, re.MULTILINE) for pattern in patterns)
-
     with ExitStack() as servers:
-        for block in blocks(REPOSITORY / "docs/tutorial.md"):
+        for block in blocks(REPOSITORY / page):
             if block.title:
                 workspace.write(block.title, block.text)
                 continue
             for step in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
                 command, *expected = step.splitlines()
+                commands.append(command)
                 if started := re.fullmatch(r"skillc (serve|gateway) --port (\d+)", command):
                     client = servers.enter_context(workspace.serving(started[1]))
                     ports[started[2]] = client.base_url.port
@@ -53,12 +59,22 @@ def test_the_tutorial(tmp_path):
                         eventually(lambda client=client: client.get("/readyz").is_success)
                 elif exported := re.fullmatch(r"export (\w+)=\$\((.+)\)", command):
                     workspace.env[exported[1]] = shell(exported[2]).strip()
-                elif shlex.split(command)[0] == "curl":
-                    # A gateway takes a moment to switch versions.
-                    eventually(lambda c=command, e=expected: shows(c, e), 20)
                 else:
-                    assert shows(command, expected), command
-    assert len(ports) == 2
+                    shell(command, expected)
+    return commands
+
+
+def test_the_readme_finds_the_bug_in_the_demos_skill(tmp_path):
+    workspace = Workspace(tmp_path, settings="")
+    assert follow(workspace, "README.md") == ["skillc generate && skillc check"]
+    shown = {Path(block.title).name: block.text for block in blocks(REPOSITORY / "README.md")}
+    for name in ("openapi.yaml", "schema.sql", "handlers.py"):
+        assert shown[name] == (REPOSITORY / "examples/seats" / name).read_text()
+
+
+def test_the_tutorial(tmp_path):
+    commands = follow(Workspace(tmp_path, settings=None), "docs/tutorial.md")
+    assert "skillc rollback notes" in commands
 
 
 def test_the_handlers_and_apps_in_the_reference(tmp_path):
@@ -70,10 +86,7 @@ def test_the_handlers_and_apps_in_the_reference(tmp_path):
     def python(page):
         return [block.text for block in blocks(REPOSITORY / page) if block.language == "python"]
 
-    (greet,), (get_invoice,), (app, job) = map(
-        python, ("README.md", "docs/handlers.md", "docs/http.md")
-    )
-    workspace.handlers("greet", greet)
+    (get_invoice,), (app, job) = map(python, ("docs/handlers.md", "docs/http.md"))
     workspace.handlers("create_invoice", get_invoice)
     check = """
 import asyncio, uuid

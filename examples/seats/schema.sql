@@ -1,0 +1,1 @@
+CREATE TABLE bookings (seat INTEGER NOT NULL);
