@@ -7,9 +7,7 @@ import pytest
 from skillc.runtime import UpstreamError
 from support.projects import Workspace
 from support.skills import (
-    Always,
     answering,
-    client_for,
     content,
     document,
     echo,
@@ -113,17 +111,6 @@ SCHEMAS["Fork15"] = STRING
 def skill(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("corners"))
     return generated(workspace, "corners", document(PATHS, SCHEMAS, types="rich"))
-
-
-@pytest.fixture
-def handlers():
-    return Always()
-
-
-@pytest.fixture
-def client(skill, handlers):
-    with client_for(skill, handlers) as client:
-        yield client
 
 
 def nested(leaf, depth):

@@ -69,17 +69,6 @@ def skill(tmp_path_factory):
     return generated(Workspace(tmp_path_factory.mktemp("router")), "notes", spec)
 
 
-@pytest.fixture
-def handlers():
-    return Always()
-
-
-@pytest.fixture
-def client(skill, handlers):
-    with client_for(skill, handlers) as client:
-        yield client
-
-
 def code(response):
     assert response.headers["content-type"] == "application/problem+json"
     problem = response.json()

@@ -29,7 +29,7 @@ _CONCURRENTLY = re.compile(r"^(\w+ (?:UNIQUE )?INDEX) CONCURRENTLY\b", re.IGNORE
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 Place = Literal["value", "null_test", "cast", "in", "among_in"]
-"""`:name IS NULL`, `:name::type` or `CAST(:name`, `IN (:name)`, and `IN (:name, ...)`."""
+"""Where a parameter is: `:name IS NULL`, in a cast, `IN (:name)` or `IN (:name, ...)`."""
 
 
 @dataclass(frozen=True)

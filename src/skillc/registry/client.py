@@ -63,7 +63,7 @@ class RegistryClient:
         return await self._bundles.run(load)
 
     async def key(self, token: str) -> keys.Key | None:
-        """None for a key that is unknown, revoked or expired."""
+        """Looks up an API key. Returns None if it is unknown, revoked or expired."""
         if not keys.is_key(token):
             return None
         if self._next_lookup is None:

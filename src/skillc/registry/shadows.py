@@ -22,7 +22,7 @@ class ShadowRun:
     run_id: int
     skill_id: str
     version: int
-    """The candidate."""
+    """The version that is tried."""
     live_version: int
     percent: float
     started_by: str

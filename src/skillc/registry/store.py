@@ -79,7 +79,7 @@ class DatabaseStore:
         return await self._result(thread, job)
 
     async def mark_written(self, use: KeyUse) -> bool:
-        """The call may hold row locks, so this uses the connection that the log has reserved."""
+        """Notes a write on the log's reserved connection, since the call may hold row locks."""
 
         def update(connection: Connection) -> bool:
             db = Registry(connection)
@@ -155,7 +155,7 @@ class DatabaseStore:
         return admitted, wait
 
     def _sweep_if_due(self) -> None:
-        """A sweep that fails is not reported: the next one deletes its rows."""
+        """Deletes expired rows when that is due. After a failure, the next sweep deletes them."""
         if (now := time.monotonic()) < self._sweep_due:
             return
         self._sweep_due = now + _SWEEP_SECONDS

@@ -36,7 +36,7 @@ class Head(msgspec.Struct, frozen=True):
 class Checkpoint(msgspec.Struct):
     time: str
     heads: dict[str, Head]
-    """By writer."""
+    """The head of each chain, by its writer."""
 
 
 _read_anchors = msgspec.json.Decoder(dict[str, Head | None]).decode
@@ -296,7 +296,7 @@ class _Verifier:
         return writer != HISTORY and None in self._prunes and str(time) < self._prunes[None].before
 
     def _check_signature(self, last: Commit, *, has_rows: bool) -> None:
-        """Only the last commit needs checking. The others show where an error starts."""
+        """Checks a signature. The last one covers the chain, and the others locate an error."""
         if last.signature is None:
             accepted = self._accepted.get(last.writer)
             if not (self._signers and has_rows) or (accepted and accepted.hash == last.hash):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from skillc.compiler.lint import RULES
@@ -189,3 +192,9 @@ def test_linting_a_schema_touches_no_file(tmp_path):
 )
 def test_reads_and_writes(sql, expected):
     assert writes(sql, "postgres") is expected
+
+
+def test_the_rules_can_be_imported_before_the_lint_package():
+    subprocess.run(
+        [sys.executable, "-c", "import skillc.effects.database.compiler.lint"], check=True
+    )

@@ -8,7 +8,7 @@ import pytest
 
 from skillc.runtime import InvalidValue
 from support.projects import Workspace
-from support.skills import Always, client_for, document, echo, generated, issues, ref
+from support.skills import document, echo, generated, issues, ref
 
 STRING = {"type": "string"}
 PET = {"type": "object", "required": ["kind"], "properties": {"kind": STRING}}
@@ -52,17 +52,6 @@ JSON = {"Content-Type": "application/json"}
 def skill(tmp_path_factory):
     spec = document({f"/{name}": echo(name, ref(name)) for name in SCHEMAS}, SCHEMAS, types="rich")
     return generated(Workspace(tmp_path_factory.mktemp("models")), "things", spec)
-
-
-@pytest.fixture
-def handlers():
-    return Always()
-
-
-@pytest.fixture
-def client(skill, handlers):
-    with client_for(skill, handlers) as client:
-        yield client
 
 
 def test_defaults_are_seen_but_not_sent(client, handlers):

@@ -48,7 +48,7 @@ def _library_versions(packages: set[str]) -> dict[str, str]:
 
 
 def _unix_code(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """A data file keeps its bytes, since a handler may depend on them."""
+    """Normalizes the line ends of code only, since a handler may depend on a data file's bytes."""
     return {name: _unix(data) if name.endswith(".py") else data for name, data in files.items()}
 
 

@@ -23,7 +23,6 @@ class ResponseView:
 class OperationView:
     name: str
     summary: str
-    method_summary: str
     request: str
     request_fields: dict[str, str]
     reply: str
@@ -62,7 +61,6 @@ def operation_view(signature: OperationSignature, hints: Hints) -> OperationView
     return OperationView(
         name=operation.name,
         summary=docstring(*about(operation)),
-        method_summary=docstring(*about(operation), indent=8),
         request=f"{prefix}Request",
         request_fields=fields,
         reply=f"{prefix}Reply",

@@ -34,7 +34,7 @@ class CommittedFile:
     """A file in a commit."""
 
     path: PurePosixPath
-    """From the top of the repository."""
+    """The path from the top of the repository."""
     blob: str
     is_link: bool
 
@@ -116,7 +116,7 @@ class BaseSpecs:
         self._copy(list(self._waiting) if has_links else needed)
 
     def load(self, skill_id: str) -> Spec:
-        """Raises Findings."""
+        """Loads the skill's spec as it was at the commit. Raises DiagnosticError."""
         try:
             return load_spec(self.project, skill_id)
         except DiagnosticError:
@@ -127,7 +127,7 @@ class BaseSpecs:
         return load_spec(self.project, skill_id)
 
     def has_same_files(self, spec: Spec) -> bool:
-        """Whether a spec from the working tree was read from what the base holds too."""
+        """Whether all files of a spec from the working tree are the same at the commit."""
         if self._current.relative(self._current.specs) != self.project.relative(self.project.specs):
             return False
         if spec.contract.database and spec.contract.database.migrations:
@@ -142,7 +142,7 @@ class BaseSpecs:
         return next(path for path in paths if os.path.lexists(path))
 
     def stated_version(self, skill_id: str) -> int:
-        """Of a spec that does not load. Where it does not even parse, the highest in its text."""
+        """The version of a spec that does not load. If parsing fails, the highest in its text."""
         main = self.main_file(skill_id)
         with suppress(Unresolved, AttributeError, TypeError, ValueError):
             return int(Files(self.project).read(main).value.get("x-skill", {}).get("version", 1))
@@ -151,7 +151,7 @@ class BaseSpecs:
         return max(map(int, stated), default=1)
 
     def _layout(self) -> Project:
-        """Takes only the specs folder from the old settings, which may no longer be valid."""
+        """Takes only the specs folder from the commit's settings. The others may be invalid."""
         specs = self._current.relative(self._current.specs)
         if _SETTINGS in self._waiting:
             (text,) = self._base.read([self._waiting[_SETTINGS]])
@@ -171,7 +171,8 @@ class BaseSpecs:
         for target in targets:
             target.parent.mkdir(parents=True, exist_ok=True)
         for target, entry, content in zip(targets, entries, self._base.read(entries), strict=True):
-            with suppress(FileExistsError):  # Names that differ only in case, on some systems.
+            # On some systems, names that differ only in case are the same file.
+            with suppress(FileExistsError):
                 if entry.is_link:
                     target.symlink_to(os.fsdecode(content))
                 else:
@@ -188,7 +189,7 @@ def base_specs(current: Project, base: Base) -> Iterator[BaseSpecs]:
 def _commit(root: Path, ref: str) -> str | None:
     if not ref or ref[0] in "-^" or "\0" in ref:
         return None
-    # In two steps, as a suffix would become part of the text in a ref such as `:/fix typo`.
+    # Resolve in two steps, since a suffix would join the search text of a ref like `:/fix typo`.
     for suffix in ("", "^{commit}"):
         found = _run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref + suffix)
         if found.returncode:

@@ -41,7 +41,7 @@ def form_changes(old: Media, new: Media, place: str, is_request: bool) -> Iterat
 
 
 def event_changes(old: Media, new: Media, place: str, schemas: SchemaComparer) -> Iterator[Change]:
-    """Alternatives for an event are paired in order."""
+    """The changes to a stream's events. An event's alternatives are paired in order."""
     place += " (data)"
     for (_, before), (kind, after) in zip(old.event_kinds, new.event_kinds, strict=False):
         if before and after:

@@ -49,7 +49,7 @@ def discriminator_changes(pair: Pair, old: Api, new: Api, search: Search) -> Ite
 
 
 def _targets(schema: Schema) -> dict[str | None, str]:
-    """The name of each tag's schema, and the default's under None. A branch's name is its tag."""
+    """Maps each tag to its schema's name, and None to the default. A branch's name is a tag too."""
     mapping = schema.discriminator.get("mapping", {})
     targets: dict[str | None, str] = {tag: split_pointer(to)[-1] for tag, to in mapping.items()}
     for branch in (*schema.one_of, *schema.any_of):

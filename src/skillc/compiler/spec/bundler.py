@@ -183,7 +183,8 @@ class Bundler:
         if kind in SECTIONS and "$ref" in copy:
             target = self._resolve(copy["$ref"], origin, "$ref")
             if target is None:
-                return {} if kind == "schema" else {"$ref": "#"}  # Avoids a second error.
+                # This avoids a second error for the same reference.
+                return {} if kind == "schema" else {"$ref": "#"}
             copy["$ref"] = self._reference_to(kind, target)
         if kind == "schema":
             self._rewrite_dynamic_reference(copy, origin)

@@ -1,4 +1,4 @@
-"""Turns a meta-schema's errors into the real cause, at its own place."""
+"""Turns a meta-schema's errors into messages that name the real cause and its place."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -97,7 +97,7 @@ class Checker:
         for error in errors:
             path = exact_path(value, error.instance_path)
             node, whole = lookup(value, path), at + pointer(*path)
-            # Beside a faulty field, sound ones count as unevaluated too.
+            # When one field is invalid, the valid ones beside it count as unevaluated too.
             is_echo = error.kind.name == "unevaluatedProperties" and (
                 tuple(error.instance_path) in troubled
             )
@@ -194,7 +194,7 @@ def _options(error: Error) -> list[Json]:
 
 
 def _causes(errors: Iterable[Error]) -> Iterator[Error]:
-    """Of a failed union, only the errors of the branch that the author meant."""
+    """Replaces a union's error with the errors of the branch that the author probably meant."""
     for error in errors:
         branches = _details(error).get("context", [])
         depth = len(error.instance_path)

@@ -157,7 +157,7 @@ def allowed_root(main: Path) -> Path:
 
 class Finding(NamedTuple):
     pointer: str
-    """Points into the bundled or the published document."""
+    """A JSON Pointer into the bundled or the published document."""
     message: str
     hint: str = ""
     """If this is empty, the lint rule's own hint is used."""

@@ -1,4 +1,4 @@
-"""A loaded spec: its published contract, and the way back to what its author wrote."""
+"""A loaded spec: its published contract, and where each part of that was written."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

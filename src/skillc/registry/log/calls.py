@@ -59,7 +59,7 @@ class Filter:
     call_id: str | None = None
     trace_id: str | None = None
     subject: str | None = None
-    """A pseudonym."""
+    """The pseudonym of a person whom the calls are about."""
     statuses: range | None = None
     unfinished: bool = False
     failures: bool = False
@@ -136,7 +136,7 @@ def count_by_status(db: Registry, criteria: Filter) -> dict[int | None, int]:
         *values,
     )
     counts = Counter[int | None]()
-    for row in rows:  # A damaged status counts as none, as it does in a record.
+    for row in rows:  # A damaged status counts as missing, as it does in a record.
         counts[row["status"] if isinstance(row["status"], int) else None] += int(row["total"])
     return dict(counts)
 

@@ -98,7 +98,7 @@ def erase(db: Registry, subject: str, actor: str, note: str | None = None) -> in
 
 
 def _empty_write_ahead_log(db: Registry) -> None:
-    """A checkpoint blocks all writers while it waits for a reader, so each attempt is short."""
+    """Tries short checkpoints, since one blocks all writers while it waits for a reader."""
     deadline, usual_wait = time.monotonic() + db.connection.timeout, db.value("PRAGMA busy_timeout")
     db.rows(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
     try:

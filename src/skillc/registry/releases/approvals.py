@@ -147,7 +147,7 @@ def sign(
 
 
 def owner_of(key: Signer, action: Action, claimed: str, policy: Policy | None) -> str:
-    """The name to sign with: the approvers file's, else the claimed one, else the fingerprint."""
+    """The name to sign with: from the approvers file, or as claimed, or else the fingerprint."""
     now, namespace = datetime.now(UTC), f"skillc-{action}"
     listed = policy.signers.names(key.public_key, namespace, now, claimed) if policy else []
     return next(iter(listed), claimed or fingerprint(key.public_key))
@@ -250,7 +250,7 @@ def withdraw(
     *,
     key: Signer | None = None,
 ) -> list[str]:
-    """Takes back the approval of this person, this key, or both. Returns whose it was.
+    """Withdraws the approval of this person, this key, or both. Returns the approvers.
 
     A signed approval needs its key. The bundle is not read, so it may be damaged.
     """

@@ -44,7 +44,7 @@ class VersionStatus:
     not_served: str | None
     """Why a gateway with the given policy would not serve it."""
     activated: Decision | None
-    """Its latest activation."""
+    """The version's latest activation."""
     rolled_back: Decision | None
     """The rollback from it, unless it was activated again."""
     rejected: Decision | None
@@ -95,7 +95,7 @@ class SkillStatus:
     reports: list[GatewayReport]
     """The reports of the gateways that serve the skill, or should."""
     history: list[Row]
-    """Oldest first."""
+    """The skill's events, oldest first."""
 
     @property
     def active(self) -> int | None:

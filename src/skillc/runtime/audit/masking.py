@@ -112,7 +112,7 @@ def mask_issues(api: Api, issues: Sequence[ValidationIssue]) -> Json:
 
 
 def mask_exception(error: BaseException) -> Json:
-    """The type, the frames (innermost last) and the causes, without source text or values."""
+    """Describes an exception by its type, frames (innermost last) and causes, without values."""
     first, *causes = map(_exception, _with_causes(error))
     return first | {"causes": causes} if causes else first
 
@@ -374,7 +374,7 @@ def _body(content: Sequence[Media], media_type: str | None, body: Json) -> Json:
 
 
 def _error_code(content: Sequence[Media], code: Json) -> Json:
-    """A listed code says why a call failed, so it is shown unless the spec marks it personal."""
+    """Shows a listed error code, which says why a call failed, unless it is marked personal."""
     policies = [policy_for(media.schema).member("code") for media in content]
     is_listed = type(code) in SCALARS and any(policy.may_list(code) for policy in policies)
     return code if is_listed and not any(policy.private for policy in policies) else ENUM

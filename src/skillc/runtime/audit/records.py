@@ -48,7 +48,7 @@ class CallRecord:
     """The OAuth client that acted for the user."""
     trace_id: str | None = None
     traceparent: str | None = None
-    """As the caller sent it."""
+    """The `traceparent` header, as the caller sent it."""
     replay_of: str | None = None
     """The call whose stored answer this one got."""
     parent_call_id: str | None = None

@@ -45,7 +45,7 @@ class TypedQuery(Protocol):
 
     @property
     def returns(self) -> str | None:
-        """None if only the row count is wanted."""
+        """`one` or `many`, or None if only the row count is wanted."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Inspection:
     """What the database says about a query without running it."""
 
     columns: list[tuple[str, Column]] | None = None
-    """None where the database cannot tell."""
+    """The result's columns, or None if the database cannot tell."""
     obstacles: list[str] = field(default_factory=list)
     """What keeps this role from running it, or from seeing any row."""
     unguarded: list[str] = field(default_factory=list)

@@ -202,7 +202,7 @@ class PostgresConnection(Connection):
             self._raw.close()
 
     def _interrupt(self) -> None:
-        """Asks the server to stop, which frees its locks. The shutdown covers a hung server."""
+        """Cancels the statement to free its locks, and shuts the socket in case the server hangs."""
         with self._closing:
             with suppress(psycopg.Error):
                 self._raw.cancel_safe(timeout=_CANCEL_SECONDS)

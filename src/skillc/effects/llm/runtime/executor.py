@@ -109,7 +109,7 @@ class Model(ABC):
 
     def _violation(self, problem: Problem) -> UpstreamContractViolation:
         call = self._call
-        why = described(call.api, call.operation, problem)
+        why = described(call.api, problem)
         return UpstreamContractViolation(f"{call.name} gave an answer that does not fit: {why}")
 
 

@@ -61,7 +61,7 @@ def checked_params(call: ModelCall, given: Json) -> dict[str, Json]:
     schema = call.operation.body_content[0].schema
     if issues := validator_for(schema, "request").issues(measured, 5):
         problem = Problem("validation_failed", issues=issues)
-        raise EffectRefused(f"{call.name}: {described(call.api, call.operation, problem)}")
+        raise EffectRefused(f"{call.name}: {described(call.api, problem)}")
     return params
 
 

@@ -114,7 +114,7 @@ class SkillExecutor(Executor):
                 known, Reply(reply.status, reply.body, headers, reply.media_type)
             )
         except Problem as problem:
-            message = f"{title} no longer answers as expected: {described(api, known, problem)}"
+            message = f"{title} no longer answers as expected: {described(api, problem)}"
             raise UpstreamContractViolation(message, reply.status) from None
         if error := status_error(title, known, reply.status, checked):
             raise error

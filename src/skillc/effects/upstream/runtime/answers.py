@@ -126,7 +126,7 @@ def _redacted(value: Json, secret: str) -> Json:
     return value
 
 
-def described(api: Api, operation: Operation, problem: Problem) -> str:
+def described(api: Api, problem: Problem) -> str:
     """Lists a problem's validation errors, without the values or the keys that were sent."""
     issues = mask_issues(api, problem.issues[:5])
     listed = "; ".join(f"{issue['location']}: {issue['message']}" for issue in issues)

@@ -224,7 +224,7 @@ class Upstream:
                 answer = replace(answer, headers=declared)
             reply = self._answers.checked(operation, answer)
         except Problem as problem:
-            message = f"{action.name} broke its contract: {described(self.api, operation, problem)}"
+            message = f"{action.name} broke its contract: {described(self.api, problem)}"
             error = status_error(action.name, operation, status, None)
             raise error or UpstreamContractViolation(message, status) from None
         masked = mask_reply(operation, reply)
@@ -272,7 +272,7 @@ def _check_request(
     except MalformedJsonError as error:
         raise EffectRefused(f"{title}: {error}") from None
     except Problem as problem:
-        raise EffectRefused(f"{title}: {described(api, operation, problem)}") from None
+        raise EffectRefused(f"{title}: {described(api, problem)}") from None
     if _DOT_SEGMENT.search(unquote(request.target.partition("?")[0])):
         raise EffectRefused(f"{title}: a path parameter must not lead to another path")
     return arguments, request
