@@ -35,6 +35,8 @@ _MAX_SHRINKS = 40
 class _Choice(NamedTuple):
     operation: Operation
     label: str
+    only_prepares: bool = False
+    """Whether the step only creates the rows that the operation needs."""
 
 
 _Sequence = tuple[_Choice, ...]
@@ -103,8 +105,7 @@ class _Search:
 
     def step(self, sequence: _Sequence, choice: _Choice | None) -> _Sequence:
         """Makes one more call, and examines the operation in the state after it."""
-        # Shrinking only removes calls. Another variant would be no simpler to read.
-        if choice and (not self._failing or choice in next(iter(self._failing))):
+        if choice := choice and self._while_shrinking(sequence, choice):
             sequence = (*sequence, choice)
         if sequence not in self._passed and sequence not in self._failing:
             self._shrinks += bool(self._failing)
@@ -121,6 +122,17 @@ class _Search:
             raise self._failing[sequence].with_traceback(None)
         return sequence
 
+    def _while_shrinking(self, sequence: _Sequence, choice: _Choice) -> _Choice | None:
+        """Another variant would be no simpler to read, so it stands for leaving the call out."""
+        first = next(iter(self._failing), None)
+        used = {one.label for one in sequence}
+        if first is None or (choice in first and choice.label not in used):
+            return choice
+        unused = (
+            one for one in first if one.operation is choice.operation and one.label not in used
+        )
+        return next((one._replace(only_prepares=True) for one in unused), None)
+
     def _examine(self, sequence: _Sequence) -> None:
         sim = self._sim
         if sequence not in self._states:
@@ -135,11 +147,11 @@ class _Search:
                 trial(sim, called)
 
     def _advance(self, state: State, choice: _Choice) -> State:
-        sim, (operation, label) = self._sim, choice
+        sim, (operation, label, only_prepares) = self._sim, choice
         user = sim.requests.user(label)
         state = sim.with_rows_for(state, operation, label, user)
         request = sim.requests.build(state, operation, label, user)
-        if request is None:
+        if request is None or only_prepares:
             return state
         # A failed upstream leaves work pending, which other operations then meet.
         rng, fault = Random(request.seed), None

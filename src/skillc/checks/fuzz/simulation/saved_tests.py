@@ -72,7 +72,7 @@ class _Writer:
             yield from (_script(name) for name, _ in declines)
         if bug.check == "paging":
             yield from self._act_as(bug.state.last.request.user)
-        assertion = bug.assertion
+        assertion = re.sub(r"'(/[^'\\]*)'", lambda path: repr(self._url(path[1])), bug.assertion)
         for value, code in self._made.items():
             assertion = assertion.replace(repr(value), code)
         yield from ("", assertion)
@@ -90,7 +90,12 @@ class _Writer:
         known = {str(value) for row in state.before.data.rows for value in row.values.values()}
         for name, value in call.body.items() if isinstance(call.body, dict) else ():
             is_id = _ID_NAME.search(name) and type(value) is str and len(value) >= _MIN_ID_LENGTH
-            if is_id and is_new and value not in known | call.request.values:
+            if (
+                is_id
+                and name.isidentifier()
+                and is_new
+                and value not in known | call.request.values
+            ):
                 self._made.setdefault(value, _Code(f"{variable}.json()[{name!r}]"))
 
     def _overlap(self, state: State) -> Iterator[str]:
@@ -123,14 +128,16 @@ class _Writer:
                 del headers["Content-Type"]
         elif encoded.body:
             options["content"] = encoded.body
-        target = encoded.target
-        for value, code in self._made.items():
-            target = target.replace(quote(value, safe=""), f"{{{code}}}")
-        url = _Code(f'f"{target}"') if target != encoded.target else target
-        method = encoded.method.lower()
+        url, method = self._url(encoded.target), encoded.method.lower()
         if method in ("post", "put", "patch") or (method in ("get", "delete") and not options):
             return _call(f"client.{method}", url, **options, headers=headers or None)
         return _call("client.request", encoded.method, url, **options, headers=headers or None)
+
+    def _url(self, target: str) -> str:
+        template = target
+        for value, code in self._made.items():
+            template = template.replace(quote(value, safe=""), f"{{{code}}}")
+        return _Code(f'f"{template}"') if template != target else target
 
     def _with_references(self, value: Json) -> Json:
         if isinstance(value, dict):
