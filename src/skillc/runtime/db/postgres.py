@@ -202,7 +202,7 @@ class PostgresConnection(Connection):
             self._raw.close()
 
     def _interrupt(self) -> None:
-        """Cancels the statement to free its locks, and shuts the socket in case the server hangs."""
+        """Asks the server to cancel and free its locks, and shuts the socket in case it hangs."""
         with self._closing:
             with suppress(psycopg.Error):
                 self._raw.cancel_safe(timeout=_CANCEL_SECONDS)
