@@ -1,6 +1,7 @@
 """Splits a schema file or a migration into its commands, as psql does."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +21,12 @@ class Script:
 
     def position(self, offset: int) -> tuple[int, int]:
         """The line and the column."""
-        return self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset)
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
 
 
 @dataclass(eq=False)
@@ -33,6 +39,10 @@ class Command:
     @property
     def source(self) -> str:
         return self.script.text[self.spans[0][0] : self.spans[-1][1]]
+
+    @property
+    def place(self) -> str:
+        return f"{self.script.name}, line {self.script.position(self.spans[0][0])[0]}"
 
     @cached_property
     def text(self) -> str:

@@ -12,6 +12,7 @@ from skillc.compiler.spec.load import load_spec
 from skillc.core.diagnostics import DiagnosticError
 from skillc.core.errors import SkillcError
 from skillc.core.formats.registry import registry_sql
+from skillc.effects.database.compiler.tables import tables_of
 from skillc.effects.database.runtime.embedded_schema import apply_schema
 from skillc.runtime import db
 from skillc.testing import SkillClient
@@ -131,6 +132,30 @@ def test_a_schema_that_cannot_be_read_is_refused(workspace, schema, message):
     with pytest.raises(DiagnosticError) as caught:
         load(workspace, {"README.md": ""}, schema=schema)
     assert message in caught.value.diagnostics[0].message
+
+
+def test_lint_names_the_migration_that_is_not_portable(workspace):
+    files = {
+        "1_a.sql": f"{CREATE} CREATE TABLE stock (id SERIAL);",
+        "2_b.sql": "\nALTER TABLE people ALTER name SET NOT NULL;",
+    }
+    load(workspace, files, dialect="portable")
+    [found] = [one for one in generate(workspace.project).diagnostics if one.severity == "error"]
+    assert found.rule == "query-portable"
+    assert found.message.endswith("(db/2_b.sql, line 2)")
+
+
+def test_lint_ignores_the_body_of_a_function_that_was_replaced(workspace):
+    function = "CREATE OR REPLACE FUNCTION f() RETURNS void LANGUAGE sql AS $$ SELECT {}(1) $$;"
+    files = {"1_a.sql": CREATE + function.format("pg_advisory_lock")}
+    load(workspace, files, "SELECT id FROM people WHERE f() IS NULL")
+    assert generate(workspace.project).failed == ["demo"]
+    workspace.write("db/2_b.sql", function.format("pg_advisory_xact_lock"))
+    assert generate(workspace.project).failed == []
+
+
+def test_the_report_knows_a_renamed_column():
+    assert tables_of("SELECT nick FROM people", CREATE + RENAME)["people"].reads == {"nick"}
 
 
 USED = """

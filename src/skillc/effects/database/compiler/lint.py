@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from skillc.compiler.lint_rule import LintRule, lint_rule
 from skillc.compiler.spec.files import Finding
@@ -32,7 +33,7 @@ def _rule(rule_id: str, reason: str, hint: str, severity: Severity = "error") ->
             yield from inferred
             # SQLite and inference may both find an unknown name, and inference says it better.
             explained = {one.pointer for one in inferred if rule_id == "query-schema"}
-            check_sql = _checks().get(rule_id, lambda _: ())
+            check_sql = _checks(spec).get(rule_id, lambda _: ())
             others = list(check_sql(database))
             if database.invariants:  # Some findings are about the schema, and so would come twice.
                 more = check_sql(_invariants_as_queries(database))
@@ -46,9 +47,11 @@ def _invariants_as_queries(database: Database) -> Database:
     return replace(database, queries=database.invariants)
 
 
-def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
+def _checks(spec: Spec) -> dict[str, Callable[[Database], Iterable[Finding]]]:
     from skillc.effects.database.compiler import query_portability, query_shape, query_state
+    from skillc.effects.database.compiler.schema_files import places_of
 
+    places = places_of(spec)
     return {
         "query-syntax": query_shape.unreadable,
         "query-one-statement": query_shape.several_statements,
@@ -57,8 +60,8 @@ def _checks() -> dict[str, Callable[[Database], Iterable[Finding]]]:
         "query-where": query_shape.without_where,
         "query-columns": query_shape.mismatched_columns,
         "query-schema": query_portability.unknown_names,
-        "query-portable": query_portability.differences,
-        "query-may-differ": query_portability.possible_differences,
+        "query-portable": partial(query_portability.differences, places=places),
+        "query-may-differ": partial(query_portability.possible_differences, places=places),
         "query-session-state": query_state.session_state,
     }
 

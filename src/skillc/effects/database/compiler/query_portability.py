@@ -6,10 +6,11 @@ what both accept with different results.
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -52,59 +53,88 @@ _DIALECT_SYNTAX = re.compile(
 )
 
 
+Places = Mapping[str, str]
+"""The file and the line of each of the schema's statements, by its SQL."""
+
+
+class _Columns(NamedTuple):
+    """They go by name alone, and two tables may give one name different types."""
+
+    names: frozenset[str]
+    decimals: frozenset[str]
+    booleans: frozenset[str]
+    doubles: frozenset[str]
+
+
+class _Refusal(NamedTuple):
+    subject: Query | str
+    """A query, or a statement of the schema."""
+    problem: str
+
+
 def unknown_names(database: Database) -> Iterator[Finding]:
     for query, problem in _ask_sqlite(database):
-        if query and database.ddl and _is_about_names(problem):
+        if isinstance(query, Query) and database.ddl and _is_about_names(problem):
             yield in_sql(query, f"does not fit the schema: {problem}")
 
 
-def differences(database: Database) -> Iterator[Finding]:
+def differences(database: Database, places: Places) -> Iterator[Finding]:
     if database.dialect != "portable":
         return
-    found = [*_in_schema(database), *_in_queries(database)]
+    in_schema = [_at(places, *found) for found in _in_schema(database)]
+    found = [*in_schema, *_in_queries(database)]
     yield from found
     explained = {finding.pointer for finding in found}
-    for query, problem in _ask_sqlite(database):
-        if query is None and _SCHEMA not in explained:
-            yield Finding(_SCHEMA, f"SQLite refuses the schema: {problem}")
-        elif query and not _is_about_names(problem) and f"{query.pointer}/sql" not in explained:
-            yield in_sql(query, f"is refused by SQLite: {problem}")
+    for subject, problem in _ask_sqlite(database):
+        if isinstance(subject, str):
+            if not in_schema:
+                yield _at(places, subject, f"SQLite refuses the schema: {problem}", "")
+        elif not _is_about_names(problem) and f"{subject.pointer}/sql" not in explained:
+            yield in_sql(subject, f"is refused by SQLite: {problem}")
 
 
-def possible_differences(database: Database) -> Iterator[Finding]:
+def possible_differences(database: Database, places: Places) -> Iterator[Finding]:
     if database.dialect != "portable":
         return
-    words = (word for statement in statements(database.ddl) for word in statement.words)
-    if any(word == "blob" and before not in "(,." for before, word in pairwise(words)):
-        yield Finding(_SCHEMA, "the schema has a BLOB, which PostgreSQL calls BYTEA", "use BYTEA")
-    for column in _columns(database):
+    for sql in script_statements(database.ddl):
+        words = (word for statement in statements(sql) for word in statement.words)
+        if any(word == "blob" and before not in "(,." for before, word in pairwise(words)):
+            message = "the schema has a BLOB, which PostgreSQL calls BYTEA"
+            yield _at(places, sql, message, "use BYTEA")
+    for sql, column in _definitions_of_columns(database):
         kind, subject = column.args["kind"], f"the column {column.name}"
         if kind.this == _Type.DECIMAL:
-            yield Finding(_SCHEMA, f"{subject} is NUMERIC, which SQLite keeps as a float", _CENTS)
+            yield _at(places, sql, f"{subject} is NUMERIC, which SQLite keeps as a float", _CENTS)
         elif kind.this == _Type.FLOAT:
             message = f"{subject} is REAL, which has only 6 digits on PostgreSQL"
-            yield Finding(_SCHEMA, message, "use DOUBLE PRECISION")
+            yield _at(places, sql, message, "use DOUBLE PRECISION")
         elif kind.this == _Type.CHAR or (kind.this == _Type.VARCHAR and kind.expressions):
             message = f"{subject} has a length, which SQLite ignores"
-            yield Finding(_SCHEMA, message, "use TEXT, with a CHECK on length()")
+            yield _at(places, sql, message, "use TEXT, with a CHECK on length()")
         elif kind.this in (_Type.TEXT, _Type.VARCHAR) and column.find(exp.CurrentTimestamp):
             message = f"{subject} keeps a time as text, which each database writes in its own way"
-            yield Finding(_SCHEMA, message, "use TIMESTAMPTZ")
+            yield _at(places, sql, message, "use TIMESTAMPTZ")
         elif kind.this == _Type.INT and column.find(exp.PrimaryKeyColumnConstraint):
             for query in _inserts_without(database, column):
                 yield in_sql(query, f"leaves out {subject}, which only SQLite fills in", _OWN_IDS)
 
 
-def _in_schema(database: Database) -> Iterator[Finding]:
+def _at(places: Places, sql: str, message: str, hint: str) -> Finding:
+    return Finding(_SCHEMA, f"{message} ({places[sql]})" if sql in places else message, hint)
+
+
+def _in_schema(database: Database) -> Iterator[tuple[str, str, str]]:
+    """A statement, what is wrong with it, and a hint."""
     for sql in script_statements(database.ddl):
         for what in _dialect_syntax(sql):
-            yield Finding(_SCHEMA, f"the schema uses {what}, which is not portable")
+            yield sql, f"the schema uses {what}, which is not portable", ""
         if re.match(r"CREATE (\w+ )?(TRIGGER|VIRTUAL)|PRAGMA", sql, re.IGNORECASE):
-            yield Finding(_SCHEMA, f"the schema has {' '.join(sql.split()[:3])}: not portable")
+            yield sql, f"the schema has {' '.join(sql.split()[:3])}: not portable", ""
     made: set[str] = set()
-    for tree in _definitions(database):
+    for sql, tree in _definitions(database):
         for what, hint in _unportable(tree, _columns(database)):
-            yield Finding(_SCHEMA, f"the schema uses {what}, which is not portable", hint)
+            yield sql, f"the schema uses {what}, which is not portable", hint
+        made.update(rename.this.name.lower() for rename in tree.find_all(exp.AlterRename))
         if isinstance(tree, exp.Create) and tree.kind == "TABLE":
             made.add((tree.find(exp.Table) or tree).name.lower())
             for target in (
@@ -112,20 +142,20 @@ def _in_schema(database: Database) -> Iterator[Finding]:
             ):
                 if target and target.name.lower() not in made:
                     message = f"the schema refers to {target.name} before creating it: not portable"
-                    yield Finding(_SCHEMA, message, "create that table first")
+                    yield sql, message, "create that table first"
             for bare in (
                 column for column in tree.this.expressions if isinstance(column, exp.Identifier)
             ):
-                yield Finding(_SCHEMA, f"the column {bare.name} has no type: not portable")
-    for column in _columns(database):
+                yield sql, f"the column {bare.name} has no type: not portable", ""
+    for sql, column in _definitions_of_columns(database):
         kind = column.args["kind"]
         if kind.this not in _COLUMN_TYPES:
             message = f"the column {column.name} is {kind.sql()}, which is not portable"
-            yield Finding(_SCHEMA, message, _OWN_IDS if kind.this in _SERIALS else "")
+            yield sql, message, _OWN_IDS if kind.this in _SERIALS else ""
         default = column.find(exp.DefaultColumnConstraint)
         if kind.this == _Type.BOOLEAN and default and default.this.is_number:
             message = f"the column {column.name} has a number as its default: not portable"
-            yield Finding(_SCHEMA, message, "use TRUE or FALSE")
+            yield sql, message, "use TRUE or FALSE"
 
 
 def _in_queries(database: Database) -> Iterator[Finding]:
@@ -151,16 +181,30 @@ def _inserts_without(database: Database, column: exp.ColumnDef) -> Iterator[Quer
                 yield query
 
 
-def _definitions(database: Database) -> Iterator[exp.Expr]:
+@lru_cache(maxsize=8)
+def _definitions(database: Database) -> list[tuple[str, exp.Expr]]:
+    found: list[tuple[str, exp.Expr]] = []
     for sql in script_statements(database.ddl):
         with suppress(UnreadableSql):
-            yield from parse(sql)
+            found += ((sql, tree) for tree in parse(sql))
+    return found
+
+
+def _definitions_of_columns(database: Database) -> Iterator[tuple[str, exp.ColumnDef]]:
+    for sql, tree in _definitions(database):
+        yield from ((sql, one) for one in tree.find_all(exp.ColumnDef) if one.args.get("kind"))
 
 
 @lru_cache(maxsize=8)
-def _columns(database: Database) -> tuple[exp.ColumnDef, ...]:
-    found = (column for tree in _definitions(database) for column in tree.find_all(exp.ColumnDef))
-    return tuple(column for column in found if column.args.get("kind"))
+def _columns(database: Database) -> _Columns:
+    columns = [column for _, column in _definitions_of_columns(database)]
+    decimals, integers = _named(columns, _Type.DECIMAL), _named(columns, _Type.INT, _Type.BIGINT)
+    return _Columns(
+        frozenset(column.name.lower() for column in columns),
+        decimals,
+        _named(columns, _Type.BOOLEAN) - integers,
+        _named(columns, _Type.DOUBLE) - decimals - integers,
+    )
 
 
 def _is_about_names(problem: str) -> bool:
@@ -168,33 +212,30 @@ def _is_about_names(problem: str) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _ask_sqlite(database: Database) -> tuple[tuple[Query | None, str], ...]:
-    """Builds the schema in memory and compiles each query. None stands for the schema."""
+def _ask_sqlite(database: Database) -> tuple[_Refusal, ...]:
+    """Builds the schema in memory and compiles each query."""
     if database.dialect != "portable":
         return ()
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as scratch:
         scratch.set_authorizer(stay_in_one_file)
         scratch.set_progress_handler(lambda: 1, _MAX_SCHEMA_STEPS)
-        try:
-            for sql in script_statements(database.ddl):
+        for sql in script_statements(database.ddl):
+            try:
                 scratch.execute(sql).close()
-        except sqlite3.Error as error:
-            return ((None, str(error)),)
+            except sqlite3.Error as error:
+                return (_Refusal(sql, str(error)),)
         return tuple(
-            (query, problem)
+            _Refusal(query, problem)
             for query, tree in parsed(database)
             if works_on_rows(tree) and len(found := statements(query.sql)) == 1
             if (problem := preparation_error(scratch, found[0].text()))
         )
 
 
-def _unportable(tree: exp.Expr, columns: Sequence[exp.ColumnDef]) -> Iterator[tuple[str, str]]:
+def _unportable(tree: exp.Expr, columns: _Columns) -> Iterator[tuple[str, str]]:
     """Yields a message and a hint for each difference."""
-    decimals, integers = _named(columns, _Type.DECIMAL), _named(columns, _Type.INT, _Type.BIGINT)
-    # Columns go by name alone, and two tables may give one name different types.
-    booleans = _named(columns, _Type.BOOLEAN) - integers
-    doubles = _named(columns, _Type.DOUBLE) - decimals - integers
-    yield from _lenient_names(tree, {column.name.lower() for column in columns})
+    names, decimals, booleans, doubles = columns
+    yield from _lenient_names(tree, names)
     for node in tree.walk():
         if isinstance(node, exp.Avg) and not _is_double(node.this, doubles):
             yield "NUMERIC arithmetic", "write AVG(CAST(... AS DOUBLE PRECISION))"
@@ -243,9 +284,9 @@ def _is_decimal(node: exp.Expr, decimals: frozenset[str]) -> bool:
     return isinstance(node, exp.Literal) and node.is_number and not node.is_int
 
 
-def _lenient_names(tree: exp.Expr, stored: set[str]) -> Iterator[tuple[str, str]]:
+def _lenient_names(tree: exp.Expr, stored: frozenset[str]) -> Iterator[tuple[str, str]]:
     """Names that SQLite resolves and PostgreSQL does not."""
-    named = stored | {
+    named = {
         name.lower() for alias in tree.find_all(exp.TableAlias) for name in map(str, alias.columns)
     }
     aliases = list(tree.find_all(exp.Alias))
@@ -253,7 +294,7 @@ def _lenient_names(tree: exp.Expr, stored: set[str]) -> Iterator[tuple[str, str]
         name = column.name.lower()
         clause = column.find_ancestor(exp.Select, exp.OnConflict, exp.Where, exp.Having)
         makers = [alias.parent for alias in aliases if alias.alias.lower() == name]
-        is_alias = stored and name not in named and len(makers) == 1
+        is_alias = stored and name not in stored and name not in named and len(makers) == 1
         if _is_read_in_upsert(column):
             yield f"{column.name} without its table in DO UPDATE", "write table.column"
         elif is_alias and isinstance(clause, exp.Where | exp.Having) and makers[0] is clause.parent:

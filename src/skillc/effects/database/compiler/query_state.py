@@ -78,8 +78,12 @@ def _calls(sql: str) -> Iterator[tuple[str, list[list[str]]]]:
 
 
 def _function_bodies(ddl: str) -> Iterator[tuple[str, str]]:
-    for statement in statements(ddl):
-        words = statement.words
-        if {"function", "procedure"}.intersection(words[1:4]) and "(" in words:
-            name = words[words.index("(") - 1]
-            yield from ((name, body[2]) for body in map(_BODY.fullmatch, words) if body)
+    """Of a function that a later migration replaces, only the last body counts."""
+    bodies: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+    for words in (statement.words for statement in statements(ddl)):
+        kinds = [at for at, word in enumerate(words[:4]) if word in ("function", "procedure")]
+        if words[0] == "create" and kinds and "(" in words and ")" in words:
+            name, signature = words[words.index("(") - 1], words[kinds[0] : words.index(")")]
+            found = filter(None, map(_BODY.fullmatch, words))
+            bodies[tuple(signature)] = [(name, body[2]) for body in found]
+    return (one for listed in bodies.values() for one in listed)

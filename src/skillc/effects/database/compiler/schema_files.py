@@ -7,15 +7,18 @@ from typing import Any
 
 from skillc.compiler.spec.files import MAX_ERRORS, Files, Unresolved
 from skillc.compiler.spec.load import Loading
+from skillc.compiler.spec.model import Spec
 from skillc.compiler.spec.source import SpecFile
 from skillc.compiler.sql.catalog import Catalog
 from skillc.compiler.sql.ddl.used import used_sql
 from skillc.compiler.sql.reader import read_schema
 from skillc.core.jsonvalue import Json
 from skillc.core.migrations import migration_files, up_steps
+from skillc.core.sql import script_statements
 from skillc.core.sql_script import Command, Script, commands
 
 _AT = "/x-skill/database"
+_PLACES = "database.schema"
 
 
 class SchemaFiles:
@@ -43,6 +46,12 @@ class SchemaFiles:
     def text(self) -> str:
         return "".join(script.text for script in self._sources)
 
+    def places(self, ddl: str) -> dict[str, str]:
+        """The file and the line of each statement of `ddl`, as SQLite gets it."""
+        used = {command.text for command in commands(Script("", ddl))}
+        found = (command for command in self.commands if command.text in used)
+        return {sql: command.place for command in found for sql in script_statements(command.text)}
+
     def catalog(self, queries: list[str]) -> Catalog:
         catalog, errors = read_schema(self.commands, queries)
         for error in errors[:MAX_ERRORS]:
@@ -52,6 +61,12 @@ class SchemaFiles:
             )
             self._files.errors.append(found)
         return catalog
+
+
+def places_of(spec: Spec) -> dict[str, str]:
+    """For a portable skill, the result of `SchemaFiles.places`."""
+    found = spec.analyses.get(_PLACES)
+    return found if isinstance(found, dict) else {}
 
 
 def include_schema(loading: Loading, database: dict[str, Any]) -> Catalog | None:
@@ -77,6 +92,8 @@ def include_schema(loading: Loading, database: dict[str, Any]) -> Catalog | None
         database["ddl"] = loading.excerpts[f"#{_AT}/ddl"] = used_sql(schema.commands, queries)
         database["migrations"] = list(map(project.relative, paths.values()))
         loading.unhashed_files.extend((*paths.values(), *files.sources))
+    if database["dialect"] == "portable":
+        loading.analyses[_PLACES] = schema.places(database["ddl"])
     for key in ("ddl", "migrations"):
         loading.origins[f"{_AT}/{key}"] = loading.origins.of(f"{_AT}/schema")
     return schema.catalog(queries)

@@ -1,15 +1,14 @@
 """The tables and columns that a query names. It cannot see into views, triggers or functions."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from sqlglot import exp
 
 from skillc.compiler.spec.sql import CHANGES, parse
+from skillc.compiler.sql.reader import read_catalog
 from skillc.compiler.sql.syntax import UnreadableSql
-from skillc.core.sql import statements
 
 ALL_COLUMNS = "*"
 UNKNOWN_TABLE = "(a procedure, or SQL that cannot be parsed)"
@@ -97,15 +96,11 @@ def _owners(
 
 @lru_cache(maxsize=64)
 def _declared_columns(ddl: str) -> dict[str, frozenset[str]]:
-    declared: dict[str, frozenset[str]] = {}
-    for statement in statements(ddl):
-        if "table" in statement.words[:4]:
-            with suppress(UnreadableSql):
-                [tree] = parse(statement.text())
-                names = {_column(column) for column in tree.find_all(exp.ColumnDef)}
-                if names and (table := tree.find(exp.Table)):
-                    declared[_name(table)] = declared.get(_name(table), frozenset()) | names
-    return declared
+    return {
+        str(name).lower(): frozenset(map(str.lower, table.columns))
+        for name, table in read_catalog(ddl).tables.items()
+        if table.is_followed and not table.view
+    }
 
 
 def _name(table: exp.Table) -> str:

@@ -72,8 +72,7 @@ class ScratchSchema:
             try:
                 run(command)
             except SqlError as error:
-                line, _ = command.script.position(command.spans[0][0])
-                problem = f"{error.detail} ({command.script.name}, line {line})"
+                problem = f"{error.detail} ({command.place})"
                 if command.text in self._needed and not _OPTIONAL.match(command.text):
                     earlier = f"; before that, {skipped[0]}" if skipped else ""
                     raise SkillcError(f"the schema failed: {problem}{earlier}") from None
