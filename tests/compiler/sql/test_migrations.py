@@ -250,7 +250,6 @@ def test_a_scratch_database_gets_the_whole_schema(workspace, request, dialect):
 
 def test_supabase_s_auth_tables_are_known(workspace, postgres):
     migration = """
-        CREATE EXTENSION IF NOT EXISTS "uuid-ossp" WITH SCHEMA extensions;
         CREATE TABLE people (id uuid DEFAULT uuid_generate_v4() REFERENCES "auth"."users");
         INSERT INTO storage.buckets (id) VALUES ('avatars');
         ALTER TABLE storage.objects ENABLE ROW LEVEL SECURITY;
@@ -258,7 +257,7 @@ def test_supabase_s_auth_tables_are_known(workspace, postgres):
         WITH new AS (INSERT INTO auth.users (id, email) VALUES (uuid_nil(), 'a@b.c') RETURNING id)
         INSERT INTO people SELECT id FROM new;
     """
-    sql = "SELECT email FROM people JOIN auth.users USING (id)"
+    sql = "SELECT email FROM people JOIN auth.users USING (id) WHERE id = uuid_nil()"
     assert served(workspace, {"1_a.sql": migration}, sql=sql) == [{"email": "a@b.c"}]
 
 

@@ -21,6 +21,8 @@ _OPTIONAL = re.compile(
     re.IGNORECASE,
 )
 _TRANSACTION = frozenset({"begin", "start", "commit", "end", "rollback", "savepoint", "release"})
+# Supabase keeps extensions in a schema of that name.
+_SEARCH_PATH = 'SET search_path = "$user", public, extensions'
 _MISSING = re.compile(r'(role|schema) "(.+)" does not exist')
 
 
@@ -57,13 +59,17 @@ class ScratchSchema:
             nonlocal script
             if command.script is not script:
                 script = command.script
-                connection.script("RESET ALL")
+                connection.script(f"RESET ALL; {_SEARCH_PATH}")
             _run_on_postgres(connection, command)
 
         connection.script(setup_sql(self._database, self._commands))
         notices = self._apply(run)
         if connection.in_transaction:
             connection.script("COMMIT")
+        connection.script("RESET ROLE")
+        if connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'extensions'"):
+            connection.script("GRANT USAGE ON SCHEMA extensions TO PUBLIC")
+            connection.script(f"ALTER ROLE CURRENT_USER {_SEARCH_PATH}")
         return notices
 
     def _apply(self, run: Callable[[Command], None]) -> list[str]:
@@ -105,8 +111,5 @@ def _run_on_postgres(connection: Connection, command: Command) -> None:
             created.add(missing[0])
             name = missing[2].replace('"', '""')
             connection.script(f'CREATE {missing[1]} "{name}"')
-            if name == "extensions":  # Supabase has it on the search path.
-                path = 'SET search_path = "$user", public, extensions'
-                connection.script(f"{path}; ALTER ROLE CURRENT_USER {path}")
         else:
             return

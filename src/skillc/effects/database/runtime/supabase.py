@@ -11,6 +11,11 @@ from skillc.core.supabase import AUTH_SCHEMA, CREATES_AUTH, USES_AUTH
 
 _ROLES = {"anon": "", "authenticated": "", "service_role": " BYPASSRLS"}
 _OBJECTS = ("SCHEMAS", "TABLES", "SEQUENCES")
+_PREINSTALLED = {
+    "uuid-ossp": r"\buuid_generate_v",
+    "pgcrypto": r"\b(crypt|digest|hmac|gen_random_bytes|pgp_\w+) ?\(",
+}
+_EXTENSION = 'CREATE SCHEMA IF NOT EXISTS extensions; CREATE EXTENSION "{}" SCHEMA extensions;'
 _CREATED_ROLE = re.compile(r"\bCREATE (?:ROLE|USER) (\w+)", re.IGNORECASE)
 
 
@@ -26,6 +31,11 @@ def setup_sql(database: Database, found: Sequence[Command]) -> str:
     sql = [f"CREATE ROLE {quoted}{roles[name]};" for name, quoted in created.items()]
     if not CREATES_AUTH.search(schema):
         sql.append(AUTH_SCHEMA)
+        sql += [
+            _EXTENSION.format(name)
+            for name, calls in _PREINSTALLED.items()
+            if name not in schema and any(re.search(calls, text, re.IGNORECASE) for text in texts)
+        ]
     # A schema file that grants privileges is tested with exactly those.
     verbs = {command.words[0] for command in commands(Script("", database.ddl))}
     if database.role in created and "grant" not in verbs:
