@@ -23,6 +23,8 @@ def source_changes(project: Project) -> Iterator[None]:
             return False
         # A spec may refer to files anywhere in the project.
         is_data = path.suffix in (".yaml", ".yml", ".json", ".sql", ".toml")
+        # A migration that arrives in a folder of its own may raise no event for its file.
+        is_data |= change == watchfiles.Change.added and path.is_dir() and any(path.glob("*.sql"))
         homes = (project.specs, project.templates, project.handlers, *project.shared.values())
         is_output = path.is_relative_to(project.generated)
         return any(map(path.is_relative_to, homes)) or (is_data and not is_output)
