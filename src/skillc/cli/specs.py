@@ -149,10 +149,29 @@ def new_command(
     proxy: Annotated[
         bool, typer.Option("--proxy", help="Write handlers that pass each call on to that API.")
     ] = False,
+    table: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Write a working skill for this table of --schema."),
+    ] = None,
+    schema: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="An SQL file or a folder of migrations."),
+    ] = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The table's column that holds the caller's user id."),
+    ] = None,
 ) -> None:
-    """Start a skill: from a strict template, from a document or from an example."""
+    """Start a skill: from a strict template, a document, an example or a table."""
     from skillc.compiler.scaffold.files import new_skill
 
+    if (table, schema, owner) != (None, None, None):
+        if table is None or schema is None:
+            raise SkillcError("a skill for a table needs both --table NAME and --schema PATH")
+        if document or example or proxy or operations:
+            raise SkillcError("--table goes only with --schema and --owner")
+        _new_from_table(skill_id, table, schema, owner)
+        return
     if document is not None and example is not None:
         raise SkillcError("give --from or --example, not both")
     if document is None and (proxy or operations):
@@ -177,6 +196,18 @@ def new_command(
         return
     first = "" if document or example else "describe the skill in its spec, then "
     print(f"\nNext: {first}run `skillc generate {skill_id}` and `skillc serve --mock`.")
+
+
+def _new_from_table(skill_id: str, table: str, schema: Path, owner: str | None) -> None:
+    from skillc.effects.database.compiler.scaffold import new_table_skill
+
+    project = find_project()
+    written, notes = new_table_skill(project, skill_id, table, schema, owner)
+    for path in written:
+        print(printable(f"created {project.relative(path)}"))
+    for note in notes:
+        print(printable(f"note: {note}"))
+    print(f"\nNext: run `skillc generate {skill_id}` and `skillc serve`.")
 
 
 def _strictness_advice(project: "Project", spec: "Spec") -> str:

@@ -101,8 +101,7 @@ class ModelsView:
         ]
 
     def _class(self, definition: Definition, members: list[Member]) -> ClassView:
-        preferred = {member.wire_name: snake_case(member.wire_name, "field") for member in members}
-        attributes = deduplicate(preferred, _MODEL_ATTRIBUTES)
+        attributes = attribute_names([member.wire_name for member in members])
         shadowed = set(attributes.values())
         base = "Model" if definition.pointers else "Fields"
         pointers = ", ".join(map(literal, definition.pointers))
@@ -216,6 +215,11 @@ def class_names(
         )
     names = deduplicate(preferred, _IMPORTED_NAMES, earlier)
     return {key: names[stable] for key, stable in stable_keys.items()}, dict(sorted(names.items()))
+
+
+def attribute_names(wire_names: list[str]) -> dict[str, str]:
+    """The attribute for each property of one model."""
+    return deduplicate({name: snake_case(name, "field") for name in wire_names}, _MODEL_ATTRIBUTES)
 
 
 def _rank(definition: Definition) -> tuple[bool, bool]:

@@ -69,7 +69,7 @@ def init_project(folder: Path) -> InitResult:
     workflow = (TEMPLATES / "scaffold" / "workflow.yml").read_text("utf-8")
     source = f"SKILLC_SOURCE: {dumps(_installed_from())}"
     files = {root / _WORKFLOW: workflow.replace('SKILLC_SOURCE: ""', source)}
-    files[root / _AGENTS] = _render(project, f"init/{_AGENTS}", schema=_SCHEMA, **_folders(project))
+    files[root / _AGENTS] = render(project, f"init/{_AGENTS}", schema=_SCHEMA, **_folders(project))
     files[root / _SCHEMA] = EXTENSIONS_SCHEMA.read_text("utf-8")
     if not project.skill_ids() and not (project.handlers / FIRST_SKILL).exists():
         files |= _first_skill(project)
@@ -120,7 +120,7 @@ def _missing_tables(setup: InitResult, settings: Path, tools: dict[str, Json]) -
         if name not in tools and not any(
             (project.root / file).exists() for file in _CONFIG_FILES.get(name, ())
         ):
-            tables.append(_render(project, f"init/{name}.toml", **values))
+            tables.append(render(project, f"init/{name}.toml", **values))
         elif name in ("mypy", "pyright") and "skillc" not in tools:
             setup.advice.append(f"{name} is set up already: put {' and '.join(roots)} on its path.")
     added = "\n".join(tables)
@@ -130,7 +130,7 @@ def _missing_tables(setup: InitResult, settings: Path, tools: dict[str, Json]) -
 
 def _missing_lines(project: Project, name: str) -> str:
     present = {line.strip() for line in _text(project.root / f".{name}").splitlines()}
-    lines = _render(project, f"init/{name}", **_folders(project)).splitlines()
+    lines = render(project, f"init/{name}", **_folders(project)).splitlines()
     return "".join(f"{line}\n" for line in lines if line not in present)
 
 
@@ -158,7 +158,7 @@ def _first_skill(project: Project) -> dict[Path, str]:
         "handlers.py": project.handlers / FIRST_SKILL,
         f"test_{FIRST_SKILL}.py": project.root / "tests",
     }
-    files = {folder / name: _render(project, f"init/{name}") for name, folder in folders.items()}
+    files = {folder / name: render(project, f"init/{name}") for name, folder in folders.items()}
     main = project.specs / FIRST_SKILL / "openapi.yaml"
     files[main] = _editor_line(project) + files[main]
     return files | {project.handlers / FIRST_SKILL / "__init__.py": ""}
@@ -174,37 +174,48 @@ def new_skill(
     is_proxy: bool = False,
 ) -> tuple[Spec, list[Path]]:
     """Returns the new spec and the paths of the files that were written."""
-    if error := id_error(skill_id, RESERVED_ID):
-        raise SkillcError(f"{skill_id!r} cannot be a skill's id: {error}")
-    _require_free(project, project.specs / skill_id)
+    require_new_id(project, skill_id, with_handlers=is_proxy or example is not None)
     if document is not None and not document.is_file():
         raise SkillcError(f"there is no file {document}; --from takes a document on this machine")
-    if is_proxy:
-        _require_free(project, project.handlers / skill_id)
     if document is not None and (operations or is_proxy):
         files = _selected_files(project, skill_id, document.resolve(), operations, is_proxy)
     elif document is not None:
         files = adopt.adopted_files(project, skill_id, document.resolve())
     elif example is not None:
-        _require_free(project, project.handlers / skill_id)
         files = _example_files(project, skill_id, example)
     else:
-        text = _render(project, "new/openapi.yaml", id=skill_id, name=pascal_case(skill_id))
+        text = render(project, "new/openapi.yaml", id=skill_id, name=pascal_case(skill_id))
         files = {project.specs / skill_id / "openapi.yaml": text.encode()}
     main = project.specs / skill_id / "openapi.yaml"
     # An adopted document stays as its author wrote it.
     is_adopted = document is not None and not (operations or is_proxy)
-    if (project.root / _SCHEMA).exists() and not is_adopted:
-        files[main] = _editor_line(project).encode() + files[main]
+    if not is_adopted:
+        files[main] = with_editor_line(project, files[main])
     with creating(files):
-        try:
-            spec = load_spec(project, skill_id)
-        except DiagnosticError as invalid:
-            message = f"nothing was written, because the new spec would not load: {invalid}"
-            raise RefusedError(message) from None
+        spec = load_new_spec(project, skill_id)
         handlers = _proxy_handlers(project, spec) if is_proxy else {}
         with creating(handlers):
             return spec, [*files, *handlers]
+
+
+def require_new_id(project: Project, skill_id: str, *, with_handlers: bool) -> None:
+    if error := id_error(skill_id, RESERVED_ID):
+        raise SkillcError(f"{skill_id!r} cannot be a skill's id: {error}")
+    _require_free(project, project.specs / skill_id)
+    if with_handlers:
+        _require_free(project, project.handlers / skill_id)
+
+
+def with_editor_line(project: Project, spec: bytes) -> bytes:
+    return _editor_line(project).encode() + spec if (project.root / _SCHEMA).exists() else spec
+
+
+def load_new_spec(project: Project, skill_id: str) -> Spec:
+    try:
+        return load_spec(project, skill_id)
+    except DiagnosticError as invalid:
+        message = f"nothing was written, because the new spec would not load: {invalid}"
+        raise RefusedError(message) from None
 
 
 def _selected_files(
@@ -225,10 +236,15 @@ def _selected_files(
 
 
 def _proxy_handlers(project: Project, spec: Spec) -> dict[Path, bytes]:
-    skill_id = spec.contract.skill_id
-    text = _render(
-        project, "new/proxy.py", id=skill_id, handlers=proxy.handler_views(spec.contract)
-    )
+    views = proxy.handler_views(spec.contract)
+    return handlers_from(project, spec.contract.skill_id, "new/proxy.py", handlers=views)
+
+
+def handlers_from(
+    project: Project, skill_id: str, template: str, **values: object
+) -> dict[Path, bytes]:
+    """The files of a new skill's package."""
+    text = render(project, template, id=skill_id, **values)
     # In a project, unlike in generated code, `generated` is first-party and so comes last.
     own_first = r"(?m)^(from generated\..*\n)(from skillc\..*\n)"
     text = re.sub(own_first, r"\2\n\1", tidied({HANDLERS: text})[HANDLERS])
@@ -269,7 +285,7 @@ def _renamed(content: bytes, old: str, new: str) -> bytes:
     return re.sub(place.encode(), rf"\g<1>{new}".encode(), content)
 
 
-def _render(project: Project, name: str, /, **values: object) -> str:
+def render(project: Project, name: str, /, **values: object) -> str:
     """Renders the project's template of this name, or else the built-in one."""
     environment = Environment(  # nosec B701: none of these files is HTML
         loader=FileSystemLoader([project.templates, TEMPLATES], encoding="utf-8-sig"),

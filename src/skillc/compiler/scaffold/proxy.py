@@ -90,6 +90,12 @@ def _drop_credentials(api: Api, site: Site) -> None:
             site.node["parameters"].remove(listed)
 
 
+def flow_yaml(value: Json) -> str:
+    """The value on one line."""
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 2**30}
+    return str(yaml.dump([value], Dumper=_Dumper, default_flow_style=True, **options))[1:-2]
+
+
 class _Dumper(yaml.CSafeDumper):
     """Writes YAML that means the same in versions 1.1 and 1.2."""
 
