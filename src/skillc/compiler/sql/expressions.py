@@ -10,7 +10,7 @@ from skillc.compiler.sql import signatures
 from skillc.compiler.sql.calls import Calls
 from skillc.compiler.sql.catalog import Catalog, Column, SqlType
 from skillc.compiler.sql.parameters import Parameters, UseKind
-from skillc.compiler.sql.scope import Field, Rows, Scope, called
+from skillc.compiler.sql.scope import Field, Rows, Scope, Source, called
 from skillc.compiler.sql.type_names import folded, sql_type
 from skillc.compiler.sql.values import (
     BOOLEAN,
@@ -77,6 +77,13 @@ class UnknownName(NamedTuple):
     hint: str
 
 
+class Joined(NamedTuple):
+    filtered: Sequence[Source]
+    """The sources whose rows need a match: both sides of an inner join, and none of a FULL one."""
+    pairs: Sequence[tuple[Field, Field]]
+    """The columns of USING or NATURAL, on each side."""
+
+
 class Expressions:
     def __init__(
         self,
@@ -90,6 +97,10 @@ class Expressions:
         self.unknown_names: list[UnknownName] = []
         self.fields: dict[int, Field] = {}
         """By the id of the node that names each."""
+        self.joins: dict[int, Joined] = {}
+        """By the id of each join's node."""
+        self.stars: dict[int, Sequence[Field]] = {}
+        """What each `*` selects, by the id of its node, if all of that is known."""
         self._read: list[Column] = []
 
     def value(self, node: exp.Expr, scope: Scope) -> Value:

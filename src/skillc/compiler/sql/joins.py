@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from skillc.compiler.sql.expressions import Expressions
+from skillc.compiler.sql.expressions import Expressions, Joined
 from skillc.compiler.sql.scope import Field, Scope, Source
 from skillc.compiler.sql.type_names import folded
 from skillc.compiler.sql.values import UNKNOWN, merged
@@ -24,9 +24,9 @@ def joined(left: Scope, right: Scope, join: exp.Join, expressions: Expressions) 
     keeps_left, keeps_right = join.side in ("LEFT", "FULL"), join.side in ("RIGHT", "FULL")
     always_matches = condition == exp.true() and all(s.is_never_empty for s in right.sources)
     # A side whose rows need a match has only rows for which the condition is true.
-    for side, is_kept in ((left, keeps_left), (right, keeps_right)):
-        if not is_kept:
-            _mark_not_null(one for one in matched if one.source in side.sources)
+    filtered = [*(() if keeps_left else left.sources), *(() if keeps_right else right.sources)]
+    expressions.joins[id(join)] = Joined(filtered, pairs)
+    _mark_not_null(one for one in matched if one.source in filtered)
     for source in right.sources if keeps_left and not always_matches else ():
         source.is_outer = True
     for source in left.sources if keeps_right else ():

@@ -23,6 +23,8 @@ def outputs(expressions: Expressions, items: Sequence[exp.Expr], scope: Scope) -
                 continue
             selected = source.fields if source else scope.fields
             is_open |= any(one.is_open for one in ([source] if source else scope.sources))
+            if not is_open:
+                expressions.stars[id(item)] = selected
             columns += (Output(one.name, scope.value_of(one), True) for one in selected)
             fields += selected
         else:

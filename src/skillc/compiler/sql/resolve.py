@@ -9,7 +9,7 @@ from sqlglot import exp
 from skillc.compiler.sql.calls import Calls
 from skillc.compiler.sql.catalog import Catalog, Table, View
 from skillc.compiler.sql.changes import Changes
-from skillc.compiler.sql.expressions import Expressions, UnknownName
+from skillc.compiler.sql.expressions import Expressions, Joined, UnknownName
 from skillc.compiler.sql.outputs import output_name, outputs, renamed
 from skillc.compiler.sql.parameters import Parameter, Parameters
 from skillc.compiler.sql.scope import OPEN, Field, Output, Rows, Scope, Source, called
@@ -31,6 +31,8 @@ class Resolved:
     unknown_names: Sequence[UnknownName]
     _sources: Mapping[int, Source]
     _fields: Mapping[int, Field]
+    _joins: Mapping[int, Joined]
+    _stars: Mapping[int, Sequence[Field]]
 
     @property
     def sources(self) -> list[Source]:
@@ -42,6 +44,12 @@ class Resolved:
     def column_of(self, node: exp.Expr) -> tuple[Source, Field] | None:
         found = self._fields.get(id(node))
         return (found.source, found) if found else None
+
+    def join_of(self, node: exp.Expr) -> Joined | None:
+        return self._joins.get(id(node))
+
+    def star_of(self, node: exp.Expr) -> Sequence[Field] | None:
+        return self._stars.get(id(node))
 
 
 def resolve(
@@ -86,6 +94,8 @@ class _Resolver:
             list(dict.fromkeys(reader.expressions.unknown_names)),
             reader.sources.found,
             reader.expressions.fields,
+            reader.expressions.joins,
+            reader.expressions.stars,
         )
 
     def view_rows(self, table: Table) -> Rows:
