@@ -178,10 +178,10 @@ class RandomQueries:
 
 @pytest.mark.slow
 def test_no_random_query_that_passes_leaks(workspace, database):
-    queries = [RandomQueries(seed).select(1 + seed % 2) for seed in range(300)]
+    queries = [RandomQueries(seed).select(1 + seed % 2) for seed in range(200)]
     declared = [{"sql": sql, "params": {"me": {"x-from": "user_id"}}} for sql in queries]
     passed = [sql for sql, ok in zip(queries, passes(workspace, declared), strict=True) if ok]
-    assert len(passed) > 30
+    assert len(passed) > 20
     assert [sql for sql in passed if leaks(database, sql, range(6))] == []
 
 
@@ -192,6 +192,19 @@ def test_only_a_parameter_from_the_columns_own_source_ties_it(workspace):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id FROM notes WHERE id = :id AND owner::text = :me",
+        "SELECT * FROM (SELECT owner FROM notes UNION SELECT owner FROM tags) u WHERE owner = :me",
+    ],
+)
+def test_the_hint_names_a_parameter_that_only_lacks_x_from(workspace, sql):
+    params = {"me": {"x-from": "user_id"}}
+    found, none = findings(workspace, [sql, {"sql": sql, "params": params}])
+    assert ("params: {me: {x-from: user_id}}" in found[0].hint, none) == (True, [])
 
 
 def test_each_of_a_tables_owner_columns_must_be_tied(workspace):

@@ -99,6 +99,20 @@ def from_ignored(spec: Spec) -> Iterator[Finding]:
 
 
 @lint_rule(
+    "query-owner",
+    "A table with an `x-from` column belongs to its callers, and a query may reach only the "
+    "caller's own rows of it.",
+    "compare the column with a parameter; if the query is meant to reach other users' rows, "
+    "waive this rule on it",
+)
+def query_owner(spec: Spec) -> Iterator[Finding]:
+    if spec.contract.database:
+        from skillc.effects.database.compiler.ownership import untied_queries
+
+        yield from untied_queries(spec, spec.contract.database)
+
+
+@lint_rule(
     "row-security",
     "Policies are PostgreSQL's, and hold only while a query keeps its role and claims.",
     "leave the role and the claims to skillc",
@@ -209,6 +223,7 @@ RULES = (
     ),
     from_source,
     from_ignored,
+    query_owner,
     row_security,
     invariant_reads,
 )

@@ -1,11 +1,11 @@
 """Reports the queries that are not tied to the caller, where `database.columns` names an owner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from skillc.compiler.spec.files import Finding
 from skillc.compiler.spec.model import Spec
 from skillc.compiler.sql.ownership.breaches import Breach, Kind, breaches
-from skillc.core.contract.model import Database
+from skillc.core.contract.model import Database, Query
 from skillc.effects.database.compiler.column_schemas import marks_of
 from skillc.effects.database.compiler.inference import inference_of
 
@@ -20,7 +20,7 @@ _WORDING: dict[Kind, tuple[str, str]] = {
     "reassign": ("can give a row of {table} another {column}", "take {column} out of SET"),
     "overwrite": (
         "can overwrite another user's row of {table}",
-        "put {column} in the conflict's key, or end DO UPDATE with `WHERE {table}.{column} = :{column}`",
+        "put {column} in the key, or end DO UPDATE with `WHERE {table}.{column} = :{column}`",
     ),
     "hidden": (
         "may reach other users' rows of {table} in a way that skillc cannot follow",
@@ -36,13 +36,24 @@ def untied_queries(spec: Spec, database: Database) -> Iterator[Finding]:
     owners = {column: str(own["x-from"]) for column, own in marks.items() if "x-from" in own}
     if not (owners and inference.catalog):
         return
-    for name, query in database.queries.items():
-        filled = {param: str(source) for param, source in query.sources.items()}
-        for breach in breaches(
-            *(query.sql, inference.queries.get(name), inference.catalog, owners, filled),
-            has_row_security=database.role is not None,
-        ):
-            yield Finding(f"{query.pointer}/sql", *_described(name, breach))
+    catalog, has_row_security = inference.catalog, database.role is not None
+
+    def found(query: Query, also_filled: Mapping[str, str]) -> list[Breach]:
+        filled = {param: str(source) for param, source in query.sources.items()} | {**also_filled}
+        resolved = inference.queries.get(query.name)
+        return breaches(
+            query.sql, resolved, catalog, owners, filled, has_row_security=has_row_security
+        )
+
+    for query in database.queries.values():
+        for breach in found(query, {}):
+            # skillc does not fill a parameter behind a cast or a union of different tables.
+            source = owners[breach.column]
+            unfilled = (p for p in query.handler_params if breach not in found(query, {p: source}))
+            message, hint = _described(query.name, breach)
+            if param := next(unfilled, None):
+                hint = f"add `params: {{{param}: {{x-from: {source}}}}}` to the query"
+            yield Finding(f"{query.pointer}/sql", message, hint)
 
 
 def _described(query: str, breach: Breach) -> tuple[str, str]:
