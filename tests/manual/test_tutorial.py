@@ -15,13 +15,22 @@ from support.projects import REPOSITORY, Workspace, eventually
 pytestmark = pytest.mark.slow
 
 
+def patched(text, diff):
+    before, after = (
+        "".join(line[1:] for line in diff.splitlines(keepends=True) if line[0] != other)
+        for other in "+-"
+    )
+    assert text.count(before) == 1, before
+    return text.replace(before, after)
+
+
 def follow(workspace, page):
     """Writes the page's files and runs its commands, and returns the commands."""
     workspace.env |= {"USER": "reader", "NO_PROXY": "*"}
     workspace.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     ports, commands = {}, []
 
-    def shell(command, expected=()):
+    def shell(command):
         for documented, real in ports.items():
             command = command.replace(f":{documented}/", f":{real}/")
         done = subprocess.run(
@@ -34,21 +43,25 @@ def follow(workspace, page):
             text=True,
             check=False,
         )
-        output = done.stdout + done.stderr
+        print(f"$ {command}\n{done.stdout}{done.stderr}")
+        return done
+
+    def shows(command, expected):
+        done = shell(command)
         should_fail = any(": error: " in line for line in expected)
-        assert done.returncode == should_fail, f"{command}\n{output}"
-        for line in expected:
-            # The fuzzer's choice of a seat depends on the version of Hypothesis.
-            parts = re.split(r"\.\.\.|(?<=/seats/)\d+", line)
-            pattern = ".*".join(map(re.escape, parts))
-            assert re.search(f"^{pattern}$", output, re.MULTILINE), f"{command}\n{line}\n{output}"
-        return done.stdout
+        # The fuzzer's choice of a seat depends on the version of Hypothesis.
+        parts = (re.split(r"\.\.\.|(?<=/seats/)\d+", line) for line in expected)
+        patterns = (".*".join(map(re.escape, line)) for line in parts)
+        return done.returncode == int(should_fail) and all(
+            re.search(f"^{pattern}$", done.stdout, re.MULTILINE) for pattern in patterns
+        )
 
     with ExitStack() as servers:
         for block in blocks(REPOSITORY / page):
-            if block.title:
+            if block.language == "diff":
+                workspace.write(block.title, patched(workspace.read(block.title), block.text))
+            elif block.title:
                 workspace.write(block.title, block.text)
-                continue
             for step in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
                 command, *expected = step.splitlines()
                 commands.append(command)
@@ -58,9 +71,12 @@ def follow(workspace, page):
                     if started[1] == "gateway":
                         eventually(lambda client=client: client.get("/readyz").is_success)
                 elif exported := re.fullmatch(r"export (\w+)=\$\((.+)\)", command):
-                    workspace.env[exported[1]] = shell(exported[2]).strip()
+                    workspace.env[exported[1]] = shell(exported[2]).stdout.strip()
+                elif command.startswith("curl") and "--json" not in command:
+                    # `serve` takes a moment to reload.
+                    eventually(lambda c=command, e=expected: shows(c, e))
                 else:
-                    shell(command, expected)
+                    assert shows(command, expected), command
     return commands
 
 
