@@ -56,7 +56,7 @@ def follow(workspace, page):
             re.search(f"^{pattern}$", done.stdout, re.MULTILINE) for pattern in patterns
         )
 
-    with ExitStack() as servers:
+    with ExitStack() as second_terminal:
         for block in blocks(REPOSITORY / page):
             if block.language == "diff":
                 workspace.write(block.title, patched(workspace.read(block.title), block.text))
@@ -65,8 +65,10 @@ def follow(workspace, page):
             for step in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
                 command, *expected = step.splitlines()
                 commands.append(command)
-                if started := re.fullmatch(r"skillc (serve|gateway) --port (\d+)", command):
-                    client = servers.enter_context(workspace.serving(started[1]))
+                if started := re.fullmatch(r"skillc (serve|gateway) --port (\d+)(.*)", command):
+                    second_terminal.close()
+                    server = workspace.serving(started[1], *started[3].split())
+                    client = second_terminal.enter_context(server)
                     ports[started[2]] = client.base_url.port
                     if started[1] == "gateway":
                         eventually(lambda client=client: client.get("/readyz").is_success)
