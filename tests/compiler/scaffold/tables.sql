@@ -22,7 +22,7 @@ CREATE TABLE contacts (
     shout text GENERATED ALWAYS AS (upper(name)) STORED,
     words tsvector,
     created_at timestamptz NOT NULL DEFAULT now(),
-    updated_at timestamptz NOT NULL DEFAULT now()
+    updated_at timestamptz NOT NULL
 );
 ALTER TABLE contacts ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON contacts USING (user_id = auth.uid());

@@ -7,6 +7,8 @@ from random import Random
 import psycopg
 import pytest
 
+from skillc.checks.release.bundling import build_bundle
+from skillc.checks.release.review import waivers_in
 from skillc.compiler.lint import lint
 from skillc.compiler.spec.load import load_spec
 from skillc.core.sql import statements
@@ -238,6 +240,26 @@ def test_sql_that_postgres_15_cannot_judge_is_refused(workspace, sql):
     assert passes(workspace, [sql], ddl=ddl) == [False]
 
 
+def test_views_are_followed_through_later_migrations(workspace):
+    ddl = """
+        CREATE TABLE notes (id int PRIMARY KEY, text text);
+        CREATE VIEW archived AS SELECT id, text FROM notes;
+        ALTER TABLE notes RENAME TO archive;
+        CREATE TABLE notes (gone int, id int PRIMARY KEY, text text);
+        CREATE VIEW older AS SELECT id, text FROM notes;
+        CREATE TABLE tags (gone int, id int PRIMARY KEY, owner text);
+        CREATE VIEW own_tags AS SELECT id, owner FROM tags;
+        ALTER TABLE notes ADD owner text;
+        ALTER TABLE tags DROP gone;
+    """
+    sources = ("archived", "archived, older", "own_tags WHERE owner = :me")
+    assert passes(workspace, [f"SELECT 1 FROM {s}" for s in sources], ddl=ddl) == [
+        True,
+        False,
+        True,
+    ]
+
+
 def test_row_security_covers_only_what_its_policies_apply_to(workspace):
     queries = [f"SELECT id FROM {name}" for name in ("notes", "own_notes", "all_notes", "tags")]
     secured = {"ddl": SCHEMA + POLICY, "row_security": {"role": "authenticated"}}
@@ -245,8 +267,12 @@ def test_row_security_covers_only_what_its_policies_apply_to(workspace):
     assert passes(workspace, queries, ddl=SCHEMA + POLICY) == [False] * 4
 
 
-def test_a_waiver_is_for_its_own_query(workspace):
+def test_a_waiver_is_for_its_own_query_and_reaches_the_review(workspace):
     query = {"sql": "SELECT count(*) AS n FROM notes", "rows": "one"}
     waived = query | {"x-lint-ignore": {"query-owner": "The total is public."}}
     (first,), (second,) = findings(workspace, [waived, query])
     assert (first.level, first.waiver, second.level) == ("waived", "The total is public.", "error")
+    findings(workspace, [waived])
+    workspace.run("generate")
+    (shown,) = waivers_in(build_bundle(workspace.project, load_spec(workspace.project, "notes")))
+    assert shown == "lint query-owner at /x-skill/database/queries/q0: The total is public."

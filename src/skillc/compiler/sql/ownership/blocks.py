@@ -128,6 +128,7 @@ def cte_of(table: exp.Expr) -> exp.CTE | None:
         return None
     inner: exp.Expr = table
     while outer := inner.parent:
+        visible: list[exp.CTE]
         if isinstance(outer, exp.With):
             visible = outer.expressions[: None if outer.recursive else inner.index]
         else:

@@ -1,6 +1,7 @@
 """Finds where a statement can read, change or give away rows that are not the caller's."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
@@ -45,8 +46,10 @@ def breaches(
 ) -> list[Breach]:
     """`owners` and `filled` give the `x-from` of columns and of parameters."""
     search = _Search(catalog, owners, filled, has_row_security)
-    found = search.statement(resolved) if resolved else search.hidden_in(sql)
-    return list(dict.fromkeys(found))
+    if resolved:
+        with suppress(RecursionError):
+            return list(dict.fromkeys(search.statement(resolved)))
+    return list(dict.fromkeys(search.hidden_in(sql)))
 
 
 class _Search:
@@ -67,7 +70,8 @@ class _Search:
         self._owners = {one: source for one, source in owners.items() if one not in covered}
         self._ties = Ties(self._owners, filled)
         self._names = OwnedNames(catalog, self._owners)
-        self._seen: set[tuple[int, Facts, Wanted]] = set()
+        self._seen: set[tuple[int, int, Facts, Wanted]] = set()
+        """Equal texts share a tree, so the ids are those of a node and of its `Resolved`."""
         self._views: dict[Table, Resolved] = {}
 
     def statement(self, resolved: Resolved, wanted: Wanted = _ANY_ROW) -> Iterator[Breach]:
@@ -76,7 +80,7 @@ class _Search:
         yield from self._query(resolved.tree, resolved, NO_FACTS, wanted)
         # A CTE that writes runs even if nothing selects from it.
         for cte in resolved.tree.find_all(exp.CTE):
-            if all(key[0] != id(cte.this) for key in self._seen):
+            if all(key[:2] != (id(cte.this), id(resolved)) for key in self._seen):
                 yield from self._query(cte.this, resolved, NO_FACTS, _ANY_ROW)
 
     def hidden_in(self, sql: str) -> Iterator[Breach]:
@@ -91,7 +95,7 @@ class _Search:
     ) -> Iterator[Breach]:
         block = Block(node, resolved)
         outer = seen_by(block, outer)
-        if (key := (id(node), outer, wanted)) in self._seen:
+        if (key := (id(node), id(resolved), outer, wanted)) in self._seen:
             return
         self._seen.add(key)
         wanted = _ANY_ROW if is_limited(node) else wanted
@@ -136,12 +140,12 @@ class _Search:
                 yield from self._query(cte.this, block.resolved, known, wanted)
         elif table.view:
             yield from (one._replace(through=str(table.name)) for one in self._view(table, wanted))
-        elif owners := self._ties.owner_fields(source):
-            yield from _breaches(kind, (one for one in owners if (one, owners[one]) not in tied))
         else:
-            yield from (
-                Breach("hidden", *one, str(table.name)) for one in self._names.owners(table)
-            )
+            owners = self._ties.owner_fields(source)
+            yield from _breaches(kind, (one for one in owners if (one, owners[one]) not in tied))
+            visible = {one.value.origin for one in owners}
+            others = (one for one in self._names.owners(table) if one not in visible)
+            yield from (Breach("hidden", *one) for one in others)
 
     def _view(self, table: Table, wanted: Wanted) -> Iterator[Breach]:
         assert table.view
@@ -183,7 +187,7 @@ class _Search:
         if block.node.text("alternative").lower() == "replace":
             yield from _breaches("overwrite", owners)
         excluded = conflict and block.resolved.source_of(conflict)
-        if not (excluded and target.table and conflict.expressions):
+        if not (conflict and excluded and target.table and conflict.expressions):
             return
         new = dict(zip(target.fields, excluded.fields, strict=True))
         known |= {(new[one], source) for one, source in owners.items()}

@@ -26,7 +26,9 @@ class OwnedNames:
         return self._in_function(function, set())
 
     def owners(self, table: Table) -> list[Origin]:
-        """Its owner columns, and those of the tables that it shares rows with by inheritance."""
+        """Its owner columns, or else those of its parents and of its partitions or children."""
+        if own := [one for one in self._origins if one.table is table]:
+            return own
         lineage = _lineage(table)
         return [
             one for one in self._origins if one.table in lineage or table in _lineage(one.table)

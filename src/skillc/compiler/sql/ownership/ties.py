@@ -36,13 +36,12 @@ class Ties:
     def __init__(self, owners: Mapping[Column, str], filled: Mapping[str, str]) -> None:
         """`owners` and `filled` give the `x-from` of columns and of parameters."""
         self._owners, self._filled = owners, filled
-        self._results: dict[tuple[int, Facts], list[Tags]] = {}
+        self._results: dict[tuple[int, int, Facts], list[Tags]] = {}
 
     def owner_fields(self, source: Source) -> dict[Field, str]:
         """The owner columns of a table, with the `x-from` of each. A view has none of its own."""
-        columns = source.table.columns.values() if source.table else ()
-        pairs = zip(source.fields, columns, strict=False)  # An alias may rename the fields.
-        return {one: self._owners[column] for one, column in pairs if column in self._owners}
+        stored = _stored(source).items()
+        return {one: self._owners[column] for column, one in stored if column in self._owners}
 
     def solve(
         self, block: Block, outer: Facts, tied: Facts = NO_FACTS, also: exp.Expr | None = None
@@ -116,10 +115,10 @@ class Ties:
 
     def result(self, block: Block, outer: Facts) -> list[Tags]:
         """The tags of the block's columns, as far as they are known."""
-        key = id(block.node), seen_by(block, outer)
+        key = id(block.node), id(block.resolved), seen_by(block, outer)
         if key not in self._results:
             self._results[key] = []  # A recursive CTE learns nothing from itself.
-            self._results[key] = self._result(block, key[1])
+            self._results[key] = self._result(block, key[2])
         return self._results[key]
 
     def _result(self, block: Block, outer: Facts) -> list[Tags]:
@@ -149,9 +148,10 @@ class Ties:
     def _by_key(self, source: Source, tied: Facts) -> Facts:
         """One of the caller's rows has the key of one, and a row with such a key is one."""
         owners = frozenset(self.owner_fields(source).items())
-        if not owners or not source.table or (key := _primary_key(source.table)) is None:
+        key, stored = source.table and _primary_key(source.table), _stored(source)
+        if not (owners and isinstance(key, Column) and key in stored):
             return NO_FACTS
-        fact = source.fields[list(source.table.columns.values()).index(key)], key
+        fact = stored[key], key
         return owners | {fact} if fact in tied or owners <= tied else NO_FACTS
 
     def _compared(self, block: Block, left: exp.Expr, right: exp.Expr, known: Facts) -> Facts:
@@ -196,6 +196,12 @@ def _in_all(rows: Sequence[Sequence[Tags]]) -> list[Tags]:
 def _is_cast_to(cast: exp.Cast, types: Sequence[exp.DType]) -> bool:
     """A cast with a length could make two users' values equal."""
     return cast.to.this in types and not cast.to.expressions
+
+
+def _stored(source: Source) -> dict[Column, Field]:
+    """A table's fields. An alias may rename them, and an older view lacks the newer ones."""
+    fields = source.fields if source.table and not source.table.view else ()
+    return {one.value.origin.column: one for one in fields if one.value.origin}
 
 
 def _primary_key(table: Table) -> Column | None:

@@ -35,6 +35,11 @@ def new_table_skill(
     require_new_id(project, skill_id, with_handlers=True)
     folder, source = project.specs / skill_id, _read(project, schema)
     resource = resource_of(source.catalog([]), table, owner)
+    if any("autoincrement" in command.words for command in source.commands):
+        raise SkillcError(
+            "the schema has AUTOINCREMENT, and a skill's SQL must also run on PostgreSQL: "
+            "use a UUID key, or GENERATED ALWAYS AS IDENTITY"
+        )
     is_supabase = bool(USES_AUTH.search(source.text))
     seed = resource.owner and seed_sql(resource.table, resource.owner.name)
     values = {
@@ -90,7 +95,7 @@ def _notes(resource: Resource, has_seed: bool, has_row_security: bool) -> Iterat
     for key in table.foreign_keys:
         if not (has_seed and owner and key.columns == (owner.name,)):
             yield (
-                f"{', '.join(key.columns)} must name a row of {key.target.name}, whoever's it is; "
+                f"{', '.join(key.columns)} can name any row of {key.target.name}; "
                 "give the spec a database.seed with such rows for tests"
             )
     for one in resource.fields:

@@ -19,7 +19,9 @@ _TEXT_FORMS: dict[str, JsonSchema] = {
     "bytea": {"format": "byte", "maxLength": 100_000},
 }
 _CLOCK = re.compile(r"\b(now|current_timestamp|localtimestamp|\w+_timestamp)\b", re.IGNORECASE)
-_CREATED = re.compile(r"creat|insert", re.IGNORECASE)
+_STAMP = re.compile(
+    r"((last|date)_?)?(created|inserted|updated|modified)(_?(at|on|date|time))?", re.IGNORECASE
+)
 _UPDATED = re.compile(r"updat|modif", re.IGNORECASE)
 
 
@@ -42,19 +44,28 @@ class Field:
 
     @property
     def is_required(self) -> bool:
-        return not (self.is_nullable or self.has_default)
+        return not (self.is_nullable or self.has_default or self.stamp)
 
     @property
     def is_automatic(self) -> bool:
-        """Whether its value is the database's business, as with a serial or `created_at`."""
-        default = self.column.default or ""
-        is_stamp = self.is_update_time or (_CREATED.search(self.name) and _CLOCK.search(default))
-        is_counted = self.column.identity or default.lower().startswith("nextval(")
-        return bool(is_stamp or is_counted or self.column.is_generated)
+        """Whether its value is not the caller's to choose, as with a serial or `created_at`."""
+        is_serial = (self.column.default or "").lower().startswith("nextval(")
+        return bool(self.stamp or is_serial or self.column.identity or self.column.is_generated)
+
+    @property
+    def stamp(self) -> str | None:
+        """For a column such as `created_at`, the SQL for the present time."""
+        default = self.column.default
+        if not _STAMP.fullmatch(self.name) or self.column.is_generated:
+            return None
+        if default:
+            return default if _CLOCK.search(default) else None
+        # Rails and Prisma leave these to the application.
+        return "current_timestamp" if self.has_type("timestamp", "timestamptz") else None
 
     @property
     def is_update_time(self) -> bool:
-        return bool(_UPDATED.search(self.name) and _CLOCK.search(self.column.default or ""))
+        return bool(self.stamp and _UPDATED.search(self.name))
 
     def has_type(self, *names: str) -> bool:
         own = self.column.type
@@ -63,7 +74,7 @@ class Field:
 
 def field_of(table: Table, column: Column) -> Field:
     value, own = Value.stored(table, column), column.type
-    plain = own and scalar_schema(own, value.choices, with_limits=True)
+    plain = scalar_schema(own, value.choices, with_limits=True) if own else None
     left_out = ("tsvector", *_JSON, "bytea") if own and own.dimensions else ("tsvector",)
     if own is None or plain is None or own.name in left_out:
         return Field(column, value.nullable, None, None)

@@ -52,6 +52,9 @@ class Queries:
         for one in fields:
             default = self._default(one) if one in resource.created else None
             values.append(self._value(one, default))
+        stamped = [one for one in resource.fields if one.stamp and not one.has_default]
+        fields += stamped
+        values += (str(one.stamp) for one in stamped)
         arguments += self._arguments(resource.created, lambda one: one.has_default)
         names = _listed(quoted(one.name) for one in fields)
         given = f"({names})\nVALUES ({_listed(values)})" if fields else "DEFAULT VALUES"
@@ -84,7 +87,7 @@ class Queries:
             for name, one in zip(names, resource.changed, strict=True)
         ]
         stamps = (one for one in resource.fields if one.is_update_time and one not in resource.keys)
-        changes += (f"{quoted(one.name)} = {one.column.default}" for one in stamps)
+        changes += (f"{quoted(one.name)} = {one.stamp}" for one in stamps)
         listed = ",\n  ".join(changes)
         sql = f"UPDATE {self._table} SET\n  {listed}\n{self._one_row}\nRETURNING {self._columns}"
         return Query(sql, [*self._path, *self._arguments(resource.changed, lambda _: True)])
@@ -131,7 +134,7 @@ def seed_sql(table: Table, column: str) -> str | None:
     """Adds the test users to the tables that the owner refers to. None if those need more."""
     script, seen = "", [table]
     while (target := referred_to(seen[-1], column)) and target not in seen:
-        required = [n for n, c in target.columns.items() if field_of(target, c).is_required]
+        required = [n for n, c in target.columns.items() if c.not_null and not c.default]
         if len(key := target.primary_key) != 1 or not {*required} <= {*key}:
             return None
         if not field_of(target, target.columns[column := key[0]]).has_type("uuid"):
