@@ -37,4 +37,7 @@ CREATE TABLE models (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, parent 
 CREATE TABLE counters (id serial PRIMARY KEY);
 CREATE TABLE events (happened timestamptz NOT NULL, what text);
 CREATE TABLE shapes (id serial PRIMARY KEY, outline polygon NOT NULL);
+CREATE TABLE secrets (id serial PRIMARY KEY);
+ALTER TABLE secrets ENABLE ROW LEVEL SECURITY;
+CREATE TABLE shares (id serial PRIMARY KEY, giver uuid REFERENCES profiles, taker uuid REFERENCES auth.users);
 CREATE VIEW names AS SELECT name FROM contacts;

@@ -130,6 +130,8 @@ def test_a_foreign_key_gives_conflicts(made):
         ("contacts", "born", "cannot hold the caller's user id"),
         ("names", None, "is a view"),
         ("events", None, "no primary key"),
+        ("secrets", None, "has row-level security"),
+        ("shares", None, "--owner giver or --owner taker"),
         ("shapes", None, "shapes.outline needs a value"),
     ],
 )

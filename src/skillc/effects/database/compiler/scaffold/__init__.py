@@ -45,7 +45,6 @@ def new_table_skill(
     values = {
         "schema": flow_yaml(Path(os.path.relpath(schema.resolve(), folder)).as_posix()),
         "seed": seed and _SEED,
-        "row_security": is_supabase and resource.table.has_row_security and not resource.owner,
     }
 
     def spec_text(is_portable: bool) -> bytes:
@@ -64,12 +63,14 @@ def new_table_skill(
         if errors := [one for one in found if one.level == "error"]:
             problem = DiagnosticError(errors)
             raise RefusedError(f"nothing was written, because lint would refuse it: {problem}")
-    return list(files), list(_notes(resource, bool(seed), bool(values["row_security"])))
+    return list(files), list(_notes(resource, bool(seed)))
 
 
 def _read(project: Project, path: Path) -> SchemaFiles:
     if not path.exists():
         raise SkillcError(f"there is no {path}; --schema takes an SQL file or a folder of them")
+    if not path.resolve().is_relative_to(project.root):
+        raise SkillcError(f"{path} is outside the project: copy it to {project.root}")
     files = Files(project)
     source = SchemaFiles(files)
     try:
@@ -82,15 +83,13 @@ def _read(project: Project, path: Path) -> SchemaFiles:
     return source
 
 
-def _notes(resource: Resource, has_seed: bool, has_row_security: bool) -> Iterator[str]:
+def _notes(resource: Resource, has_seed: bool) -> Iterator[str]:
     table, owner = resource.table, resource.owner
     if owner:
         yield f"each caller gets only the rows whose {owner.name} is their user id"
-    elif has_row_security:
-        yield f"the policies of {table.name} decide which rows a caller gets"
     else:
         yield f"every caller can read and change all of {table.name}; --owner COLUMN prevents that"
-    if table.has_row_security and not has_row_security:
+    if table.has_row_security:
         yield f"to apply the policies of {table.name} too, add row_security to the spec"
     for key in table.foreign_keys:
         if not (has_seed and owner and key.columns == (owner.name,)):

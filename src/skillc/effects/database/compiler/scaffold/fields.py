@@ -104,8 +104,12 @@ def _bounded(own: SqlType, schema: JsonSchema, max_text: int) -> JsonSchema | No
     if own.name in TEXTS:
         padded = {"minLength": own.length} if own.name == "bpchar" and own.length else {}
         return schema | padded | {"maxLength": own.length or max_text}
+    if own.name == "numeric" and own.length and own.scale:
+        limit = min(schema["exclusiveMaximum"], _MAX_NUMBER)
+        bounds = {"exclusiveMinimum": -limit, "exclusiveMaximum": limit}
+        return schema | bounds | {"multipleOf": Decimal(1).scaleb(-own.scale)}
     if own.name == "numeric" and own.length:
-        return schema | {"multipleOf": Decimal(1).scaleb(-own.scale) if own.scale else 1}
+        return schema | {"multipleOf": 1}
     if schema.get("type") == "number":
         tiny = {"not": _UNDERFLOW} if own.name == "float4" else {}
         return schema | {"minimum": -_MAX_NUMBER, "maximum": _MAX_NUMBER} | tiny

@@ -11,7 +11,7 @@ from skillc.compiler.codegen.models_view import attribute_names
 from skillc.compiler.sql.catalog import DEFAULT_SCHEMA, Name, Table
 from skillc.compiler.sql.values import TEXTS
 from skillc.effects.database.compiler.scaffold.fields import Field, field_of
-from skillc.effects.database.compiler.scaffold.resource import Resource, referred_to
+from skillc.effects.database.compiler.scaffold.resource import Resource, references
 
 # DuckDB reserves the words that PostgreSQL does. The names of most types need no quotes.
 _KEYWORDS = {
@@ -132,8 +132,8 @@ class Queries:
 
 def seed_sql(table: Table, column: str) -> str | None:
     """Adds the test users to the tables that the owner refers to. None if those need more."""
-    script, seen = "", [table]
-    while (target := referred_to(seen[-1], column)) and target not in seen:
+    script = ""
+    for target in references(table, column):
         required = [n for n, c in target.columns.items() if c.not_null and not c.default]
         if len(key := target.primary_key) != 1 or not {*required} <= {*key}:
             return None
@@ -147,7 +147,6 @@ def seed_sql(table: Table, column: str) -> str | None:
         )
         into = f"{qualified(target.name)} ({quoted(column)}{', email' * has_email})"
         script = f"INSERT INTO {into} VALUES\n{rows}\nON CONFLICT DO NOTHING;\n{script}"
-        seen.append(target)
     return script or None
 
 

@@ -33,7 +33,7 @@ class Resource:
     @property
     def minted(self) -> list[Field]:
         """A key that neither the database nor the caller should choose."""
-        is_alone = len(self.keys) == 1 and not referred_to(self.table, self.keys[0].name)
+        is_alone = len(self.keys) == 1 and not references(self.table, self.keys[0].name)
         return [one for one in self.keys if is_alone and one.has_type("uuid") and one.is_required]
 
     @property
@@ -78,6 +78,11 @@ def resource_of(catalog: Catalog, name: str, owner_name: str | None) -> Resource
         owner = fields.pop(_chosen(owner_name, fields, str(table.name), "column"))
         if not owner.has_type(*_OWNER_TYPES) or owner.is_automatic:
             raise SkillcError(f"{table.name}.{owner.name} cannot hold the caller's user id")
+    elif table.has_row_security:
+        raise SkillcError(
+            f"{table.name} has row-level security, so its rows are not for every caller: "
+            "give --owner COLUMN, or write a skill with row_security by hand"
+        )
     names = [one for one in _key(table) if one in fields]
     fields |= {one: _as_key(table, fields[one]) for one in names}
     for one in fields.values():
@@ -91,9 +96,16 @@ def resource_of(catalog: Catalog, name: str, owner_name: str | None) -> Resource
     return Resource(table, list(fields.values()), owner, [fields[one] for one in names])
 
 
-def referred_to(table: Table, column: str) -> Table | None:
-    """The table that this column's foreign key names."""
-    return next((key.target for key in table.foreign_keys if key.columns == (column,)), None)
+def references(table: Table, column: str) -> list[Table]:
+    """The table that the column's foreign key names, the one that its key names, and so on."""
+    found: list[Table] = []
+    columns: tuple[str, ...] = (column,)
+    while key := next((one for one in table.foreign_keys if one.columns == columns), None):
+        if key.target in found:
+            break
+        found.append(table := key.target)
+        columns = table.primary_key
+    return found
 
 
 def ascii_name(text: str, fallback: str) -> str:
@@ -113,7 +125,11 @@ def _supabase_owner(table: Table) -> str | None:
     """Without its owner, a Supabase table would be open to every caller."""
     columns = table.columns.values()
     filled = [one.name for one in columns if "auth.uid()" in (one.default or "").replace('"', "")]
-    users = [c.name for c in columns if (t := referred_to(table, c.name)) and t.name == _AUTH_USERS]
+    users = [
+        one.name
+        for one in columns
+        if any(target.name == _AUTH_USERS for target in references(table, one.name))
+    ]
     if len(found := filled or users) > 1:
         raise SkillcError(f"say whose a row is, with --owner {' or --owner '.join(found)}")
     return next(iter(found), None)
