@@ -17,6 +17,8 @@ from support.invoices import new_invoice
 from support.projects import REPOSITORY
 from support.provider_rules import as_a_strict_model_writes, check_anthropic, check_openai
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

@@ -22,6 +22,9 @@ from support.projects import Workspace, eventually, free_port
 from support.registries import greeter_handlers, greeter_spec, sql
 from support.tls_proxy import tls_proxy
 
+pytestmark = pytest.mark.slow
+
+
 SCOPES = ["skillc:view", "skillc:review", "skillc:operate", "greeter"]
 ADA = "ada@example.com"
 SECRET = "made up: for +tests"

@@ -10,6 +10,8 @@ from skillc.registry.releases import versions
 from support.desk import desk_site
 from support.registries import small_bundle, sql
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):

@@ -21,6 +21,9 @@ from support.keys import new_key
 from support.projects import Workspace
 from support.registries import sql, stock, tamper
 
+pytestmark = pytest.mark.slow
+
+
 DAY = datetime(2020, 1, 31, 23, 30, tzinfo=UTC).timestamp()
 
 

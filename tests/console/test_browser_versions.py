@@ -11,6 +11,9 @@ from support import projects
 from support.gateways import Site, write_skill
 from support.projects import Workspace
 
+pytestmark = pytest.mark.slow
+
+
 HANDLERS = {
     1: "async def run(request, ctx):\n    return 1\n",
     2: "raise RuntimeError\n",

@@ -17,6 +17,9 @@ from support.keys import new_key
 from support.projects import eventually
 from support.registries import active, sql
 
+pytestmark = pytest.mark.slow
+
+
 PUBLIC = {"SKILLC_CONSOLE_URL": "https://Console.example.com:443/"}
 PROVIDER = {
     "SKILLC_JWT_ISSUER": "http://127.0.0.1:1/auth/v1",

@@ -10,6 +10,8 @@ from support.console import console
 from support.desk import MAX_BYTES, desk_site
 from support.projects import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

@@ -14,6 +14,9 @@ from support.console import Html, call, console, log
 from support.projects import eventually
 from support.registries import active, small_bundle, sql, stock, tamper
 
+pytestmark = pytest.mark.slow
+
+
 MARKUP = "<script>alert(1)</script>\"'><img src=x>"
 CHANGES = ("approve", "reject", "withdraw", "shadow", "stop-shadow", "activate")
 SECTIONS = ("/", "/review", "/calls", "/audit", "/api")

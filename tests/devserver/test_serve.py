@@ -4,7 +4,9 @@ import asyncio
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
+import httpx
 import pytest
 from fastapi import FastAPI
 
@@ -12,6 +14,9 @@ from skillc.compiler.codegen.generate import generate
 from skillc.devserver.server import server_config
 from support.projects import SKILLC, eventually
 from support.skills import answering, document
+
+pytestmark = pytest.mark.slow
+
 
 COUNT = {
     "type": "object",
@@ -66,7 +71,10 @@ def test_reload_follows_handlers_and_specs_and_outlives_a_mistake(counter):
     with counter.serving("serve", "--reload") as client:
 
         def status(path):
-            return client.get(f"/skills/counter{path}", headers={"Connection": "close"}).status_code
+            # A request that the old process accepts just as it stops is cut off.
+            with suppress(httpx.ReadError, httpx.RemoteProtocolError):
+                answer = client.get(f"/skills/counter{path}", headers={"Connection": "close"})
+                return answer.status_code
 
         assert status("/count") == 501
         counter.handlers("counter", "import missing_module\n" + HANDLER.format(1))

@@ -16,6 +16,9 @@ from support.gateways import Site, bearer, write_skill
 from support.projects import Workspace, eventually, free_port
 from support.tokens import is_refused
 
+pytestmark = pytest.mark.slow
+
+
 SECRET = "a shared secret of at least thirty-two characters"
 SIGNING = {
     "ES256": ec.generate_private_key(ec.SECP256R1()),

@@ -10,6 +10,9 @@ from support.invoices import TOKEN, billing_service, new_invoice
 from support.projects import Workspace
 from support.registries import sql
 
+pytestmark = pytest.mark.slow
+
+
 LIVE, STAGING = "/skills/create_invoice", "/staging/create_invoice/2"
 
 

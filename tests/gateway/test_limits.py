@@ -22,6 +22,8 @@ from support.payments import MCP_HEADERS, tool_call, write_payments
 from support.projects import Workspace, eventually
 from support.registries import sql
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def outside():

@@ -31,6 +31,9 @@ from support.gateways import Site, bearer, write_skill
 from support.projects import eventually
 from support.registries import sql
 
+pytestmark = pytest.mark.slow
+
+
 NO_ROOM = "CREATE TRIGGER no_room BEFORE INSERT ON skillc_log BEGIN SELECT RAISE(ABORT, '!'); END"
 
 

@@ -11,6 +11,9 @@ from support.gateways import Site, bearer
 from support.projects import Workspace, eventually, free_port
 from support.registries import new_supabase, plain_connection, sql
 
+pytestmark = pytest.mark.slow
+
+
 ISSUER, SECRET = "https://auth.example", "a shared secret of at least thirty-two characters"
 SCHEMA = """
 CREATE TABLE paid (

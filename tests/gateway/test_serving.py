@@ -14,6 +14,9 @@ import pytest
 from support.gateways import Site, write_skill
 from support.projects import Workspace, eventually
 
+pytestmark = pytest.mark.slow
+
+
 SPEC = """
     openapi: 3.1.0
     info: {title: Mirror, version: '1'}

@@ -15,6 +15,8 @@ from support.invoices import INVOICES, TOKEN, billing_service, new_invoice
 from support.projects import Workspace, eventually
 from support.registries import sql
 
+pytestmark = pytest.mark.slow
+
 
 def start(site, client, skill, version, **options):
     def starts():

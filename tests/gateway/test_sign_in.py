@@ -16,6 +16,9 @@ from support.gateways import Site, bearer
 from support.oidc import CLIENT_ID, running_provider
 from support.payments import MCP_HEADERS, tool_call, write_payments
 
+pytestmark = pytest.mark.slow
+
+
 CALLBACK = "http://127.0.0.1/callback"
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 

@@ -9,6 +9,9 @@ from support.gateways import Site, write_skill
 from support.projects import Workspace, eventually
 from support.registries import sql
 
+pytestmark = pytest.mark.slow
+
+
 SCHEMA = "CREATE TABLE paid (payee TEXT);\n"
 ADDED = """
 ALTER TABLE paid ADD cents BIGINT DEFAULT 7;

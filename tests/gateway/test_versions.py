@@ -16,6 +16,9 @@ import pytest
 from support.gateways import Site, bearer, supabase_site, write_skill
 from support.projects import Workspace, eventually
 
+pytestmark = pytest.mark.slow
+
+
 NOTES = {"queries": {"clear": {"sql": "DELETE FROM notes"}}}
 SKILLS = ("greet", "broken", "forged", "skillc:review")
 

@@ -11,6 +11,9 @@ import pytest
 from support.invoices import billing_service, invoice_project, new_invoice, records
 from support.projects import REPOSITORY, missing
 
+pytestmark = pytest.mark.slow
+
+
 PACKAGE = REPOSITORY / "packages" / "runtime"
 APPLICATION = """
 import asyncio, json, sys
@@ -46,7 +49,6 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.slow
 def test_it_is_small_and_serves_a_skill_with_its_effects_and_its_log(tmp_path):
     uv = shutil.which("uv") or missing("uv is not installed: run make install")
     python = tmp_path / "venv" / "bin" / "python"

@@ -3,9 +3,12 @@
 from pathlib import PurePosixPath
 from zipfile import ZipFile
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from support.projects import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_holds_the_tool_and_its_data_and_nothing_else(tmp_path):

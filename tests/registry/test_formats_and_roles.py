@@ -22,6 +22,9 @@ from skillc.runtime.audit.records import CallRecord
 from skillc.runtime.db import is_postgres
 from support.registries import active, plain_connection, sql, stock
 
+pytestmark = pytest.mark.slow
+
+
 FIVE_COLUMNS = "skill_id TEXT, version INT, schema JSONB, code_hash TEXT, active_flag BOOLEAN"
 
 

@@ -14,6 +14,9 @@ from support.gateways import Site
 from support.projects import free_port
 from support.registries import plain_connection, sql, tamper
 
+pytestmark = pytest.mark.slow
+
+
 FORMATS = sorted(Path(__file__).with_name("frozen").glob("format_*"))
 KEY = f"skc_{'0' * 12}_{'0' * 64}"
 

@@ -16,6 +16,9 @@ from skillc.runtime.audit.records import CallRecord
 from support.projects import SKILLC
 from support.registries import active, sql, stock, tamper
 
+pytestmark = pytest.mark.slow
+
+
 DAY = 86_400
 
 

@@ -20,6 +20,9 @@ from skillc.runtime.db import is_postgres
 from support.keys import new_key, signers_file, ssh_keygen
 from support.registries import plain_connection, sql, stock, tamper, without_triggers
 
+pytestmark = pytest.mark.slow
+
+
 DAY = 86_400
 ODD = '\x01\x1f\x7f\b\f\n\t"\\/ é 😀 \u2028 %s ?'
 

@@ -18,6 +18,9 @@ from skillc.runtime.db import is_postgres
 from support.keys import new_key
 from support.registries import small_bundle, sql, stock, without_triggers
 
+pytestmark = pytest.mark.slow
+
+
 EARLIER = "'2020-01-01T00:00:00.000Z'"
 
 

@@ -16,6 +16,9 @@ from support.skills import (
     ref,
 )
 
+pytestmark = pytest.mark.slow
+
+
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 JSON = {"Content-Type": "application/json"}
 

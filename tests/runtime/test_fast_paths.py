@@ -21,6 +21,9 @@ from skillc.runtime.models.plain import to_plain
 from support import random_schemas
 from support.skills import document, echo, generated, ref
 
+pytestmark = pytest.mark.slow
+
+
 KEYS = ["a", "fooBar", "foo_bar", "kind"]
 NUMBERS = [
     0,

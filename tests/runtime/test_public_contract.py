@@ -8,6 +8,9 @@ from skillc.core.jsonvalue import dumps
 from skillc.core.tools.tool import all_tools
 from support.skills import Always, answering, client_for, content, document, generated, ref
 
+pytestmark = pytest.mark.slow
+
+
 NOTE = {"x-note": "inner note"}
 TEXT = {"type": "string"}
 

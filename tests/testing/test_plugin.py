@@ -2,7 +2,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from support.fuzzing import NOTES_HANDLERS, write_notes
+
+pytestmark = pytest.mark.slow
+
 
 USERS_TESTS = """
     import pytest

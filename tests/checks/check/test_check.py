@@ -10,6 +10,9 @@ import pytest
 from support.gate import AWS_KEY, SPEC, configure, tool
 from support.projects import Workspace
 
+pytestmark = pytest.mark.slow
+
+
 STAGES = ["lint", "generated", "diff", "types", "scan", "tests", "fuzz"]
 SPEC_FILE = "specs/greeter/openapi.yaml"
 HANDLERS_FILE = "src/skills/greeter/handlers.py"

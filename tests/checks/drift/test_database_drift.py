@@ -17,6 +17,9 @@ from support.effects import Journal, write_skill
 from support.gateways import Site
 from support.projects import Workspace, eventually, free_port
 
+pytestmark = pytest.mark.slow
+
+
 VARIABLE = "SKILL_NOTES__DATABASE_URL"
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
 DDL = """

@@ -7,6 +7,9 @@ import pytest
 from skillc.compiler.codegen.generate import generate
 from support.fuzzing import document, operation, why_no_sandbox
 
+pytestmark = pytest.mark.slow
+
+
 HANDLERS = """\
 import asyncio
 

@@ -7,6 +7,9 @@ from support.fuzzing import carrying, document, operation, write_notes
 from support.gateways import Site
 from support.projects import Workspace
 
+pytestmark = pytest.mark.slow
+
+
 QUICK = ("--examples", 3, "--seed", 1, "--format", "json")
 
 

@@ -20,6 +20,9 @@ from skillc.core.samples import sample_arguments
 from skillc.testing import SkillClient
 from support.fuzzing import closed, document, operation
 
+pytestmark = pytest.mark.slow
+
+
 KEY = {"type": "string", "pattern": "^[a-z0-9]{12}$"}
 ANSWERS = {"204": {"description": "Done."}, "404": {"description": "None."}}
 SCHEMA = "CREATE TABLE orders (id TEXT PRIMARY KEY, owner TEXT NOT NULL);"

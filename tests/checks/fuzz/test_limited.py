@@ -1,4 +1,8 @@
+import pytest
+
 from support.fuzzing import NUMBER, carrying, document, operation
+
+pytestmark = pytest.mark.slow
 
 
 def test_rate_limits_and_idempotency_keys_cause_no_failure(workspace):

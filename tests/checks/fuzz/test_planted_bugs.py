@@ -8,6 +8,9 @@ import pytest
 from support.fuzzing import NUMBER, carrying, closed, document, operation
 from support.projects import REPOSITORY, Workspace
 
+pytestmark = pytest.mark.slow
+
+
 COLOURS = [f"colour{number}" for number in range(40)]
 ITEM = [{"name": "id", "in": "path", "required": True, "schema": NUMBER}]
 MISSING = {"404": {"description": "There is none."}}

@@ -10,6 +10,9 @@ from skillc.core.schema.validator import Validator
 from support import random_schemas
 from support.fuzzing import carrying, closed, document, operation
 
+pytestmark = pytest.mark.slow
+
+
 SHORT = {"type": "string", "maxLength": 3}
 PLANTED = """
 from skillc.core.schema.validator import Validator

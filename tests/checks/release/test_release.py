@@ -22,6 +22,8 @@ from support.registries import (
     sql,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):

@@ -7,6 +7,9 @@ import pytest
 
 from support.gate import GITHUB_TOKEN, SPEC, configure, scanned, stand_in
 
+pytestmark = pytest.mark.slow
+
+
 # Reports in the form that gitleaks 8 documents, on the files that it is given.
 GITLEAKS = """
     import json, pathlib, re, sys

@@ -16,6 +16,9 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
+
 CASES = sorted(path for path in Path(__file__).parent.glob("[a-z]*") if path.is_dir())
 OUTPUT = "output.txt"
 

@@ -13,6 +13,9 @@ from skillc.devserver.working_tree import load_skill
 from support.projects import Workspace
 from support.skills import answering, document, echo, ref
 
+pytestmark = pytest.mark.slow
+
+
 HANDLERS = "src/skills/notes/handlers.py"
 ROW = "generated/notes/migration.sql"
 

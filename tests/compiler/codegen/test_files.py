@@ -11,6 +11,9 @@ from skillc.compiler.codegen.generate import generate
 from support.projects import SKILLC, Workspace
 from support.skills import answering, document, echo, ref
 
+pytestmark = pytest.mark.slow
+
+
 HANDLERS = "src/skills/notes/handlers.py"
 
 

@@ -10,6 +10,9 @@ from skillc.compiler.codegen.generate import generate
 from support.projects import Workspace
 from support.skills import Always, answering, client_for, document, echo, generated, ref
 
+pytestmark = pytest.mark.slow
+
+
 NAMES = ["class", "None", "model_config", "schema", "copy", "parse", "register", "self", "_id"]
 NAMES += [
     "__init__",

@@ -12,6 +12,9 @@ from skillc.compiler.diff.report import diff
 from skillc.core.errors import SkillcError
 from support.projects import REPOSITORY, Workspace
 
+pytestmark = pytest.mark.slow
+
+
 SPEC = """\
 openapi: 3.1.0
 info: {title: Notes, version: "1"}

@@ -13,6 +13,9 @@ from skillc.core.schema.validator import validator_for
 from support import random_schemas
 from support.changes import carrying, ref, verdict
 
+pytestmark = pytest.mark.slow
+
+
 VALUES = [
     *random_schemas.SCALARS,
     *(random_schemas.value(Random(n), 1 + n % 3) for n in range(400)),

@@ -20,6 +20,9 @@ from support.fuzzing import document, operation
 from support.projects import REPOSITORY, Workspace, missing
 from support.provider_rules import check_anthropic, check_openai
 
+pytestmark = pytest.mark.slow
+
+
 REAL = REPOSITORY.parent / "shared" / "conformance" / "real"
 AGENTSKILLS = Path(sys.executable).with_name("agentskills")
 SECRET = "key-that-must-not-be-exported"

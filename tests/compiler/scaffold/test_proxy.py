@@ -18,6 +18,9 @@ from support.projects import Workspace
 from support.specs import ref
 from support.vendors import TEXT, answering, vendor_spec
 
+pytestmark = pytest.mark.slow
+
+
 INTEGER = {"type": "integer"}
 FORM = "application/x-www-form-urlencoded"
 TICKET = {

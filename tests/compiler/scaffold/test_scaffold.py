@@ -13,6 +13,9 @@ from skillc.core.errors import RefusedError
 from support.projects import Workspace
 from support.specs import accepts, document, ref
 
+pytestmark = pytest.mark.slow
+
+
 HEAD = "# Ours\nopenapi: 3.1.0  # since May\ninfo: {title: A, version: '1'}\n"
 MINIFIED = '{"openapi":"3.1.0","info":{"title":"A","version":"1"},"paths":{}}'
 

@@ -16,6 +16,9 @@ from skillc.core.jsonvalue import descendants, dumps
 from skillc.core.schema.validator import validator_for
 from support.specs import as_json, document, load, ref
 
+pytestmark = pytest.mark.slow
+
+
 ROUNDS = 250
 KEYS = """
     $ref $id $anchor $dynamicRef $dynamicAnchor $schema $defs type enum const items allOf oneOf not

@@ -13,6 +13,9 @@ from support.gateways import Site
 from support.projects import Workspace
 from support.specs import DONE, accepts, as_json, document, issues, load, ref
 
+pytestmark = pytest.mark.slow
+
+
 TEXT = {"type": "string", "maxLength": 5}
 WORD = {"type": "object", "required": ["word"], "properties": {"word": TEXT}}
 

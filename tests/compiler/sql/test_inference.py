@@ -13,6 +13,9 @@ from skillc.core.sql import statements
 from skillc.testing import SkillClient
 from support.fuzzing import carrying, document, operation
 
+pytestmark = pytest.mark.slow
+
+
 SHOPS = """
 CREATE TABLE shops (
     id INTEGER NOT NULL PRIMARY KEY, owner TEXT NOT NULL, name VARCHAR(5) NOT NULL, address TEXT,

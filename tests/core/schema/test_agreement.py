@@ -9,6 +9,9 @@ import pytest
 
 from support.skills import Always, client_for, document, echo, generated, ref
 
+pytestmark = pytest.mark.slow
+
+
 KEYS = ["a", "fooBar", "foo_bar", "class", "json", "x-y", "1", "größe"]
 SCALARS = [None, True, False, 0, 1, 1.0, 2, -3, 2.5, 0.25, 10**20, 2**53 + 1, "", "a", "ab", "1"]
 SCALARS += ["2024-02-29", "2023-02-29", "null", 'q"\\\n']

@@ -16,6 +16,9 @@ from skillc.core.wire.validation import check_arguments
 from support import random_schemas
 from support.provider_rules import as_a_strict_model_writes, check_anthropic, check_openai
 
+pytestmark = pytest.mark.slow
+
+
 TEXT = {"type": "string"}
 
 

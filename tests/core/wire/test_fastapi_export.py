@@ -26,6 +26,9 @@ from skillc.compiler.codegen.generate import generate
 from support.gateways import Site, bearer
 from support.projects import REPOSITORY, Workspace
 
+pytestmark = pytest.mark.slow
+
+
 PDF, PNG = b"%PDF-1.7\n\xff\0", b"\x89PNG\r\n"
 app = FastAPI()
 

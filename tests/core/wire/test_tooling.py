@@ -33,6 +33,9 @@ from support.changes import (
 )
 from support.projects import Workspace, missing
 
+pytestmark = pytest.mark.slow
+
+
 URLENCODED, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 BINARY, SHORT = STRING | {"format": "binary"}, STRING | {"maxLength": 9}
 DEEP = {"style": "deepObject", "explode": True}

@@ -21,6 +21,9 @@ from support.pgbouncer import pgbouncer
 from support.projects import Workspace
 from support.registries import new_supabase, sql
 
+pytestmark = pytest.mark.slow
+
+
 ANA, BO = "aaaaaaaa-0000-4000-8000-000000000000", "bbbbbbbb-0000-4000-8000-000000000000"
 ISSUER, SECRET = "https://auth.example/auth/v1", "a shared secret of at least thirty-two characters"
 SCHEMA = """

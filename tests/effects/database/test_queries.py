@@ -23,6 +23,9 @@ from skillc.runtime.handlers.transactions import TransactionLock
 from support.effects import Journal, spec_of
 from support.registries import plain_connection, relay, sql
 
+pytestmark = pytest.mark.slow
+
+
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
 DDL = """
 CREATE TABLE notes (text TEXT NOT NULL UNIQUE CHECK (text <> 'bad'));

@@ -11,6 +11,9 @@ from skillc.compiler.codegen.generate import generate
 from skillc.testing import SkillClient, fuzz
 from support.fuzzing import carrying, closed, document, operation
 
+pytestmark = pytest.mark.slow
+
+
 BINARY = {"type": "string", "format": "binary"}
 HANDLERS = """
     async def keep(request, ctx):

@@ -26,6 +26,9 @@ from support.gateways import Site, bearer
 from support.projects import Workspace, eventually
 from support.skills import generated
 
+pytestmark = pytest.mark.slow
+
+
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 ORDER = {"$ref": "#/components/schemas/Order"}
 ID = [{"name": "id", "in": "path", "required": True, "schema": TEXT | {"maxLength": 8}}]

@@ -18,6 +18,9 @@ from support.effects import scripted_upstream, self_signed
 from support.oidc import CLIENT_ID, CLIENT_SECRET, RESOURCE, running_provider
 from support.vendors import TEXT, Caller, vendor_spec
 
+pytestmark = pytest.mark.slow
+
+
 SCHEMES = {
     "app": {"type": "apiKey", "in": "query", "name": "app"},
     "memberKey": {"type": "apiKey", "in": "header", "name": "X-Member"},

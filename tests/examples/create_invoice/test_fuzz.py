@@ -1,4 +1,8 @@
+import pytest
+
 from support.invoices import billing_service, invoice_project
+
+pytestmark = pytest.mark.slow
 
 
 def test_fuzzing_is_clean_and_touches_nothing_configured(tmp_path):

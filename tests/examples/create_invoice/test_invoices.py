@@ -16,6 +16,8 @@ import pytest
 from support.invoices import INVOICES, billing_service, invoice_project, new_invoice, records
 from support.projects import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def site(request, tmp_path_factory):

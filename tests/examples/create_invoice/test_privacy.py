@@ -12,6 +12,9 @@ from support.effects import scripted_upstream, write_skill
 from support.gateways import Site
 from support.invoices import INVOICES, TOKEN, invoice_project, new_invoice, records
 
+pytestmark = pytest.mark.slow
+
+
 MARK, NUMBER = "zqmarkzq", 987654321
 TEXT, ANY = {"type": "string"}, {"content": {"application/json": {"schema": {}}}}
 CHARGE = {"charge_id": "ch_" + "0" * 16, "invoice_number": "RE", "amount_cents": NUMBER}

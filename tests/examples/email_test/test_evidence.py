@@ -12,6 +12,9 @@ import pytest
 from support.email_runs import HOST, LINK, SUBJECT, TOKEN, email_lab
 from support.projects import eventually
 
+pytestmark = pytest.mark.slow
+
+
 CHECKS = (
     *("recipient_matches", "correlation_matches", "received_in_time"),
     *("subject_matches", "link_matches"),

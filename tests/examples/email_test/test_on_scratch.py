@@ -5,6 +5,8 @@ import pytest
 from skillc.testing import Reply, SkillClient, UpstreamTimeout, fuzz
 from support.email_runs import HOST, LINK, SUBJECT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -12,6 +12,9 @@ from support.email_runs import HOST, LINK, RUNS, SUBJECT, TOKEN, email_lab
 from support.gateways import bearer
 from support.projects import REPOSITORY, eventually, free_port
 
+pytestmark = pytest.mark.slow
+
+
 EXAMPLE = REPOSITORY / "examples/email_test"
 
 

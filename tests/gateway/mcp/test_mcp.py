@@ -16,6 +16,9 @@ from support.gateways import bearer
 from support.invoices import new_invoice
 from support.projects import SKILLC
 
+pytestmark = pytest.mark.slow
+
+
 NEW_RUN = {"event": "signup", "expected_subject": "Confirm", "link_host": "shop.example"}
 
 

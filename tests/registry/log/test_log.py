@@ -16,6 +16,8 @@ from skillc.runtime.db import is_postgres
 from support.projects import eventually
 from support.registries import plain_connection, relay, sql
 
+pytestmark = pytest.mark.slow
+
 
 def record(call_id, **facts):
     return CallRecord(call_id, time.time(), **facts)

@@ -22,6 +22,9 @@ from support.projects import eventually
 from support.registries import sql
 from support.skills import generated
 
+pytestmark = pytest.mark.slow
+
+
 KEY = "made-up-for-this-test-0123456789"
 MARKED = {"x-subject": True}
 

@@ -22,6 +22,9 @@ from support.keys import new_key, signers_file, ssh_keygen
 from support.projects import eventually
 from support.registries import greeter_handlers, greeter_spec, small_bundle, sql, stock, tamper
 
+pytestmark = pytest.mark.slow
+
+
 NOW = datetime.now(UTC)
 
 

@@ -9,6 +9,8 @@ from skillc.registry.gateways import SkillState
 from skillc.registry.location import opened
 from support.registries import SQL_ERRORS, active, sql, stock
 
+pytestmark = pytest.mark.slow
+
 
 def report(url, name, wanted, serving, error=None):
     with opened(url) as db:

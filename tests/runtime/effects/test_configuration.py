@@ -11,6 +11,9 @@ from skillc.runtime.effects.resources import Resources
 from support.effects import Journal, spec_of
 from support.projects import eventually
 
+pytestmark = pytest.mark.slow
+
+
 SETTINGS = {
     "wait": {"type": "integer", "maximum": 60, "default": 30},
     "code": {"type": "string"},

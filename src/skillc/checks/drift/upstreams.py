@@ -131,7 +131,7 @@ def _one_way(api: Api, direction: Direction) -> Api:
 def _is_harmless(change: Change, direction: Direction, rich: bool) -> bool:
     """Whether the change could break some caller, but not a skill."""
     # A skill sends the properties that it knows, and tolerates new ones in an answer.
-    if change.rule in (rules.PROPERTY_ADDED.id, rules.SECURITY.id):
+    if change.rule in (rules.PROPERTY_ADDED.id, rules.SECURITY.id, rules.TOOL_RENAMED.id):
         return True
     if direction == "request":
         return False
