@@ -13,7 +13,10 @@ import pytest
 from support.gateways import Site, write_skill
 from support.projects import REPOSITORY, Workspace, eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux"),
+]
 
 SECRET = "hunter2-of-jane-doe"
 PRELUDE = """

@@ -19,7 +19,10 @@ from skillc.runtime.pipeline.calls import Call
 from support.gateways import Site, write_skill
 from support.projects import Workspace, eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux"),
+]
 
 HANDLERS = """
     import asyncio, contextvars, ctypes, os, select, socket, threading, time

@@ -18,6 +18,8 @@ from skillc.core.schema.sets import SchemaSet, conjuncts
 SOURCE_PATTERN = "x-skillc-source-pattern"
 TIMED_PATTERN = "x-skillc-timed-pattern"
 UNIQUE_ITEMS = "x-skillc-unique-items"
+EXACT = "x-skillc-exact-"
+"""The prefix of a bound that skillc compares itself."""
 FAILED_REFERENCE = "x-skillc-failed-reference"
 FAILED_UNION = "x-skillc-failed-union"
 
@@ -113,6 +115,8 @@ def explain(
 
 def _plain_wording(rule: str, owner: dict[str, Any], error: ValidationError) -> tuple[str, str]:
     stated = owner.get(rule)
+    if rule.startswith(EXACT):
+        return (keyword := rule.removeprefix(EXACT)), worded(keyword, stated)
     if rule in ("pattern", TIMED_PATTERN) and SOURCE_PATTERN in owner:
         return "pattern", f"must match the pattern {owner[SOURCE_PATTERN]}"
     if rule == UNIQUE_ITEMS:

@@ -1,8 +1,10 @@
 """Validates values against schemas, with jsonschema-rs."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from decimal import Decimal
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import Any
@@ -12,7 +14,13 @@ import jsonschema_rs
 from skillc.core.jsonvalue import Json, as_decimal, descendants
 from skillc.core.schema.allowance import AllowanceExceededError, time_left
 from skillc.core.schema.explainer import Explainer
-from skillc.core.schema.issues import SOURCE_PATTERN, TIMED_PATTERN, UNIQUE_ITEMS, ValidationIssue
+from skillc.core.schema.issues import (
+    EXACT,
+    SOURCE_PATTERN,
+    TIMED_PATTERN,
+    UNIQUE_ITEMS,
+    ValidationIssue,
+)
 from skillc.core.schema.model import (
     DEFAULT_PATTERN_TIMEOUT,
     JsonSchema,
@@ -28,6 +36,12 @@ from skillc.core.schema.views import Direction, standalone, view
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _MULTIPLE_OF = "x-skillc-multiple-of"
 _MAX_STEP_DIGITS = 12
+_BOUNDS = {
+    "minimum": operator.ge,
+    "maximum": operator.le,
+    "exclusiveMinimum": operator.gt,
+    "exclusiveMaximum": operator.lt,
+}
 _budget: ContextVar[TimeBudget] = ContextVar("budget")
 
 
@@ -101,6 +115,9 @@ class Validator:
         prepared = with_subschemas(schema, lambda _, inner: self._prepare(inner, matching))
         if prepared.get("uniqueItems"):
             prepared[UNIQUE_ITEMS] = prepared.pop("uniqueItems")
+        for keyword in _BOUNDS:
+            if abs(prepared.get(keyword, 0)) > 2**63:
+                prepared[EXACT + keyword] = prepared.pop(keyword)
         if "pattern" in prepared:
             prepared[SOURCE_PATTERN] = source = prepared.pop("pattern")
             pattern = compile_pattern(source)
@@ -157,6 +174,18 @@ class _TimedPattern:
             raise ValueError("no match")
 
 
+class _LargeBound:
+    """jsonschema-rs rounds a fraction before it compares it with a bound past 64 bits."""
+
+    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: Any) -> None:
+        self._holds, self._bound = _BOUNDS[schema_path[-1].removeprefix(EXACT)], as_decimal(value)
+
+    def validate(self, instance: Json) -> None:
+        is_number = type(instance) is not bool and isinstance(instance, int | float | Decimal)
+        if is_number and not self._holds(as_decimal(instance), self._bound):
+            raise ValueError("out of bounds")
+
+
 def _is_base64(text: str) -> bool:
     return len(text) % 4 == 0 and _BASE64.fullmatch(text) is not None
 
@@ -177,6 +206,7 @@ def _compile(schema: JsonSchema) -> jsonschema_rs.Draft202012Validator:
             TIMED_PATTERN: _TimedPattern,
             UNIQUE_ITEMS: UniqueItems,
             _MULTIPLE_OF: _MultipleOf,
+            **{EXACT + keyword: _LargeBound for keyword in _BOUNDS},
         },
     )
 
