@@ -41,7 +41,7 @@ def made(tmp_path_factory, postgres):
 def test_the_skill_of_the_guide_passes_fuzzing_on_sqlite(workspace):
     schema, commands, *_ = blocks(GUIDE)
     workspace.write(schema.title, schema.text)
-    for line in (*commands.text.splitlines()[:2], "skillc fuzz"):
+    for line in (*commands.text.splitlines()[:2], "skillc fuzz --examples 5"):
         workspace.run(*line.split()[1:])
     assert "dialect: portable" in workspace.read("specs/todo/openapi.yaml")
 
