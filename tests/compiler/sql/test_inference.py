@@ -321,10 +321,8 @@ def test_check_finds_nothing_in_queries_that_are_inferred_rightly(workspace, pos
 
 
 def test_check_fails_where_postgres_has_another_type(workspace, postgres):
-    # A function builds the statement from pieces, so that no reader of the schema can follow it.
-    pieces = "'ALT' || 'ER TABLE sh' || 'ops ALTER motto TYPE uuid USING NULL'"
-    body = f"$$ BEGIN EXECUTE {pieces}; END $$"
-    change = f"CREATE FUNCTION change() RETURNS void LANGUAGE plpgsql AS {body}; SELECT change()"
+    # No reader of the schema can follow a change to PostgreSQL's own catalog.
+    change = "UPDATE pg_attribute SET atttypid = 2950, attcollation = 0 WHERE attname = 'motto'"
     queries = {
         "read": as_query("SELECT motto FROM shops"),
         "remove": as_query("DELETE FROM shops WHERE motto = :motto"),
