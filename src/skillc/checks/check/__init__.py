@@ -185,7 +185,7 @@ class Stages:
 
     def _untested(self, run: SkillReport) -> Iterator[Diagnostic]:
         for operation in run.operations:
-            if operation.reached and not operation.succeeded and not operation.failures:
+            if operation.reached and not operation.tried.succeeded and not operation.failures:
                 yield Diagnostic(
                     "fuzz-never-succeeded",
                     f"{operation.label} never succeeded in {counted(operation.calls, 'call')}, "

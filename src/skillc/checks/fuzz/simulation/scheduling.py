@@ -246,6 +246,9 @@ class Interleaving(Generic[T]):
                     del party.waiting[0]
                     gate.set_result(None)
                 elif step.in_transaction and self._is_lock_awaited is None:
+                    party.control.before_step = None
+                    gate.set_result(None)
+                    await party.task
                     raise SkillcError("a pause inside a transaction needs postgres=True")
                 else:
                     pending.remove(switch)
