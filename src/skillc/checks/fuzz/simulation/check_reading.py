@@ -24,7 +24,7 @@ from skillc.core.wire.messages import Arguments
 from skillc.core.wire.paths import PLACEHOLDER
 
 _BOOKKEEPING = re.compile(r"updated|modified|changed|version|revision|etag", re.IGNORECASE)
-_EMPTY = (None, "", [], {})
+_EMPTY: tuple[Json, ...] = (None, "", [], {})
 
 
 @dataclass(frozen=True)
@@ -124,11 +124,11 @@ def _read(sim: Simulation, state: State, written: State) -> _Seen | None:
     if collection in readers and (
         after := _get(sim, state, write, readers[collection], values[:-1])
     ):
-        for item in items_in(after.last.body) or ():
+        for index, item in enumerate(items_in(after.last.body) or ()):
             name = _id_name(item, collection, names[-1]) if isinstance(item, dict) else None
             if name and item[name] == values[-1]:
                 listed = _items_expression(after.last.body)
-                return _Seen(after, item, f"{listed}[{items_in(after.last.body).index(item)}]")
+                return _Seen(after, item, f"{listed}[{index}]")
     return None
 
 
@@ -212,7 +212,7 @@ def _agrees(sent: Json, found: Json) -> bool:
         return all(any(map(partial(_agrees, item), found)) for item in sent)
     if found not in _EMPTY and isinstance(sent, dict | list) != isinstance(found, dict | list):
         return True  # An id is read as the thing that it names.
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, OverflowError):
         return isclose(float(sent), float(found), rel_tol=1e-6)
     with suppress(TypeError, ValueError):
         return abs(datetime.fromisoformat(sent) - datetime.fromisoformat(found)).total_seconds() < 1

@@ -189,8 +189,10 @@ class _Retries:
         """A table of sequence numbers has one number beside its key, which a query returns."""
         table, tables = self._sim.tables.all[name], self._sim.tables
         others = [column for column in table.columns if column not in table.key]
+        if len(others) != 1:
+            return False
         old, new = (
-            [row.values[others[0]] for row in state.data.tables[name]] if len(others) == 1 else [""]
+            [row.values[others[0]] for row in state.data.tables[name]]
             for state in (self._before, self._clean)
         )
         is_drawn = any(

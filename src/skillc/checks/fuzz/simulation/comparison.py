@@ -82,7 +82,7 @@ class Comparison:
 
 def difference(found: View, expected: View) -> list[str]:
     """Lines that say how the tables differ."""
-    lines = []
+    lines: list[str] = []
     for table, rows in found.items():
         extra = list((rows - expected[table]).elements())
         missing = list((expected[table] - rows).elements())

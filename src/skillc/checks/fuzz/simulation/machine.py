@@ -99,7 +99,7 @@ class _Search:
         sim.shrinking, self._failing, self._shrinks = None, {}, 0
         seeded = hypothesis.seed(f"{seed} {self._operation.name}")(Machine)
         with suppress(Bug, Flaky, _EnoughShrinking):
-            run_state_machine_as_test(seeded, settings=settings)  # type: ignore[no-untyped-call]
+            run_state_machine_as_test(seeded, settings=settings)
         sim.shrinking, self._passed = None, set()
         return min(self._failing.values(), key=lambda bug: len(bug.state.history), default=None)
 

@@ -64,7 +64,7 @@ class Paging:
         assert self.size
         parts = conjuncts(self.size.schema)
         largest = min(parts.bounds(Schema.maximum), default=_USUAL_MAXIMUM)
-        return int(max([1, *parts.bounds(Schema.minimum)])), int(largest)
+        return max([1, *map(int, parts.bounds(Schema.minimum))]), int(largest)
 
     def next_query(
         self, query: Mapping[str, Json], body: Json, headers: Mapping[str, Json]
