@@ -35,13 +35,21 @@ def saved_test(sim: Simulation, bug: Bug) -> str:
     settings = sim.contract.document["x-skill"].get("fuzz", {}).get("settings")
     start = _call("skill_client", sim.contract.skill_id, **options, settings=plain(settings))
     lines = [f"client = {start}", *_Writer(sim, bug).lines()]
-    body = indent("\n".join(lines), "    ")
+    body = indent(_without_unused_names("\n".join(lines)), "    ")
     title = f"{bug.operation.method} {bug.operation.path}: {bug.message}"
     header = (
         f"# Found by `skillc fuzz`. {ascii(title)[1:-1]}\n\nfrom skillc.testing import Reply\n\n"
     )
     module = f"{header}def test_{bug.operation.name}_{bug.check}(skill_client):\n{body}\n"
     return tidied({"test.py": module})["test.py"]
+
+
+def _without_unused_names(code: str) -> str:
+    def kept(assignment: re.Match[str]) -> str:
+        name = assignment[1].partition(",")[0]
+        return assignment[0] if re.search(rf"\b{name}\.", code) else ""
+
+    return re.sub(r"^(answer(?:_\d+)?|first, second) = ", kept, code, flags=re.MULTILINE)
 
 
 class _Writer:
