@@ -70,7 +70,7 @@ def watching(root: Path) -> Iterator[Callable[[], Timing]]:
             (root / _SPEC).write_text(text, encoding="utf-8")
             until("wrote generated/one/models.py")
             seconds = time.perf_counter() - started
-            if f"at most {limit} characters" not in (root / "generated/one/models.py").read_text():
+            if f"max_length={limit}" not in (root / "generated/one/models.py").read_text():
                 raise SystemExit("the watcher wrote an old spec's files")
             return Timing(seconds)
 
