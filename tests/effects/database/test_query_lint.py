@@ -191,7 +191,7 @@ def test_linting_a_schema_touches_no_file(tmp_path):
     ],
 )
 def test_reads_and_writes(sql, expected):
-    assert writes(sql, "postgres") is expected
+    assert writes(sql) is expected
 
 
 def test_the_rules_can_be_imported_before_the_lint_package():

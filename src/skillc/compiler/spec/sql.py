@@ -19,7 +19,7 @@ def parse(sql: str) -> tuple[exp.Expr, ...]:
     return tuple(parse_text(statement.text(lambda _: "$1")) for statement in statements(sql))
 
 
-def writes(sql: str, dialect: str) -> bool:
+def writes(sql: str) -> bool:
     """A query counts as a write unless it is known to only read, in either dialect."""
     try:
         trees = parse(sql)

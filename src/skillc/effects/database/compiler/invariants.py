@@ -28,5 +28,5 @@ def parameters(invariants: Database) -> Iterator[Finding]:
 
 def writing(invariants: Database) -> Iterator[Finding]:
     for query, _ in parsed(invariants):
-        if writes(query.sql, invariants.dialect):
+        if writes(query.sql):
             yield in_sql(query, "writes or locks rows")

@@ -22,5 +22,5 @@ def complete(loading: Loading) -> None:
         from skillc.effects.database.compiler.inference import infer
 
         for query in queries.values():
-            query["writes"] = query.get("writes") or writes(query["sql"], database["dialect"])
+            query["writes"] = query.get("writes") or writes(query["sql"])
         loading.analyses["database"] = infer(loading.document, catalog)
