@@ -60,6 +60,13 @@ def project_operations(projection: Projection, api: Api) -> list[OperationSignat
     ]
 
 
+def shareable_components(api: Api, alike: set[str]) -> set[str]:
+    """Narrows the names of components to those that refer only to others among them."""
+    while mixed := {name for name in alike if api.schemas.named(name).references.keys() - alike}:
+        alike = alike - mixed
+    return alike
+
+
 def _operation(projection: Projection, operation: Operation, prefix: str) -> OperationSignature:
     def group(location: str, name: str, parameters: Sequence[Parameter], note: str) -> Shape:
         members = []

@@ -6,7 +6,7 @@ from skillc.compiler.codegen.clients import ClientGenerator, ClientView
 from skillc.compiler.codegen.hints import Hints
 from skillc.compiler.codegen.projection import Projection
 from skillc.compiler.codegen.shapes import Definition
-from skillc.compiler.codegen.signatures import project_operations
+from skillc.compiler.codegen.signatures import project_operations, shareable_components
 from skillc.core.contract.model import Api
 from skillc.core.contract.upstreams import idempotency_header
 from skillc.core.jsonvalue import dumps, pointer
@@ -41,9 +41,7 @@ def _common_schemas(api: Api, other: Api) -> set[str]:
     """The components that are alike in both, with all that they refer to, as from a shared file."""
     ours, theirs = api.schemas.definitions, other.schemas.definitions
     common = {name for name in ours if name in theirs and dumps(ours[name]) == dumps(theirs[name])}
-    while differing := {one for one in common if api.schemas.named(one).references.keys() - common}:
-        common -= differing
-    return common
+    return shareable_components(api, common)
 
 
 def _reuse_classes(

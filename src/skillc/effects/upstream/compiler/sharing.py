@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from skillc.compiler.codegen.signatures import shareable_components
 from skillc.compiler.diff.operations import paired
 from skillc.compiler.diff.schemas import is_same
 from skillc.core.contract.model import Api, Operation
@@ -21,9 +22,7 @@ def shared_schemas(own: Api, upstream: Api) -> Iterator[tuple[Schema, Schema]]:
         for name in upstream.schemas.definitions
         if name in own.schemas.definitions
     }
-    alike = {name for name, pair in named.items() if _is_alike(*pair)}
-    while unshared := {name for name in alike if not named[name][1].references.keys() <= alike}:
-        alike -= unshared
+    alike = shareable_components(upstream, {name for name in named if _is_alike(*named[name])})
     yield from (pair for name, pair in named.items() if name in alike)
     for ours, theirs in paired(own, upstream):
         if ours and theirs:
